@@ -1,0 +1,6 @@
+"""Does this TensorFlow/Keras version train my model correctly under my distribution strategy, and how fast?"""
+
+from distbench.workload import Workload
+
+__all__ = ["Workload"]
+__version__ = "0.1.0"

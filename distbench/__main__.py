@@ -1,0 +1,3 @@
+from distbench.cli.main import main
+
+main()

@@ -1,0 +1,83 @@
+"""The methods through which asv sees a workload.
+
+asv calls them inside the stack, once for each series and strategy. They train nothing: they ask the asv
+process, where `distbench.measure.asv_service` measures the case once and answers for all its series.
+"""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from multiprocessing.connection import Client
+from pathlib import Path
+from typing import Any
+
+from distbench.errors import DistbenchError
+from distbench.sources import series_version
+
+SERVICE_VARIABLE = "DISTBENCH_ASV_SERVICE"
+
+# Each series and its unit. `distbench.judge.series` works out the values.
+UNITS = {
+    "step_time": "seconds",
+    "compile_time": "seconds",
+    "peak_memory": "bytes",
+    "final_loss": "loss",
+    "loss_gap": "fraction",
+    "accuracy_drop": "fraction",
+    "weight_gap": "fraction",
+    "severity": "rank",
+}
+
+# distbench's watchdog ends a hung case and records why. asv's own timeout would store a bare null.
+TIMEOUT = 7 * 24 * 3600
+
+
+class _Version:
+    """asv takes str() of a version. Nobody else needs it, so nobody else pays for reading the files."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._text = ""
+
+    def __str__(self) -> str:
+        self._text = self._text or series_version(self._file)
+        return self._text
+
+
+def attributes(series: str, version: object) -> dict[str, Any]:
+    """What asv reads from a series' method, apart from its parameter values."""
+    return {"param_names": ["strategy"], "unit": UNITS[series], "timeout": TIMEOUT, "version": version}
+
+
+def add_track_methods(workload: type, strategies: tuple[str, ...]) -> None:
+    """The settings go on the methods, where asv looks first, so that a workload may use any name itself."""
+    source = getattr(sys.modules.get(workload.__module__), "__file__", None)
+    if source is None:
+        return
+    file = Path(source).resolve()
+    version = _Version(file)
+    for series in UNITS:
+        method = _track_method(file, workload.__name__, series)
+        vars(method).update(attributes(series, version), params=[list(strategies)])
+        setattr(workload, f"track_{series}", method)
+
+
+def _track_method(file: Path, workload: str, series: str) -> Callable[[object, str], float]:
+    def track(self: object, strategy: str) -> float:
+        return _ask({"file": str(file), "workload": workload, "strategy": strategy, "series": series})
+
+    vars(track)["pretty_source"] = f"# {series} of {workload}, as measured by distbench"
+    return track
+
+
+def _ask(question: dict[str, str]) -> float:
+    if SERVICE_VARIABLE not in os.environ:
+        raise DistbenchError('a Workload needs "environment_type": "distbench" in asv.conf.json')
+    with Client(os.environ[SERVICE_VARIABLE]) as service:
+        service.send_bytes(json.dumps(question).encode())
+        answer = json.loads(service.recv_bytes())
+    if "error" in answer:
+        raise DistbenchError(answer["error"])
+    print(answer["cause"], file=sys.stderr, end="")  # shown by `asv run --show-stderr`
+    return float(answer["value"])

@@ -1,0 +1,28 @@
+"""distbench check"""
+
+from typing import Annotated
+
+import typer
+
+from distbench.cli import options
+from distbench.report.check import RENDERERS, Format
+
+
+def check(
+    old: Annotated[str, typer.Argument(metavar="OLD", help="The stack in use, such as keras==3.10.0.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="The stack to move to.")],
+    workloads: options.Workloads = None,
+    cases: options.Cases = None,
+    format: Annotated[Format, typer.Option(help="The report's format.")] = Format.TEXT,
+) -> None:
+    """Train on two stacks and decide: go (exit 0), no-go (1) or undecided (2)."""
+    from distbench.cli.progress import measuring
+    from distbench.measure import check as checking
+    from distbench.measure.project import find_project
+    from distbench.measure.suite import Suite
+
+    suite = Suite.of(workloads or [], None if workloads else find_project().benchmarks)
+    with measuring() as (log, progress):
+        upgrade = checking.check(old, new, suite, cases or [], log, progress)
+    print(RENDERERS[format](upgrade))
+    raise typer.Exit(upgrade.decision.exit_status)

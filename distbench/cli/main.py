@@ -1,0 +1,46 @@
+"""The `distbench` command."""
+
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from distbench import __version__
+from distbench.cli import check, run, show, stacks
+from distbench.errors import DistbenchError
+
+app = typer.Typer(
+    help="Does this TensorFlow/Keras version train my model correctly under my strategy, and how fast?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (check.check, run.run, show.show, stacks.stacks, stacks.clean):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="distbench")
+    except (DistbenchError, OSError) as error:
+        print(f"distbench: {error}", file=sys.stderr)
+        sys.exit(2)
+    except Exception:  # Python's own status would be 1, which means no-go
+        traceback.print_exc()
+        print("distbench: this is a bug in distbench; please report it with the lines above", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,62 @@
+"""Progress on stderr: a line for each case, and a bar where stderr is a terminal."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich import progress
+from rich.console import Console
+from rich.text import Text
+
+from distbench.judge.verdict import judge
+from distbench.measure.worker import new_log
+from distbench.records.schema import Record
+from distbench.report.history import verdict_style
+from distbench.stacks.install import holding_cache
+
+
+class TerminalProgress:
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, soft_wrap=True)
+        self.bar = progress.Progress(
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            console=self._console,
+            transient=True,
+            refresh_per_second=1,  # drawing takes time from the steps that are being timed
+            disable=not self._console.is_terminal,
+        )
+        self._task = self.bar.add_task("", total=None)
+        self._count = self._done = 0
+
+    def say(self, text: str) -> None:
+        self._console.print(Text(text))
+
+    def expect(self, count: int) -> None:
+        self._count = count
+        self.bar.update(self._task, total=count)
+
+    def begin(self, text: str) -> None:
+        self.bar.update(self._task, description=text)
+
+    def finish(self, record: Record) -> None:
+        self._done += 1
+        verdict = judge(record).verdict
+        where = f"[{self._done}/{self._count}] {record.stack.name} {record.case}: "
+        self._console.print(Text.assemble(where, (verdict, verdict_style(verdict))))
+        self.bar.advance(self._task)
+
+
+@contextlib.contextmanager
+def measuring() -> Iterator[tuple[Path, TerminalProgress]]:
+    """The log file and the progress display of one command."""
+    shown = TerminalProgress()
+    with holding_cache(), shown.bar:
+        log = new_log()
+        try:
+            yield log, shown
+        finally:
+            if log.exists():
+                shown.say(f"TensorFlow's output is in {log}")

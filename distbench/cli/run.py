@@ -1,0 +1,45 @@
+"""distbench run"""
+
+from typing import Annotated
+
+import typer
+
+from distbench.cli import options
+from distbench.errors import StackError
+
+
+def run(
+    stacks: Annotated[
+        str,
+        typer.Argument(metavar="RANGE", help="FIRST..LAST with both ends included, one stack, or a track."),
+    ],
+    workloads: options.Workloads = None,
+    cases: options.Cases = None,
+    results: options.Results = None,
+    machine: options.Machine = None,
+    force: Annotated[bool, typer.Option("--force", help="Also measure what is already measured.")] = False,
+) -> None:
+    """Measure a range of stacks into the results folder. Run it again to resume."""
+    from distbench.cli.progress import measuring
+    from distbench.files import builtin_dir
+    from distbench.measure.project import find_project, machine_facts
+    from distbench.measure.suite import Suite
+    from distbench.measure.sweep import Sweep
+    from distbench.records.store import Store
+    from distbench.report.asv_results import export
+
+    project, facts = find_project(results), machine_facts(machine)
+    suite = Suite.of(workloads or [], project.benchmarks)
+    store = Store(project.results, facts["machine"])
+    failed = []
+    with measuring() as (log, progress):
+        for swept in Sweep(suite, store, log, progress).run(stacks, cases or [], force=force):
+            export(swept.stack, swept.cases, project.benchmarks or builtin_dir(), project.results, facts)
+            if swept.error:
+                progress.say(str(swept.error))
+                failed.append(swept.stack.name)
+        for problem in store.problems:
+            progress.say(f"{problem}; it is kept as .unreadable")
+        progress.say(f"The records are in {store.folder}; `distbench show` gives the verdicts.")
+    if failed:
+        raise StackError(f"not measured, for the reasons above: {', '.join(failed)}")

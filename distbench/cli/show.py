@@ -1,0 +1,71 @@
+"""distbench show"""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from distbench.cli import options
+from distbench.errors import DistbenchError
+from distbench.report.history import Value
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def show(
+    stacks: Annotated[str | None, typer.Argument(metavar="[RANGE]", help="Only these stacks.")] = None,
+    cases: options.Cases = None,
+    value: Annotated[Value, typer.Option(help="What the table's cells hold.")] = Value.VERDICT,
+    results: options.Results = None,
+    machine: options.Machine = None,
+    format: Annotated[Format, typer.Option(help="The output's format.")] = Format.TEXT,
+) -> None:
+    """Show the stored results as a case by version table, with the cause of each finding."""
+    from rich.console import Console
+
+    from distbench.judge.history import histories
+    from distbench.measure.project import find_project
+    from distbench.measure.suite import matches
+    from distbench.records.store import Store
+    from distbench.report.history import as_json, render
+    from distbench.stacks.catalogue import Catalogue
+
+    folder = find_project(results).results
+    store = Store(folder, _choose_machine(folder, machine))
+    records = [record for record in store.all() if matches(record.case, cases or [])]
+    if stacks:
+        wanted = {stack.name for stack in Catalogue().select(stacks)}
+        records = [record for record in records if record.stack.name in wanted]
+    for problem in store.problems:
+        print(f"distbench: {problem}", file=sys.stderr)
+    if not records:
+        raise DistbenchError(f"no record in {store.folder} matches; `distbench run RANGE` measures more")
+    if format is Format.JSON:
+        print(as_json(histories(records)))
+        return
+    console = Console()
+    if not console.is_terminal:
+        console.width = 10_000  # a file or a pipe gets whole lines
+    for history in histories(records):
+        for part in render(history, value, console.width):
+            console.print(part)
+        console.print()
+
+
+def _choose_machine(results: Path, asked: str | None) -> str:
+    from distbench.measure.project import machine_facts
+    from distbench.records.store import machines
+
+    measured, name = machines(results), machine_facts(asked)["machine"]
+    if not measured:
+        raise DistbenchError(f"{results} has no records; get some with `distbench run keras-3.8.0..keras-3.10.0`")
+    if name in measured:
+        return name
+    if asked is None and len(measured) == 1:
+        return measured[0]
+    raise DistbenchError(f"{results} has no records from {name}; give --machine one of: {', '.join(measured)}")

@@ -1,0 +1,43 @@
+"""distbench stacks, distbench clean"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from distbench.errors import StackError
+
+
+def stacks(
+    refresh: Annotated[bool, typer.Option("--refresh", help="First add new releases from the package index.")] = False,
+) -> None:
+    """List the known stacks."""
+    from distbench.stacks.catalogue import Catalogue
+    from distbench.stacks.install import installed_names
+
+    catalogue = Catalogue()
+    added = list(catalogue.refresh()) if refresh else []
+    installed = installed_names()
+    rows = [("stack", "track", "keras", "tensorflow", "released", "")]
+    for each in catalogue.all():
+        state = "installed" if each.name in installed else ""
+        rows.append((each.name, each.track or "-", each.keras, each.tensorflow, each.date[:10], state))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip())
+    if refresh:
+        names = ", ".join(each.name for each in added if not isinstance(each, StackError))
+        print(
+            f"Added to {catalogue.refresh_home}: {names}" if names else "No release was added.",
+            file=sys.stderr,
+        )
+    if errors := [str(each) for each in added if isinstance(each, StackError)]:
+        raise StackError("\n".join(errors))
+
+
+def clean() -> None:
+    """Remove the installed stacks, their downloads and the logs. Results stay."""
+    from distbench.files import cache_dir
+    from distbench.stacks import install
+
+    print(f"Freed {install.clean() / 1e6:,.0f} MB in {cache_dir()}")

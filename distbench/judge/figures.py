@@ -1,0 +1,146 @@
+"""Judges the losses and metrics that Keras reported."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from distbench.judge import thresholds as t
+from distbench.judge.findings import Finding, Verdict, magnitude
+from distbench.records.schema import Figures, Reference, Run, Trial
+
+EVALUATE = "from evaluate()"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A reported figure beside the value that it should have."""
+
+    name: str
+    where: str
+    value: float | None
+    """None when the figure was not reported."""
+    expected: float
+    tolerance: float
+
+    @property
+    def is_wrong(self) -> bool:
+        return self.value is None or magnitude(self.value - self.expected) > self.tolerance
+
+    @property
+    def gap(self) -> float:
+        error = abs(self.expected) if self.value is None else magnitude(self.value - self.expected)
+        return error / max(abs(self.expected), t.SERIES_FLOOR)
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.where} is {'missing' if self.value is None else f'{self.value:.4g}'}"
+
+
+def is_loss(name: str) -> bool:
+    return name == "loss" or name.endswith("_loss")
+
+
+def _reading(
+    reference: Reference,
+    name: str,
+    where: str,
+    value: float | None,
+    expected: float,
+    twins: Iterable[float] = (),
+    weight_gap: float = 0.0,
+) -> Reading:
+    """The tolerance is rounding, plus the twins' scatter, plus what the gap between the weights can explain."""
+    start = reference.untrained.get(name.removeprefix("val_"), 0.0)
+    scale = max(abs(expected), abs(start) if math.isfinite(start) else 0.0)
+    tolerance = max(t.FIGURE_FLOOR, t.FIGURE_ROUNDING_UNITS * reference.rounding) * abs(expected)
+    tolerance += t.FIGURE_ZERO * scale
+    if not is_loss(name) and name != "learning_rate":
+        held_out = name.startswith("val_") or where == EVALUATE
+        examples = reference.test_examples if held_out else reference.train_examples
+        tolerance += max(t.METRIC_EXAMPLES / examples * min(scale or 1, 1), t.METRIC_FLOOR * abs(expected))
+    scatter = max((magnitude(twin - expected) for twin in twins), default=0.0)
+    tolerance += t.RUN_NOISE_FACTOR * (scatter + magnitude(weight_gap) * (scale or 1))
+    return Reading(name, where, value, expected, tolerance)
+
+
+def _readings(
+    reference: Reference,
+    where: str,
+    values: Figures,
+    expected: Figures,
+    twins: list[Figures],
+    weight_gap: float,
+) -> Iterator[Reading]:
+    for name, wanted in expected.items():
+        if math.isfinite(wanted):
+            others = (twin[name] for twin in twins if name in twin)
+            yield _reading(reference, name, where, values.get(name), wanted, others, weight_gap)
+
+
+def epoch_readings(run: Run, reference: Reference, twins: Iterable[Run], *, allow_gap: bool) -> Iterator[Reading]:
+    twins = list(twins)
+    for index, (ours, theirs) in enumerate(zip(run.epochs, reference.run.epochs, strict=False)):
+        others = [twin.epochs[index].figures for twin in twins if index < len(twin.epochs)]
+        gap = ours.gap if allow_gap else 0.0
+        yield from _readings(reference, f"in epoch {index + 1}", ours.figures, theirs.figures, others, gap)
+
+
+def evaluation_readings(
+    values: Figures, expected: Figures, reference: Reference, twins: Iterable[Run] = ()
+) -> Iterator[Reading]:
+    return _readings(reference, EVALUATE, values, expected, [twin.evaluated for twin in twins], 0.0)
+
+
+def _step_readings(run: Run, reference: Reference, replicas: int) -> Iterator[Reading]:
+    """The running loss is a mean over replicas, which equals one device's while they get equal shares."""
+    if reference.batch_size % replicas:
+        return
+    full_batches = min(reference.run.epochs[0].last_step - 1, reference.train_examples // reference.batch_size)
+    gap = 0.0
+    points = zip(run.curve.steps, run.curve.loss, run.curve.gap, reference.run.curve.loss, strict=False)
+    for index, (step, loss, gap_after, expected) in enumerate(points):
+        gap = max(gap, magnitude(gap_after))
+        if step <= full_batches and math.isfinite(expected):
+            twins = (twin.curve.loss[index] for twin in reference.twins if index < len(twin.curve.loss))
+            yield _reading(reference, "loss", f"at step {step}", loss, expected, twins, gap)
+
+
+def all_readings(trial: Trial, replicas: int) -> list[Reading]:
+    run, reference = trial.subject, trial.reference
+    return [
+        *epoch_readings(run, reference, reference.twins, allow_gap=True),
+        *evaluation_readings(run.evaluated, run.on_one_device, reference),
+        *_step_readings(run, reference, replicas),
+    ]
+
+
+def judge_misreports(trial: Trial, replicas: int) -> Iterator[Finding]:
+    if wrong := [reading for reading in all_readings(trial, replicas) if reading.is_wrong]:
+        first = wrong[0]
+        names = frozenset(reading.name for reading in wrong)
+        source = "the same weights give" if first.where == EVALUATE else "the reference has"
+        cause = f"the reported {first}, where {source} {first.expected:.4g} on one device"
+        if others := sorted(names - {first.name}):
+            cause += f" (also wrong: {', '.join(others)})"
+        size = max(reading.gap for reading in wrong)
+        yield Finding(Verdict.MISREPORTED, "wrong figures", cause, size, figures=names)
+
+
+def not_finite(run: Run) -> dict[str, float]:
+    reports = [*(epoch.figures for epoch in run.epochs), run.evaluated]
+    found = {name: value for figures in reports for name, value in figures.items() if not math.isfinite(value)}
+    return ({"loss": math.nan} if run.first_nan_step else {}) | found
+
+
+def judge_nans(trial: Trial) -> Iterator[Finding]:
+    """Under a strategy, what one device also reports as NaN is the `single` case's finding."""
+    run = trial.subject
+    shared = not_finite(trial.reference.run) if trial.run else {}
+    if found := {name: value for name, value in not_finite(run).items() if name not in shared}:
+        word = "NaN" if any(math.isnan(value) for value in found.values()) else "infinite"
+        names = sorted(found, key=lambda name: (name != "loss", name))
+        cause = f"the reported {', '.join(names)} {'is' if len(names) == 1 else 'are'} {word}"
+        if run.first_nan_step and "loss" in found:
+            cause += f" (not finite from step {run.first_nan_step})"
+        if trial.run and run.finite and math.isfinite(loss := run.on_one_device.get("loss", math.nan)):
+            cause += f", though the trained weights give a loss of {loss:.4g} on one device"
+        yield Finding(Verdict.NAN, "not a number", cause, figures=frozenset(found))

@@ -1,0 +1,79 @@
+"""Verdicts and findings."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Verdict(StrEnum):
+    """Best first. docs/method.md defines them."""
+
+    SKIPPED = "skipped"
+    OK = "ok"
+    INCONCLUSIVE = "inconclusive"
+    MISREPORTED = "misreported"
+    DRIFTED = "drifted"
+    NAN = "nan"
+    COLLAPSED = "collapsed"
+    CRASHED = "crashed"
+    HUNG = "hung"
+
+    @property
+    def severity(self) -> int:
+        return list(Verdict).index(self)
+
+    @property
+    def is_fault(self) -> bool:
+        return self.severity > Verdict.INCONCLUSIVE.severity
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Verdict
+    kind: str
+    """A short name that tells this finding from others with the same verdict, and matches it across stacks."""
+    cause: str
+    size: float = 0.0
+    """Larger is worse, among findings of one kind."""
+    extent: float = 0.0
+    """The share of the restarted steps that it affects."""
+    figures: frozenset[str] = frozenset()
+    """The reported figures that it affects."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    findings: tuple[Finding, ...]
+    """Worst first."""
+    remark: str = ""
+    """What to know about a case without findings."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.findings[0].verdict if self.findings else Verdict.OK
+
+    @property
+    def cause(self) -> str:
+        return "; ".join(finding.cause for finding in self.findings) or self.remark
+
+    @property
+    def faults(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.verdict.is_fault)
+
+    @property
+    def trained(self) -> bool:
+        return self.verdict not in (Verdict.SKIPPED, Verdict.CRASHED, Verdict.HUNG)
+
+    def has(self, *verdicts: Verdict) -> bool:
+        return any(finding.verdict in verdicts for finding in self.findings)
+
+
+def magnitude(value: float) -> float:
+    """A gap that is NaN is as bad as a gap can be, though it compares as smaller than anything."""
+    return math.inf if math.isnan(value) else abs(value)
+
+
+def percent(share: float) -> str:
+    if not math.isfinite(share):
+        return "an unbounded amount"
+    return f"{share:,.0%}" if share >= 0.1 else f"{100 * share:.2g}%"

@@ -1,0 +1,54 @@
+"""Compares step times that were taken in separate processes."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from distbench.judge import thresholds as t
+from distbench.records.schema import Timing
+
+
+class SpeedChange(StrEnum):
+    FASTER = "faster"
+    SLOWER = "slower"
+    SAME = "same"
+    UNDECIDED = "undecided"
+
+
+@dataclass(frozen=True)
+class Speed:
+    """The second side's step time over the first's."""
+
+    ratio: float
+    low: float
+    high: float
+
+    @property
+    def change(self) -> SpeedChange:
+        if self.low > 1:
+            return SpeedChange.SLOWER
+        if self.high < 1:
+            return SpeedChange.FASTER
+        narrow = self.high <= 1 + t.SLOWDOWN_BUDGET and self.low >= 1 / (1 + t.SLOWDOWN_BUDGET)
+        return SpeedChange.SAME if narrow else SpeedChange.UNDECIDED
+
+    @property
+    def over_budget(self) -> bool:
+        return self.low > 1 + t.SLOWDOWN_BUDGET
+
+
+IDENTICAL = Speed(1.0, 1.0, 1.0)
+
+
+def step_time(timing: Timing) -> float:
+    return statistics.median(timing.step_seconds)
+
+
+def compare_speed(pairs: Sequence[tuple[Timing, Timing]]) -> Speed:
+    """The interval spans every pair's ratio, and is widened by the noise between processes.
+
+    Blocks within one process agree far better than processes do, so their scatter would give false alarms.
+    """
+    ratios = [step_time(second) / step_time(first) for first, second in pairs]
+    return Speed(statistics.median(ratios), min(ratios) / t.PROCESS_NOISE, max(ratios) * t.PROCESS_NOISE)

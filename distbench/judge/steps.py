@@ -1,0 +1,118 @@
+"""Judges the restarted steps: does the strategy make the update that one device makes?"""
+
+import math
+import statistics
+from collections.abc import Iterator
+
+from distbench.judge import thresholds as t
+from distbench.judge.findings import Finding, Verdict, magnitude, percent
+from distbench.records.schema import Departure, Step, Trial, Update
+
+
+def _tolerance(update: Update) -> float:
+    return max(t.STEP_FLOOR, t.STEP_NOISE_FACTOR * magnitude(update.noise))
+
+
+def _wrong(step: Step) -> list[Update]:
+    return [update for update in (step.overall, *step.worst) if magnitude(update.gap) > _tolerance(update)]
+
+
+def _is_clear(trial: Trial) -> bool:
+    count = sum(bool(_wrong(step)) for step in trial.steps)
+    return count >= max(t.CLEAR_COUNT, t.CLEAR_SHARE * len(trial.steps))
+
+
+def _suspect_departures(trial: Trial) -> list[Departure]:
+    """Steps at which the whole training left the reference's path. They may lie between the sampled ones."""
+    run = trial.subject
+    noise = max(magnitude(twin.gap) for twin in trial.reference.twins)
+    ended_apart = magnitude(run.gap) > max(t.STEP_FLOOR, t.STEP_NOISE_FACTOR * noise)
+    least = t.CALM_GAP if ended_apart else t.SUSPECT_DEPARTURE
+    return [departure for departure in run.departures if magnitude(departure.gap) > least]
+
+
+def steps_to_recheck(trial: Trial) -> tuple[int, ...]:
+    if _is_clear(trial) or trial.reference.random_left:
+        return ()
+    wrong = {step.step for step in trial.steps if _wrong(step)}
+    return tuple(sorted(wrong | {departure.step for departure in _suspect_departures(trial)}))
+
+
+def wrong_steps(trial: Trial) -> list[Step]:
+    """The steps that disagree, if most do; else only those that disagreed again in their recheck."""
+    evidence = trial.steps if _is_clear(trial) else trial.rechecks
+    return sorted((step for step in evidence if _wrong(step)), key=lambda step: step.step)
+
+
+def judge_steps(trial: Trial, replicas: int) -> Iterator[Finding]:
+    if wrong := wrong_steps(trial):
+        examined = len({step.step for step in (*trial.steps, *trial.rechecks)})
+        first = wrong[0]
+        if len(wrong) > 1 and all(_wrong(step) for step in trial.steps if step.step > first.step):
+            when = f"from step {first.step}"
+        else:
+            when = f"at step {first.step} ({len(wrong)} of {examined} restarted steps)"
+        size = statistics.median(max(magnitude(update.gap) for update in _wrong(step)) for step in wrong)
+        cause = f"{when}, {_explain(first, replicas)}"
+        yield Finding(Verdict.DRIFTED, "wrong updates", cause, size, len(wrong) / examined)
+        return
+
+    decisive = sum(_tolerance(step.overall) < t.DECISIVE_TOLERANCE for step in trial.steps)
+    if decisive < min(t.FEWEST_DECISIVE_STEPS, trial.reference.run.steps):
+        yield Finding(
+            Verdict.INCONCLUSIVE,
+            "chaotic steps",
+            f"rounding or randomness alone changes single steps so much that only {decisive} of "
+            f"{len(trial.steps)} restarted steps can be compared",
+        )
+    for departure in _suspect_departures(trial):
+        if _is_unexplained(trial, departure):
+            yield Finding(
+                Verdict.INCONCLUSIVE,
+                "does not repeat",
+                f"the update of step {departure.step} was {percent(magnitude(departure.gap))} off the "
+                "reference's, but agreed when that step was restarted",
+            )
+            return
+
+
+def _is_unexplained(trial: Trial, departure: Departure) -> bool:
+    twins_too = any(
+        other.step <= departure.step and magnitude(other.gap) > t.SUSPECT_DEPARTURE
+        for twin in trial.reference.twins
+        for other in twin.departures
+    )
+    return magnitude(departure.gap) > t.GROSS_DEPARTURE and departure.gap_before < t.CALM_GAP and not twins_too
+
+
+def _explain(step: Step, replicas: int) -> str:
+    wrong = _wrong(step)
+    if any(math.isnan(update.gap) for update in wrong):
+        return "updates are not finite where the reference's are"
+    if step.overall.ratio == 0 and step.overall in wrong:
+        return "the weights do not move, though the reference's do"
+    scaled = [
+        update for update in wrong if update.cosine > t.PARALLEL_COSINE and abs(update.ratio - 1) > update.gap / 2
+    ]
+    hints = {replicas: "gradients look summed, not averaged", 1 / replicas: "gradients look averaged twice"}
+    for update in scaled:
+        for ratio, hint in hints.items():
+            if replicas > 1 and math.isclose(update.ratio, ratio, rel_tol=t.RATIO_SLACK):
+                return f"{_ratio(update, step)}: {hint}"
+    if step.overall in scaled:
+        return _ratio(step.overall, step)
+    worst = max(wrong, key=lambda update: (update is step.overall, update.gap))
+    return (
+        f"{_subject(worst, step)} differ from the reference's by {percent(worst.gap)}, where rounding "
+        f"explains {percent(_tolerance(worst))}"
+        + (f" (most in {wrong[1].variable})" if worst is step.overall and len(wrong) > 1 else "")
+    )
+
+
+def _subject(update: Update, step: Step) -> str:
+    return "updates" if update is step.overall else f"updates to {update.variable}"
+
+
+def _ratio(update: Update, step: Step) -> str:
+    ratio = f"{update.ratio:.1f}" if update.ratio > 1.5 else f"{update.ratio:.4g}"
+    return f"{_subject(update, step)} are {ratio}x the reference's"

@@ -1,0 +1,90 @@
+"""Every threshold of the judge, with its reason. docs/method.md has the measurements behind them."""
+
+# --- Restarted steps
+
+# Healthy float32 steps agree within about 2e-6, and a 1% gradient error shows as 8e-3. This lies between.
+STEP_FLOOR = 1e-4
+
+# Twins are nudged further than a strategy's rounding reaches, so a small multiple of their gap is generous.
+STEP_NOISE_FACTOR = 4
+
+# A step tells something only if an error of this size would show. With too few of them, nothing can be told.
+DECISIVE_TOLERANCE = 0.25
+FEWEST_DECISIVE_STEPS = 3
+
+# A coincidence of rounding spoils single steps. When this share of the steps disagree, and at least this
+# many, there is no need to recheck.
+CLEAR_SHARE = 0.75
+CLEAR_COUNT = 6
+
+# Updates point the same way above this cosine, and then have a known ratio if within this share of it.
+PARALLEL_COSINE = 0.999
+RATIO_SLACK = 0.02
+
+# --- Whole trainings
+
+# Below this gap two trainings are still on one path; real faults end at 5e-4 to 50, and chaos takes off here.
+CALM_GAP = 1e-3
+
+# Over many steps, runs that differ by rounding alone scatter by about this factor.
+RUN_NOISE_FACTOR = 10
+
+# One ReLU that rounding tips over changes an update by about 1e-2. A departure beyond the first figure is
+# always rechecked. One beyond the second, from a calm path, is no rounding even if it does not repeat.
+SUSPECT_DEPARTURE = 0.05
+GROSS_DEPARTURE = 0.5
+
+# Replicas apply the same summed gradient, so healthy copies are equal to the last bit.
+REPLICA_SPREAD = 1e-6
+
+# Callbacks take no gradient, so they add no chaos. They are judged while the weights agree this well.
+CALLBACK_GAP = 1e-2
+
+# --- Reported figures
+
+# float32 sums over a long epoch stay well within this share; a coarser dtype gets a few of its own units.
+FIGURE_FLOOR = 1e-3
+FIGURE_ROUNDING_UNITS = 4
+
+# A figure that has all but reached zero is compared on the scale that it started from.
+FIGURE_ZERO = 1e-6
+
+# A metric counts examples, and rounding can tip a few over its edge.
+METRIC_EXAMPLES = 3
+METRIC_FLOOR = 5e-3
+
+# --- A materially worse model
+
+ACCURACY_DROP = 0.05
+
+# Without an accuracy: the loss is this many times the reference's, and this share of the gain is lost.
+# Either much of the gain, or a little of it with a far higher loss.
+WORSE_LOSS = ((1.1, 0.2), (2.0, 0.01))
+
+# The margin grows by this many times the range among the reference and its twins.
+QUALITY_SPREAD_FACTOR = 3
+
+# A reference whose loss fell by less than this share has not learned.
+LEAST_LEARNING = 0.01
+
+# --- Between stacks
+
+# Once a twin has left the reference's path, later weights tell only of gross changes.
+GROSS_CHANGE = 0.1
+
+# A finding is materially worse at this many times its size, or on this much more of the steps.
+WORSE_FACTOR = 2
+WORSE_EXTENT = 0.2
+
+# --- Speed
+
+# On a shared machine one case took 2.8 to 4.2 ms a step from one process to the next.
+PROCESS_NOISE = 1.5
+
+# NEW may be this much slower than OLD.
+SLOWDOWN_BUDGET = 0.10
+
+# --- asv's series, which must be finite and above zero
+
+SERIES_FLOOR = 1e-6
+SERIES_CEILING = 1e6

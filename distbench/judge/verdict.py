@@ -1,0 +1,97 @@
+"""Judges one record: a case against the reference of its own stack."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from distbench.judge.figures import judge_misreports, judge_nans
+from distbench.judge.findings import Finding, Judgement, Verdict
+from distbench.judge.path import judge_between_steps, judge_replicas
+from distbench.judge.quality import failure_to_learn, shortfall
+from distbench.judge.steps import judge_steps
+from distbench.records.schema import Failure, Record, Trial
+from distbench.strategies import parse_strategy
+
+
+def judge(record: Record) -> Judgement:
+    by_kind: dict[str, Finding] = {}
+    for finding in _findings(record):
+        by_kind.setdefault(finding.kind, finding)
+    findings = sorted(by_kind.values(), key=lambda finding: -finding.verdict.severity)
+    trial = record.as_written or record.exact
+    remark = failure_to_learn(trial.reference) if trial else None
+    return Judgement(tuple(findings), remark or "")
+
+
+def _findings(record: Record) -> Iterator[Finding]:
+    if record.failure:
+        yield Finding(Verdict(record.failure.kind), record.failure.kind, _describe(record.failure))
+    elif record.reference_failure or not record.exact:
+        why = _describe(record.reference_failure) if record.reference_failure else "none was measured"
+        yield _inconclusive("no reference", f"it trains, but there is no reference to compare with: {why}")
+    if record.exact:
+        yield from _exact(record.exact, parse_strategy(record.strategy).replicas)
+    if record.as_written:
+        yield from _as_written(record.as_written, record.exact.reference.neutralised if record.exact else ())
+
+
+def _describe(failure: Failure) -> str:
+    step = f", step {failure.step}" if failure.step else ""
+    return f"{failure.reason} (in {failure.phase}{step})"
+
+
+def _inconclusive(kind: str, cause: str) -> Finding:
+    return Finding(Verdict.INCONCLUSIVE, kind, cause)
+
+
+def _soundness(trial: Trial) -> Iterator[Finding]:
+    """What needs no comparison of weights."""
+    if trial.run and not trial.reference.run.finite:
+        yield _inconclusive("no reference", "the weights are not finite on one device either")
+        return
+    if not trial.subject.finite:
+        step = trial.subject.first_nan_step
+        since = f", nor is the loss from step {step}" if step else ""
+        yield Finding(Verdict.COLLAPSED, "weights not finite", f"the trained weights are not finite{since}")
+    else:
+        yield from judge_nans(trial)
+    yield from judge_replicas(trial.subject)
+
+
+def _exact(trial: Trial, replicas: int) -> Iterator[Finding]:
+    reference = trial.reference
+    found = list(_soundness(trial))
+    yield from found
+    if not reference.run.finite:
+        return
+    if not any(any(mark.projection) for mark in reference.marks):
+        yield _inconclusive("frozen", "the weights never move on one device, so there is nothing to compare")
+    if not trial.run:
+        return
+    if reference.random_left:
+        draws = ", ".join(reference.random_left)
+        yield _inconclusive("random", f"the model draws random numbers that cannot be switched off ({draws})")
+        return
+
+    drift = [*judge_steps(trial, replicas), *judge_between_steps(trial)]
+    yield from drift
+    if not trial.run.finite:
+        return
+    if not any(finding.verdict is Verdict.NAN for finding in found):
+        yield from judge_misreports(trial, replicas)
+    if worse := shortfall(trial.run.on_one_device, reference):
+        cause = f"{worse.name} is {worse.value:.3g} against {worse.expected:.3g} on one device"
+        if any(finding.verdict is Verdict.DRIFTED for finding in [*found, *drift]):
+            yield Finding(Verdict.COLLAPSED, "worse model", cause, worse.size)
+        else:
+            yield _inconclusive("chaotic end", f"{cause}, yet every restarted step agrees: it may be chaos")
+
+
+def _as_written(trial: Trial, neutralised: tuple[str, ...]) -> Iterator[Finding]:
+    found = list(_soundness(trial))
+    comparable = trial.run and trial.run.finite and trial.reference.run.finite
+    if comparable and (worse := shortfall(trial.subject.on_one_device, trial.reference, random=True)):
+        seeds = 1 + len(trial.reference.twins)
+        cause = f"{worse.name} is {worse.value:.3g} against {worse.expected:.3g} on one device, beyond {seeds} seeds"
+        found.append(Finding(Verdict.COLLAPSED, "worse model", cause, worse.size))
+    for finding in found:
+        yield replace(finding, cause=f"with {' and '.join(neutralised)} on, {finding.cause}")

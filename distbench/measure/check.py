@@ -1,0 +1,66 @@
+"""Measures a suite afresh on two stacks, and judges the move from one to the other."""
+
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from distbench.errors import WorkloadError
+from distbench.files import builtin_dir
+from distbench.judge.speed import IDENTICAL, Speed, SpeedChange, compare_speed
+from distbench.judge.upgrade import Upgrade, compare
+from distbench.measure.cases import Measurer
+from distbench.measure.progress import Progress
+from distbench.measure.suite import Case, Suite, matches
+from distbench.measure.worker import Worker
+from distbench.records.schema import Record
+from distbench.stacks.catalogue import Catalogue
+from distbench.stacks.install import install
+
+# A speed change is timed this many more times before it is believed, since the machine may have been busy.
+CONFIRMATIONS = 2
+
+
+def check(old: str, new: str, suite: Suite, patterns: Sequence[str], log: Path, progress: Progress) -> Upgrade:
+    catalogue = Catalogue()
+    extra = suite.requires()
+    stacks = list(dict.fromkeys([catalogue.find(old), catalogue.find(new)]))  # one, if they are the same
+    installs = [install(stack, catalogue.lock(stack), extra, progress.say) for stack in stacks]
+    with contextlib.ExitStack() as cleanup:
+        sides = [cleanup.enter_context(contextlib.closing(Measurer(Worker(each, log)))) for each in installs]
+        progress.begin("loading the workloads")
+        declared = [suite.cases(side.worker) for side in sides]
+        if differing := sorted({case.name for case in declared[0]} ^ {case.name for case in declared[-1]}):
+            raise WorkloadError(f"these cases exist on only one of the two stacks: {', '.join(differing)}")
+        cases = [case for case in declared[0] if matches(case.name, patterns)]
+        progress.expect(len(cases) * len(sides))
+        comparisons = []
+        for case in cases:
+            records = []
+            for stack, side in zip(stacks, sides, strict=True):
+                progress.begin(f"{stack.name} {case.name}")
+                records.append(side.measure(case))
+                progress.finish(records[-1])
+            speed = _speed(case, sides, records, progress)
+            own = not case.file.is_relative_to(builtin_dir())
+            comparisons.append(compare(records[0], records[-1], speed=speed, own=own))
+    unmatched = [each for each in patterns if not any(matches(case.name, [each]) for case in cases)]
+    notes = [note for each in installs if (note := each.note())]
+    if unmatched:
+        notes.append(f"The cases are {', '.join(case.name for case in declared[0])}")
+    return Upgrade(stacks[0].name, stacks[-1].name, comparisons, unmatched, notes)
+
+
+def _speed(case: Case, sides: list[Measurer], records: list[Record], progress: Progress) -> Speed | None:
+    if not (records[0].timing and records[-1].timing):
+        return None
+    if len(sides) == 1:
+        return IDENTICAL
+    pairs = [(records[0].timing, records[-1].timing)]
+    for turn in range(CONFIRMATIONS):
+        if compare_speed(pairs).change not in (SpeedChange.SLOWER, SpeedChange.FASTER):
+            break
+        progress.begin(f"timing {case.name} again")
+        timings = {side: side.time(case) for side in (sides if turn % 2 else sides[::-1])}
+        if (old := timings[sides[0]]) and (new := timings[sides[1]]):
+            pairs.append((old, new))
+    return compare_speed(pairs)

@@ -1,0 +1,39 @@
+"""The folder's asv settings and the machine's name, so that distbench and asv use one suite and one store."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from asv.config import Config
+from asv.machine import Machine, MachineCollection
+from asv.util import UserError
+
+from distbench.errors import DistbenchError
+
+
+@dataclass(frozen=True)
+class Project:
+    results: Path
+    benchmarks: Path | None
+    """None where the folder is no distbench project: the built-in workloads apply."""
+
+
+def find_project(results: Path | None = None) -> Project:
+    if any(Path(f"asv.conf.{ending}").is_file() for ending in ("json", "jsonc")):
+        try:
+            conf = Config.load()
+        except UserError as error:
+            raise DistbenchError(str(error)) from None
+        if conf.environment_type == "distbench":
+            return Project(results or Path(conf.results_dir), Path(conf.benchmark_dir))
+    return Project(results or Path("results"), None)
+
+
+def machine_facts(name: str | None = None) -> dict[str, str]:
+    """What `asv machine` stored, or else what it would."""
+    if name is not None and (name != Path(name).name or name in ("", "..")):
+        raise DistbenchError(f"the machine name {name!r} cannot be the name of a folder")
+    name = name or Machine.get_unique_machine_name()
+    try:
+        return dict(MachineCollection.load(name))
+    except UserError:
+        return {**Machine.get_defaults(), "machine": name}

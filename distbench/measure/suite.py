@@ -1,0 +1,78 @@
+"""Finds the cases in workload files. The files import Keras, so a stack has to read them."""
+
+import fnmatch
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from distbench.errors import WorkloadError
+from distbench.files import builtin_dir
+from distbench.measure.worker import Worker
+from distbench.sources import record_version, required_packages, suite_files
+from distbench.train.protocol import Declared, Job
+
+
+@dataclass(frozen=True)
+class Case:
+    file: Path
+    workload: str
+    strategy: str
+    version: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.workload}/{self.strategy}"
+
+
+def matches(case: str, patterns: Sequence[str]) -> bool:
+    """A pattern is a glob over `Workload/strategy`, or over the workload's name alone. None selects all."""
+    names = (case, case.partition("/")[0])
+    return not patterns or any(fnmatch.fnmatchcase(name, pattern) for name in names for pattern in patterns)
+
+
+@dataclass(frozen=True)
+class Suite:
+    files: tuple[Path, ...]
+    named: bool
+    """Whether the user named each file, so that each must hold a workload."""
+
+    @classmethod
+    def of(cls, files: Sequence[Path], folder: Path | None = None) -> "Suite":
+        """The named files; without any, those in `folder`, or else the built-in ones."""
+        for file in files:
+            if not file.is_file():
+                raise WorkloadError(f"the workload file {file} {'is a folder' if file.is_dir() else 'does not exist'}")
+        if files:
+            return cls(tuple(dict.fromkeys(file.resolve() for file in files)), named=True)
+        return cls(tuple(suite_files(folder or builtin_dir())), named=False)
+
+    def requires(self) -> tuple[str, ...]:
+        return required_packages(self.files)
+
+    def cases(self, worker: Worker) -> list[Case]:
+        cases: list[Case] = []
+        homes: dict[str, Path] = {}
+        for file in self.files:
+            declared = _describe(worker, file)
+            if self.named and not declared:
+                raise WorkloadError(f"{file} defines no subclass of distbench.Workload")
+            version = record_version(file)
+            for workload in declared:
+                if (home := homes.setdefault(workload.name, file)) != file:
+                    raise WorkloadError(f"two workloads are named {workload.name}, in {home} and {file}")
+                if not set(workload.requires) <= set(self.requires()):
+                    raise WorkloadError(f"{workload.name}: write `requires` as a literal list of strings")
+                cases += [Case(file, workload.name, strategy, version) for strategy in workload.strategies]
+        return cases
+
+
+def _describe(worker: Worker, file: Path) -> tuple[Declared, ...]:
+    reply = worker.run(Job("describe", file))
+    if reply.failure:
+        stack = worker.installed.stack.name
+        hint = ""
+        if reply.failure.reason.startswith("ModuleNotFoundError"):
+            hint = ". If it is a package, list it in the workload's `requires`"
+        raise WorkloadError(f"{file} does not load on {stack}: {reply.failure.reason}{hint}")
+    return cast(tuple[Declared, ...], reply.value)

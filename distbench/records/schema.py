@@ -1,0 +1,202 @@
+"""The record of one case on one stack. It holds measurements only; `distbench.judge` derives the verdict.
+
+Steps count from 1, across epochs. A *gap* is the distance from the reference, as a share of the distance
+that the reference moved. *Noise* is the largest such gap among the twins.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+# Raise it when a field changes its meaning or goes away, and teach `distbench.records.store` the old form.
+FORMAT = 1
+
+Figures = dict[str, float]
+"""A loss and metrics, by the names that Keras gives them."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: Literal["crashed", "hung", "skipped"]
+    phase: str
+    step: int | None
+    reason: str
+    detail: str = ""
+    """The traceback, or every thread's stack."""
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The reported loss and the weights' gap after the first steps and after a spread of later ones."""
+
+    steps: tuple[int, ...]
+    loss: tuple[float, ...]
+    gap: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Epoch:
+    last_step: int
+    figures: Figures
+    learning_rate: float | None
+    gap: float
+    """The largest within the epoch."""
+    gap_after: float
+    """When the next epoch starts, or fit() has returned: callbacks act in between."""
+
+
+@dataclass(frozen=True)
+class Departure:
+    """A step whose update agreed with the reference's far less than any before it."""
+
+    step: int
+    gap: float
+    gap_before: float
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How far the replicas' copies of the weights lie apart, as a share of the distance trained."""
+
+    step: int
+    size: float
+    variable: str
+
+
+@dataclass(frozen=True)
+class Run:
+    """One whole training."""
+
+    curve: Curve
+    epochs: tuple[Epoch, ...]
+    first_nan_step: int | None
+    evaluated: Figures
+    """What evaluate() reported under the run's own strategy."""
+    on_one_device: Figures
+    """The same weights and data, evaluated on one device."""
+    finite: bool
+    """Whether all the trained weights are finite."""
+    gap: float
+    departures: tuple[Departure, ...] = ()
+    spreads: tuple[Spread, ...] = ()
+    """The first and the last time that the replicas were seen to differ at all."""
+
+    @property
+    def steps(self) -> int:
+        return self.epochs[-1].last_step
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Fixed random projections of how far the reference's weights have moved."""
+
+    step: int | None
+    """None is the end, after fit() has returned."""
+    projection: tuple[float, ...]
+    noise: float
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The one-device run, its twins, and a fingerprint for comparing it across stacks."""
+
+    run: Run
+    twins: tuple[Run, ...]
+    untrained: Figures
+    initial: tuple[float, ...]
+    """Projections of the initial weights."""
+    marks: tuple[Mark, ...]
+    data_digest: str
+    batch_size: int
+    train_examples: int
+    test_examples: int
+    rounding: float
+    """The spacing of numbers near 1 in the coarsest dtype that the model computes in."""
+    neutralised: tuple[str, ...]
+    """What differs between replicas and one device by design, and was switched off."""
+    random_left: tuple[str, ...]
+    """Random operations that could not be switched off."""
+
+
+@dataclass(frozen=True)
+class Update:
+    """How one step changed a variable, against the reference's step from the same state."""
+
+    variable: str
+    gap: float
+    noise: float
+    ratio: float
+    """Of the two updates' lengths."""
+    cosine: float
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step restarted from the reference's weights and optimizer state."""
+
+    step: int
+    overall: Update
+    """All trainable weights as one vector."""
+    worst: tuple[Update, ...]
+    """The variable furthest beyond its noise, for each kind: weights, momentum, and so on."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A strategy's run beside its reference. For `single`, `run` is None: the reference is the case."""
+
+    reference: Reference
+    run: Run | None = None
+    steps: tuple[Step, ...] = ()
+    rechecks: tuple[Step, ...] = ()
+    """Doubtful steps again, from a state moved far enough to leave any coincidence of rounding behind."""
+
+    @property
+    def subject(self) -> Run:
+        return self.run or self.reference.run
+
+
+@dataclass(frozen=True)
+class Timing:
+    step_seconds: tuple[float, ...]
+    """The median step of each block of steps, after warming up."""
+    compile_seconds: float
+    peak_bytes: int
+
+
+@dataclass(frozen=True)
+class Devices:
+    kind: str
+    """GPU, CPU or logical CPU."""
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class StackInfo:
+    name: str
+    keras: str
+    tensorflow: str
+    python: str
+    packages: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Record:
+    workload: str
+    strategy: str
+    version: str
+    """Of the workload and the measuring code. Only records of one version are compared."""
+    stack: StackInfo
+    measured_at: str
+    devices: Devices | None = None
+    failure: Failure | None = None
+    reference_failure: Failure | None = None
+    exact: Trial | None = None
+    """With everything that differs by design switched off."""
+    as_written: Trial | None = None
+    """Only when `exact` switched something off. Its twins are trainings with other seeds."""
+    timing: Timing | None = None
+    reference_timing: Timing | None = None
+
+    @property
+    def case(self) -> str:
+        return f"{self.workload}/{self.strategy}"

@@ -1,0 +1,1 @@
+"""Findings as text, Markdown, JSON and asv results."""

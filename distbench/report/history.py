@@ -1,0 +1,148 @@
+"""The case by version table of `distbench show`."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from enum import StrEnum
+
+from rich import box
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from distbench.judge.findings import Verdict
+from distbench.judge.history import Cell, History
+from distbench.judge.quality import accuracy_names
+from distbench.judge.speed import step_time
+from distbench.report.check import judgement_json
+
+
+class Value(StrEnum):
+    VERDICT = "verdict"
+    THROUGHPUT = "throughput"
+    ACCURACY = "accuracy"
+    LOSS = "loss"
+
+
+_TITLES = {
+    Value.VERDICT: "verdicts against one device",
+    Value.THROUGHPUT: "examples a second (timed apart, so a gap below 1.5x may be noise)",
+    Value.ACCURACY: "accuracy of the trained weights, evaluated on one device",
+    Value.LOSS: "loss of the trained weights, evaluated on one device",
+}
+_MARKS = {
+    "-": "not measured",
+    "~": "one-device results changed since the previous stack",
+    "*": "measured with an older version of the workload or of distbench",
+}
+
+
+def verdict_style(verdict: Verdict) -> str:
+    return "bold red" if verdict.is_fault else "green" if verdict is Verdict.OK else "yellow"
+
+
+def _numbers(cell: Cell) -> dict[Value, float]:
+    record = cell.record
+    trial = record.as_written or record.exact
+    if trial is None:
+        return {}
+    figures = trial.subject.on_one_device
+    numbers = {}
+    if accuracies := accuracy_names(figures):
+        numbers[Value.ACCURACY] = figures[accuracies[0]]
+    if "loss" in figures:
+        numbers[Value.LOSS] = figures["loss"]
+    if record.timing:
+        numbers[Value.THROUGHPUT] = trial.reference.batch_size / step_time(record.timing)
+    return numbers
+
+
+def _cell_text(cell: Cell | None, value: Value) -> Text:
+    if cell is None:
+        return Text("-", "dim")
+    text = str(cell.judgement.verdict)
+    if (number := _numbers(cell).get(value)) is not None:
+        text = f"{number:,.0f}" if value is Value.THROUGHPUT else f"{number:.3f}"
+    elif value is not Value.VERDICT and cell.judgement.trained:
+        text = "n/a"
+    return Text(text + "~" * bool(cell.changed) + "*" * cell.outdated, verdict_style(cell.judgement.verdict))
+
+
+def _tables(history: History, value: Value, width: int) -> Iterator[Table]:
+    """As many as it takes: a cut-off verdict would be a misleading one."""
+    name_width = max(map(len, history.cases))
+    used = 0
+    pages: list[list[list[Text]]] = []
+    for stack in history.stacks:
+        column = [Text(stack.removeprefix(f"{history.track}-"))]
+        column += [_cell_text(cells.get(stack), value) for cells in history.cases.values()]
+        needed = max(map(len, column)) + 2
+        if not pages or used + needed > width:
+            pages.append([])
+            used = name_width
+        pages[-1].append(column)
+        used += needed
+    for columns in pages:
+        table = Table("case", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        for column in columns:
+            table.add_column(column[0], no_wrap=True)
+        for row, case in enumerate(history.cases, 1):
+            table.add_row(Text(case), *(column[row] for column in columns))
+        yield table
+
+
+def _causes(history: History) -> Iterator[RenderableType]:
+    """One entry for each stretch of stacks on which a case has the same findings."""
+    told: set[tuple[str, str]] = set()
+    for case, cells in history.cases.items():
+
+        def kinds(stack: str, cells: dict[str, Cell] = cells) -> list[str]:
+            return [finding.kind for finding in cells[stack].judgement.findings] if stack in cells else []
+
+        for found, group in itertools.groupby(history.stacks, kinds):
+            if found:
+                first, *rest = group
+                judgement = cells[first].judgement
+                where = f"{first} to {rest[-1]} (figures from the first)" if rest else first
+                yield Text.assemble((case, "bold"), f" on {where}")
+                for each in judgement.findings:
+                    label = each.verdict if each.kind == each.verdict else f"{each.verdict} ({each.kind})"
+                    yield Padding.indent(Text.assemble((f"{label}: ", verdict_style(each.verdict)), each.cause), 2)
+        for stack, cell in cells.items():
+            if cell.changed and (cell.record.workload, stack) not in told:
+                told.add((cell.record.workload, stack))
+                yield Text.assemble((cell.record.workload, "bold"), f" on {stack}")
+                yield Padding.indent(Text.assemble(("changed: ", "yellow"), cell.changed), 2)
+
+
+def render(history: History, value: Value, width: int) -> Iterator[RenderableType]:
+    yield Text(f"{history.track}: {_TITLES[value]}", "bold")
+    for table in _tables(history, value, width):
+        yield table
+        yield Text()
+    cells = [row.get(stack) for row in history.cases.values() for stack in history.stacks]
+    used = [
+        None in cells,
+        any(each and each.changed for each in cells),
+        any(each and each.outdated for each in cells),
+    ]
+    for mark, meaning in itertools.compress(_MARKS.items(), used):
+        yield Text(f"{mark} {meaning}", "dim")
+    yield from _causes(history)
+
+
+def as_json(histories: list[History]) -> str:
+    rows = [
+        {
+            "case": case,
+            "stack": stack,
+            **judgement_json(cell.judgement),
+            "reference_change": cell.changed,
+            "outdated": cell.outdated,
+        }
+        for history in histories
+        for case, cells in history.cases.items()
+        for stack, cell in cells.items()
+    ]
+    return json.dumps({"results": rows}, indent=2)

@@ -1,0 +1,150 @@
+"""What can be told about a workload file without running it: its version and the packages it requires."""
+
+import ast
+import functools
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from distbench.errors import WorkloadError
+
+PACKAGE = Path(__file__).resolve().parent
+
+
+def suite_files(folder: Path) -> list[Path]:
+    return sorted(folder.resolve().rglob("*.py"))
+
+
+def record_version(file: Path) -> str:
+    """Changes with the workload's code, the data files that it names, and the measuring code."""
+    parts = [_package_digest("train"), _package_digest("datasets")]
+    for tree, folder in _local_modules(file):
+        parts.append(_code(tree))
+        parts += [_file_digest(path) for path in _named_files(tree, folder)]
+    return _digest(parts)
+
+
+def series_version(file: Path) -> str:
+    """asv stores judged values, so their version follows the judge as well."""
+    return _digest([record_version(file), _package_digest("judge")])
+
+
+def required_packages(files: Iterable[Path]) -> tuple[str, ...]:
+    """Every literal `requires` of a class in these files, or in the local modules that they import."""
+    found: set[str] = set()
+    for file in files:
+        for tree, _ in _local_modules(file):
+            for node in ast.walk(tree):
+                if isinstance(node, ast.ClassDef):
+                    found.update(_literal_requires(node))
+    return tuple(sorted(found))
+
+
+def _literal_requires(node: ast.ClassDef) -> Iterator[str]:
+    for statement in node.body:
+        match statement:
+            case ast.Assign([ast.Name("requires")], value) | ast.AnnAssign(ast.Name("requires"), _, value):
+                for item in getattr(value, "elts", []):
+                    if isinstance(item, ast.Constant) and isinstance(item.value, str):
+                        yield item.value
+
+
+def _parse(file: Path) -> ast.Module:
+    try:
+        return ast.parse(file.read_bytes())
+    except OSError as error:
+        raise WorkloadError(f"cannot read {file}: {error.strerror}") from None
+    except SyntaxError as error:
+        line = f", line {error.lineno}" if error.lineno else ""
+        raise WorkloadError(f"{file} does not load{line}: SyntaxError: {error.msg}") from None
+    except ValueError:
+        raise WorkloadError(f"{file} does not load: it is not Python source saved as UTF-8") from None
+
+
+def _local_modules(file: Path) -> Iterator[tuple[ast.Module, Path]]:
+    """The file and the user's own modules that it imports, directly or not, each with its folder."""
+    queue = [file]
+    for path in queue:
+        try:
+            tree = _parse(path)
+        except WorkloadError:
+            if path == file:
+                raise
+            continue  # perhaps never imported; if it is, Python will say what is wrong
+        yield tree, path.parent
+        for candidate in _imported_paths(tree, path, [file.parent, import_root(file)]):
+            if candidate not in queue and candidate.is_file() and not candidate.is_relative_to(PACKAGE):
+                queue.append(candidate)
+
+
+def import_root(file: Path) -> Path:
+    """The folder above the outermost package that holds the file. Built-in workloads stop at distbench."""
+    folder = file.parent
+    while (folder / "__init__.py").is_file() and folder not in (PACKAGE, folder.parent):
+        folder = folder.parent
+    return folder
+
+
+def _imported_paths(tree: ast.Module, path: Path, roots: list[Path]) -> Iterator[Path]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            folders, names = roots, [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            folders = list(path.parents)[node.level - 1 : node.level] if node.level else roots
+            names = [f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names]
+        else:
+            continue
+        for folder in folders:
+            for name in names:
+                target = folder
+                for part in name.split("."):
+                    yield target / f"{part}.py"
+                    target /= part
+                    yield target / "__init__.py"
+
+
+def _named_files(tree: ast.Module, folder: Path) -> Iterator[Path]:
+    """Files that a string in the code names, such as "weights.npz". Those in callbacks() are outputs."""
+    working_folder = Path(os.environ.get("ASV_CONF_DIR", "."))  # asv discovers from a temporary one
+    nodes: list[ast.AST] = [tree]
+    for node in nodes:
+        if not (isinstance(node, ast.FunctionDef) and node.name == "callbacks"):
+            nodes += ast.iter_child_nodes(node)
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and "." in node.value:
+            for path in (folder / node.value, working_folder / node.value):
+                try:
+                    if path.is_file():
+                        yield path
+                        break
+                except OSError:  # a long text, not a name
+                    break
+
+
+def _code(tree: ast.Module) -> str:
+    """The code without its comments, docstrings and layout."""
+
+    class DropDocstrings(ast.NodeTransformer):
+        def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
+            return None if isinstance(node.value, ast.Constant) else node
+
+    return ast.unparse(DropDocstrings().visit(tree))
+
+
+@functools.cache
+def _package_digest(name: str) -> str:
+    folder = PACKAGE / name
+    code = [_code(_parse(path)) for path in sorted(folder.glob("*.py"))]
+    return _digest(code + [_file_digest(path) for path in sorted(folder.glob("*.npz"))])
+
+
+def _file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError:
+        return "unreadable"
+
+
+def _digest(parts: list[str]) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Stacks: their names, the catalogue, locks, installs, and their view in asv."""

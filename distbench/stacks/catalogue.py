@@ -1,0 +1,177 @@
+"""The known stacks and their locks: those that ship with distbench, and those added on this machine."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock
+from packaging.version import Version
+from pydantic import TypeAdapter
+
+from distbench.errors import StackError
+from distbench.files import cache_dir, checkout_dir, write_atomically
+from distbench.stacks import index, locks
+from distbench.stacks.names import (
+    FIRST_RELEASE,
+    FIXED_TENSORFLOW,
+    KERAS,
+    TENSORFLOW,
+    Stack,
+    name_of,
+    order,
+    parse_pins,
+)
+
+SHIPPED = Path(__file__).resolve().parent
+
+Releases = dict[Version, datetime | None]
+
+
+class Catalogue:
+    def __init__(self, shipped: Path = SHIPPED) -> None:
+        self._shipped = shipped
+        self._local = cache_dir() / "catalogue"
+        self._stacks = _read(self._local) | _read(shipped)
+
+    def all(self) -> list[Stack]:
+        return sorted(self._stacks.values(), key=lambda stack: order(stack.name))
+
+    def track(self, track: str) -> list[Stack]:
+        """Oldest first."""
+        return [stack for stack in self.all() if stack.track == track]
+
+    def lock(self, stack: Stack) -> locks.Lock:
+        for home in (self._shipped, self._local):
+            if (path := _lock_path(home, stack)).is_file():
+                return locks.read_lock(path)
+        raise StackError(f"the lock of {stack.name} is missing; remove {self._local} to resolve it again")
+
+    def find(self, text: str) -> Stack:
+        """The stack that `text` names. One that is new is looked up on the index, locked and remembered."""
+        pins = parse_pins(text)
+        if known := self._stacks.get(name_of(pins)):
+            return known
+        if len(pins) > 1:
+            return self._add_pair(pins)
+        [(package, version)] = pins.items()
+        available = index.releases(package)
+        _require(package, version, available)
+        stack = self._add_release(self._local, package, version, available[version])
+        earlier = {other: date for other, date in available.items() if other < version}
+        list(self._add_missing(self._local, package, earlier))  # or a range up to it would have holes
+        return stack
+
+    def select(self, text: str) -> list[Stack]:
+        """A track, one stack, or FIRST..LAST with both ends included and either left open. Oldest first."""
+        if text in FIRST_RELEASE:
+            return self.track(text)
+        if ".." not in text:
+            return [self.find(text)]
+        first_text, last_text = (part.strip() for part in text.split("..", 1))
+        first = self.find(first_text) if first_text else None
+        if first and last_text[:1].isdigit():
+            last_text = f"{first.track}-{last_text}"
+        last = self.find(last_text) if last_text else None
+        tracks = {stack.track for stack in (first, last) if stack}
+        if len(tracks) != 1 or None in tracks:
+            raise StackError(f"both ends of {text!r} must be on one track; `distbench stacks` lists them")
+        line = self.track(str(tracks.pop()))
+        start, stop = line.index(first or line[0]), line.index(last or line[-1])
+        if start > stop:
+            raise StackError(f"{text!r} runs backwards; write {line[stop].name}..{line[start].name}")
+        return line[start : stop + 1]
+
+    def refresh(self) -> Iterator[Stack | StackError]:
+        """Add the index's new releases: to the committed catalogue in a checkout, else to this machine's."""
+        for track in FIRST_RELEASE:
+            yield from self._add_missing(self.refresh_home, track, index.releases(track))
+
+    @property
+    def refresh_home(self) -> Path:
+        return self._shipped if checkout_dir() else self._local
+
+    def _add_missing(self, home: Path, track: str, available: Releases) -> Iterator[Stack | StackError]:
+        known = _read(self._shipped) | _read(home)
+        for version, date in sorted(available.items()):
+            if version.is_prerelease or version < FIRST_RELEASE[track] or name_of({track: version}) in known:
+                continue
+            try:
+                yield self._add_release(home, track, version, date)
+            except StackError as error:
+                yield error
+
+    def _add_release(self, home: Path, track: str, version: Version, date: datetime | None) -> Stack:
+        name = name_of({track: version})
+        if track == KERAS:
+            # Keeping the track's other pins leaves Keras as the only thing that changes along it.
+            line = self.track(KERAS)
+            prefer = self.lock(line[-1]) if line else ()
+            tensorflow = str(FIXED_TENSORFLOW)
+            lock = locks.resolve(name, locks.LOCKED, tensorflow=tensorflow, keras=str(version), prefer=prefer)
+        elif date is None:
+            raise StackError(
+                f"the package index gives no upload date for {name}, so the Keras of its day is unknown; "
+                f"name one, as in keras==3.10.0,tensorflow=={version}"
+            )
+        else:
+            tensorflow = str(version)
+            built = index.releases(locks.LOCKED.distribution).get(version) or date
+            lock = locks.resolve(name, locks.LOCKED, tensorflow=tensorflow, keras=None, as_of=max(date, built))
+        keras = locks.pinned(lock, KERAS)
+        if keras is None:
+            raise StackError(f"{name} does not depend on Keras; name one, as in keras==3.10.0,{name}")
+        stack = Stack(name, keras, tensorflow, _stamp(date), None if version.is_prerelease else track)
+        return self._save(home, stack, lock)
+
+    def _add_pair(self, pins: dict[str, Version]) -> Stack:
+        keras, tensorflow = (self.find(name_of({package: pins[package]})) for package in (KERAS, TENSORFLOW))
+        if tensorflow.keras == keras.keras:
+            return tensorflow
+        stack = Stack(name_of(pins), keras.keras, tensorflow.tensorflow, max(keras.date, tensorflow.date), None)
+        lock = locks.resolve(
+            stack.name,
+            locks.LOCKED,
+            tensorflow=stack.tensorflow,
+            keras=stack.keras,
+            prefer=self.lock(tensorflow),
+        )
+        return self._save(self._local, stack, lock)
+
+    def _save(self, home: Path, stack: Stack, lock: locks.Lock) -> Stack:
+        write_atomically(_lock_path(home, stack), "\n".join(lock) + "\n")
+        self._local.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._local / "writing"):
+            stacks = _read(home) | {stack.name: stack}
+            rows = ",\n".join(json.dumps(asdict(stacks[name])) for name in sorted(stacks, key=order))
+            write_atomically(home / "catalogue.json", f"[\n{rows}\n]\n")
+        self._stacks[stack.name] = stack
+        return stack
+
+
+def _read(home: Path) -> dict[str, Stack]:
+    path = home / "catalogue.json"
+    try:
+        return {stack.name: stack for stack in TypeAdapter(list[Stack]).validate_json(path.read_bytes())}
+    except FileNotFoundError:
+        return {}
+    except ValueError:
+        raise StackError(f"{path} is damaged; restore it, or remove it and run `distbench stacks --refresh`") from None
+
+
+def _lock_path(home: Path, stack: Stack) -> Path:
+    return home / "locks" / f"{stack.name}.txt"
+
+
+def _stamp(date: datetime | None) -> str:
+    return (date or datetime.now(UTC)).astimezone(UTC).isoformat(timespec="seconds")
+
+
+def _require(package: str, version: Version, available: Releases) -> None:
+    if version in available:
+        return
+    finals = sorted(other for other in available if not other.is_prerelease and other >= FIRST_RELEASE[package])
+    nearest = [other for other in finals if other < version][-1:] + [other for other in finals if other > version][:1]
+    hint = f"; the nearest: {', '.join(map(str, nearest))}" if nearest else ""
+    raise StackError(f"unknown version: the package index has no {package} {version}{hint}")

@@ -1,0 +1,147 @@
+"""Installs each stack once into the cache, and frees the cache."""
+
+import contextlib
+import fcntl
+import hashlib
+import importlib.metadata
+import importlib.util
+import json
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from distbench.errors import StackError, WorkloadError
+from distbench.files import cache_dir, write_atomically
+from distbench.sources import PACKAGE
+from distbench.stacks import locks
+from distbench.stacks.names import KERAS, TENSORFLOW, Stack
+from distbench.stacks.uv import run_uv
+
+# Written last: a folder without it was cut short, and is built again.
+_READY = "distbench-lock.txt"
+
+# What `clean` removes. The stacks added to this machine's catalogue stay, since results refer to them.
+_DISPOSABLE = ("stacks", "uv", "bridges", "logs")
+
+
+@dataclass(frozen=True)
+class Installed:
+    stack: Stack
+    folder: Path
+
+    @property
+    def python(self) -> Path:
+        return self.folder / "bin" / "python"
+
+    def _distributions(self) -> dict[str, importlib.metadata.Distribution]:
+        paths = [str(path) for path in self.folder.glob("lib/*/site-packages")]
+        return {canonicalize_name(each.name): each for each in importlib.metadata.distributions(path=paths)}
+
+    def packages(self) -> dict[str, str]:
+        return {name: each.version for name, each in sorted(self._distributions().items())}
+
+    def note(self) -> str | None:
+        """Says so when the Keras pin overrides TensorFlow's own bound on Keras."""
+        for name, distribution in self._distributions().items():
+            wanted = map(Requirement, distribution.requires or []) if name.startswith(TENSORFLOW) else ()
+            for each in wanted:
+                if each.name == KERAS and not each.specifier.contains(self.stack.keras, prereleases=True):
+                    return (
+                        f"Keras {self.stack.keras} overrides TensorFlow {self.stack.tensorflow}'s "
+                        f"bound, keras{each.specifier}"
+                    )
+        return None
+
+
+def install(
+    stack: Stack, lock: locks.Lock, extra: tuple[str, ...] = (), announce: Callable[[str], None] = print
+) -> Installed:
+    """`extra` are the packages that workloads require; they get a copy of the stack of their own."""
+    _check_requirements(extra)
+    target = locks.this_machine()
+    identity = json.dumps([lock, extra, vars(target), sys.base_prefix])
+    folder = cache_dir() / "stacks" / f"{stack.name}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+    installed = Installed(stack, folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if (folder / _READY).is_file() and installed.python.exists():
+            return installed
+        announce(f"installing {stack.name}")
+        if extra or target != locks.LOCKED:
+            name = " with ".join([stack.name, *extra])
+            lock = locks.resolve(name, target, tensorflow=stack.tensorflow, keras=stack.keras, extra=extra, prefer=lock)
+        shutil.rmtree(folder, ignore_errors=True)
+        try:
+            _build(installed, lock)
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+    return installed
+
+
+def _build(installed: Installed, lock: locks.Lock) -> None:
+    folder, failure = installed.folder, f"cannot install {installed.stack.name}"
+    run_uv(["venv", "--no-project", "--python", sys.executable, folder], folder=folder.parent, failure=failure)
+    pins = folder / "pins.txt"
+    write_atomically(pins, "\n".join(lock) + "\n")
+    options: list[str | Path] = ["--python", installed.python, "--no-deps", "--compile-bytecode", "-r", pins]
+    run_uv(["pip", "install", *options], folder=folder, failure=failure)
+    pins.replace(folder / _READY)
+
+
+def _check_requirements(extra: tuple[str, ...]) -> None:
+    for text in extra:
+        try:
+            name = canonicalize_name(Requirement(text).name)
+        except InvalidRequirement:
+            raise WorkloadError(f"requires holds {text!r}, which is not a package requirement") from None
+        if name in (KERAS, TENSORFLOW, "tensorflow-cpu"):
+            raise WorkloadError(f"requires cannot hold {text!r}: the stack under test provides {name}")
+
+
+def installed_names() -> set[str]:
+    return {ready.parent.name.rpartition("-")[0] for ready in cache_dir().glob(f"stacks/*/{_READY}")}
+
+
+def bridge() -> Path:
+    """A folder for a stack's PYTHONPATH that holds distbench and asv's runner, and none of the host's others."""
+    runner = importlib.util.find_spec("asv_runner")
+    assert runner is not None and runner.origin is not None
+    packages = (PACKAGE, Path(runner.origin).parent)
+    folder = cache_dir() / "bridges" / hashlib.sha256(repr(packages).encode()).hexdigest()[:8]
+    folder.mkdir(parents=True, exist_ok=True)
+    for package in packages:
+        with contextlib.suppress(FileExistsError):
+            (folder / package.name).symlink_to(package)
+    return folder
+
+
+@contextlib.contextmanager
+def holding_cache(mode: int = fcntl.LOCK_SH) -> Iterator[None]:
+    """Keeps `clean` away: a stack removed under a run would be recorded as crashing."""
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    with (cache_dir() / "in-use").open("w") as marker:
+        try:
+            fcntl.flock(marker, mode)
+        except BlockingIOError:
+            raise StackError("another distbench or asv run is using the cache; clean it afterwards") from None
+        yield
+
+
+def clean() -> int:
+    """Remove the installed stacks, their downloads and the logs. Returns the bytes freed."""
+    with holding_cache(fcntl.LOCK_EX | fcntl.LOCK_NB):
+        folders = [cache_dir() / name for name in _DISPOSABLE if (cache_dir() / name).is_dir()]
+        stats = (path.lstat() for folder in folders for path in folder.rglob("*"))
+        freed = sum({stat.st_ino: stat.st_size for stat in stats}.values())  # hard links count once
+        for ready in cache_dir().glob(f"stacks/*/{_READY}"):
+            ready.unlink()
+        for folder in folders:
+            shutil.rmtree(folder)
+    return freed

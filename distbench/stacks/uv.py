@@ -1,0 +1,30 @@
+"""Runs uv against the user's index, with its downloads inside distbench's cache."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from distbench.errors import StackError
+from distbench.files import cache_dir
+from distbench.stacks.index import configured_index, hide_credentials, pip_setting
+
+
+def run_uv(arguments: list[str | Path], *, folder: Path, failure: str) -> None:
+    """`folder` is the working folder, so that the settings of the user's own project do not change a stack."""
+    environment = dict(os.environ)
+    # Stacks are hard links into uv's cache, so `distbench clean` frees nothing unless it owns that too.
+    environment.setdefault("UV_CACHE_DIR", str(cache_dir() / "uv"))
+    if index := configured_index():
+        environment.pop("UV_INDEX_URL", None)
+        environment["UV_DEFAULT_INDEX"] = index
+    if certificates := pip_setting("cert"):
+        environment.setdefault("SSL_CERT_FILE", certificates)
+    command = [find_uv_bin(), "--quiet", "--color=never", "--no-python-downloads", *arguments]
+    done = subprocess.run(
+        command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    if done.returncode:
+        said = hide_credentials(done.stderr.strip()) or f"it ended with status {done.returncode}"
+        raise StackError(f"{failure}. uv says:\n{said}")

@@ -1,0 +1,38 @@
+"""A job's progress, in shared memory: a beat wakes nobody, so it does not disturb timing."""
+
+import time
+from multiprocessing.sharedctypes import RawArray, RawValue
+from typing import Any, Literal
+
+from distbench.records.schema import Failure
+from distbench.train.protocol import SETUP_SECONDS
+
+
+class Heartbeat:
+    def __init__(self) -> None:
+        self._phase: Any = RawArray("c", 64)
+        self._step: Any = RawValue("q")
+        self._allowance: Any = RawValue("d")
+        self._deadline: Any = RawValue("d")
+        self.enter("start-up")
+
+    def enter(self, phase: str, allowance: float = SETUP_SECONDS) -> None:
+        self._phase.value = phase.encode()
+        self.beat(allowance, step=0)
+
+    def beat(self, allowance: float, step: int | None = None) -> None:
+        """Promise the next beat within `allowance` seconds."""
+        if step is not None:
+            self._step.value = step
+        self._allowance.value = allowance
+        self._deadline.value = time.monotonic() + allowance
+
+    @property
+    def allowance(self) -> float:
+        return float(self._allowance.value)
+
+    def overdue(self) -> bool:
+        return bool(time.monotonic() > self._deadline.value)
+
+    def failure(self, kind: Literal["crashed", "hung"], reason: str, detail: str) -> Failure:
+        return Failure(kind, self._phase.value.decode(), self._step.value or None, reason, detail)

@@ -1,0 +1,106 @@
+"""Reads, writes and nudges a model's weights and optimizer state."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from distbench.records.schema import Spread
+from distbench.train import compat
+from distbench.train.randomness import Streams
+
+TRAINABLE = "weights"
+FIXED = "other weights"
+
+Key = tuple[str, int]
+"""A variable's owner and position. Names will not do: Keras numbers them by the models built before."""
+State = dict[Key, Any]
+
+
+@dataclass(frozen=True)
+class Slot:
+    key: Key
+    name: str
+    variable: Any
+
+    @property
+    def kind(self) -> str:
+        """Variables of one kind have comparable sizes: weights, or an optimizer's momentum, and so on."""
+        owner = self.key[0]
+        return owner if owner in (TRAINABLE, FIXED) else self.name.replace("/", "_").rpartition("_")[2]
+
+    @property
+    def copies(self) -> list[Any]:
+        """One for each replica, unless the variable is meant to be combined when it is read."""
+        if self.variable.synchronization == tf.VariableSynchronization.ON_READ:
+            return [self.variable]
+        return list(getattr(self.variable, "values", [self.variable]))
+
+    def read(self) -> Any:
+        return _as_array(self.copies[0])
+
+
+def _as_array(variable: Any) -> Any:
+    array = np.asarray(variable.numpy())
+    return array.astype("float32") if variable.dtype.is_floating and array.itemsize < 4 else array
+
+
+def slots(model: Any, *, optimizer: bool = True) -> Iterator[Slot]:
+    owners = {TRAINABLE: model.trainable_weights, FIXED: model.non_trainable_weights}
+    if optimizer:
+        owners |= {f"optimizer {n}": each.variables for n, each in enumerate(compat.optimizers(model))}
+    for owner, variables in owners.items():
+        for index, variable in enumerate(variables):
+            inner = compat.tf_variable(variable)
+            if inner.dtype.is_floating or inner.dtype.is_integer:
+                yield Slot((owner, index), compat.variable_name(variable), inner)
+
+
+def read_state(model: Any, *, optimizer: bool = True) -> State:
+    return {slot.key: slot.read() for slot in slots(model, optimizer=optimizer)}
+
+
+def write_state(model: Any, state: State) -> None:
+    """To every replica. An optimizer that has not taken a step may have no variables yet, on either side."""
+    for slot in slots(model):
+        if slot.key in state:
+            for copy in slot.copies:
+                copy.assign(np.asarray(state[slot.key]).astype(copy.dtype.as_numpy_dtype))
+
+
+def nudged(state: State, size: float) -> State:
+    """Each trainable weight moved up or down by `size` of itself. `-size` moves each the opposite way."""
+    streams = Streams(seed=1)
+    return {
+        key: (value * (1 + size * streams.signs(value.shape))).astype(value.dtype) if key[0] == TRAINABLE else value
+        for key, value in state.items()
+    }
+
+
+def length(array: Any) -> float:
+    return float(np.linalg.norm(np.asarray(array, "float64").ravel()))
+
+
+def share(part: float, whole: float) -> float:
+    """part / whole, where nothing out of nothing is 0."""
+    return 0.0 if part == 0 else part / whole if whole else float("inf")
+
+
+def distance(one: State, other: State, owner: str = TRAINABLE) -> float:
+    return length([length(value - other[key]) for key, value in one.items() if key[0] == owner])
+
+
+def replica_spread(model: Any, initial: State, step: int) -> Spread | None:
+    """None when every replica holds the very same weights."""
+    apart, moved = {}, []
+    for slot in slots(model, optimizer=False):
+        first, *others = (_as_array(copy) for copy in slot.copies)
+        moved.append(length(first - initial.get(slot.key, first)))
+        differing = [other for other in others if not np.array_equal(first, other, equal_nan=True)]
+        if differing:
+            apart[slot.name] = float(np.max([length(other - first) for other in differing]))
+    if not apart:
+        return None
+    return Spread(step, share(length(list(apart.values())), length(moved)), max(apart, key=apart.__getitem__))

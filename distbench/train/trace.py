@@ -1,0 +1,177 @@
+"""Follows a whole training step by step, and sums it up against the reference's."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import keras
+import numpy as np
+
+from distbench.errors import WorkloadError
+from distbench.records.schema import Curve, Departure, Epoch, Figures, Mark, Run, Spread
+from distbench.train import compat
+from distbench.train.randomness import Streams
+from distbench.train.state import (
+    TRAINABLE,
+    State,
+    distance,
+    length,
+    read_state,
+    replica_spread,
+    share,
+    slots,
+)
+
+# Projections of the weights; they give any distance to about a fifth, whatever the model's size.
+PROJECTIONS = 16
+
+# A record's curve keeps this many first steps, and about this many more.
+CURVE_START = 16
+CURVE_POINTS = 80
+
+# A step departs when its update's gap is this many times any earlier one. The largest few are kept.
+DEPARTURE_JUMP = 10
+DEPARTURES = 3
+
+
+class Projector:
+    """A count sketch: weights get fixed random signs and are summed into PROJECTIONS buckets."""
+
+    def __init__(self, initial: State) -> None:
+        streams = Streams(seed=2)
+        self._signs = {key: streams.signs(value.shape) for key, value in initial.items() if key[0] == TRAINABLE}
+
+    def __call__(self, state: State, origin: State | None = None) -> Any:
+        total = np.zeros(PROJECTIONS)
+        for key, signs in self._signs.items():
+            flat = ((state[key] if origin is None else state[key] - origin[key]) * signs).ravel()
+            whole = len(flat) - len(flat) % PROJECTIONS
+            total += flat[:whole].reshape(-1, PROJECTIONS).sum(axis=0, dtype="float64")
+            total[: len(flat) - whole] += flat[whole:]
+        return total
+
+
+@dataclass
+class Trace:
+    initial: State
+    final: State = field(default_factory=dict)
+    losses: list[float] = field(default_factory=list)
+    moved: list[Any] = field(default_factory=list)
+    """After each step, the projection of how far the weights have moved."""
+    last_steps: list[int] = field(default_factory=list)
+    figures: list[Figures] = field(default_factory=list)
+    learning_rates: list[float | None] = field(default_factory=list)
+    moved_after: list[Any] = field(default_factory=list)
+    """After each epoch's callbacks."""
+    first_nan_step: int | None = None
+    spreads: list[Spread] = field(default_factory=list)
+
+
+class Tracer(keras.callbacks.Callback):
+    """Fills a Trace. It goes after the workload's callbacks; call `finish` once fit() has returned."""
+
+    def __init__(self, initial: State) -> None:
+        super().__init__()
+        self.trace = Trace(initial)
+        self._project = Projector(initial)
+
+    def _moved(self) -> Any:
+        weights = {slot.key: slot.read() for slot in slots(self.model, optimizer=False) if slot.key[0] == TRAINABLE}
+        return self._project(weights, self.trace.initial)
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self.trace.learning_rates.append(compat.learning_rate(self.model))
+        if self.trace.last_steps:
+            self.trace.moved_after.append(self._moved())
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        trace = self.trace
+        loss = compat.figures(logs).get("loss", 0.0)
+        trace.losses.append(loss)
+        trace.moved.append(self._moved())
+        step = len(trace.losses)
+        if trace.first_nan_step is None and not math.isfinite(loss):
+            trace.first_nan_step = step
+        if not trace.spreads and step.bit_count() == 1:
+            self._compare_replicas()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self.trace.last_steps.append(len(self.trace.losses))
+        self.trace.figures.append(compat.figures(logs))
+
+    def _compare_replicas(self) -> None:
+        if spread := replica_spread(self.model, self.trace.initial, len(self.trace.losses)):
+            self.trace.spreads.append(spread)
+
+    def finish(self) -> Trace:
+        if not self.trace.losses:
+            raise WorkloadError("fit() returned without taking a step")
+        self.trace.final = read_state(self.model, optimizer=False)
+        self.trace.moved_after.append(self._moved())
+        self._compare_replicas()
+        return self.trace
+
+
+def _gaps(ours: list[Any], theirs: list[Any]) -> list[float]:
+    """Past the end of the reference, the gap is to where it ended."""
+    paired = [(one, theirs[min(index, len(theirs) - 1)]) for index, one in enumerate(ours)]
+    return [share(length(one - other), length(other)) for one, other in paired]
+
+
+def _departures(trace: Trace, reference: Trace, gaps: list[float]) -> tuple[Departure, ...]:
+    common = min(len(trace.moved), len(reference.moved))
+    ours, theirs = (np.diff(each.moved[:common], axis=0, prepend=0) for each in (trace, reference))
+    typical = float(np.median(np.linalg.norm(theirs, axis=1)))
+    found, largest = [], 0.0
+    for index in range(common):
+        gap = share(length(ours[index] - theirs[index]), max(length(theirs[index]), typical))
+        if gap > DEPARTURE_JUMP * largest:
+            found.append(Departure(index + 1, gap, gaps[index - 1] if index else 0.0))
+        largest = max(largest, gap)
+    return tuple(found[-DEPARTURES:])
+
+
+def summarise(trace: Trace, reference: Trace, evaluated: Figures, on_one_device: Figures) -> Run:
+    gaps = _gaps(trace.moved, reference.moved)
+    stride = math.ceil(len(reference.losses) / CURVE_POINTS)
+    steps = [step for step in range(1, len(gaps) + 1) if step <= CURVE_START or step % stride == 0]
+    epochs = zip(
+        [0, *trace.last_steps],
+        trace.last_steps,
+        trace.figures,
+        trace.learning_rates,
+        _gaps(trace.moved_after, reference.moved_after),
+        strict=False,
+    )
+    moved = {key: value - trace.initial[key] for key, value in trace.final.items()}
+    expected = {key: value - reference.initial[key] for key, value in reference.final.items()}
+    return Run(
+        curve=Curve(
+            tuple(steps),
+            tuple(trace.losses[step - 1] for step in steps),
+            tuple(gaps[step - 1] for step in steps),
+        ),
+        epochs=tuple(
+            Epoch(last, figures, rate, float(np.max(gaps[max(start - 1, 0) : last], initial=0)), after)
+            for start, last, figures, rate, after in epochs
+        ),
+        first_nan_step=trace.first_nan_step,
+        evaluated=evaluated,
+        on_one_device=on_one_device,
+        finite=all(bool(np.isfinite(value).all()) for value in trace.final.values()),
+        gap=share(distance(moved, expected), distance(reference.final, reference.initial)),
+        departures=_departures(trace, reference, gaps),
+        spreads=tuple(trace.spreads),
+    )
+
+
+def marks(reference: Trace, twins: list[Trace]) -> tuple[Mark, ...]:
+    """The reference's fingerprint: after steps 1, 2, 3, 4, 8, 16 and so on, and at the end."""
+    noise = np.max([np.resize(_gaps(twin.moved, reference.moved), len(reference.moved)) for twin in twins], axis=0)
+    steps = [step for step in range(1, len(reference.moved) + 1) if step == 3 or step.bit_count() == 1]
+    end = reference.moved_after[-1]
+    end_noise = np.max([_gaps(twin.moved_after[-1:], [end]) for twin in twins])
+    return (
+        *(Mark(step, tuple(reference.moved[step - 1].tolist()), float(noise[step - 1])) for step in steps),
+        Mark(None, tuple(end.tolist()), float(end_noise)),
+    )
