@@ -80,7 +80,8 @@ def nudged(state: State, size: float) -> State:
 
 
 def length(array: Any) -> float:
-    return float(np.linalg.norm(np.asarray(array, "float64").ravel()))
+    flat = np.asarray(array, "float64").ravel()
+    return float(np.sqrt(np.einsum("i,i", flat, flat)))  # not BLAS, whose threads would fight TensorFlow's
 
 
 def share(part: float, whole: float) -> float:
