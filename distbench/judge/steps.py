@@ -53,6 +53,11 @@ def judge_steps(trial: Trial, replicas: int) -> Iterator[Finding]:
         else:
             when = f"at step {first.step} ({len(wrong)} of {examined} restarted steps)"
         size = statistics.median(max(magnitude(update.gap) for update in _wrong(step)) for step in wrong)
+        reference = trial.reference
+        partial = reference.train_examples % reference.batch_size
+        if partial and first.step == math.ceil(reference.train_examples / reference.batch_size):
+            when += f", on a last batch of only {partial}"
+            replicas = 1  # the shards are unequal, so a telling ratio would be chance
         cause = f"{when}, {_explain(first, replicas)}"
         yield Finding(Verdict.DRIFTED, "wrong updates", cause, size, len(wrong) / examined)
         return

@@ -34,6 +34,7 @@ class StackEnvironment(Environment):
         if requirements or tagged_env_vars:
             raise util.UserError('a stack is locked, so "matrix" does not apply; give the workload `requires`')
         self._conf = conf
+        self._requirements = requirements  # the base class reads it before it sets it
         self._choice = Path(_CHOICES.name) / "stack"
         self._installed: Installed | None = None
         super().__init__(conf, python, requirements, tagged_env_vars)

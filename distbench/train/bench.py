@@ -48,6 +48,7 @@ class Bench:
         self.strategy = build_strategy(parse_strategy(job.strategy), devices)
         self._setup_seconds = max(SETUP_SECONDS, self.workload.stall_timeout)
         self._data = self._read_data()
+        self._names_taken = dict(compat.name_counters())
 
     def _read_data(self) -> Data:
         """data() runs in every job, since model() may rely on what it did, but the first result is used."""
@@ -70,6 +71,8 @@ class Bench:
     def build(self, seed: int = SEED, *, one_device: bool = False) -> Any:
         self.heartbeat.enter("model()", self._setup_seconds)
         seed_everything(seed)
+        compat.name_counters().clear()
+        compat.name_counters().update(self._names_taken)
         with contextlib.nullcontext() if one_device else self._scope(), numpy_initializers(seed):
             model = self.workload.model()
             if not isinstance(model, keras.Model):
@@ -80,6 +83,8 @@ class Bench:
                 sample = next(iter(self._data.train.dataset(self.workload.batch_size)))[0]
                 with contextlib.suppress(NotImplementedError):  # a model may have a train_step but no call
                     model(sample)
+        if not self.job.as_written:
+            self.neutraliser.lower_loss_scale(model)
         return model
 
     def fit(

@@ -1,10 +1,12 @@
 """Everything that differs between Keras versions or is private to Keras, found by feature."""
 
+from collections import defaultdict
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+from keras.src.backend.common import global_state
 
 _SPACING = {"bfloat16": 2.0**-7, "float16": 2.0**-10}
 
@@ -33,6 +35,11 @@ def rounding(model: Any) -> float:
     """The spacing of numbers near 1 in the coarsest dtype that a layer computes in."""
     float32 = float(np.finfo("float32").eps)
     return max(_SPACING.get(str(layer.compute_dtype), float32) for layer in model._flatten_layers())
+
+
+def name_counters() -> Any:
+    """Keras's live counters for default names. A second model's AUC is "auc_1" unless they are put back."""
+    return global_state.get_global_attribute("object_name_uids", default=defaultdict(int), set_to_default=True)
 
 
 def is_compiled(model: Any) -> bool:

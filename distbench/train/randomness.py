@@ -13,9 +13,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from distbench.train import compat
+
 _DISTRIBUTIONS = ("normal", "truncated_normal", "uniform")
 _DRAWS = [(f"{prefix}{kind}", kind) for kind in _DISTRIBUTIONS for prefix in ("", "stateless_")]
 _OTHER_DRAWS = ("categorical", "gamma", "poisson", "binomial", "shuffle")
+
+# Leaves room for gradients up to 256 in float16, and still lifts small ones out of its subnormal range.
+_SAFE_LOSS_SCALE = 256.0
 
 
 class Streams:
@@ -120,6 +125,13 @@ class Neutraliser:
             for owner, name, replacement in patches:
                 applied.enter_context(mock.patch.object(owner, name, replacement))
             yield
+
+    def lower_loss_scale(self, model: Any) -> None:
+        """A dynamic loss scale starts where gradients overflow, and one device's overflow before a replica's."""
+        for optimizer in compat.optimizers(model):
+            if getattr(optimizer, "initial_scale", 0) > _SAFE_LOSS_SCALE and not optimizer.built:
+                optimizer.initial_scale = _SAFE_LOSS_SCALE
+                self.neutralised.add("loss scale search")
 
     def _dropout(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         self.neutralised.add("dropout")

@@ -15,7 +15,7 @@ TRAINABLE = "weights"
 FIXED = "other weights"
 
 Key = tuple[str, int]
-"""A variable's owner and position. Names will not do: Keras numbers them by the models built before."""
+"""A variable's owner and position. Names need not be unique."""
 State = dict[Key, Any]
 
 
