@@ -82,7 +82,7 @@ class Worker:
                 process = subprocess.Popen(
                     [self.installed.python, "-P", "-m", "distbench.train.server", str(theirs.fileno())],
                     pass_fds=[theirs.fileno()],
-                    env=_environment(),
+                    env=self.installed.environment(os.environ),
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
@@ -115,10 +115,3 @@ class Worker:
                 f"{hello.keras} and {hello.tensorflow}; run `distbench clean` to install it again"
             )
         return StackInfo(stack.name, stack.keras, stack.tensorflow, hello.python, self.installed.packages())
-
-
-def _environment() -> dict[str, str]:
-    """The user's, less what would put other packages or another Keras in the stack's place."""
-    dropped = ("PYTHONHOME", "TF_USE_LEGACY_KERAS", "TF_CONFIG")
-    kept = {name: value for name, value in os.environ.items() if name not in dropped}
-    return kept | {"PYTHONPATH": str(bridge()), "KERAS_BACKEND": "tensorflow", "PYTHONHASHSEED": "0"}

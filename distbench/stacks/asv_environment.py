@@ -71,11 +71,10 @@ class StackEnvironment(Environment):
             self.install_project(self._conf, StackRepo("", ""), commit_hash)
         assert self._installed is not None
         self._set_commit_hash(commit_hash)
-        self._path = str(self._installed.folder)
         variables = {
-            **kwargs.pop("env", os.environ),
+            **self._installed.environment(kwargs.pop("env", os.environ)),
+            **self._global_env_vars,
             **StackEnvironment.offer(self._conf, self._installed),
-            "ASV_PYTHONPATH": str(bridge()),
-            "KERAS_BACKEND": "tensorflow",
+            "ASV_PYTHONPATH": str(bridge()),  # without it, asv's script takes PYTHONPATH off sys.path
         }
-        return self.run_executable("python", args, env=variables, **kwargs)
+        return util.check_output([str(self._installed.python), *args], env=variables, **kwargs)

@@ -6,9 +6,10 @@ import hashlib
 import importlib.metadata
 import importlib.util
 import json
+import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,6 +39,16 @@ class Installed:
     @property
     def python(self) -> Path:
         return self.folder / "bin" / "python"
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        """`base`, less what would put other packages, another Keras or a cluster in the stack's place."""
+        dropped = ("PYTHONHOME", "TF_USE_LEGACY_KERAS", "TF_CONFIG")
+        return {name: value for name, value in base.items() if name not in dropped} | {
+            "PATH": os.pathsep.join([str(self.python.parent), base.get("PATH", os.defpath)]),
+            "PYTHONPATH": str(bridge()),
+            "PYTHONHASHSEED": "0",
+            "KERAS_BACKEND": "tensorflow",
+        }
 
     def _distributions(self) -> dict[str, importlib.metadata.Distribution]:
         paths = [str(path) for path in self.folder.glob("lib/*/site-packages")]

@@ -98,7 +98,8 @@ class Restarts:
         starts: dict[int, State] = {}
 
         def before(step: int, model: Any) -> None:
-            starts[step] = nudged(read_state(model), jitter)
+            # An optimizer may build its variables in step 1, so every run takes that step with a fresh one.
+            starts[step] = nudged(read_state(model, optimizer=step > 1), jitter)
             write_state(model, starts[step])
 
         def after(step: int, model: Any) -> None:
@@ -184,7 +185,7 @@ def _sums(start: Any, end: Any, expected_start: Any, expected_end: Any) -> _Sums
 
 
 def _compare(model: Any, start: State, expected: _Expected) -> dict[Key, tuple[str, Update]]:
-    """Each variable's kind and update. One that the step itself created is taken to have started at zero."""
+    """Each variable's kind and update. One that was not restored is taken to have started at zero."""
     sums = {}
     kinds: dict[str, _Sums] = defaultdict(_Sums)
     present = [slot for slot in slots(model) if slot.key in expected.after]

@@ -63,7 +63,7 @@ def read_state(model: Any, *, optimizer: bool = True) -> State:
 
 
 def write_state(model: Any, state: State) -> None:
-    """To every replica. An optimizer that has not taken a step may have no variables yet, on either side."""
+    """To every replica. Variables that `state` lacks stay as they are."""
     for slot in slots(model):
         if slot.key in state:
             for copy in slot.copies:
