@@ -66,7 +66,11 @@ def compare(old: Record, new: Record, *, speed: Speed | None = None, own: bool =
         change = Change.REGRESSED
     elif moved:
         change = Change.CHANGED
-    elif after.trained and {fault.kind for fault in before.faults} - {fault.kind for fault in after.faults}:
+    elif (
+        after.trained
+        and not after.has(Verdict.INCONCLUSIVE)
+        and {fault.kind for fault in before.faults} - {fault.kind for fault in after.faults}
+    ):
         change = Change.FIXED
     else:
         change = Change.SAME

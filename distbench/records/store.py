@@ -11,9 +11,11 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from distbench.errors import RecordError
+from distbench.errors import DistbenchError, RecordError
 from distbench.files import write_atomically
 from distbench.records.schema import FORMAT, Record
+from distbench.stacks.names import parse_pins
+from distbench.strategies import parse_strategy
 
 _ADAPTER = TypeAdapter(Record)
 
@@ -47,7 +49,12 @@ def loads(text: str | bytes) -> Record:
     if found > FORMAT:
         raise RecordError(f"it has format {found} and this distbench reads up to {FORMAT}; upgrade distbench")
     try:
-        return _ADAPTER.validate_python(data)
+        record = _ADAPTER.validate_python(data)
+        parse_strategy(record.strategy)
+        parse_pins(record.stack.name)
+        return record
+    except DistbenchError as error:
+        raise RecordError(str(error)) from None
     except ValidationError as error:
         first = error.errors()[0]
         raise RecordError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None

@@ -1,0 +1,49 @@
+"""Runs distbench and asv as a user does: as commands, in a folder."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from distbench.files import cache_dir
+
+ROOT = Path(__file__).resolve().parents[1]
+DATA = ROOT / "tests" / "data"
+WORKLOADS = ROOT / "tests" / "workloads"
+
+SOUND = "keras-3.10.0"
+
+
+def command(program, *arguments, cwd, status=0, **variables):
+    done = subprocess.run(
+        [Path(sys.executable).with_name(program) if isinstance(program, str) else program, *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, "DISTBENCH_CACHE": str(cache_dir()), **variables},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == status, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def distbench(*arguments, cwd, status=0, **variables):
+    done = command("distbench", *arguments, cwd=cwd, status=status, **variables)
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def shown(cwd, *arguments):
+    """The verdicts in a folder's results, by case and stack."""
+    rows = json.loads(distbench("show", "--format", "json", *arguments, cwd=cwd).stdout)["results"]
+    return {(row["case"], row["stack"]): row for row in rows}
+
+
+def kinds(judgement):
+    return {finding["kind"] for finding in judgement["findings"]}
+
+
+def checked(*arguments, cwd, status):
+    report = json.loads(distbench("check", *arguments, "--format", "json", cwd=cwd, status=status).stdout)
+    return report, {case["case"]: case for case in report["cases"]}

@@ -1,0 +1,115 @@
+"""A case that fails is a result, and bad input is a message."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+from helpers import ROOT, SOUND, WORKLOADS, distbench, shown
+
+from distbench.records.store import Store
+
+pytestmark = pytest.mark.real
+
+RUN = ["run", SOUND, f"--workload={WORKLOADS / 'failing.py'}", "--machine=test"]
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("failures")
+    done = distbench(*RUN, cwd=folder)
+    assert "tensorflow/core" not in done.stdout + done.stderr
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("case", "verdict", "cause"),
+    [
+        ("Failing/mirrored-2", "crashed", "ValueError: cannot open secret.bin <b>@someone</b> (in fit, step 4)"),
+        ("Killed/mirrored-2", "crashed", "runs out of memory (in fit, step 4)"),
+        ("Stuck/mirrored-2", "hung", "(in fit, step 4)"),
+        ("WithoutData/single", "crashed", "data() returned arrays of different lengths: [255, 256]"),
+        ("WithoutData/mirrored-2", "crashed", "different lengths"),
+        ("Stuck/single", "ok", ""),
+    ],
+)
+def test_a_failure_is_that_cases_verdict(folder, case, verdict, cause):
+    result = shown(folder)[case, SOUND]
+    assert result["verdict"] == verdict
+    assert cause in (result["cause"] or "")
+
+
+def test_a_hang_has_its_stack_and_leaves_no_process(folder):
+    [stuck] = [record for record in Store(folder / "results", "test").all() if record.case == "Stuck/mirrored-2"]
+    assert 'File "failing.py"' in stuck.failure.detail
+    assert not is_running(int((folder / "child.pid").read_text()))
+
+
+def test_records_hold_no_local_path(folder):
+    texts = [path.read_text() for path in folder.glob("results/test/records/*/*")]
+    assert len(texts) == 8
+    for text in texts:
+        assert not any(path in text for path in (str(ROOT), str(folder), "site-packages", sys.base_prefix))
+
+
+def test_a_second_run_measures_only_what_is_missing_or_damaged(folder):
+    paths = sorted(folder.glob("results/test/records/*/*.jsonl"))
+    before = {path: path.read_bytes() for path in paths[:-1]}
+    paths[-1].write_text('{"format":1,"workl')
+    done = distbench(*RUN, cwd=folder)
+    assert "7 already measured, 1 to go" in done.stderr
+    assert {path: path.read_bytes() for path in paths[:-1]} == before
+    assert paths[-1].with_suffix(".unreadable").read_text() == '{"format":1,"workl'
+    assert len(shown(folder)) == 8
+
+
+@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_leaves_no_process_and_no_false_verdict(tmp_path, interruption):
+    arguments = [sys.executable, "-m", "distbench", *RUN, "--case=Stuck/mirrored-2"]
+    with subprocess.Popen(
+        arguments,
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
+    ) as host:
+        while not (tmp_path / "child.pid").exists():
+            assert host.poll() is None
+            time.sleep(0.1)
+        children = [child.pid for child in psutil.Process(host.pid).children(recursive=True)]
+        os.kill(host.pid, interruption)
+        assert "Traceback" not in host.communicate()[1]
+    assert host.returncode not in (0, 1)
+    deadline = time.monotonic() + 30
+    while any(map(is_running, children)) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert len(children) >= 3
+    assert not any(map(is_running, children))
+    assert not list(tmp_path.rglob("*.jsonl"))
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("import no_such_module", "ModuleNotFoundError: No module named 'no_such_module'"),
+        ("x = 1", "defines no subclass of distbench.Workload"),
+        ("from distbench import Workload\nclass A(Workload): pass", "A does not define data() or model()"),
+        ("from distbench import Workload\nclass A(Workload): strategies = ['mirored-2']", "strategy 'mirored-2'"),
+    ],
+)
+def test_a_workload_that_does_not_load_is_exit_2(tmp_path, source, message):
+    (tmp_path / "my-model.py").write_text(source)
+    done = distbench("check", SOUND, SOUND, "--workload", "my-model.py", cwd=tmp_path, status=2)
+    assert message in done.stderr
+    assert "my-model.py" in done.stderr
+    assert done.stdout == ""

@@ -1,0 +1,184 @@
+import shutil
+
+import pytest
+from helpers import SOUND, distbench
+from hypothesis import given
+from hypothesis import strategies as st
+from packaging.version import Version
+
+from distbench.errors import StackError
+from distbench.stacks import index, locks
+from distbench.stacks.asv_repo import StackRepo
+from distbench.stacks.catalogue import SHIPPED, Catalogue
+from distbench.stacks.install import holding_cache
+from distbench.stacks.names import name_of, parse_pins
+
+pytestmark = pytest.mark.usefixtures("own_cache")
+
+
+def names(stacks):
+    return [stack.name for stack in stacks]
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("keras==3.8.0", "keras-3.8.0"),
+        ("keras-3.8.0", "keras-3.8.0"),
+        (" Keras == 3.8 ", "keras-3.8.0"),
+        ("keras==3.8.0,tensorflow==2.18.0", "keras-3.8.0"),
+        ("tensorflow-cpu==2.18, keras==3.8.0", "keras-3.8.0"),
+        ("tensorflow==2.19.0", "tensorflow-2.19.0"),
+        ("keras==3.9.0,tensorflow==2.19.0", "tensorflow-2.19.0"),
+    ],
+)
+def test_spellings_of_a_stack(text, name):
+    assert Catalogue().find(text).name == name
+
+
+@given(st.integers(0, 99), st.integers(0, 99), st.integers(16, 99), st.sampled_from(["", "rc1", ".dev5"]))
+def test_a_name_parses_back_to_itself(minor, patch, tensorflow, suffix):
+    name = name_of({"keras": Version(f"3.{minor}.{patch}{suffix}"), "tensorflow": Version(f"2.{tensorflow}.0")})
+    assert name_of(parse_pins(name)) == name
+
+
+@given(st.lists(st.sampled_from(["keras", "tensorflow", "==", "-", ",", "3", ".", "!", "+", "/", " ", "v", "rc"])))
+def test_any_text_gives_a_safe_name_or_a_stack_error(parts):
+    try:
+        name = name_of(parse_pins("".join(parts)))
+    except StackError:
+        return
+    assert "/" not in name
+    assert name_of(parse_pins(name)) == name
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("keras>=3.8", "is not a stack"),
+        ("keras==latest", "is not a version"),
+        ("keras==2.15.0", "too old"),
+        ("keras==3.8.0,keras==3.9.0", "twice"),
+        ("keras-3.10.0..keras-3.4.1", "backwards"),
+        ("keras-3.4.1..tensorflow-2.19.0", "one track"),
+    ],
+)
+def test_bad_stacks_and_ranges(text, message):
+    with pytest.raises(StackError, match=message):
+        Catalogue().select(text)
+
+
+def test_a_range_holds_both_ends_in_version_order():
+    catalogue = Catalogue()
+    assert names(catalogue.select("keras-3.9.2..keras-3.11.0")) == ["keras-3.9.2", SOUND, "keras-3.11.0"]
+    assert names(catalogue.select("keras==3.12.4..3.13.0")) == ["keras-3.12.4", "keras-3.13.0"]
+    assert names(catalogue.select("..keras-3.0.1")) == ["keras-3.0.0", "keras-3.0.1"]
+
+
+def test_asv_gets_ranges_newest_first_and_its_own_without_the_start():
+    repo = StackRepo("distbench", "")
+    first, middle, last = (repo.get_hash_from_name(name) for name in ("keras-3.9.1", "keras-3.9.2", SOUND))
+    assert repo.get_hashes_from_range(f"keras-3.9.1..{SOUND}") == [last, middle, first]
+    assert repo.get_hashes_from_range(repo.get_range_spec(first, last)) == [last, middle]
+    assert repo.get_hashes_from_range(f"{last[:8]}^!") == [last]
+    assert repo.get_hash_from_parent(last) == middle
+
+
+def test_every_lock_is_plain_pins_of_its_stack():
+    catalogue = Catalogue()
+    for stack in catalogue.all():
+        lock = catalogue.lock(stack)
+        assert {f"keras=={stack.keras}", f"tensorflow-cpu=={stack.tensorflow}"} <= set(lock)
+        assert all(Version(pin.split("==")[1]) for pin in lock)
+    assert len({stack.hash[:8] for stack in catalogue.all()}) == len(catalogue.all())
+
+
+def test_the_index_comes_from_uvs_or_pips_settings(tmp_path, monkeypatch):
+    for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
+    (tmp_path / "pip.conf").write_text("[global]\nindex_url = http://127.0.0.1/pip%20a\n")
+    assert index.configured_index() == "http://127.0.0.1/pip%20a"
+    (tmp_path / "uv.toml").write_text('[[index]]\nurl = "http://127.0.0.1/uv"\ndefault = true\n')
+    assert index.configured_index() == "http://127.0.0.1/uv"
+    monkeypatch.setenv("PIP_INDEX_URL", "http://127.0.0.1/variable")
+    assert index.configured_index() == "http://127.0.0.1/variable"
+
+
+def test_an_unknown_version_is_exit_2_with_the_nearest(local_index, tmp_path):
+    wheels = [f"keras-{version}-py3-none-any.whl" for version in ("3.97.0", "3.98.0", "3.100.0")]
+    local_index("keras", *wheels, yanked=wheels[1:2])
+    done = distbench("check", SOUND, "keras==3.99.0", cwd=tmp_path, status=2)
+    assert "no keras 3.99.0; the nearest: 3.97.0, 3.100.0" in done.stderr
+    assert done.stdout == ""
+
+
+@pytest.mark.parametrize("arguments", [("check", SOUND, SOUND), ("run", SOUND)])
+def test_a_failed_install_is_exit_2_and_leaves_no_stack(local_index, own_cache, tmp_path, arguments):
+    done = distbench(*arguments, cwd=tmp_path, status=2)
+    assert SOUND in done.stderr
+    assert "not found in the package registry" in " ".join(done.stderr.split())
+    assert done.stdout == ""
+    assert not [path for path in own_cache.glob("stacks/*") if path.is_dir()]
+
+
+def test_clean_frees_only_its_own_folders_and_not_under_a_run(own_cache, tmp_path):
+    for name in ("stacks/a/file", "uv/file", "catalogue/locks/kept", "mine"):
+        (own_cache / name).parent.mkdir(parents=True, exist_ok=True)
+        (own_cache / name).write_bytes(b"x" * 1_000_000)
+    with holding_cache():
+        assert "is using the cache" in distbench("clean", cwd=tmp_path, status=2).stderr
+    assert "Freed 2 MB" in distbench("clean", cwd=tmp_path).stdout
+    assert {path.name for path in own_cache.iterdir()} == {"catalogue", "mine", "in-use"}
+
+
+def test_stacks_lists_both_tracks(tmp_path):
+    rows = [line.split()[:4] for line in distbench("stacks", cwd=tmp_path).stdout.splitlines()]
+    assert ["keras-3.4.1", "keras", "3.4.1", "2.18.0"] in rows
+    assert ["tensorflow-2.16.1", "tensorflow", "3.0.5", "2.16.1"] in rows
+
+
+@pytest.fixture
+def incomplete(tmp_path):
+    """The shipped catalogue without three releases."""
+    folder = tmp_path / "shipped"
+    shutil.copytree(SHIPPED / "locks", folder / "locks")
+    missing = ("keras-3.9.1", "keras-3.9.2", "tensorflow-2.19.0")
+    lines = (SHIPPED / "catalogue.json").read_text().splitlines()
+    (folder / "catalogue.json").write_text("\n".join(line for line in lines if not any(n in line for n in missing)))
+    for name in missing:
+        (folder / "locks" / f"{name}.txt").unlink()
+    return folder
+
+
+@pytest.mark.real
+def test_refresh_adds_releases_with_the_keras_of_their_day(incomplete):
+    assert {"keras-3.9.1", "keras-3.9.2", "tensorflow-2.19.0"} <= set(names(Catalogue(incomplete).refresh()))
+    catalogue = Catalogue(incomplete)
+    assert locks.pinned(catalogue.lock(catalogue.find("tensorflow-2.19.0")), "keras") == "3.9.0"
+
+
+@pytest.mark.real
+def test_a_version_outside_the_catalogue_works_and_leaves_no_hole(incomplete):
+    before = (incomplete / "catalogue.json").read_text()
+    assert names(Catalogue(incomplete).select("keras-3.9.0..keras-3.9.2")) == [f"keras-3.9.{n}" for n in range(3)]
+    assert (incomplete / "catalogue.json").read_text() == before
+    pair = Catalogue().find("keras==3.4.1,tensorflow==2.19.0")
+    assert {"keras==3.4.1", "tensorflow-cpu==2.19.0"} <= set(Catalogue().lock(pair))
+
+
+@pytest.mark.real
+def test_a_stack_that_imports_another_version_is_refused(monkeypatch, tmp_path):
+    from distbench.measure.worker import Worker
+    from distbench.stacks.install import install
+
+    monkeypatch.undo()  # the shared cache, where this stack may be installed already
+    catalogue = Catalogue()
+    installed = install(catalogue.find(SOUND), catalogue.lock(catalogue.find(SOUND)))
+    assert list(installed.folder.glob("lib/*/site-packages/keras/__pycache__/__init__*.pyc"))
+    assert installed.note() is None
+    mislabelled = type(installed)(catalogue.find("keras-3.4.1"), installed.folder)
+    assert mislabelled.note() == "Keras 3.4.1 overrides TensorFlow 2.18.0's bound, keras>=3.5.0"
+    with pytest.raises(StackError, match=r"should have Keras 3\.4\.1 .* imports 3\.10\.0"):
+        Worker(mislabelled, tmp_path / "log").info  # noqa: B018

@@ -1,0 +1,125 @@
+"""The rules of go and no-go, and their reports, on variations of one real record."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from distbench.judge.history import histories
+from distbench.judge.speed import Speed, compare_speed
+from distbench.judge.upgrade import Upgrade, compare
+from distbench.records.schema import Failure, Timing
+from distbench.report.check import as_json, as_markdown, as_text
+
+
+def with_gaps(record, factor, from_step=1):
+    """The record with its restarted steps' gaps scaled, and nothing wrong before `from_step`."""
+
+    def scale(step):
+        times = factor if step.step >= from_step else 0
+        overall, *worst = (replace(each, gap=each.gap * times) for each in (step.overall, *step.worst))
+        return replace(step, overall=overall, worst=tuple(worst))
+
+    steps = tuple(map(scale, record.exact.steps))
+    return replace(record, exact=replace(record.exact, steps=steps, rechecks=steps))
+
+
+@pytest.fixture
+def variants(record):
+    def failed(kind):
+        failure = Failure(kind, "fit", 1, "<img src=x> @team **bold** [a](b)")
+        return replace(record, exact=None, as_written=None, timing=None, failure=failure)
+
+    return {
+        "ok": with_gaps(record, 0),
+        "drifted": record,
+        "drifted more": with_gaps(record, 10),
+        "drifted late": with_gaps(record, 1, from_step=28),
+        "inconclusive": replace(record, exact=None, as_written=None),
+        **{kind: failed(kind) for kind in ("crashed", "hung", "skipped")},
+    }
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "change", "decision"),
+    [
+        ("ok", "ok", "same", "go"),
+        ("ok", "drifted", "regressed", "no-go"),
+        ("drifted", "drifted", "same", "go"),
+        ("drifted", "drifted more", "regressed", "no-go"),
+        ("drifted late", "drifted", "regressed", "no-go"),
+        ("drifted more", "drifted", "same", "go"),
+        ("drifted", "ok", "fixed", "go"),
+        ("crashed", "ok", "fixed", "go"),
+        ("crashed", "drifted", "regressed", "no-go"),
+        ("crashed", "hung", "regressed", "no-go"),
+        ("crashed", "crashed", "same", "go"),
+        ("ok", "inconclusive", "same", "undecided"),
+        ("drifted", "inconclusive", "same", "undecided"),
+        ("ok", "skipped", "same", "undecided"),
+        ("skipped", "skipped", "same", "go"),
+    ],
+)
+def test_change_and_decision_for_a_built_in_case(variants, old, new, change, decision):
+    case = compare(variants[old], variants[new])
+    beside = compare(variants["ok"], variants["ok"])
+    assert (case.change, Upgrade("a", "b", [case, beside]).decision) == (change, decision)
+
+
+def test_missing_evidence_never_gives_go_but_no_go_comes_first(variants):
+    ok, crashed = variants["ok"], variants["crashed"]
+    never_trains = compare(crashed, crashed, own=True)
+    assert Upgrade("a", "b", []).decision == "undecided"
+    assert Upgrade("a", "b", [compare(crashed, crashed)]).decision == "undecided"
+    assert Upgrade("a", "b", [compare(ok, ok), never_trains]).decision == "undecided"
+    assert Upgrade("a", "b", [compare(ok, crashed), never_trains]).decision == "no-go"
+
+
+def test_speed_blocks_only_beyond_the_budget_and_marks_faster_but_wrong(variants):
+    ok, drifted = variants["ok"], variants["drifted"]
+    assert not compare(ok, ok, speed=Speed(1.5, 1.09, 2.0)).blocks
+    assert compare(ok, ok, speed=Speed(1.5, 1.11, 2.0)).blocks
+    assert compare(ok, drifted, speed=Speed(0.5, 0.3, 0.8)).faster_than == ok.stack.name
+    assert compare(ok, drifted, speed=Speed(0.8, 0.5, 1.2)).faster_than is None
+    assert compare(ok, ok, speed=Speed(0.5, 0.3, 0.8)).faster_than is None
+
+
+SECONDS = st.floats(1e-5, 10)
+
+
+@given(st.lists(st.tuples(SECONDS, SECONDS), min_size=1, max_size=3))
+def test_swapping_the_sides_inverts_the_interval(times):
+    pairs = [(Timing((old,), 0, 0), Timing((new,), 0, 0)) for old, new in times]
+    speed, swapped = compare_speed(pairs), compare_speed([pair[::-1] for pair in pairs])
+    assert speed.low < speed.ratio < speed.high
+    assert speed.low * swapped.high == pytest.approx(1)
+
+
+@given(st.floats(2.8e-3, 4.2e-3), st.floats(2.8e-3, 4.2e-3))
+def test_the_noise_between_processes_never_blocks(old, new):
+    assert not compare_speed([(Timing((old,), 0, 0), Timing((new,), 0, 0))]).over_budget
+
+
+def test_reports_open_with_the_decision_and_keep_text_as_text(variants):
+    upgrade = Upgrade("keras-3.10.0", "keras-3.8.0", [compare(variants["ok"], variants["crashed"])])
+    assert as_text(upgrade).startswith("NO-GO: keras-3.10.0 to keras-3.8.0\n")
+    assert "<img src=x> @team **bold**" in as_text(upgrade)
+    assert "\\<img src=x\\> @\u200bteam \\*\\*bold\\*\\* \\[a\\](b)" in as_markdown(upgrade)
+    [case] = json.loads(as_json(upgrade))["cases"]
+    assert case["new"]["verdict"] == "crashed"
+    assert (case["change"], case["faster_but_wrong"], case["speed"]) == ("regressed", False, None)
+
+
+def test_records_of_an_edited_workload_are_marked_and_not_compared(record):
+    reference = record.exact.reference
+    moved = replace(record.exact, reference=replace(reference, initial=tuple(2 * x for x in reference.initial)))
+    later = replace(record, stack=replace(record.stack, name="keras-3.11.0"), exact=moved, measured_at="9999")
+
+    def cells(*records):
+        return list(histories(records)[0].cases[record.case].values())
+
+    assert "initial weights differ" in cells(record, later)[1].changed
+    old, new = cells(record, replace(later, version="edited"))
+    assert (old.outdated, new.outdated, new.changed) == (True, False, None)

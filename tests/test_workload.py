@@ -1,0 +1,92 @@
+"""A workload's settings and version, which need no TensorFlow."""
+
+import subprocess
+import sys
+
+import pytest
+from helpers import SOUND, distbench
+from hypothesis import given
+from hypothesis import strategies as st
+
+from distbench import Workload
+from distbench.datasets import fashion_mnist
+from distbench.errors import WorkloadError
+from distbench.sources import PACKAGE, record_version, required_packages
+from distbench.strategies import MAX_REPLICAS, parse_strategy
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"strategies": "mirrored-2"}, "strategies must be a list"),
+        ({"strategies": ["mirrored-0"]}, "unknown strategy 'mirrored-0'"),
+        ({"strategies": ["mirrored-9999"]}, "limit of 64"),
+        ({"batch_size": 0}, "batch_size must be"),
+        ({"epochs": 1.5}, "epochs must be"),
+        ({"stall_timeout": "1m"}, "stall_timeout must be"),
+        ({"fit_options": {"epochs": 3}}, "use epochs instead"),
+    ],
+)
+def test_bad_settings_name_the_class_and_the_value(settings, message):
+    with pytest.raises(WorkloadError, match=f"Mine: .*{message}"):
+        type("Mine", (Workload,), settings)
+
+
+@given(st.text() | st.from_regex(r"mirrored-[0-9]{1,3}"))
+def test_a_strategy_parses_exactly_or_is_refused(name):
+    try:
+        strategy = parse_strategy(name)
+    except WorkloadError:
+        return
+    assert name in ("single", f"mirrored-{strategy.replicas}")
+    assert 1 <= strategy.replicas <= MAX_REPLICAS
+
+
+def test_the_version_follows_code_imports_and_named_files_but_not_comments_or_outputs(tmp_path):
+    file = tmp_path / "mine.py"
+    source = 'from helpers.sizes import WIDTH\nDATA = "data.csv"\ndef callbacks(): return ["best.keras"]\n'
+    (tmp_path / "helpers").mkdir()
+    versions = []
+    for path, text in [(file, source), (tmp_path / "helpers/sizes.py", "WIDTH = 1"), (tmp_path / "data.csv", "1")]:
+        path.write_text(text)
+        versions.append(record_version(file))
+    assert len(set(versions)) == 3
+    file.write_bytes(b'\xef\xbb\xbf"""Docs."""\r\n# a comment\r\n' + source.replace("\n", "\r\n").encode())
+    (tmp_path / "best.keras").write_text("written by training")
+    assert record_version(file) == versions[-1]
+
+
+def test_requires_is_read_without_running_the_file(tmp_path):
+    (tmp_path / "base.py").write_text("class Base:\n    requires: list[str] = ['scipy>=1']\n")
+    (tmp_path / "mine.py").write_text(
+        "raise SystemExit\nimport base\nclass A(base.Base):\n    requires = ('pandas',)\n"
+    )
+    assert required_packages([tmp_path / "mine.py"]) == ("pandas", "scipy>=1")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "mine.py does not exist"),
+        (b"class A(:", "line 1: SyntaxError"),
+        ("x = 1".encode("utf-16"), "mine.py does not load"),
+        (b"class A:\n    requires = ['--index-url x']", "not a package requirement"),
+        (b"class A:\n    requires = ['Keras==3.1']", "the stack under test provides keras"),
+    ],
+)
+def test_a_bad_file_is_refused_before_any_install(own_cache, tmp_path, content, message):
+    if content:
+        (tmp_path / "mine.py").write_bytes(content)
+    assert message in distbench("check", SOUND, SOUND, "--workload=mine.py", cwd=tmp_path, status=2).stderr
+    assert not (own_cache / "stacks").exists()
+
+
+def test_the_shipped_data_is_small_and_whole():
+    assert (PACKAGE / "datasets" / "fashion_mnist.npz").stat().st_size <= 4_000_000
+    images, labels = fashion_mnist("train")
+    assert (images.shape, images.min(), images.max(), set(labels)) == ((8192, 28, 28), 0, 1, set(range(10)))
+
+
+def test_what_a_stack_imports_needs_only_the_standard_library():
+    code = "import distbench.train.server, distbench.train.loading"
+    subprocess.run([sys.executable, "-S", "-c", code], cwd=PACKAGE.parent, check=True)

@@ -1,0 +1,69 @@
+"""Models as users write them. On a sound Keras none may raise an alarm."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+from small import Small, blobs
+
+from distbench import Workload
+
+
+class WithDropout(Small):
+    def hidden(self):
+        return [keras.layers.Dense(16, activation="relu"), keras.layers.Dropout(0.5, seed=3)]
+
+
+class Chaotic(Small):
+    epochs = 8
+
+    def hidden(self):
+        return [keras.layers.Dense(32, activation="tanh") for _ in range(3)]
+
+    def optimizer(self):
+        return keras.optimizers.Adam(0.3)
+
+
+class ShuffledDataset(Small):
+    """Endless, shuffled anew on every pass, from an unseeded generator, with a schedule and held-out data."""
+
+    fit_options = {"steps_per_epoch": 10}
+
+    def data(self):
+        dataset = tf.data.Dataset.from_tensor_slices(blobs(seed=np.random.default_rng().integers(1000)))
+        return dataset.shuffle(256).repeat()
+
+    def validation_data(self):
+        return tf.data.Dataset.from_tensor_slices(blobs(64, seed=1))
+
+    def callbacks(self):
+        return [
+            keras.callbacks.LearningRateScheduler(lambda epoch, rate: rate / 2),
+            keras.callbacks.EarlyStopping(restore_best_weights=True),
+        ]
+
+
+class TwoHeads(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.shared = keras.layers.Dense(8, activation="tanh")
+        self.first, self.second = keras.layers.Dense(1), keras.layers.Dense(1)
+
+    def call(self, inputs):
+        hidden = self.shared(keras.ops.concatenate([inputs["left"], inputs["right"]], axis=1))
+        return self.first(hidden), self.second(hidden)
+
+
+class Regression(Workload):
+    """Built lazily, with named inputs, two outputs and no accuracy."""
+
+    batch_size = 16
+    fit_options = {"validation_split": 0.25}
+
+    def model(self):
+        model = TwoHeads()
+        model.compile(keras.optimizers.Adam(0.02), ["mse", "mae"])
+        return model
+
+    def data(self):
+        x, _ = blobs()
+        return {"left": x[:, :4], "right": x[:, 4:]}, (x[:, :1] * 2, x[:, 5:6] - 1)
