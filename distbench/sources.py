@@ -4,6 +4,7 @@ import ast
 import functools
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -11,17 +12,19 @@ from distbench.errors import WorkloadError
 
 PACKAGE = Path(__file__).resolve().parent
 
+_READING_CALL = re.compile(r"^(load|read)|from(txt|file)$|Dataset$")
+
 
 def suite_files(folder: Path) -> list[Path]:
     return sorted(folder.resolve().rglob("*.py"))
 
 
 def record_version(file: Path) -> str:
-    """Changes with the workload's code, the data files that it names, and the measuring code."""
+    """Changes with the workload's code, the data files that it reads, and the measuring code."""
     parts = [_package_digest("train"), _package_digest("datasets")]
     for tree, folder in _local_modules(file):
         parts.append(_code(tree))
-        parts += [_file_digest(path) for path in _named_files(tree, folder)]
+        parts += sorted({_file_digest(path) for path in _input_files(tree, folder)})
     return _digest(parts)
 
 
@@ -104,21 +107,28 @@ def _imported_paths(tree: ast.Module, path: Path, roots: list[Path]) -> Iterator
                     yield target / "__init__.py"
 
 
-def _named_files(tree: ast.Module, folder: Path) -> Iterator[Path]:
-    """Files that a string in the code names, such as "weights.npz". Those in callbacks() are outputs."""
+def _input_files(tree: ast.Module, folder: Path) -> Iterator[Path]:
+    """Files named in a call that reads, such as np.load("x.npz"), directly or through a variable.
+
+    Not every file that the code names: one that training writes would change the version with each run.
+    """
+    assigned: dict[str, ast.AST] = {}
+    nodes: list[ast.AST] = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Assign([ast.Name(name)], value):
+                assigned[name] = value
+            case ast.Call(ast.Name(name) | ast.Attribute(_, name)) if _READING_CALL.search(name):
+                nodes.append(node)
     working_folder = Path(os.environ.get("ASV_CONF_DIR", "."))  # asv discovers from a temporary one
-    nodes: list[ast.AST] = [tree]
     for node in nodes:
-        if not (isinstance(node, ast.FunctionDef) and node.name == "callbacks"):
-            nodes += ast.iter_child_nodes(node)
-        if isinstance(node, ast.Constant) and isinstance(node.value, str) and "." in node.value:
-            for path in (folder / node.value, working_folder / node.value):
-                try:
-                    if path.is_file():
-                        yield path
-                        break
-                except OSError:  # a long text, not a name
-                    break
+        nodes += ast.iter_child_nodes(node)
+        match node:
+            case ast.Name(name) | ast.Attribute(_, name) if name in assigned:
+                nodes.append(assigned.pop(name))
+            case ast.Constant(str(text)):
+                # Unlike Path.is_file, this takes a text that is too long to be a name.
+                yield from filter(os.path.isfile, (folder / text, working_folder / text))
 
 
 def _code(tree: ast.Module) -> str:

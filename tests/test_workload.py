@@ -44,7 +44,7 @@ def test_a_strategy_parses_exactly_or_is_refused(name):
 
 def test_the_version_follows_code_imports_and_named_files_but_not_comments_or_outputs(tmp_path):
     file = tmp_path / "mine.py"
-    source = 'from helpers.sizes import WIDTH\nDATA = "data.csv"\ndef callbacks(): return ["best.keras"]\n'
+    source = 'from helpers.sizes import WIDTH\nDATA = "data.csv"\nread_csv(DATA)\nCheckpoint("best.keras")\n'
     (tmp_path / "helpers").mkdir()
     versions = []
     for path, text in [(file, source), (tmp_path / "helpers/sizes.py", "WIDTH = 1"), (tmp_path / "data.csv", "1")]:

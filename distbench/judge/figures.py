@@ -1,7 +1,8 @@
 """Judges the losses and metrics that Keras reported."""
 
+import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from distbench.judge import thresholds as t
@@ -45,8 +46,8 @@ def _reading(
     where: str,
     value: float | None,
     expected: float,
-    twins: Iterable[float] = (),
-    weight_gap: float = 0.0,
+    scatter: float,
+    weight_gap: float,
 ) -> Reading:
     """The tolerance is rounding, plus the twins' scatter, plus what the gap between the weights can explain."""
     start = reference.untrained.get(name.removeprefix("val_"), 0.0)
@@ -57,37 +58,44 @@ def _reading(
         held_out = name.startswith("val_") or where == EVALUATE
         examples = reference.test_examples if held_out else reference.train_examples
         tolerance += max(t.METRIC_EXAMPLES / examples * min(scale or 1, 1), t.METRIC_FLOOR * abs(expected))
-    scatter = max((magnitude(twin - expected) for twin in twins), default=0.0)
     tolerance += t.RUN_NOISE_FACTOR * (scatter + magnitude(weight_gap) * (scale or 1))
     return Reading(name, where, value, expected, tolerance)
 
 
+def _scatter(references: Iterable[Reference], figures_of: Callable[[Run], Figures]) -> Figures:
+    """For each figure, the furthest that a twin lies from its own reference."""
+    scatter: Figures = {}
+    for reference in references:
+        own = figures_of(reference.run)
+        for twin in reference.twins:
+            for name, value in figures_of(twin).items():
+                scatter[name] = max(scatter.get(name, 0.0), magnitude(value - own.get(name, value)))
+    return scatter
+
+
 def _readings(
-    reference: Reference,
-    where: str,
-    values: Figures,
-    expected: Figures,
-    twins: list[Figures],
-    weight_gap: float,
+    reference: Reference, where: str, values: Figures, expected: Figures, scatter: Figures, weight_gap: float = 0.0
 ) -> Iterator[Reading]:
     for name, wanted in expected.items():
         if math.isfinite(wanted):
-            others = (twin[name] for twin in twins if name in twin)
-            yield _reading(reference, name, where, values.get(name), wanted, others, weight_gap)
+            yield _reading(reference, name, where, values.get(name), wanted, scatter.get(name, 0.0), weight_gap)
 
 
-def epoch_readings(run: Run, reference: Reference, twins: Iterable[Run], *, allow_gap: bool) -> Iterator[Reading]:
-    twins = list(twins)
-    for index, (ours, theirs) in enumerate(zip(run.epochs, reference.run.epochs, strict=False)):
-        others = [twin.epochs[index].figures for twin in twins if index < len(twin.epochs)]
-        gap = ours.gap if allow_gap else 0.0
-        yield from _readings(reference, f"in epoch {index + 1}", ours.figures, theirs.figures, others, gap)
+def _epoch_figures(index: int, run: Run) -> Figures:
+    return run.epochs[index].figures if index < len(run.epochs) else {}
 
 
-def evaluation_readings(
-    values: Figures, expected: Figures, reference: Reference, twins: Iterable[Run] = ()
-) -> Iterator[Reading]:
-    return _readings(reference, EVALUATE, values, expected, [twin.evaluated for twin in twins], 0.0)
+def _epoch_readings(run: Run, references: list[Reference]) -> Iterator[Reading]:
+    """Against the first of the references, with the twins of all."""
+    for index, (ours, theirs) in enumerate(zip(run.epochs, references[0].run.epochs, strict=False)):
+        scatter = _scatter(references, functools.partial(_epoch_figures, index))
+        yield from _readings(references[0], f"in epoch {index + 1}", ours.figures, theirs.figures, scatter, ours.gap)
+
+
+def readings_across_stacks(old: Reference, new: Reference) -> Iterator[Reading]:
+    yield from _epoch_readings(new.run, [old, new])
+    scatter = _scatter([old, new], lambda run: run.evaluated)
+    yield from _readings(old, EVALUATE, new.run.evaluated, old.run.evaluated, scatter)
 
 
 def _step_readings(run: Run, reference: Reference, replicas: int) -> Iterator[Reading]:
@@ -101,14 +109,15 @@ def _step_readings(run: Run, reference: Reference, replicas: int) -> Iterator[Re
         gap = max(gap, magnitude(gap_after))
         if step <= full_batches and math.isfinite(expected):
             twins = (twin.curve.loss[index] for twin in reference.twins if index < len(twin.curve.loss))
-            yield _reading(reference, "loss", f"at step {step}", loss, expected, twins, gap)
+            scatter = max((magnitude(twin - expected) for twin in twins), default=0.0)
+            yield _reading(reference, "loss", f"at step {step}", loss, expected, scatter, gap)
 
 
 def all_readings(trial: Trial, replicas: int) -> list[Reading]:
     run, reference = trial.subject, trial.reference
     return [
-        *epoch_readings(run, reference, reference.twins, allow_gap=True),
-        *evaluation_readings(run.evaluated, run.on_one_device, reference),
+        *_epoch_readings(run, [reference]),
+        *_readings(reference, EVALUATE, run.evaluated, run.on_one_device, scatter={}),
         *_step_readings(run, reference, replicas),
     ]
 

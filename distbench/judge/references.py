@@ -3,7 +3,7 @@
 import math
 
 from distbench.judge import thresholds as t
-from distbench.judge.figures import epoch_readings, evaluation_readings
+from distbench.judge.figures import readings_across_stacks
 from distbench.judge.findings import magnitude, percent
 from distbench.judge.quality import shortfall
 from distbench.records.schema import Record, Reference
@@ -49,12 +49,7 @@ def _weights(old: Reference, new: Reference) -> str | None:
 
 
 def _figures(old: Reference, new: Reference) -> str | None:
-    twins = [*old.twins, *new.twins]
-    readings = [
-        *epoch_readings(new.run, old, twins, allow_gap=False),
-        *evaluation_readings(new.run.evaluated, old.run.evaluated, old, twins),
-    ]
-    first = next((reading for reading in readings if reading.is_wrong), None)
+    first = next((reading for reading in readings_across_stacks(old, new) if reading.is_wrong), None)
     return f"the reported {first}, against {_OLD} {first.expected:.4g}" if first else None
 
 

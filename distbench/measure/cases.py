@@ -32,7 +32,7 @@ class Measurer:
 
     def time(self, case: Case) -> Timing | None:
         """A fresh timing, in a process of its own."""
-        timing = self._jobs(case).attempt("time", case.strategy).value
+        timing = self._jobs(case).attempt("time", case.strategy, as_written=True).value
         return timing if isinstance(timing, Timing) else None
 
     def close(self) -> None:
@@ -66,18 +66,25 @@ class _WorkloadJobs:
         now = datetime.now(UTC).isoformat(timespec="seconds")
         self._record = Record(self.case.workload, strategy, self.case.version, self._worker.info, now)
         try:
-            try:
+            if strategy == SINGLE:
                 self._measure_fidelity()
-                if strategy != SINGLE:
-                    self._note(reference_timing=self._shared_job("time"))
-            except _JobFailed as failed:
-                if strategy == SINGLE or not failed.on_one_device:
-                    raise
-                self._note(reference_failure=failed.failure)  # the case may yet train, or fail by itself
-            self._note(timing=self._shared_job("time") if strategy == SINGLE else self._own_job("time"))
+                self._note(timing=self._shared_job("time", as_written=True))
+            else:
+                self._measure_strategy()
         except _JobFailed as failed:
             self._note(failure=failed.failure)
         return self._record
+
+    def _measure_strategy(self) -> None:
+        try:
+            self._measure_fidelity()
+            self._note(reference_timing=self._shared_job("time", as_written=True))
+        except _JobFailed as failed:
+            if not failed.on_one_device:
+                raise
+            self._note(reference_failure=failed.failure)
+            self._own_job("rehearse", as_written=True)
+        self._note(timing=self._own_job("time", as_written=True))
 
     def _measure_fidelity(self) -> None:
         reference: Reference = self._shared_job("reference")

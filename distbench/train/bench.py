@@ -100,7 +100,9 @@ class Bench:
         data = self.data(seed)
         with self._scope():
             callbacks = [*first, *(self.workload.callbacks() or []), *last]
-        options = self._fit_options(data) | {"epochs": self.workload.epochs}
+        options = self.workload.fit_options | data.train.arguments(self.workload.batch_size)
+        # The data is already shuffled and split.
+        options |= {"epochs": self.workload.epochs, "shuffle": False, "validation_split": 0.0, "verbose": 0}
         if data.validation is not None:
             batch_size = options.get("validation_batch_size") or self.workload.batch_size
             held_out = data.validation
@@ -108,22 +110,12 @@ class Bench:
         with self._watched(phase) as watch, self._neutral():
             model.fit(**options, callbacks=[watch, *callbacks])
 
-    def fit_bare(self, model: Any, callback: Any, epochs: int) -> None:
-        """Train for timing: the model as written, without validation or the workload's callbacks."""
-        options = self._fit_options(self.data()) | {"epochs": epochs, "initial_epoch": 0}
-        with self._watched("timing") as watch:
-            model.fit(**options, callbacks=[watch, callback])
-
     def evaluate(self, model: Any, phase: str = "evaluate") -> Figures:
         if type(model).test_step is keras.Model.test_step and compat.has_no_loss(model):
             return {}
         arguments = self._data.test.arguments(self.workload.batch_size)
         with self._watched(phase) as watch, self._neutral():
             return compat.figures(model.evaluate(**arguments, verbose=0, return_dict=True, callbacks=[watch]))
-
-    def _fit_options(self, data: Data) -> dict[str, Any]:
-        fixed = {"shuffle": False, "verbose": 0, "validation_split": 0.0}
-        return {**self.workload.fit_options, **data.train.arguments(self.workload.batch_size), **fixed}
 
     def _scope(self) -> Any:
         default = self.strategy is tf.distribute.get_strategy()
@@ -169,6 +161,9 @@ class _Watch(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._end("train")
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        self._begin("test")
 
     def on_test_batch_begin(self, batch: int, logs: Any = None) -> None:
         self._begin("test")

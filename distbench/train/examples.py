@@ -82,11 +82,13 @@ def _as_arrays(part: Any) -> Any:
 
 
 def _drain(dataset: Any, method: str, needed: int | None, steps_option: str) -> Examples:
-    endless = WorkloadError(f"{method} returned an endless dataset; give fit_options a {steps_option!r}")
     if needed is None and dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
-        raise endless
-    if not all(isinstance(spec, tf.TensorSpec) for spec in tf.nest.flatten(dataset.element_spec)):
+        raise WorkloadError(f"{method} returned an endless dataset; give fit_options a {steps_option!r}")
+    specs = tf.nest.flatten(dataset.element_spec)
+    if not all(isinstance(spec, tf.TensorSpec) for spec in specs):
         raise WorkloadError(f"{method} returned ragged or sparse tensors; pad them to dense ones")
+    if all(spec.shape.rank and spec.shape[0] is None for spec in specs):
+        raise WorkloadError(f"{method} returned a dataset that looks batched; leave out batch(), or call unbatch()")
     chunks, size, count = [], 0, 0
     for chunk in (dataset if needed is None else dataset.take(needed + 1)).batch(_CHUNK).as_numpy_iterator():
         chunks.append(chunk)

@@ -20,7 +20,8 @@ def load_workloads(file: Path) -> dict[str, type[Workload]]:
     for name, value in vars(module).items():
         if not (inspect.isclass(value) and issubclass(value, Workload)) or name.startswith("_"):
             continue
-        if value.__module__ != module.__name__:
+        home = sys.modules.get(value.__module__)
+        if home is not module and getattr(home, value.__name__, None) is value:  # imported
             continue
         if not inspect.isabstract(value):
             found[name] = value

@@ -7,7 +7,7 @@ from typing import Literal
 from distbench.records.schema import Devices, Failure, Run, Step
 from distbench.strategies import SINGLE
 
-Task = Literal["describe", "reference", "prepare_restarts", "train", "recheck", "time"]
+Task = Literal["describe", "reference", "prepare_restarts", "train", "recheck", "rehearse", "time"]
 
 # Importing, loading data and tracing take no steps, so they have this allowance instead of `stall_timeout`.
 SETUP_SECONDS = 300.0

@@ -153,9 +153,17 @@ def _recheck(bench: Bench) -> tuple[Step, ...]:
     return tuple(restarts.results)
 
 
+def _rehearse(bench: Bench) -> None:
+    """Without a reference, all that can be learned is whether the case trains."""
+    model = bench.build()
+    bench.fit(model)
+    bench.evaluate(model)
+
+
 _FIDELITY_TASKS: dict[str, Callable[[Bench], object]] = {
     "reference": _reference,
     "prepare_restarts": _prepare_restarts,
     "train": _train,
     "recheck": _recheck,
+    "rehearse": _rehearse,
 }

@@ -1,5 +1,6 @@
 """Times a model's steps, with no probe on it."""
 
+import contextlib
 import resource
 import statistics
 import sys
@@ -8,7 +9,6 @@ from typing import Any
 
 import keras
 
-from distbench.errors import WorkloadError
 from distbench.records.schema import Timing
 from distbench.train.bench import Bench
 
@@ -21,37 +21,50 @@ BUDGET_SECONDS = 3.0
 FEWEST_STEPS = 5
 
 
-class _Clock(keras.callbacks.Callback):
+class _Enough(Exception):
+    """Leaves fit() at once; `stop_training` would still validate."""
+
+
+class _Start(keras.callbacks.Callback):
+    at = 0.0
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        self.at = time.perf_counter()
+
+
+class _Stop(keras.callbacks.Callback):
     """Keras turns a step's logs into numbers before its callbacks see them, which waits for the device."""
 
-    def __init__(self) -> None:
+    def __init__(self, start: _Start) -> None:
         super().__init__()
         self.seconds: list[float] = []
         self.first_step_ended = 0.0
-        self._began = 0.0
-
-    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        self._began = time.perf_counter()
+        self._start = start
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         now = time.perf_counter()
         self.first_step_ended = self.first_step_ended or now
-        self.seconds.append(now - self._began)
+        self.seconds.append(now - self._start.at)
         timed = len(self.seconds) - WARM_UP_STEPS
         spent = now - self.first_step_ended > BUDGET_SECONDS
         if timed >= BLOCKS * BLOCK_STEPS or (spent and timed >= FEWEST_STEPS):
-            self.model.stop_training = True
+            raise _Enough
 
 
 def time_steps(bench: Bench) -> Timing:
+    """Steps are timed with the workload's callbacks. A short training is repeated."""
     model = bench.build()
-    clock = _Clock()
+    start = _Start()
+    stop = _Stop(start)
     began = time.perf_counter()
-    bench.fit_bare(model, clock, epochs=WARM_UP_STEPS + BLOCKS * BLOCK_STEPS)
-    steady = [seconds / model.steps_per_execution for seconds in clock.seconds[WARM_UP_STEPS:]]
-    if not steady:
-        raise WorkloadError(f"fit() stopped after {len(clock.seconds)} steps, too few to time")
+    with contextlib.suppress(_Enough):
+        while True:
+            taken = len(stop.seconds)
+            bench.fit(model, first=[start], last=[stop], phase="timing")
+            if len(stop.seconds) == taken:
+                break
+    steady = [seconds / model.steps_per_execution for seconds in stop.seconds[WARM_UP_STEPS:] or stop.seconds[-1:]]
     blocks = [statistics.median(steady[at : at + BLOCK_STEPS]) for at in range(0, len(steady), BLOCK_STEPS)]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    compile_seconds = clock.first_step_ended - began - statistics.median(clock.seconds[1:])
+    compile_seconds = stop.first_step_ended - began - statistics.median(steady) * model.steps_per_execution
     return Timing(tuple(blocks), max(compile_seconds, 0.0), peak)

@@ -167,7 +167,8 @@ def summarise(trace: Trace, reference: Trace, evaluated: Figures, on_one_device:
 
 def marks(reference: Trace, twins: list[Trace]) -> tuple[Mark, ...]:
     """The reference's fingerprint: after steps 1, 2, 3, 4, 8, 16 and so on, and at the end."""
-    noise = np.max([np.resize(_gaps(twin.moved, reference.moved), len(reference.moved)) for twin in twins], axis=0)
+    stopped_early = [math.inf] * len(reference.moved)
+    noise = np.max([(_gaps(twin.moved, reference.moved) + stopped_early)[: len(stopped_early)] for twin in twins], 0)
     steps = [step for step in range(1, len(reference.moved) + 1) if step == 3 or step.bit_count() == 1]
     end = reference.moved_after[-1]
     end_noise = np.max([_gaps(twin.moved_after[-1:], [end]) for twin in twins])

@@ -1,4 +1,4 @@
-"""Cases that do not finish. Each fails at its fourth step, and only when there is more than one replica."""
+"""Cases that do not finish. Most fail at their fourth step, and only when there is more than one replica."""
 
 import os
 import signal
@@ -38,6 +38,12 @@ class Stuck(Failing):
     def fail(self):
         Path("child.pid").write_text(str(subprocess.Popen(["sleep", "600"]).pid))
         time.sleep(600)
+
+
+class FailingOnOneDevice(Failing):
+    def callbacks(self):
+        if replicas() == 1:
+            self.fail()
 
 
 class WithoutData(Small):
