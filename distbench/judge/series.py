@@ -26,7 +26,7 @@ def series(record: Record) -> dict[str, float]:
     bounded = {name: min(max(value, t.SERIES_FLOOR), t.SERIES_CEILING) for name, value in values.items()}
     if record.timing:
         bounded["peak_memory"] = record.timing.peak_bytes
-    return {name: bounded.get(name, math.nan) for name in UNITS}
+    return {name: float(bounded.get(name, math.nan)) for name in UNITS}
 
 
 def _fidelity(trial: Trial, judgement: Judgement, replicas: int) -> dict[str, float]:
