@@ -22,6 +22,10 @@ def builtin_dir() -> Path:
     return (checkout_dir() or PACKAGE) / "benchmarks"
 
 
+def site_sources() -> Path:
+    return (checkout_dir() or PACKAGE) / "site"
+
+
 def write_atomically(path: Path, text: str) -> None:
     """A reader sees the old file or the new one, never a part, also after a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,8 @@
-import contextlib
-import functools
-import http.server
-import threading
-
 import pytest
-from helpers import DATA
+from helpers import DATA, serving
 from hypothesis import settings
+from sites import browser, odd_site, page, real_site  # noqa: F401  (fixtures)
+from variants import variants_of
 
 from distbench.records.store import loads
 
@@ -20,14 +17,14 @@ def record():
 
 
 @pytest.fixture
+def variants(record):
+    return variants_of(record)
+
+
+@pytest.fixture
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("DISTBENCH_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
-
-
-class _QuietHandler(http.server.SimpleHTTPRequestHandler):
-    def log_message(self, *args):
-        pass
 
 
 @pytest.fixture
@@ -41,10 +38,6 @@ def local_index(tmp_path, monkeypatch):
         (root / project).mkdir()
         (root / project / "index.html").write_text("\n".join(links))
 
-    handler = functools.partial(_QuietHandler, directory=root)
-    with contextlib.ExitStack() as cleanup:
-        server = cleanup.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler))
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        cleanup.callback(server.shutdown)
-        monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{server.server_port}/")
+    with serving(root) as address:
+        monkeypatch.setenv("UV_DEFAULT_INDEX", address)
         yield publish

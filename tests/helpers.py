@@ -1,9 +1,13 @@
 """Runs distbench and asv as a user does: as commands, in a folder."""
 
+import contextlib
+import functools
+import http.server
 import json
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 from distbench.files import cache_dir
@@ -11,6 +15,7 @@ from distbench.files import cache_dir
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT / "tests" / "data"
 WORKLOADS = ROOT / "tests" / "workloads"
+COMMITTED = ROOT / "results" / "reference-2cpu"
 
 SOUND = "keras-3.10.0"
 
@@ -47,3 +52,21 @@ def kinds(judgement):
 def checked(*arguments, cwd, status):
     report = json.loads(distbench("check", *arguments, "--format", "json", cwd=cwd, status=status).stdout)
     return report, {case["case"]: case for case in report["cases"]}
+
+
+class _QuietHandler(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *args):
+        pass
+
+
+@contextlib.contextmanager
+def serving(folder):
+    """Serves a folder on loopback, and gives its address."""
+    with http.server.ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(_QuietHandler, directory=folder)
+    ) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()

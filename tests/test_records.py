@@ -18,7 +18,7 @@ TEXT = (DATA / "format-1.jsonl").read_text()
 
 
 def test_format_1_opens_whole(record):
-    assert json.loads(dumps(record)) == json.loads(TEXT)
+    assert json.loads(dumps(record)) == json.loads(TEXT) | {"own_file": None}
     assert judge(record).cause == "from step 1, updates are 1.01x the reference's"
 
 
@@ -41,6 +41,7 @@ def test_a_cut_off_record_is_refused(length):
         ('{"format": 2}', "upgrade distbench"),
         ("[]", "no format version"),
         ('{"format": 1}', "workload"),
+        (TEXT.replace('"batch_size":16', '"batch_size":0'), "no epochs, twins or examples"),
         (TEXT.replace('"mirrored-2"', '"warp-9"'), "warp-9"),
         (TEXT.replace('"keras-3.10.0"', '"mine"'), "mine"),
     ],

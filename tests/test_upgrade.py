@@ -7,39 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from distbench.judge import upgrade as rules
 from distbench.judge.history import histories
+from distbench.judge.outcome import outcome
 from distbench.judge.speed import Speed, compare_speed
-from distbench.judge.upgrade import Upgrade, compare
-from distbench.records.schema import Failure, Timing
+from distbench.judge.upgrade import Upgrade
 from distbench.report.check import as_json, as_markdown, as_text
 
 
-def with_gaps(record, factor, from_step=1):
-    """The record with its restarted steps' gaps scaled, and nothing wrong before `from_step`."""
-
-    def scale(step):
-        times = factor if step.step >= from_step else 0
-        overall, *worst = (replace(each, gap=each.gap * times) for each in (step.overall, *step.worst))
-        return replace(step, overall=overall, worst=tuple(worst))
-
-    steps = tuple(map(scale, record.exact.steps))
-    return replace(record, exact=replace(record.exact, steps=steps, rechecks=steps))
-
-
-@pytest.fixture
-def variants(record):
-    def failed(kind):
-        failure = Failure(kind, "fit", 1, "<img src=x> @team **bold** [a](b)")
-        return replace(record, exact=None, as_written=None, timing=None, failure=failure)
-
-    return {
-        "ok": with_gaps(record, 0),
-        "drifted": record,
-        "drifted more": with_gaps(record, 10),
-        "drifted late": with_gaps(record, 1, from_step=28),
-        "inconclusive": replace(record, exact=None, as_written=None),
-        **{kind: failed(kind) for kind in ("crashed", "hung", "skipped")},
-    }
+def compare(old, new, speed=None, own=False):
+    return rules.compare(outcome(old), outcome(replace(new, own_file="mine.py") if own else new), speed)
 
 
 @pytest.mark.parametrize(
@@ -51,6 +28,9 @@ def variants(record):
         ("drifted", "drifted more", "regressed", "no-go"),
         ("drifted late", "drifted", "regressed", "no-go"),
         ("drifted more", "drifted", "same", "go"),
+        ("misreported", "misreported twice", "regressed", "no-go"),
+        ("ok", "moved a little", "same", "go"),
+        ("ok", "moved", "changed", "no-go"),
         ("drifted", "ok", "fixed", "go"),
         ("crashed", "ok", "fixed", "go"),
         ("crashed", "drifted", "regressed", "no-go"),
@@ -90,8 +70,7 @@ SECONDS = st.floats(1e-5, 10)
 
 
 @given(st.lists(st.tuples(SECONDS, SECONDS), min_size=1, max_size=3))
-def test_swapping_the_sides_inverts_the_interval(times):
-    pairs = [(Timing((old,), 0, 0), Timing((new,), 0, 0)) for old, new in times]
+def test_swapping_the_sides_inverts_the_interval(pairs):
     speed, swapped = compare_speed(pairs), compare_speed([pair[::-1] for pair in pairs])
     assert speed.low < speed.ratio < speed.high
     assert speed.low * swapped.high == pytest.approx(1)
@@ -99,7 +78,7 @@ def test_swapping_the_sides_inverts_the_interval(times):
 
 @given(st.floats(2.8e-3, 4.2e-3), st.floats(2.8e-3, 4.2e-3))
 def test_the_noise_between_processes_never_blocks(old, new):
-    assert not compare_speed([(Timing((old,), 0, 0), Timing((new,), 0, 0))]).over_budget
+    assert not compare_speed([(old, new)]).over_budget
 
 
 def test_reports_open_with_the_decision_and_keep_text_as_text(variants):
@@ -118,8 +97,8 @@ def test_records_of_an_edited_workload_are_marked_and_not_compared(record):
     later = replace(record, stack=replace(record.stack, name="keras-3.11.0"), exact=moved, measured_at="9999")
 
     def cells(*records):
-        return list(histories(records)[0].cases[record.case].values())
+        return list(histories(map(outcome, records))[0].cases[record.case].values())
 
-    assert "initial weights differ" in cells(record, later)[1].changed
+    assert "the weights at the start differ" in cells(record, later)[1].changed
     old, new = cells(record, replace(later, version="edited"))
     assert (old.outdated, new.outdated, new.changed) == (True, False, None)

@@ -29,6 +29,7 @@ def show(
     from rich.console import Console
 
     from distbench.judge.history import histories
+    from distbench.judge.outcome import outcome
     from distbench.measure.project import find_project
     from distbench.measure.suite import matches
     from distbench.records.store import Store
@@ -45,13 +46,14 @@ def show(
         print(f"distbench: {problem}", file=sys.stderr)
     if not records:
         raise DistbenchError(f"no record in {store.folder} matches; `distbench run RANGE` measures more")
+    found = histories(map(outcome, records))
     if format is Format.JSON:
-        print(as_json(histories(records)))
+        print(as_json(found))
         return
     console = Console()
     if not console.is_terminal:
         console.width = 10_000  # a file or a pipe gets whole lines
-    for history in histories(records):
+    for history in found:
         for part in render(history, value, console.width):
             console.print(part)
         console.print()
@@ -59,11 +61,11 @@ def show(
 
 def _choose_machine(results: Path, asked: str | None) -> str:
     from distbench.measure.project import machine_facts
-    from distbench.records.store import machines
+    from distbench.records.store import machines, no_records
 
     measured, name = machines(results), machine_facts(asked)["machine"]
     if not measured:
-        raise DistbenchError(f"{results} has no records; get some with `distbench run keras-3.8.0..keras-3.10.0`")
+        raise no_records(results)
     if name in measured:
         return name
     if asked is None and len(measured) == 1:

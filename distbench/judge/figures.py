@@ -2,14 +2,18 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from distbench.judge import thresholds as t
 from distbench.judge.findings import Finding, Verdict, magnitude
 from distbench.records.schema import Figures, Reference, Run, Trial
 
 EVALUATE = "from evaluate()"
+
+# The pattern of a finding that fit() shows, and not evaluate() alone.
+IN_TRAINING = "in training"
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Reading:
     """None when the figure was not reported."""
     expected: float
     tolerance: float
+    step: int | None = None
 
     @property
     def is_wrong(self) -> bool:
@@ -62,14 +67,13 @@ def _reading(
     return Reading(name, where, value, expected, tolerance)
 
 
-def _scatter(references: Iterable[Reference], figures_of: Callable[[Run], Figures]) -> Figures:
-    """For each figure, the furthest that a twin lies from its own reference."""
+def _scatter(reference: Reference, figures_of: Callable[[Run], Figures]) -> Figures:
+    """For each figure, the furthest that a twin lies from the reference."""
     scatter: Figures = {}
-    for reference in references:
-        own = figures_of(reference.run)
-        for twin in reference.twins:
-            for name, value in figures_of(twin).items():
-                scatter[name] = max(scatter.get(name, 0.0), magnitude(value - own.get(name, value)))
+    own = figures_of(reference.run)
+    for twin in reference.twins:
+        for name, value in figures_of(twin).items():
+            scatter[name] = max(scatter.get(name, 0.0), magnitude(value - own.get(name, value)))
     return scatter
 
 
@@ -77,29 +81,33 @@ def _readings(
     reference: Reference, where: str, values: Figures, expected: Figures, scatter: Figures, weight_gap: float = 0.0
 ) -> Iterator[Reading]:
     for name, wanted in expected.items():
-        if math.isfinite(wanted):
-            yield _reading(reference, name, where, values.get(name), wanted, scatter.get(name, 0.0), weight_gap)
+        yield _reading(reference, name, where, values.get(name), wanted, scatter.get(name, 0.0), weight_gap)
 
 
 def _epoch_figures(index: int, run: Run) -> Figures:
     return run.epochs[index].figures if index < len(run.epochs) else {}
 
 
-def _epoch_readings(run: Run, references: list[Reference]) -> Iterator[Reading]:
-    """Against the first of the references, with the twins of all."""
-    for index, (ours, theirs) in enumerate(zip(run.epochs, references[0].run.epochs, strict=False)):
-        scatter = _scatter(references, functools.partial(_epoch_figures, index))
-        yield from _readings(references[0], f"in epoch {index + 1}", ours.figures, theirs.figures, scatter, ours.gap)
+def _epoch_readings(run: Run, reference: Reference) -> Iterator[Reading]:
+    for index, (ours, theirs) in enumerate(zip(run.epochs, reference.run.epochs, strict=False)):
+        scatter = _scatter(reference, functools.partial(_epoch_figures, index))
+        yield from _readings(reference, f"in epoch {index + 1}", ours.figures, theirs.figures, scatter, ours.gap)
 
 
-def readings_across_stacks(old: Reference, new: Reference) -> Iterator[Reading]:
-    yield from _epoch_readings(new.run, [old, new])
-    scatter = _scatter([old, new], lambda run: run.evaluated)
-    yield from _readings(old, EVALUATE, new.run.evaluated, old.run.evaluated, scatter)
+def reference_readings(reference: Reference) -> Iterator[Reading]:
+    """Every figure that the reference reported, with how far another stack's may lie from it."""
+    run = reference.run
+    yield from _epoch_readings(run, reference)
+    yield from _readings(
+        reference, EVALUATE, run.evaluated, run.evaluated, _scatter(reference, attrgetter("evaluated"))
+    )
 
 
 def _step_readings(run: Run, reference: Reference, replicas: int) -> Iterator[Reading]:
-    """The running loss is a mean over replicas, which equals one device's while they get equal shares."""
+    """The running loss is a mean over replicas, which equals one device's while they get equal shares.
+
+    Steps that agree within the least tolerance are left out, and most do.
+    """
     if reference.batch_size % replicas:
         return
     full_batches = min(reference.run.epochs[0].last_step - 1, reference.train_examples // reference.batch_size)
@@ -107,19 +115,20 @@ def _step_readings(run: Run, reference: Reference, replicas: int) -> Iterator[Re
     points = zip(run.curve.steps, run.curve.loss, run.curve.gap, reference.run.curve.loss, strict=False)
     for index, (step, loss, gap_after, expected) in enumerate(points):
         gap = max(gap, magnitude(gap_after))
-        if step <= full_batches and math.isfinite(expected):
+        if step <= full_batches and not abs(loss - expected) <= t.FIGURE_FLOOR * abs(expected):
             twins = (twin.curve.loss[index] for twin in reference.twins if index < len(twin.curve.loss))
             scatter = max((magnitude(twin - expected) for twin in twins), default=0.0)
-            yield _reading(reference, "loss", f"at step {step}", loss, expected, scatter, gap)
+            yield replace(_reading(reference, "loss", f"at step {step}", loss, expected, scatter, gap), step=step)
 
 
 def all_readings(trial: Trial, replicas: int) -> list[Reading]:
     run, reference = trial.subject, trial.reference
-    return [
-        *_epoch_readings(run, [reference]),
+    readings = [
+        *_epoch_readings(run, reference),
         *_readings(reference, EVALUATE, run.evaluated, run.on_one_device, scatter={}),
         *_step_readings(run, reference, replicas),
     ]
+    return [reading for reading in readings if math.isfinite(reading.expected)]
 
 
 def judge_misreports(trial: Trial, replicas: int) -> Iterator[Finding]:
@@ -131,7 +140,10 @@ def judge_misreports(trial: Trial, replicas: int) -> Iterator[Finding]:
         if others := sorted(names - {first.name}):
             cause += f" (also wrong: {', '.join(others)})"
         size = max(reading.gap for reading in wrong)
-        yield Finding(Verdict.MISREPORTED, "wrong figures", cause, size, figures=names)
+        step = next((reading.step for reading in wrong if reading.step), None)
+        in_training = any(each.where != EVALUATE and not each.name.startswith("val_") for each in wrong)
+        pattern = IN_TRAINING if in_training else ""
+        yield Finding(Verdict.MISREPORTED, "wrong figures", cause, size, figures=names, step=step, pattern=pattern)
 
 
 def not_finite(run: Run) -> dict[str, float]:
@@ -147,9 +159,11 @@ def judge_nans(trial: Trial) -> Iterator[Finding]:
     if found := {name: value for name, value in not_finite(run).items() if name not in shared}:
         word = "NaN" if any(math.isnan(value) for value in found.values()) else "infinite"
         names = sorted(found, key=lambda name: (name != "loss", name))
-        cause = f"the reported {', '.join(names)} {'is' if len(names) == 1 else 'are'} {word}"
+        listed = f"{', '.join(names[:-1])} and {names[-1]} are" if names[1:] else f"{names[0]} is"
+        cause = f"the reported {listed} {word}"
         if run.first_nan_step and "loss" in found:
             cause += f" (not finite from step {run.first_nan_step})"
         if trial.run and run.finite and math.isfinite(loss := run.on_one_device.get("loss", math.nan)):
             cause += f", though the trained weights give a loss of {loss:.4g} on one device"
-        yield Finding(Verdict.NAN, "not a number", cause, figures=frozenset(found))
+        step, pattern = run.first_nan_step, IN_TRAINING if run.first_nan_step else ""
+        yield Finding(Verdict.NAN, "not a number", cause, figures=frozenset(found), step=step, pattern=pattern)

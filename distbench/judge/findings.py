@@ -39,6 +39,10 @@ class Finding:
     """The share of the restarted steps that it affects."""
     figures: frozenset[str] = frozenset()
     """The reported figures that it affects."""
+    step: int | None = None
+    """The first step at which it shows."""
+    pattern: str = ""
+    """What marks the same cause in other cases, where the kind alone does not."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,15 @@ class Judgement:
     @property
     def trained(self) -> bool:
         return self.verdict not in (Verdict.SKIPPED, Verdict.CRASHED, Verdict.HUNG)
+
+    @property
+    def inconclusive(self) -> bool:
+        return self.has(Verdict.INCONCLUSIVE)
+
+    @property
+    def conclusive(self) -> bool:
+        """Whether a finding that it lacks is really absent."""
+        return self.trained and not self.inconclusive
 
     def has(self, *verdicts: Verdict) -> bool:
         return any(finding.verdict in verdicts for finding in self.findings)

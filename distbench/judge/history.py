@@ -1,23 +1,28 @@
-"""Lays stored records out by case and stack."""
+"""Lays outcomes out by track, case and stack."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from distbench.judge.findings import Judgement
-from distbench.judge.references import reference_change
-from distbench.judge.verdict import judge
-from distbench.records.schema import Record
-from distbench.stacks.names import order, parse_pins
+from distbench.judge.outcome import Outcome
+from distbench.judge.references import Differences
+from distbench.stacks.names import order, track_of
 
 
 @dataclass(frozen=True)
 class Cell:
-    record: Record
-    judgement: Judgement
+    outcome: Outcome
     outdated: bool
     """Measured with another version of the workload or the method than the workload's latest record."""
+    previous: Outcome | None
+    """The case on the track's nearest earlier stack that has a record of the same version."""
     changed: str | None
-    """What moved on one device since the track's previous measured stack."""
+    """What moved on one device since `changed_since`, the nearest such stack that has a reference."""
+    changed_since: str | None
+
+    @property
+    def judgement(self) -> Judgement:
+        return self.outcome.judgement
 
 
 @dataclass(frozen=True)
@@ -29,26 +34,41 @@ class History:
     cases: dict[str, dict[str, Cell]]
 
 
-def histories(records: Iterable[Record]) -> list[History]:
-    by_time = sorted(records, key=lambda record: record.measured_at)
-    current = {record.workload: record.version for record in by_time}
-    by_time.sort(key=lambda record: record.version == current[record.workload])
-    tracks: dict[str, dict[tuple[str, str], Record]] = {}
-    for record in by_time:
-        track = " and ".join(parse_pins(record.stack.name))
-        tracks.setdefault(track, {})[record.case, record.stack.name] = record
-    return [_history(track, list(tracks[track].values()), current) for track in sorted(tracks)]
+def case_order(case: str) -> tuple[str, int, str]:
+    """By workload, with `single` first and mirrored-8 ahead of mirrored-16."""
+    workload, _, strategy = case.rpartition("/")
+    return workload, len(strategy), strategy
 
 
-def _history(track: str, records: list[Record], current: dict[str, str]) -> History:
-    records.sort(key=lambda each: (each.workload, len(each.strategy), each.strategy, order(each.stack.name)))
-    cases: dict[str, dict[str, Cell]] = {}
-    previous: dict[tuple[str, str], Record] = {}
-    for record in records:
-        before = previous.get((record.case, record.version))
-        changed = reference_change(before, record) if before else None
-        cell = Cell(record, judge(record), record.version != current[record.workload], changed)
-        cases.setdefault(record.case, {})[record.stack.name] = cell
-        if record.exact:
-            previous[record.case, record.version] = record
-    return History(track, sorted({record.stack.name for record in records}, key=order), cases)
+def histories(outcomes: Iterable[Outcome]) -> list[History]:
+    """Of one machine's outcomes. Where a case has several on a stack, that of the latest version counts."""
+    by_time = sorted(outcomes, key=lambda each: each.measured_at)
+    current = {each.workload: each.version for each in by_time}
+    by_time.sort(key=lambda each: each.version == current[each.workload])
+    tracks: dict[str, dict[str, dict[str, Outcome]]] = {}
+    for each in by_time:
+        tracks.setdefault(track_of(each.stack), {}).setdefault(each.case, {})[each.stack] = each
+    found = []
+    for track, cases in sorted(tracks.items()):
+        stacks = sorted(set().union(*cases.values()), key=order)
+        lines = {case: [cases[case][stack] for stack in stacks if stack in cases[case]] for case in cases}
+        found.append(
+            History(track, stacks, {case: _cells(lines[case], current) for case in sorted(cases, key=case_order)})
+        )
+    return found
+
+
+def _cells(line: list[Outcome], current: dict[str, str]) -> dict[str, Cell]:
+    differences = Differences([each.fingerprint for each in line])
+    cells = {}
+    previous: dict[str, Outcome] = {}
+    with_reference: dict[str, int] = {}
+    for index, each in enumerate(line):
+        since = with_reference.get(each.version, index)
+        changed = differences.between(since, index)
+        outdated = each.version != current[each.workload]
+        cells[each.stack] = Cell(each, outdated, previous.get(each.version), changed, changed and line[since].stack)
+        previous[each.version] = each
+        if each.fingerprint:
+            with_reference[each.version] = index
+    return cells

@@ -18,6 +18,7 @@ def judge_replicas(run: Run) -> Iterator[Finding]:
             f"the replicas disagree with each other from step {first.step}: after step {last.step} their weights "
             f"are apart by {percent(size)} of the distance trained (most in {last.variable})",
             size,
+            step=first.step,
         )
 
 
@@ -45,7 +46,7 @@ def judge_between_steps(trial: Trial) -> Iterator[Finding]:
                 f"the weights agree through epoch {epoch}, then move {percent(size)} away from the "
                 "reference's outside any step, as in a callback"
             )
-            yield Finding(Verdict.DRIFTED, "moved between steps", cause, size)
+            yield Finding(Verdict.DRIFTED, "moved between steps", cause, size, step=ours.last_step)
             return
     if len(run.epochs) != len(reference.run.epochs):
         cause = f"training ended after {len(run.epochs)} epochs, the reference's after {len(reference.run.epochs)}"

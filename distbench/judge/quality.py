@@ -16,46 +16,55 @@ class Shortfall:
     size: float
 
 
+@dataclass(frozen=True)
+class Standard:
+    """What a reference sets for a trained model."""
+
+    figures: Figures
+    margins: Figures
+    """For each figure, what the range among the reference and its twins allows."""
+    untrained_loss: float | None
+
+
+def standard(reference: Reference) -> Standard:
+    def margin(name: str) -> float:
+        values = [run.on_one_device.get(name, math.nan) for run in (reference.run, *reference.twins)]
+        return t.QUALITY_SPREAD_FACTOR * (max(values) - min(values)) if all(map(math.isfinite, values)) else math.inf
+
+    figures = reference.run.on_one_device
+    return Standard(figures, {name: margin(name) for name in figures}, reference.untrained.get("loss"))
+
+
 def accuracy_names(figures: Figures) -> list[str]:
     return [name for name in figures if "accuracy" in name.lower() or name.split("_")[-1] == "acc"]
 
 
-def _margin(reference: Reference, name: str) -> float:
-    values = [run.on_one_device.get(name, math.nan) for run in (reference.run, *reference.twins)]
-    return t.QUALITY_SPREAD_FACTOR * max(magnitude(one - other) for one in values for other in values)
-
-
-def _accuracy_shortfall(figures: Figures, reference: Reference) -> Shortfall | None:
-    expected = reference.run.on_one_device
-    for name in accuracy_names(expected):
-        drop = expected[name] - figures.get(name, math.nan)
-        if drop > t.ACCURACY_DROP + _margin(reference, name):
-            return Shortfall(name, figures[name], expected[name], drop)
+def _accuracy_shortfall(figures: Figures, expected: Standard) -> Shortfall | None:
+    for name in accuracy_names(expected.figures):
+        drop = expected.figures[name] - figures.get(name, math.nan)
+        if drop > t.ACCURACY_DROP + expected.margins[name]:
+            return Shortfall(name, figures[name], expected.figures[name], drop)
     return None
 
 
-def _loss_shortfall(figures: Figures, reference: Reference) -> Shortfall | None:
-    loss, expected = figures.get("loss"), reference.run.on_one_device.get("loss", math.nan)
-    if loss is None or not math.isfinite(expected):
+def _loss_shortfall(figures: Figures, expected: Standard) -> Shortfall | None:
+    loss, wanted = figures.get("loss"), expected.figures.get("loss", math.nan)
+    if loss is None or not math.isfinite(wanted):
         return None
-    gain = magnitude(reference.untrained.get("loss", expected) - expected)
-    excess = (math.inf if math.isnan(loss) else loss - expected) - _margin(reference, "loss")
-    if any(excess > (times - 1) * abs(expected) and excess > lost * gain for times, lost in t.WORSE_LOSS):
-        return Shortfall("loss", loss, expected, magnitude(loss - expected) / max(gain, t.SERIES_FLOOR))
+    gain = 0.0 if expected.untrained_loss is None else magnitude(expected.untrained_loss - wanted)
+    excess = (math.inf if math.isnan(loss) else loss - wanted) - expected.margins["loss"]
+    if any(excess > (times - 1) * abs(wanted) and excess > lost * gain for times, lost in t.WORSE_LOSS):
+        return Shortfall("loss", loss, wanted, magnitude(loss - wanted) / max(gain, t.SERIES_FLOOR))
     return None
 
 
-def shortfall(figures: Figures, reference: Reference, *, random: bool = False) -> Shortfall | None:
+def shortfall(figures: Figures, expected: Standard, *, random: bool = False) -> Shortfall | None:
     """By accuracy where there is one. A few seeds say little of a `random` model, so its loss must agree."""
-    by_loss = _loss_shortfall(figures, reference)
-    if not accuracy_names(reference.run.on_one_device):
-        return by_loss
-    loss_is_higher = not figures.get("loss", math.inf) <= _highest_loss(reference)
-    return _accuracy_shortfall(figures, reference) if loss_is_higher or not random else None
-
-
-def _highest_loss(reference: Reference) -> float:
-    return reference.run.on_one_device.get("loss", -math.inf) + _margin(reference, "loss")
+    if not accuracy_names(expected.figures):
+        return _loss_shortfall(figures, expected)
+    highest_loss = expected.figures.get("loss", math.nan) + expected.margins.get("loss", math.nan)
+    loss_is_higher = not figures.get("loss", math.inf) <= highest_loss
+    return _accuracy_shortfall(figures, expected) if loss_is_higher or not random else None
 
 
 def failure_to_learn(reference: Reference) -> str | None:

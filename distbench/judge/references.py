@@ -1,62 +1,152 @@
-"""Compares one workload's references on two stacks, since a fault can hit one device too."""
+"""Compares one workload's references across stacks, since a fault can hit one device too."""
 
+import itertools
 import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from distbench.judge import thresholds as t
-from distbench.judge.figures import readings_across_stacks
+from distbench.judge.figures import reference_readings
 from distbench.judge.findings import magnitude, percent
-from distbench.judge.quality import shortfall
+from distbench.judge.quality import Standard, shortfall, standard
 from distbench.records.schema import Record, Reference
 
 _OLD = "the old stack's"
+_WEIGHTS, _STEPS = "the weights", "the number of steps"
+_START = "at the start"
+_QUALITY = "the quality of the trained model"
 
 
-def reference_change(old: Record, new: Record) -> str | None:
-    """What moved on one device between the two records' stacks, in words; None if nothing did."""
-    if not (old.exact and new.exact) or old.version != new.version:
+class Probe(NamedTuple):
+    """Two references differ when they lie further apart than the larger of their two tolerances."""
+
+    subject: str
+    moment: str
+    values: tuple[float, ...]
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    probes: tuple[Probe, ...]
+    """In the order in which a difference is most telling. Empty where an exact comparison means nothing."""
+    as_written: Standard | None
+    data_digest: str
+
+
+def fingerprint(record: Record) -> Fingerprint | None:
+    if not record.exact:
         return None
-    before, after = old.exact.reference, new.exact.reference
-    change = None
-    if before.run.finite and after.run.finite and not (before.random_left or after.random_left):
-        change = _weights(before, after) or _figures(before, after)
-    if change is None and old.as_written and new.as_written:
-        change = _quality(old.as_written.reference, new.as_written.reference)
-    if change and before.data_digest != after.data_digest:
-        change += ", and data() gave other examples"
-    return change and f"on one device, {change}"
+    reference = record.exact.reference
+    probes = tuple(_probes(reference)) if reference.run.finite and not reference.random_left else ()
+    as_written = standard(record.as_written.reference) if record.as_written else None
+    return Fingerprint(probes, as_written, reference.data_digest)
 
 
-def _gap(old: tuple[float, ...], new: tuple[float, ...]) -> float:
-    distance, size = math.dist(old, new), max(math.hypot(*old), math.hypot(*new))
-    return magnitude(distance / size) if distance else 0.0
+def _probes(reference: Reference) -> Iterator[Probe]:
+    yield Probe(_WEIGHTS, _START, reference.initial, t.CALM_GAP * math.hypot(*reference.initial))
+    for mark in reference.marks:
+        noise = magnitude(mark.noise)
+        calm = mark.step == 1 or noise < t.CALM_GAP
+        share = max(t.CALM_GAP if calm else t.GROSS_CHANGE, t.RUN_NOISE_FACTOR * noise)
+        moment = f"after step {mark.step}" if mark.step else "at the end"
+        tolerance = share * math.hypot(*mark.projection) if math.isfinite(share) else math.inf
+        yield Probe(_WEIGHTS, moment, mark.projection, tolerance)
+    yield Probe(_STEPS, "in the first epoch", (reference.run.epochs[0].last_step,), 0.0)
+    for reading in reference_readings(reference):
+        yield Probe(f"the reported {reading.name}", reading.where, (reading.expected,), reading.tolerance)
 
 
-def _weights(old: Reference, new: Reference) -> str | None:
-    if (gap := _gap(old.initial, new.initial)) > t.CALM_GAP:
-        return f"the initial weights differ from {_OLD} by {percent(gap)}"
-    new_marks = {mark.step: mark for mark in new.marks}
-    for mark in old.marks:
-        if other := new_marks.get(mark.step):
-            noise = max(magnitude(mark.noise), magnitude(other.noise))
-            calm = mark.step == 1 or noise < t.CALM_GAP
-            gap = _gap(mark.projection, other.projection)
-            if gap > max(t.CALM_GAP if calm else t.GROSS_CHANGE, t.RUN_NOISE_FACTOR * noise):
-                when = f"after step {mark.step}" if mark.step else "at the end"
-                return f"the weights {when} differ from {_OLD} by {percent(gap)} of the distance trained"
-    if (ours := new.run.epochs[0].last_step) != (theirs := old.run.epochs[0].last_step):
-        return f"the first epoch has {ours} steps, against {_OLD} {theirs}"
-    return None
+class Differences:
+    """What differs first on one device, for every ordered pair among some fingerprints.
+
+    The site needs all pairs of a long history. So equal fingerprints count once, and each probe is compared for
+    all pairs at a time.
+    """
+
+    def __init__(self, prints: Sequence[Fingerprint | None]) -> None:
+        keys = [each and (each.probes, repr(each.as_written)) for each in prints]
+        numbers: dict[object, int] = {}
+        self._prints = prints
+        self._rows = [numbers.setdefault(key, len(numbers)) for key in keys]
+        distinct = list(dict(zip(self._rows, prints, strict=True)).values())
+        self._checks: list[tuple[str, str]] = []
+        self._first = np.full((len(distinct),) * 2, -1, "int32")
+        for check, differs in itertools.chain(_compare_probes(distinct), _compare_quality(distinct)):
+            if (found := differs & (self._first < 0)).any():
+                self._first[found] = len(self._checks)
+                self._checks.append(check)
+
+    def between(self, old: int, new: int) -> str | None:
+        """In words with figures; None if nothing moved."""
+        check = int(self._first[self._rows[old], self._rows[new]])
+        before, after = self._prints[old], self._prints[new]
+        if check < 0 or not (before and after):
+            return None
+        other_data = ", and data() gave other examples" if before.data_digest != after.data_digest else ""
+        return f"on one device, {_explain(*self._checks[check], before, after)}{other_data}"
+
+    def table(self) -> tuple[list[int], list[list[int]], list[str]]:
+        """Each fingerprint's class; for each old and new class, -1 or an index; and what each index stands for."""
+        classes: dict[bytes, int] = {}
+        alike = [
+            classes.setdefault(row.tobytes() + column.tobytes(), len(classes))
+            for row, column in zip(self._first, self._first.T, strict=True)
+        ]
+        members = [alike.index(each) for each in range(len(classes))]
+        subjects = [" ".join(check).strip() for check in self._checks]
+        return [alike[row] for row in self._rows], self._first[np.ix_(members, members)].tolist(), subjects
 
 
-def _figures(old: Reference, new: Reference) -> str | None:
-    first = next((reading for reading in readings_across_stacks(old, new) if reading.is_wrong), None)
-    return f"the reported {first}, against {_OLD} {first.expected:.4g}" if first else None
+def _compare_probes(prints: list[Fingerprint | None]) -> Iterator[tuple[tuple[str, str], Any]]:
+    """A figure that NEW lacks at a moment that it reached differs. One that OLD lacks, or has as NaN, does not."""
+    tables = [{probe[:2]: probe for probe in each.probes} if each else {} for each in prints]
+    moments = [{moment for _, moment in table} for table in tables]
+    for check in dict.fromkeys(itertools.chain(*tables)):
+        rows = [row for row, reached in enumerate(moments) if check[1] in reached]
+        probes = [tables[row].get(check) for row in rows]
+        absent = (math.nan,) * len(next(filter(None, probes)).values)
+        points = np.array([probe.values if probe else absent for probe in probes], "float64")
+        tolerances = np.array([probe.tolerance if probe else 0.0 for probe in probes])
+        with np.errstate(all="ignore"):
+            if np.isfinite(points).all() and (np.linalg.norm(points - points[0], axis=1) <= tolerances / 2).all():
+                continue  # then no two lie further apart than the larger of their tolerances
+            products = points @ points.T
+            squares = np.diag(products)
+            near = np.add.outer(squares, squares) - 2 * products <= np.fmax.outer(tolerances, tolerances) ** 2
+        differs = np.zeros((len(prints),) * 2, bool)
+        differs[np.ix_(rows, rows)] = ~near & np.isfinite(squares)[:, None]
+        yield check, differs
 
 
-def _quality(old: Reference, new: Reference) -> str | None:
+def _compare_quality(prints: list[Fingerprint | None]) -> Iterator[tuple[tuple[str, str], Any]]:
+    random = [(index, each.as_written) for index, each in enumerate(prints) if each and each.as_written]
+    differs = np.zeros((len(prints),) * 2, bool)
+    for (row, one), (column, other) in itertools.combinations(random, 2):
+        differs[row, column] = differs[column, row] = _quality(one, other) is not None
+    yield (_QUALITY, ""), differs
+
+
+def _quality(old: Standard, new: Standard) -> str | None:
     """Random layers draw other numbers on another stack, so only a gap beyond the seeds' range counts."""
-    if worse := shortfall(new.run.on_one_device, old, random=True):
+    if worse := shortfall(new.figures, old, random=True):
         return f"{worse.name} is {worse.value:.3g}, against {_OLD} {worse.expected:.3g}"
-    if better := shortfall(old.run.on_one_device, new, random=True):
+    if better := shortfall(old.figures, new, random=True):
         return f"{better.name} is {better.expected:.3g}, against {_OLD} {better.value:.3g}"
     return None
+
+
+def _explain(subject: str, moment: str, old: Fingerprint, new: Fingerprint) -> str | None:
+    if subject == _QUALITY and old.as_written and new.as_written:
+        return _quality(old.as_written, new.as_written)
+    before, after = (
+        next((probe.values for probe in each.probes if (probe.subject, probe.moment) == (subject, moment)), ())
+        for each in (old, new)
+    )
+    if subject != _WEIGHTS:
+        return f"{subject} {moment} is {f'{after[0]:.5g}' if after else 'missing'}, against {_OLD} {before[0]:.5g}"
+    gap = percent(magnitude(math.dist(before, after) / max(math.hypot(*before), math.hypot(*after))))
+    return f"{subject} {moment} differ from {_OLD} by {gap}{'' if moment == _START else ' of the distance trained'}"

@@ -1,5 +1,6 @@
 """Compares step times that were taken in separate processes."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -45,10 +46,16 @@ def step_time(timing: Timing) -> float:
     return statistics.median(timing.step_seconds)
 
 
-def compare_speed(pairs: Sequence[tuple[Timing, Timing]]) -> Speed:
-    """The interval spans every pair's ratio, and is widened by the noise between processes.
+def step_time_interval(median: float, blocks: tuple[float, float]) -> tuple[float, float]:
+    """The range of one process's blocks, but so wide that two intervals overlap unless `compare_speed` decides."""
+    noise = math.sqrt(t.PROCESS_NOISE)
+    return min(median / noise, blocks[0]), max(median * noise, blocks[1])
+
+
+def compare_speed(pairs: Sequence[tuple[float, float]]) -> Speed:
+    """Of pairs of step times. The interval spans every pair's ratio, and is widened by the noise between processes.
 
     Blocks within one process agree far better than processes do, so their scatter would give false alarms.
     """
-    ratios = [step_time(second) / step_time(first) for first, second in pairs]
+    ratios = [second / first for first, second in pairs]
     return Speed(statistics.median(ratios), min(ratios) / t.PROCESS_NOISE, max(ratios) * t.PROCESS_NOISE)

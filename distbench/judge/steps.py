@@ -56,10 +56,14 @@ def judge_steps(trial: Trial, replicas: int) -> Iterator[Finding]:
         reference = trial.reference
         partial = reference.train_examples % reference.batch_size
         if partial and first.step == math.ceil(reference.train_examples / reference.batch_size):
-            when += f", on a last batch of only {partial}"
-            replicas = 1  # the shards are unequal, so a telling ratio would be chance
-        cause = f"{when}, {_explain(first, replicas)}"
-        yield Finding(Verdict.DRIFTED, "wrong updates", cause, size, len(wrong) / examined)
+            # The shards are unequal, so a telling ratio would be chance.
+            cause, pattern = f"on a last batch of only {partial}, {_explain(first)}", "a partial last batch goes wrong"
+        else:
+            cause, pattern = _telling_ratio(first, replicas) or (_explain(first), "")
+        extent = len(wrong) / examined
+        yield Finding(
+            Verdict.DRIFTED, "wrong updates", f"{when}, {cause}", size, extent, step=first.step, pattern=pattern
+        )
         return
 
     decisive = sum(_tolerance(step.overall) < t.DECISIVE_TOLERANCE for step in trial.steps)
@@ -90,21 +94,28 @@ def _is_unexplained(trial: Trial, departure: Departure) -> bool:
     return magnitude(departure.gap) > t.GROSS_DEPARTURE and departure.gap_before < t.CALM_GAP and not twins_too
 
 
-def _explain(step: Step, replicas: int) -> str:
+def _scaled(step: Step) -> list[Update]:
+    """Wrong updates that have the right direction."""
+    return [each for each in _wrong(step) if each.cosine > t.PARALLEL_COSINE and abs(each.ratio - 1) > each.gap / 2]
+
+
+def _telling_ratio(step: Step, replicas: int) -> tuple[str, str] | None:
+    """The cause in words, and the hint in it."""
+    hints = {replicas: "gradients look summed, not averaged", 1 / replicas: "gradients look averaged twice"}
+    for update in _scaled(step):
+        for ratio, hint in hints.items():
+            if replicas > 1 and math.isclose(update.ratio, ratio, rel_tol=t.RATIO_SLACK):
+                return f"{_ratio(update, step)}: {hint}", hint
+    return None
+
+
+def _explain(step: Step) -> str:
     wrong = _wrong(step)
     if any(math.isnan(update.gap) for update in wrong):
         return "updates are not finite where the reference's are"
     if step.overall.ratio == 0 and step.overall in wrong:
         return "the weights do not move, though the reference's do"
-    scaled = [
-        update for update in wrong if update.cosine > t.PARALLEL_COSINE and abs(update.ratio - 1) > update.gap / 2
-    ]
-    hints = {replicas: "gradients look summed, not averaged", 1 / replicas: "gradients look averaged twice"}
-    for update in scaled:
-        for ratio, hint in hints.items():
-            if replicas > 1 and math.isclose(update.ratio, ratio, rel_tol=t.RATIO_SLACK):
-                return f"{_ratio(update, step)}: {hint}"
-    if step.overall in scaled:
+    if step.overall in _scaled(step):
         return _ratio(step.overall, step)
     worst = max(wrong, key=lambda update: (update is step.overall, update.gap))
     return (

@@ -76,6 +76,9 @@ GROSS_CHANGE = 0.1
 WORSE_FACTOR = 2
 WORSE_EXTENT = 0.2
 
+# Along a track, a finding this many times larger than before is taken for another fault.
+OTHER_FAULT_FACTOR = 10
+
 # --- Speed
 
 # On a shared machine one case took 2.8 to 4.2 ms a step from one process to the next.

@@ -1,16 +1,15 @@
 """Judges a move from one stack to another: each case's change, and go or no-go."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
 from distbench.judge import thresholds as t
+from distbench.judge.faster import faster_but_wrong
 from distbench.judge.findings import Finding, Judgement, Verdict
-from distbench.judge.references import reference_change
-from distbench.judge.speed import Speed, SpeedChange, compare_speed
-from distbench.judge.verdict import judge
-from distbench.records.schema import Record
+from distbench.judge.outcome import Outcome
+from distbench.judge.references import Differences
+from distbench.judge.speed import Speed
 
 
 class Change(StrEnum):
@@ -50,7 +49,7 @@ class Comparison:
     @property
     def doubt(self) -> str | None:
         """Why this case leaves the move without evidence."""
-        if self.new.has(Verdict.INCONCLUSIVE):
+        if self.new.inconclusive:
             return f"{self.case} is inconclusive on the new stack"
         if self.new.verdict is Verdict.SKIPPED and self.old.verdict is not Verdict.SKIPPED:
             return f"{self.case} is newly skipped"
@@ -59,41 +58,35 @@ class Comparison:
         return None
 
 
-def compare(old: Record, new: Record, *, speed: Speed | None = None, own: bool = False) -> Comparison:
-    before, after = judge(old), judge(new)
-    moved = reference_change(old, new)
+def compare(old: Outcome, new: Outcome, speed: Speed | None = None) -> Comparison:
+    """The site's upgrade page applies the same rules, in site/static/compare.js."""
+    moved = Differences([old.fingerprint, new.fingerprint]).between(0, 1) if old.version == new.version else None
+    change = change_between(old.judgement, new.judgement, moved=moved is not None)
+    faster = faster_but_wrong(new, [(old, speed)] if speed else [])
+    than, own = faster.than if faster else None, new.own_file is not None
+    return Comparison(new.case, old.judgement, new.judgement, change, moved, speed, than, own)
+
+
+def change_between(before: Judgement, after: Judgement, *, moved: bool) -> Change:
     if any(_is_new_or_worse(finding, before) for finding in after.faults):
-        change = Change.REGRESSED
-    elif moved:
-        change = Change.CHANGED
-    elif (
-        after.trained
-        and not after.has(Verdict.INCONCLUSIVE)
-        and {fault.kind for fault in before.faults} - {fault.kind for fault in after.faults}
-    ):
-        change = Change.FIXED
-    else:
-        change = Change.SAME
-    return Comparison(new.case, before, after, change, moved, speed, _faster_than(old, new, after, speed), own)
+        return Change.REGRESSED
+    if moved:
+        return Change.CHANGED
+    gone = {fault.kind for fault in before.faults} - {fault.kind for fault in after.faults}
+    return Change.FIXED if gone and after.conclusive else Change.SAME
+
+
+def limits(finding: Finding) -> tuple[float, float]:
+    """The size and the extent beyond which a finding of the same kind is materially worse than this one."""
+    return t.WORSE_FACTOR * finding.size, finding.extent + t.WORSE_EXTENT
 
 
 def _is_new_or_worse(finding: Finding, before: Judgement) -> bool:
     earlier = next((other for other in before.faults if other.kind == finding.kind), None)
-    return (
-        earlier is None
-        or not finding.figures <= earlier.figures
-        or finding.extent > earlier.extent + t.WORSE_EXTENT
-        or (math.isfinite(earlier.size) and finding.size > t.WORSE_FACTOR * earlier.size)
-    )
-
-
-def _faster_than(old: Record, new: Record, after: Judgement, speed: Speed | None) -> str | None:
-    if after.has(Verdict.DRIFTED, Verdict.COLLAPSED) and speed and speed.change is SpeedChange.FASTER:
-        return old.stack.name
-    if after.has(Verdict.COLLAPSED) and new.timing and new.reference_timing:
-        against_one = compare_speed([(new.reference_timing, new.timing)])
-        return "one device" if against_one.change is SpeedChange.FASTER else None
-    return None
+    if earlier is None:
+        return True
+    size, extent = limits(earlier)
+    return finding.size > size or finding.extent > extent or not finding.figures <= earlier.figures
 
 
 @dataclass(frozen=True)

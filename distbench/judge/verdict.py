@@ -1,12 +1,13 @@
 """Judges one record: a case against the reference of its own stack."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from distbench.judge.figures import judge_misreports, judge_nans
 from distbench.judge.findings import Finding, Judgement, Verdict
 from distbench.judge.path import judge_between_steps, judge_replicas
-from distbench.judge.quality import failure_to_learn, shortfall
+from distbench.judge.quality import failure_to_learn, shortfall, standard
 from distbench.judge.steps import judge_steps
 from distbench.records.schema import Failure, Record, Trial
 from distbench.strategies import parse_strategy
@@ -24,7 +25,9 @@ def judge(record: Record) -> Judgement:
 
 def _findings(record: Record) -> Iterator[Finding]:
     if record.failure:
-        yield Finding(Verdict(record.failure.kind), record.failure.kind, _describe(record.failure))
+        failure = record.failure
+        pattern = re.sub(r"'[^']*'|\"[^\"]*\"|\d+", "#", _reason(failure))  # names and sizes differ between cases
+        yield Finding(Verdict(failure.kind), failure.kind, _describe(failure), step=failure.step, pattern=pattern)
     elif record.reference_failure or not record.exact:
         why = _describe(record.reference_failure) if record.reference_failure else "none was measured"
         yield _inconclusive("no reference", f"it trains, but there is no reference to compare with: {why}")
@@ -34,9 +37,14 @@ def _findings(record: Record) -> Iterator[Finding]:
         yield from _as_written(record.as_written, record.exact.reference.neutralised if record.exact else ())
 
 
+def _reason(failure: Failure) -> str:
+    """Without the wrapping that AutoGraph gives an error in some releases."""
+    return re.sub(r"^\w+: in user code: (?=\w+: )", "", failure.reason)
+
+
 def _describe(failure: Failure) -> str:
     step = f", step {failure.step}" if failure.step else ""
-    return f"{failure.reason} (in {failure.phase}{step})"
+    return f"{_reason(failure)} (in {failure.phase}{step})"
 
 
 def _inconclusive(kind: str, cause: str) -> Finding:
@@ -51,7 +59,7 @@ def _soundness(trial: Trial) -> Iterator[Finding]:
     if not trial.subject.finite:
         step = trial.subject.first_nan_step
         since = f", nor is the loss from step {step}" if step else ""
-        yield Finding(Verdict.COLLAPSED, "weights not finite", f"the trained weights are not finite{since}")
+        yield Finding(Verdict.COLLAPSED, "weights not finite", f"the trained weights are not finite{since}", step=step)
     else:
         yield from judge_nans(trial)
     yield from judge_replicas(trial.subject)
@@ -78,7 +86,7 @@ def _exact(trial: Trial, replicas: int) -> Iterator[Finding]:
         return
     if not any(finding.verdict is Verdict.NAN for finding in found):
         yield from judge_misreports(trial, replicas)
-    if worse := shortfall(trial.run.on_one_device, reference):
+    if worse := shortfall(trial.run.on_one_device, standard(reference)):
         cause = f"{worse.name} is {worse.value:.3g} against {worse.expected:.3g} on one device"
         if any(finding.verdict is Verdict.DRIFTED for finding in [*found, *drift]):
             yield Finding(Verdict.COLLAPSED, "worse model", cause, worse.size)
@@ -89,7 +97,7 @@ def _exact(trial: Trial, replicas: int) -> Iterator[Finding]:
 def _as_written(trial: Trial, neutralised: tuple[str, ...]) -> Iterator[Finding]:
     found = list(_soundness(trial))
     comparable = trial.run and trial.run.finite and trial.reference.run.finite
-    if comparable and (worse := shortfall(trial.subject.on_one_device, trial.reference, random=True)):
+    if comparable and (worse := shortfall(trial.subject.on_one_device, standard(trial.reference), random=True)):
         seeds = 1 + len(trial.reference.twins)
         cause = f"{worse.name} is {worse.value:.3g} against {worse.expected:.3g} on one device, beyond {seeds} seeds"
         found.append(Finding(Verdict.COLLAPSED, "worse model", cause, worse.size))

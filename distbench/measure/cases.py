@@ -64,7 +64,8 @@ class _WorkloadJobs:
     def measure(self, strategy: str) -> Record:
         """Whatever was measured before a job failed stays in the record."""
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        self._record = Record(self.case.workload, strategy, self.case.version, self._worker.info, now)
+        case = self.case
+        self._record = Record(case.workload, strategy, case.version, self._worker.info, now, own_file=case.own_file)
         try:
             if strategy == SINGLE:
                 self._measure_fidelity()

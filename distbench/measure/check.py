@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from distbench.errors import WorkloadError
-from distbench.files import builtin_dir
-from distbench.judge.speed import IDENTICAL, Speed, SpeedChange, compare_speed
+from distbench.judge.outcome import outcome
+from distbench.judge.speed import IDENTICAL, Speed, SpeedChange, compare_speed, step_time
 from distbench.judge.upgrade import Upgrade, compare
 from distbench.measure.cases import Measurer
 from distbench.measure.progress import Progress
@@ -41,8 +41,7 @@ def check(old: str, new: str, suite: Suite, patterns: Sequence[str], log: Path, 
                 records.append(side.measure(case))
                 progress.finish(records[-1])
             speed = _speed(case, sides, records, progress)
-            own = not case.file.is_relative_to(builtin_dir())
-            comparisons.append(compare(records[0], records[-1], speed=speed, own=own))
+            comparisons.append(compare(outcome(records[0]), outcome(records[-1]), speed))
     unmatched = [each for each in patterns if not any(matches(case.name, [each]) for case in cases)]
     notes = [note for each in installs if (note := each.note())]
     if unmatched:
@@ -55,12 +54,12 @@ def _speed(case: Case, sides: list[Measurer], records: list[Record], progress: P
         return None
     if len(sides) == 1:
         return IDENTICAL
-    pairs = [(records[0].timing, records[-1].timing)]
+    pairs = [(step_time(records[0].timing), step_time(records[-1].timing))]
     for turn in range(CONFIRMATIONS):
         if compare_speed(pairs).change not in (SpeedChange.SLOWER, SpeedChange.FASTER):
             break
         progress.begin(f"timing {case.name} again")
         timings = {side: side.time(case) for side in (sides if turn % 2 else sides[::-1])}
         if (old := timings[sides[0]]) and (new := timings[sides[1]]):
-            pairs.append((old, new))
+            pairs.append((step_time(old), step_time(new)))
     return compare_speed(pairs)

@@ -1,7 +1,8 @@
 """The folder's asv settings and the machine's name, so that distbench and asv use one suite and one store."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from asv.config import Config
 from asv.machine import Machine, MachineCollection
@@ -15,6 +16,7 @@ class Project:
     results: Path
     benchmarks: Path | None
     """None where the folder is no distbench project: the built-in workloads apply."""
+    asv_settings: dict[str, Any] = field(default_factory=dict)
 
 
 def find_project(results: Path | None = None) -> Project:
@@ -24,7 +26,7 @@ def find_project(results: Path | None = None) -> Project:
         except UserError as error:
             raise DistbenchError(str(error)) from None
         if conf.environment_type == "distbench":
-            return Project(results or Path(conf.results_dir), Path(conf.benchmark_dir))
+            return Project(results or Path(conf.results_dir), Path(conf.benchmark_dir), vars(conf))
     return Project(results or Path("results"), None)
 
 

@@ -24,6 +24,12 @@ class Case:
     def name(self) -> str:
         return f"{self.workload}/{self.strategy}"
 
+    @property
+    def own_file(self) -> str | None:
+        if self.file.is_relative_to(builtin_dir()):
+            return None
+        return str(self.file.relative_to(Path.cwd())) if self.file.is_relative_to(Path.cwd()) else self.file.name
+
 
 def matches(case: str, patterns: Sequence[str]) -> bool:
     """A pattern is a glob over `Workload/strategy`, or over the workload's name alone. None selects all."""

@@ -169,6 +169,9 @@ class Devices:
     """GPU, CPU or logical CPU."""
     names: tuple[str, ...]
 
+    def __str__(self) -> str:
+        return f"{len(self.names)} \u00d7 {self.kind}"
+
 
 @dataclass(frozen=True)
 class StackInfo:
@@ -196,6 +199,8 @@ class Record:
     """Only when `exact` switched something off. Its twins are trainings with other seeds."""
     timing: Timing | None = None
     reference_timing: Timing | None = None
+    own_file: str | None = None
+    """The user's workload file, relative to the working folder or else by name alone. None for a built-in one."""
 
     @property
     def case(self) -> str:

@@ -3,8 +3,10 @@
 They do not end in .json, because asv takes every such file under its results folder for its own.
 """
 
+import codecs
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,10 +16,11 @@ from pydantic import TypeAdapter, ValidationError
 from distbench.errors import DistbenchError, RecordError
 from distbench.files import write_atomically
 from distbench.records.schema import FORMAT, Record
-from distbench.stacks.names import parse_pins
+from distbench.stacks.names import order
 from distbench.strategies import parse_strategy
 
 _ADAPTER = TypeAdapter(Record)
+_OPENING = b'{"format":%d,' % FORMAT
 
 # As many digits as float32 has.
 _DIGITS = 7
@@ -31,6 +34,8 @@ def _plain(value: Any) -> Any:
     """Strict JSON has no NaN or infinity, so they are the strings "nan", "inf" and "-inf"."""
     if isinstance(value, float):
         return float(f"{value:.{_DIGITS}g}") if math.isfinite(value) else str(value)
+    if isinstance(value, str):  # Python keeps undecodable bytes as lone surrogates, which are not text
+        return value.encode(errors="replace").decode()
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
@@ -39,29 +44,50 @@ def _plain(value: Any) -> Any:
 
 
 def loads(text: str | bytes) -> Record:
+    data = text.encode(errors="replace") if isinstance(text, str) else text
     try:
-        data = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise RecordError(f"it is not whole JSON ({error})") from None
-    found = data.get("format") if isinstance(data, dict) else None
-    if not isinstance(found, int) or found < 1:
-        raise RecordError("it has no format version")
-    if found > FORMAT:
-        raise RecordError(f"it has format {found} and this distbench reads up to {FORMAT}; upgrade distbench")
-    try:
-        record = _ADAPTER.validate_python(data)
-        parse_strategy(record.strategy)
-        parse_pins(record.stack.name)
+        if not data.startswith(_OPENING):  # a long history is read twice as fast when it is parsed only once
+            _check_format(json.loads(data))
+        record = _ADAPTER.validate_json(data.removeprefix(codecs.BOM_UTF8))
+        _check_whole(record)
         return record
     except DistbenchError as error:
         raise RecordError(str(error)) from None
     except ValidationError as error:
         first = error.errors()[0]
-        raise RecordError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        raise RecordError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")) from None
+    except (ValueError, RecursionError) as error:
+        raise RecordError(f"it is not whole JSON ({error})") from None
+
+
+def _check_format(data: object) -> None:
+    found = data.get("format") if isinstance(data, dict) else None
+    if not isinstance(found, int) or found < 1:
+        raise RecordError("it has no format version")
+    if found > FORMAT:
+        raise RecordError(f"it has format {found} and this distbench reads up to {FORMAT}; upgrade distbench")
+
+
+def _check_whole(record: Record) -> None:
+    """What the judge relies on, beyond the types."""
+    parse_strategy(record.strategy)
+    order(record.stack.name)
+    for trial in filter(None, (record.exact, record.as_written)):
+        reference = trial.reference
+        counts = [reference.batch_size, reference.train_examples, reference.test_examples, len(reference.twins)]
+        counts += [len(run.epochs) for run in (trial.subject, reference.run)]
+        if min(counts) < 1:
+            raise RecordError("a training in it has no epochs, twins or examples")
+    if not all(timing.step_seconds for timing in (record.timing, record.reference_timing) if timing):
+        raise RecordError("a timing in it has no steps")
 
 
 def machines(results: Path) -> list[str]:
     return sorted(path.parent.name for path in results.glob("*/records"))
+
+
+def no_records(results: Path) -> DistbenchError:
+    return DistbenchError(f"{results} has no records; get some with `distbench run keras-3.8.0..keras-3.10.0`")
 
 
 class Store:
@@ -78,8 +104,14 @@ class Store:
         path = self._path(stack, workload, strategy, version)
         return self._read(path) if path.exists() else None
 
+    def stacks(self) -> list[str]:
+        return sorted(path.name for path in self.folder.glob("*/"))
+
+    def on(self, stack: str) -> Iterator[Record]:
+        return filter(None, map(self._read, sorted((self.folder / stack).glob("*.jsonl"))))
+
     def all(self) -> list[Record]:
-        return [record for path in sorted(self.folder.glob("*/*.jsonl")) if (record := self._read(path))]
+        return [record for stack in self.stacks() for record in self.on(stack)]
 
     def put(self, record: Record) -> Record:
         """Returns the record as later readers will see it."""
@@ -95,7 +127,10 @@ class Store:
 
     def _read(self, path: Path) -> Record | None:
         try:
-            return loads(path.read_bytes())
+            record = loads(path.read_bytes())
+            if record.stack.name != path.parent.name:
+                raise RecordError(f"it is a record of {record.stack.name}, in another stack's folder")
+            return record
         except (OSError, RecordError) as error:
             self.problems.append(f"{path} cannot be read: {error}")
             return None

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 from collections.abc import Iterator
 from enum import StrEnum
 
@@ -13,8 +14,6 @@ from rich.text import Text
 
 from distbench.judge.findings import Verdict
 from distbench.judge.history import Cell, History
-from distbench.judge.quality import accuracy_names
-from distbench.judge.speed import step_time
 from distbench.report.check import judgement_json
 
 
@@ -43,19 +42,10 @@ def verdict_style(verdict: Verdict) -> str:
 
 
 def _numbers(cell: Cell) -> dict[Value, float]:
-    record = cell.record
-    trial = record.as_written or record.exact
-    if trial is None:
-        return {}
-    figures = trial.subject.on_one_device
-    numbers = {}
-    if accuracies := accuracy_names(figures):
-        numbers[Value.ACCURACY] = figures[accuracies[0]]
-    if "loss" in figures:
-        numbers[Value.LOSS] = figures["loss"]
-    if record.timing:
-        numbers[Value.THROUGHPUT] = trial.reference.batch_size / step_time(record.timing)
-    return numbers
+    scores = cell.outcome.scores
+    throughput = (cell.outcome.batch_size or math.nan) / scores.step_seconds
+    numbers = {Value.ACCURACY: scores.accuracy, Value.LOSS: scores.loss, Value.THROUGHPUT: throughput}
+    return {value: number for value, number in numbers.items() if not math.isnan(number)}
 
 
 def _cell_text(cell: Cell | None, value: Value) -> Text:
@@ -64,7 +54,7 @@ def _cell_text(cell: Cell | None, value: Value) -> Text:
     text = str(cell.judgement.verdict)
     if (number := _numbers(cell).get(value)) is not None:
         text = f"{number:,.0f}" if value is Value.THROUGHPUT else f"{number:.3f}"
-    elif value is not Value.VERDICT and cell.judgement.trained:
+    elif value is not Value.VERDICT and not cell.judgement.findings:
         text = "n/a"
     return Text(text + "~" * bool(cell.changed) + "*" * cell.outdated, verdict_style(cell.judgement.verdict))
 
@@ -110,9 +100,9 @@ def _causes(history: History) -> Iterator[RenderableType]:
                     label = each.verdict if each.kind == each.verdict else f"{each.verdict} ({each.kind})"
                     yield Padding.indent(Text.assemble((f"{label}: ", verdict_style(each.verdict)), each.cause), 2)
         for stack, cell in cells.items():
-            if cell.changed and (cell.record.workload, stack) not in told:
-                told.add((cell.record.workload, stack))
-                yield Text.assemble((cell.record.workload, "bold"), f" on {stack}")
+            if cell.changed and (cell.outcome.workload, stack) not in told:
+                told.add((cell.outcome.workload, stack))
+                yield Text.assemble((cell.outcome.workload, "bold"), f" on {stack}")
                 yield Padding.indent(Text.assemble(("changed: ", "yellow"), cell.changed), 2)
 
 

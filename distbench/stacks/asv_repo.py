@@ -33,9 +33,7 @@ class StackRepo(Repo):
         """New releases come from `distbench stacks --refresh`, so that asv works offline."""
 
     def _by_hash(self, text: str) -> Stack | None:
-        if not re.fullmatch(r"[0-9a-f]{6,40}", text):
-            return None
-        return next((stack for stack in self.catalogue.all() if stack.hash.startswith(text)), None)
+        return self.catalogue.with_hash(text) if re.fullmatch(r"[0-9a-f]{6,40}", text) else None
 
     def stack(self, name: str | None) -> Stack:
         """From a stack's name or hash, or a track's name; ^ or ~N goes back along the track."""
@@ -49,7 +47,7 @@ class StackRepo(Repo):
             # A hash may be that of a result from another machine's catalogue, which asv can still compare.
             raise (NoSuchNameError(text) if re.fullmatch("[0-9a-f]+", text) else UserError(str(error))) from None
         back = len(match[2] or "") or int(match[3] or 0)
-        line = self.catalogue.track(stack.track) if stack.track else [stack]
+        line = self.catalogue.track(stack.track) if stack.track and back else [stack]
         if line.index(stack) < back:
             raise UserError(f"{stack.name} has no stack that far before it")
         return line[line.index(stack) - back]

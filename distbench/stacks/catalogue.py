@@ -38,6 +38,9 @@ class Catalogue:
     def all(self) -> list[Stack]:
         return sorted(self._stacks.values(), key=lambda stack: order(stack.name))
 
+    def with_hash(self, prefix: str) -> Stack | None:
+        return next((stack for stack in self._stacks.values() if stack.hash.startswith(prefix)), None)
+
     def track(self, track: str) -> list[Stack]:
         """Oldest first."""
         return [stack for stack in self.all() if stack.track == track]

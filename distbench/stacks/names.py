@@ -1,5 +1,6 @@
 """A stack's identity, and the ways of writing one."""
 
+import functools
 import hashlib
 import re
 from dataclasses import dataclass
@@ -30,15 +31,21 @@ class Stack:
     track: str | None
     """None for a pre-release, or a pair of versions that no track holds."""
 
-    @property
+    @functools.cached_property
     def hash(self) -> str:
         """Stands for a commit hash in asv. It follows from the name, so a backport changes no other."""
         return hashlib.sha1(self.name.encode(), usedforsecurity=False).hexdigest()
 
 
+@functools.cache
 def order(name: str) -> tuple[tuple[str, Version], ...]:
     """A sort key for stack names: by track, then by version, since a backport comes out late."""
     return tuple(parse_pins(name).items())
+
+
+def track_of(name: str) -> str:
+    """The line that a stack's results are shown on. Explicit pairs share one."""
+    return " and ".join(package for package, _ in order(name))
 
 
 def name_of(pins: dict[str, Version]) -> str:

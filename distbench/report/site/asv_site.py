@@ -1,0 +1,37 @@
+"""Stock asv's own site, built from the same results folder."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from distbench.errors import DistbenchError
+from distbench.stacks.names import FIRST_RELEASE
+
+_SETTINGS = {
+    "version": 1,
+    "project": "distbench",
+    "repo": "distbench",
+    "plugins": [".distbench.asv_plugin"],
+    "environment_type": "distbench",
+    "branches": list(FIRST_RELEASE),
+}
+
+
+def has_asv_results(results: Path) -> bool:
+    return (results / "benchmarks.json").is_file() and any(results.glob("*/machine.json"))
+
+
+def publish_asv(results: Path, settings: dict[str, Any], folder: Path) -> None:
+    """`settings` are the project's own, if it has any. asv wipes `folder`."""
+    places = {"results_dir": str(results.resolve()), "html_dir": str(folder.resolve())}
+    with tempfile.TemporaryDirectory(prefix="distbench-") as temporary:
+        conf = Path(temporary, "asv.conf.json")
+        conf.write_text(json.dumps(_SETTINGS | settings | places | {"plugins": _SETTINGS["plugins"]}))
+        command = [sys.executable, "-m", "asv", "publish", "--no-pull"]
+        done = subprocess.run(command, cwd=temporary, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if done.returncode:
+        said = (done.stdout + done.stderr).strip().rpartition("\n")[2]
+        raise DistbenchError(f"asv could not build its site: {said}. With --no-asv, the rest is published without it")

@@ -1,0 +1,32 @@
+"""A page for each case. site/static/case.js draws it from the board's table."""
+
+import json
+from collections.abc import Sequence
+
+from distbench.judge.history import case_order
+from distbench.report.site import charts
+from distbench.report.site.addresses import case_page, stack_details
+from distbench.report.site.boards import Board
+from distbench.report.site.pages import Pages
+from distbench.report.site.scripts import write_data
+
+_NOT_SHOWN = ["case", "changed", "against", "gain", "accuracy_change"]
+
+
+def write_cases(pages: Pages, boards: Sequence[Board]) -> None:
+    views: dict[str, list[dict[str, object]]] = {}
+    for board in boards:
+        details = [stack_details(board.machine, stack) for stack in board.history.stacks]
+        for case, rows in board.table.groupby("case", sort=False):
+            table = rows.drop(columns=_NOT_SHOWN).assign(details=details)
+            view = json.loads(table.to_json(orient="split", index=False, double_precision=8))
+            views.setdefault(str(case), []).append(
+                {"machine": board.machine, "track": board.track, "columns": view["columns"], "rows": view["data"]}
+            )
+    cases = [[case, case_page(case)] for case in sorted(views, key=case_order)]
+    shared = {"history": charts.case_history(), "curve": charts.loss_curve(), "pages": cases}
+    write_data(pages.site, "data/cases.js", shared)
+    for case, page in cases:
+        data = page.removesuffix(".html") + ".js"
+        write_data(pages.site, data, views[case])
+        pages.write(page, "case.html", case=case, data=data)

@@ -1,0 +1,157 @@
+"""Faults in words, as the overview, the faults page, the feed and the downloads list them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from distbench.judge.faults import Episode, Fault
+from distbench.judge.findings import Finding, Verdict
+from distbench.report.site.addresses import slug
+from distbench.report.site.boards import Board
+
+CHANGED = "changed"
+
+_TITLES = {
+    "replicas apart": "Replicas disagree with each other",
+    "wrong updates": "Updates differ from one device's",
+    "wrong figures": "The reported loss or metrics are wrong",
+    "not a number": "The reported loss or metrics are NaN or infinite",
+    "worse model": "The trained model is materially worse",
+    "weights not finite": "The trained weights are not finite",
+    "crashed": "Training crashes",
+    "hung": "Training hangs",
+}
+
+
+class Status(StrEnum):
+    PRESENT = "present"
+    """In the newest stack that was measured."""
+    FIXED = "fixed"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Affected:
+    case: str
+    verdict: str
+    stack: str
+    """Where the case is at its worst, and where `cause` has its figures from."""
+    cause: str
+
+
+@dataclass(frozen=True)
+class Entry:
+    """It came after `last_good` and by `introduced_in`, and went after `last_bad` and by `fixed_in`."""
+
+    id: str
+    board: Board
+    title: str
+    verdict: str
+    status: Status
+    last_good: str | None
+    introduced_in: str
+    introduced_exactly: bool
+    last_bad: str
+    fixed_in: str | None
+    fixed_exactly: bool
+    affected: list[Affected]
+    """Worst first."""
+    updated: str
+    fault: Fault | None
+    """None for a change on one device, where nothing says which side is right."""
+
+    @property
+    def cases(self) -> list[str]:
+        return [each.case for each in self.affected]
+
+    @property
+    def span(self) -> str:
+        if self.last_bad == self.introduced_in:
+            return self.introduced_in
+        return f"{self.introduced_in} to {self.board.label(self.last_bad)}"
+
+    @property
+    def introduced(self) -> str:
+        if self.last_good is None:
+            return f"{self.introduced_in} or earlier"
+        return self.introduced_in if self.introduced_exactly else f"after {self.last_good}, by {self.introduced_in}"
+
+    @property
+    def fixed(self) -> str:
+        if self.fixed_in:
+            return self.fixed_in if self.fixed_exactly else f"after {self.last_bad}, by {self.fixed_in}"
+        if self.fault is None:
+            return "does not apply"
+        return "not fixed" if self.status is Status.PRESENT else f"unknown: last seen in {self.last_bad}"
+
+
+def entries(boards: Sequence[Board]) -> list[Entry]:
+    """Board by board, the most recent first."""
+    found = []
+    for board in boards:
+        places = {stack: place for place, stack in enumerate(board.history.stacks)}
+        ours = [*(_entry(board, fault) for fault in board.faults), *_changes(board)]
+        found += sorted(ours, key=lambda each: (-places[each.last_bad], -places[each.introduced_in]))
+    return found
+
+
+def _entry(board: Board, fault: Fault) -> Entry:
+    stacks, cases = board.history.stacks, board.history.cases
+    episodes = sorted(fault.episodes, key=lambda each: -each.worst[1].severity)
+    lead = max((each.lead for each in episodes), key=lambda finding: finding.verdict.severity)
+    first, before, after = fault.first, fault.clear_before, fault.clear_after
+    fixed = after < len(stacks)
+    places = [(each.case, stacks[place]) for each in episodes for place in (each.first, after) if place < len(stacks)]
+    return Entry(
+        id=slug(stacks[first], fault.episodes[0].case, *fault.episodes[0].family, board.machine)[-8:],
+        board=board,
+        title=_title(lead),
+        verdict=episodes[0].worst[1],
+        status=Status.FIXED if fixed else Status.PRESENT if fault.last == len(stacks) - 1 else Status.UNKNOWN,
+        last_good=stacks[before] if before >= 0 else None,
+        introduced_in=stacks[first],
+        introduced_exactly=before == first - 1 >= 0,
+        last_bad=stacks[fault.last],
+        fixed_in=stacks[after] if fixed else None,
+        fixed_exactly=fixed and after == fault.last + 1,
+        affected=[_affected(each, stacks) for each in episodes],
+        updated=max(cases[case][stack].outcome.measured_at for case, stack in places if stack in cases[case]),
+        fault=fault,
+    )
+
+
+def _title(finding: Finding) -> str:
+    if finding.verdict is Verdict.DRIFTED and finding.pattern:
+        return finding.pattern.capitalize()
+    if finding.verdict is Verdict.MISREPORTED and not finding.pattern:
+        return "Evaluation reports a wrong loss or metrics"
+    return _TITLES.get(finding.kind, f"Training differs from one device's: {finding.kind}")
+
+
+def _affected(episode: Episode, stacks: list[str]) -> Affected:
+    place, verdict = episode.worst
+    findings = sorted(episode.findings[place], key=lambda each: -each.verdict.severity)
+    return Affected(episode.case, verdict, stacks[place], "; ".join(each.cause for each in findings))
+
+
+def _changes(board: Board) -> Iterator[Entry]:
+    stacks = board.history.stacks
+    for stack, rows in board.table[board.table["changed"]].groupby("stack"):
+        cells = [board.history.cases[case][str(stack)] for case in rows["case"]]
+        name, since = cells[0].outcome.stack, max(stacks.index(cell.changed_since or "") for cell in cells)
+        yield Entry(
+            id=slug(name, CHANGED, board.machine)[-8:],
+            board=board,
+            title="Results change on one device",
+            verdict=CHANGED,
+            status=Status.UNKNOWN,
+            last_good=stacks[since],
+            introduced_in=name,
+            introduced_exactly=stacks[since + 1] == name,
+            last_bad=name,
+            fixed_in=None,
+            fixed_exactly=False,
+            affected=[Affected(cell.outcome.case, CHANGED, name, cell.changed or "") for cell in cells],
+            updated=max(cell.outcome.measured_at for cell in cells),
+            fault=None,
+        )

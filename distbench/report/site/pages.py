@@ -1,0 +1,63 @@
+"""Renders templates into the site. Everything is escaped, so users' text stays text."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from distbench import __version__
+from distbench.files import site_sources
+from distbench.report.site import addresses
+from distbench.report.site.boards import Board
+from distbench.report.site.looks import LOOKS
+
+# What XML forbids, and an error message may hold all the same.
+_CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+class Pages:
+    def __init__(self, site: Path, boards: Sequence[Board], *, with_asv: bool, unreadable: int) -> None:
+        self.site = site
+        self._environment = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(site_sources() / "templates"),
+            autoescape=True,
+            auto_reload=False,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        self._environment.filters["json"] = json.dumps  # escaped like any text, so it is safe in an attribute
+        self.updated = max(
+            cell.outcome.measured_at
+            for board in boards
+            for cells in board.history.cases.values()
+            for cell in cells.values()
+        )
+        self._environment.globals.update(
+            addresses=addresses,
+            looks=LOOKS,
+            version=__version__,
+            updated=self.updated,
+            with_asv=with_asv,
+            unreadable=unreadable,
+            several_machines=len({board.machine for board in boards}) > 1,
+        )
+
+    def write(self, address: str, template: str, **values: object) -> None:
+        text = self._environment.get_template(template).render(root="../" * address.count("/"), **values)
+        path = self.site / address
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(_CONTROLS.sub("\ufffd", text), encoding="utf-8", errors="replace")
+
+
+def filters(boards: Sequence[Board]) -> dict[str, list[str]]:
+    """The choices of the filter bar."""
+    cases = [case.rpartition("/") for board in boards for case in board.history.cases]
+    return {
+        "track": sorted({board.track for board in boards}),
+        "machine": sorted({board.machine for board in boards}),
+        "workload": sorted({case[0] for case in cases}),
+        "strategy": sorted({case[2] for case in cases}, key=lambda name: (len(name), name)),
+    }

@@ -1,0 +1,15 @@
+"""Data as scripts, since a page that is opened from file:// may load those but not fetch JSON."""
+
+from pathlib import Path
+
+from pydantic_core import to_json
+
+
+def write_data(site: Path, address: str, value: object) -> None:
+    """For `distbench.load(address)` in site/static/page.js. NaN and Infinity are JavaScript as they stand.
+
+    Users' text goes in values, never in keys, where `__proto__` would mean something.
+    """
+    path = site / address
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(b"distbench.receive(%b,%b);\n" % (to_json(address), to_json(value, inf_nan_mode="constants")))

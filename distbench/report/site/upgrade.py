@@ -1,0 +1,75 @@
+"""The upgrade page. Findings are worked out here, and site/static/compare.js only compares them."""
+
+import itertools
+from collections.abc import Sequence
+
+from distbench.judge import thresholds as t
+from distbench.judge.findings import Judgement
+from distbench.judge.history import Cell, case_order
+from distbench.judge.references import Differences
+from distbench.judge.upgrade import limits
+from distbench.report.site.addresses import case_page, slug
+from distbench.report.site.boards import Board
+from distbench.report.site.pages import Pages
+from distbench.report.site.scripts import write_data
+
+
+def write_upgrade(pages: Pages, boards: Sequence[Board]) -> None:
+    machines = []
+    for machine, group in itertools.groupby(boards, lambda board: board.machine):
+        machines.append([machine, f"data/upgrade-{slug(machine)}.js"])
+        write_data(pages.site, machines[-1][1], _machine(list(group)))
+    pages.write("upgrade.html", "upgrade.html", machines=machines)
+
+
+def _machine(boards: list[Board]) -> dict[str, object]:
+    """Over all its tracks, since `check` takes any two stacks."""
+    stacks = [(board, stack) for board in boards for stack in (*board.history.stacks, *board.newer)]
+    cases = sorted({case for board in boards for case in board.history.cases}, key=case_order)
+    return {
+        "stacks": [{"name": stack, "track": board.track} for board, stack in stacks],
+        "cases": [
+            _case(case, [board.history.cases.get(case, {}).get(stack) for board, stack in stacks]) for case in cases
+        ],
+        "noise": t.PROCESS_NOISE,
+    }
+
+
+def _case(case: str, cells: list[Cell | None]) -> dict[str, object]:
+    outcomes = [cell.outcome if cell else None for cell in cells]
+    states: dict[tuple[Judgement, str, str | None], int] = {}
+    places = [
+        each and states.setdefault((each.judgement, each.version, each.own_file), len(states)) for each in outcomes
+    ]
+    classes, moved, subjects = Differences([each.fingerprint if each else None for each in outcomes]).table()
+    return {
+        "case": case,
+        "page": case_page(case),
+        "states": [{**_state(judgement), "version": version, "ownFile": file} for judgement, version, file in states],
+        "stateAt": places,
+        "stepTimeAt": [each.scores.step_seconds if each and each.timed else None for each in outcomes],
+        "classAt": classes,
+        "moved": moved,
+        "subjects": subjects,
+    }
+
+
+def _state(judgement: Judgement) -> dict[str, object]:
+    faults = [
+        {
+            "kind": each.kind,
+            "cause": each.cause,
+            "size": each.size,
+            "extent": each.extent,
+            "limits": limits(each),
+            "figures": sorted(each.figures),
+        }
+        for each in judgement.faults
+    ]
+    return {
+        "verdict": judgement.verdict,
+        "causes": [each.cause for each in judgement.findings],
+        "trained": judgement.trained,
+        "inconclusive": judgement.inconclusive,
+        "faults": faults,
+    }

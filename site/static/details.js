@@ -1,0 +1,97 @@
+// One case on one stack: the causes, the loss curves, the traceback, and the command that reproduces it.
+"use strict";
+
+distbench.showDetails = (() => {
+  const { caseOption, command, draw, element, load, root, verdict } = distbench;
+  // A loss may grow to 1e38 before it turns NaN. The chart ends this many of the reference's ranges away.
+  const HEADROOM = 3;
+  let latest;
+
+  function curveData({ steps, reference, twins, case: own }, badStep) {
+    const finite = (value) => (Number.isFinite(value) ? value : null);
+    const rows = steps.map((step, at) => {
+      const band = [reference, ...twins].map((run) => run[at]).filter(Number.isFinite);
+      const [low, high] = [Math.min(...band), Math.max(...band)].map(finite);
+      return { step, low, high, reference: finite(reference[at]), case: finite(own?.[at]) };
+    });
+    const values = (...names) => rows.flatMap((row) => names.map((name) => row[name])).filter(Number.isFinite);
+    const [sound, all] = [values("low", "high"), values("low", "high", "case")];
+    const [low, high] = sound.length ? [Math.min(...sound), Math.max(...sound)] : [0, 1];
+    const range = high - low || Math.abs(high) || 1;
+    const extent = [Math.max(Math.min(low, ...all), low - HEADROOM * range), Math.min(Math.max(high, ...all), high + HEADROOM * range)];
+
+    const notes = [];
+    const outside = values("case").filter((value) => value < extent[0] || value > extent[1]);
+    if (outside.length) notes.push(`This case's loss leaves the chart, and reaches ${outside.at(-1).toPrecision(3)}.`);
+    const broken = (own ?? reference).findIndex((value) => !Number.isFinite(value));
+    if (broken >= 0) notes.push(`By step ${steps[broken]} it is ${(own ?? reference)[broken]}.`);
+    // SVG drops a path that strays very far outside.
+    for (const row of rows) if (row.case !== null) row.case = Math.max(-1e3 * range + low, Math.min(row.case, 1e3 * range + high));
+
+    const bad = badStep ? [{ step: badStep, label: `first bad step: ${badStep}`, align: badStep > steps.at(-1) / 2 ? "right" : "left" }] : [];
+    return { datasets: { curve: rows, bad }, extent: [extent[0] - range / 20, extent[1] + range / 20], notes };
+  }
+
+  function curveFigure(title, band, curves, badStep, spec) {
+    const { datasets, extent, notes } = curveData(curves, badStep);
+    const chart = element("div", { class: "chart" });
+    const keys = [curves.case && ["own", "this case"], ["reference", "one device"], ["band", band]].filter(Boolean);
+    const figure = element("figure", {},
+      element("figcaption", {}, element("h3", {}, title), keys.map(([kind, text]) => element("span", { class: `key ${kind}` }, text))),
+      chart,
+      notes.length > 0 && element("p", { class: "muted" }, notes.join(" ")));
+    return { figure, draw: () => draw(chart, spec, datasets, { extent }) };
+  }
+
+  function figures({ exact, asWritten, neutralised, firstBadStep }, spec) {
+    const off = neutralised?.length ? `, with ${neutralised.join(" and ")} switched off` : "";
+    return [
+      exact && curveFigure(`Reported loss${off}`, "twins, which differ by rounding", exact, firstBadStep, spec),
+      asWritten && curveFigure("Reported loss, as written", "other seeds", asWritten, null, spec),
+    ].filter(Boolean);
+  }
+
+  // Against the nearest stack where the case is right, so that the command ends in no-go.
+  function reproduce(name, row, rows, ownFile) {
+    const at = rows.indexOf(row);
+    const others = rows.map((other, place) => ({ ...other, distance: Math.abs(place - at), place }))
+      .filter((other) => other.place !== at && other.verdict !== "not measured")
+      .sort((a, b) => a.distance - b.distance);
+    const other = others.find((each) => (row.verdict === "ok" ? each.place < at : each.verdict === "ok")) ?? row;
+    return command("check", other.stack, row.stack, ownFile ? [`--workload=${ownFile}`] : [], caseOption(name));
+  }
+
+  function facts(row, details) {
+    const stackPage = element("a", { href: root + row.details.replace(/\.js$/, ".html") }, "packages and other cases");
+    const pairs = [["First bad step", details.firstBadStep], ["Devices", details.devices], ["Measured", details.measuredAt.slice(0, 10)], ["Stack", stackPage]];
+    return element("dl", { class: "facts" },
+      pairs.filter(([, value]) => value).map(([term, value]) => element("div", {}, element("dt", {}, term), element("dd", {}, value))));
+  }
+
+  return async (name, row, rows, spec) => {
+    latest = row;
+    const measured = row.verdict !== "not measured";
+    const details = measured && (await load(row.details)).find((each) => each.case === name && each.version === row.version);
+    if (latest !== row) return;
+    document.getElementById("picked-title").replaceChildren(`${row.stack} `, verdict(row.verdict));
+    const target = document.getElementById("details");
+    if (!details) {
+      const ownFile = rows.find((each) => each.own_file)?.own_file;
+      return target.replaceChildren(element("p", {}, "This case has no record on this stack. To measure it:"),
+        command("run", row.stack, ownFile ? [`--workload=${ownFile}`] : [], caseOption(name)));
+    }
+    const curves = figures(details, spec);
+    const sound = name.endsWith("/single") ? "It trains. This is the reference for the other strategies." : "It agrees with one device.";
+    const notes = [!details.findings.length && (details.remark || sound), row.event && `Since the stack before: ${row.event}.`,
+      row.outdated && "It was measured with an older version of the workload or of distbench."];
+    target.replaceChildren(
+      element("ul", { class: "findings" }, details.findings.map((each) => element("li", {}, verdict(each.verdict), element("span", {}, each.cause)))),
+      ...notes.filter(Boolean).map((text) => element("p", {}, text)),
+      facts(row, details),
+      ...curves.map(({ figure }) => figure),
+      ...(details.traceback ? [element("h3", {}, "Traceback"), element("pre", { class: "traceback", tabindex: 0 }, details.traceback)] : []),
+      element("h3", {}, "Reproduce it"),
+      reproduce(name, row, rows, row.own_file));
+    await Promise.all(curves.map((each) => each.draw()));
+  };
+})();

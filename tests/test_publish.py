@@ -1,0 +1,164 @@
+"""`distbench publish` and `preview`: the files, and what happens to the output folder."""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+import urllib.request
+from html.parser import HTMLParser
+from urllib.parse import urlsplit
+from xml.etree import ElementTree
+
+import altair
+import pytest
+from helpers import COMMITTED, command, distbench
+from sites import NASTY
+
+from distbench.errors import DistbenchError
+from distbench.records.store import Store
+from distbench.report.site import build, charts, faults
+from distbench.report.site.output import replacing
+
+ATOM = {"": "http://www.w3.org/2005/Atom"}
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def project(record, tmp_path):
+    Store(tmp_path / "results", "test").put(record)
+    return tmp_path
+
+
+def test_the_real_faults_are_listed_once_each_with_their_releases(real_site):
+    listed = json.loads((real_site / "faults.json").read_text())["faults"]
+    found = {
+        each["title"]: (each["introduced_in"], each["last_bad"], each["fixed_in"], each["verdict"], len(each["cases"]))
+        for each in listed
+        if each["track"] == "keras"
+    }
+    assert len(found) == sum(each["track"] == "keras" for each in listed)
+    assert found == {
+        "Replicas disagree with each other": ("keras-3.4.1", "keras-3.4.1", "keras-3.5.0", "collapsed", 5),
+        "Evaluation reports a wrong loss or metrics": ("keras-3.4.1", "keras-3.7.0", "keras-3.10.0", "misreported", 5),
+        "Gradients look summed, not averaged": ("keras-3.5.0", "keras-3.7.0", "keras-3.8.0", "collapsed", 4),
+        "The reported loss or metrics are NaN or infinite": ("keras-3.7.0", "keras-3.9.2", "keras-3.10.0", "nan", 4),
+        "Training crashes": ("keras-3.5.0", "keras-3.9.2", "keras-3.10.0", "crashed", 1),
+    }
+    good = {each["introduced_in"]: each["last_good"] for each in listed if each["track"] == "keras"}
+    assert good == {"keras-3.4.1": None, "keras-3.5.0": "keras-3.4.1", "keras-3.7.0": "keras-3.6.0"}
+    assert len(ElementTree.parse(real_site / "faults.xml").findall("entry", ATOM)) == len(listed)
+
+
+def test_asvs_site_sits_under_asv_and_no_stack_was_installed(real_site):
+    assert list(json.loads((real_site / "asv/index.json").read_text())["machines"]) == [COMMITTED.name]
+    assert list(real_site.glob("asv/graphs/**/dense.DenseSGD.track_severity.json"))
+    assert not (real_site.parent / "cache" / "stacks").exists()
+
+
+@pytest.mark.parametrize("site", ["real_site", "odd_site"])
+def test_every_link_is_relative_and_leads_somewhere(site, request):
+    folder = request.getfixturevalue(site)
+    links = []
+
+    class Links(HTMLParser):
+        def handle_starttag(self, tag, attributes):
+            links.extend((page, urlsplit(value)) for name, value in attributes if name in ("href", "src"))
+
+    for page in [*folder.glob("*.html"), *folder.glob("case/*.html"), *folder.glob("stack/*.html")]:
+        Links().feed(page.read_text())
+    assert {link.netloc for _, link in links} == {"", "github.com"}
+    assert [link for page, link in links if not link.netloc and not (page.parent / link.path).exists()] == []
+    assert len(list(folder.glob("**/vega*"))) == 1
+
+
+def test_names_and_causes_stay_text_in_the_feed_and_the_downloads(odd_site):
+    listed = json.loads((odd_site / "faults.json").read_text())["faults"]
+    assert any(each["cause"].startswith(NASTY) for each in listed)
+    contents = [each.text for each in ElementTree.parse(odd_site / "faults.xml").iterfind("entry/content", ATOM)]
+    assert any(NASTY.replace("\x1b", "\ufffd") in text for text in contents)
+    with (odd_site / "faults.csv").open(encoding="utf-8-sig", newline="") as stream:
+        rows = list(csv.DictReader(stream))
+    assert [row["id"] for row in rows] == [each["id"] for each in listed]
+    assert any(row["cause"].startswith(f"'{NASTY}") for row in rows)
+    assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row.values())
+
+
+@pytest.mark.parametrize("chart", [charts.speed_against_accuracy, charts.case_history, charts.loss_curve])
+def test_the_charts_are_valid_vega_lite(chart):
+    assert altair.Chart.from_dict(chart(), validate=True) is not None
+
+
+def test_without_results_it_says_how_to_get_some(tmp_path):
+    assert "distbench run keras-" in distbench("publish", cwd=tmp_path, status=2).stderr
+    assert "distbench publish" in distbench("preview", cwd=tmp_path, status=2).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("output", "message"),
+    [("mine", "did not make it"), ("mine/a.txt", "is a file"), (".", "did not make it"), ("results/site", "inside")],
+)
+def test_a_folder_that_it_did_not_make_is_left_alone(project, output, message):
+    (project / "mine").mkdir()
+    (project / "mine/a.txt").write_text("mine")
+    before = files(project)
+    assert message in distbench("publish", "--output", output, cwd=project, status=2).stderr
+    assert files(project) == before
+
+
+def test_the_old_site_stays_until_a_new_one_is_complete(project, monkeypatch):
+    site = project / "public"
+    distbench("publish", cwd=project)
+    (site / "CNAME").write_text("mine")
+    (site / "case/stale.html").touch()
+    before = files(site)
+
+    def full_disk(*arguments):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(faults, "write_faults", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        build.publish(project / "results", site, None)
+    assert files(site) == before
+
+    (project / "results/test/records/keras-3.10.0/Cut.single.0.jsonl").write_text('{"format":1,')
+    assert "Cut.single.0.jsonl cannot be read" in distbench("publish", cwd=project).stderr
+    assert "could not be read" in (site / "index.html").read_text()
+    assert (site / "CNAME").read_text() == "mine"
+    assert not (site / "case/stale.html").exists()
+
+
+def test_two_publishes_do_not_share_a_folder(tmp_path):
+    with replacing(tmp_path), pytest.raises(DistbenchError, match="another distbench"), replacing(tmp_path):
+        pass
+
+
+def test_preview_serves_the_site_on_loopback(real_site):
+    arguments = ["preview", "--output", real_site]
+    with subprocess.Popen(
+        [sys.executable, "-m", "distbench", *arguments, "--port=0"], stdout=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            address = next(word for word in server.stdout.readline().split() if word.startswith("http://127.0.0.1:"))
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address) as reply:
+                assert b"Faster but wrong" in reply.read()
+            taken = distbench(*arguments, f"--port={urlsplit(address).port}", cwd=real_site, status=2)
+            assert "give another --port" in taken.stderr
+        finally:
+            server.terminate()
+
+
+def test_asv_compare_needs_no_machine_beside_committed_results(real_site, tmp_path):
+    shutil.copytree(real_site.parent / "results", tmp_path / "results")
+    shutil.copy(real_site.parent / "asv.conf.json", tmp_path)
+    command("asv", "machine", "--yes", cwd=tmp_path, HOME=str(tmp_path))
+    [mine] = set(json.loads((tmp_path / ".asv-machine.json").read_text())) - {"version"}
+    (tmp_path / "results" / mine).mkdir()
+    for path in COMMITTED.glob("*.json"):
+        (tmp_path / "results" / mine / path.name).write_text(path.read_text().replace(COMMITTED.name, mine))
+    done = command("asv", "compare", "keras-3.10.0", "keras-3.8.0", cwd=tmp_path, HOME=str(tmp_path))
+    assert "track_severity" in done.stdout

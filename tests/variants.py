@@ -1,0 +1,70 @@
+"""Variations of one real record, for testing the rules that come after measuring."""
+
+from dataclasses import replace
+
+from distbench.records.schema import Failure
+
+MARKUP = "<img src=x> @team **bold** [a](b)"
+
+
+def with_gaps(record, factor, from_step=1):
+    """The record with its restarted steps' gaps scaled, and nothing wrong before `from_step`."""
+
+    def scale(step):
+        times = factor if step.step >= from_step else 0
+        overall, *worst = (replace(each, gap=each.gap * times) for each in (step.overall, *step.worst))
+        return replace(step, overall=overall, worst=tuple(worst))
+
+    steps = tuple(map(scale, record.exact.steps))
+    return replace(record, exact=replace(record.exact, steps=steps, rechecks=steps))
+
+
+def failed(record, kind, reason=MARKUP, detail=""):
+    return replace(record, exact=None, as_written=None, timing=None, failure=Failure(kind, "fit", 1, reason, detail))
+
+
+def with_reference(record, **fields):
+    return replace(record, exact=replace(record.exact, reference=replace(record.exact.reference, **fields)))
+
+
+def moved(record, share):
+    """On one device, the weights start this share away."""
+    return with_reference(record, initial=tuple((1 + share) * value for value in record.exact.reference.initial))
+
+
+def evaluating(record, **figures):
+    run = record.exact.run
+    return replace(record, exact=replace(record.exact, run=replace(run, evaluated=run.evaluated | figures)))
+
+
+def timed(record, seconds):
+    return replace(record, timing=replace(record.timing, step_seconds=(seconds,)))
+
+
+def collapsed(record):
+    run = replace(
+        record.exact.run, on_one_device={"loss": 9.0, "accuracy": 0.1}, evaluated={"loss": 9.0, "accuracy": 0.1}
+    )
+    return replace(record, exact=replace(record.exact, run=run), as_written=None)
+
+
+def on(record, stack, **fields):
+    return replace(record, stack=replace(record.stack, name=stack), **fields)
+
+
+def variants_of(record):
+    ok = with_gaps(record, 0)
+    return {
+        "ok": ok,
+        "drifted": record,
+        "drifted more": with_gaps(record, 30),
+        "drifted late": with_gaps(record, 1, from_step=28),
+        "collapsed": collapsed(record),
+        "misreported": evaluating(ok, loss=5.0),
+        "misreported twice": evaluating(ok, loss=5.0, accuracy=0.0),
+        "nan": evaluating(ok, loss=float("nan")),
+        "moved a little": moved(ok, 6e-4),
+        "moved": moved(ok, 12e-4),
+        "inconclusive": replace(record, exact=None, as_written=None),
+        **{kind: failed(record, kind) for kind in ("crashed", "hung", "skipped")},
+    }
