@@ -1,5 +1,6 @@
 """Strategy names. `distbench.train.devices` turns them into TensorFlow strategies."""
 
+import functools
 import re
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ class Strategy:
     replicas: int
 
 
+@functools.cache
 def parse_strategy(name: str) -> Strategy:
     if name == SINGLE:
         return Strategy(SINGLE, 1)

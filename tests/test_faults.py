@@ -116,16 +116,17 @@ def test_what_a_wrong_case_is_faster_than(variants, line, than):
 @given(st.lists(st.integers(0, 8), min_size=2, max_size=6))
 def test_references_compare_the_same_together_as_in_pairs(record, shifts):
     prints = [outcome(moved(record, 3e-4 * shift)).fingerprint for shift in shifts]
-    classes, table, _ = Differences(prints).table()
+    classes, table, _ = Differences(prints).table(prints)
     for old, before in enumerate(shifts):
         for new, after in enumerate(shifts):
-            in_a_pair = Differences([prints[old], prints[new]]).between(0, 1)
+            in_a_pair = Differences([prints[old], prints[new]]).between(prints[old], prints[new])
             assert (table[classes[old]][classes[new]] >= 0) == bool(in_a_pair) == (abs(before - after) > 3)
 
 
 def test_a_figure_that_one_device_stops_reporting_is_a_change_and_a_new_one_is_not(record):
     run = record.exact.reference.run
     fewer = with_reference(record, run=replace(run, evaluated={"loss": run.evaluated["loss"]}))
-    differences = Differences([outcome(record).fingerprint, outcome(fewer).fingerprint])
-    assert "the reported accuracy from evaluate() is missing" in differences.between(0, 1)
-    assert differences.between(1, 0) is None
+    prints = outcome(record).fingerprint, outcome(fewer).fingerprint
+    differences = Differences(prints)
+    assert "the reported accuracy from evaluate() is missing" in differences.between(*prints)
+    assert differences.between(*prints[::-1]) is None

@@ -87,9 +87,9 @@ def test_names_and_causes_stay_text_in_the_feed_and_the_downloads(odd_site):
     assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row.values())
 
 
-@pytest.mark.parametrize("chart", [charts.speed_against_accuracy, charts.case_history, charts.loss_curve])
+@pytest.mark.parametrize("chart", ["scatter", "history", "curve"])
 def test_the_charts_are_valid_vega_lite(chart):
-    assert altair.Chart.from_dict(chart(), validate=True) is not None
+    assert altair.Chart.from_dict(charts.specifications()[chart], validate=True) is not None
 
 
 def test_without_results_it_says_how_to_get_some(tmp_path):

@@ -1,5 +1,6 @@
 """Verdicts and findings."""
 
+import functools
 import math
 from dataclasses import dataclass
 from enum import StrEnum
@@ -20,11 +21,14 @@ class Verdict(StrEnum):
 
     @property
     def severity(self) -> int:
-        return list(Verdict).index(self)
+        return _SEVERITIES[self]
 
     @property
     def is_fault(self) -> bool:
         return self.severity > Verdict.INCONCLUSIVE.severity
+
+
+_SEVERITIES = {verdict: rank for rank, verdict in enumerate(Verdict)}
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class Judgement:
     def cause(self) -> str:
         return "; ".join(finding.cause for finding in self.findings) or self.remark
 
-    @property
+    @functools.cached_property
     def faults(self) -> tuple[Finding, ...]:
         return tuple(finding for finding in self.findings if finding.verdict.is_fault)
 

@@ -1,11 +1,12 @@
 """Lays outcomes out by track, case and stack."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from distbench.judge.findings import Judgement
 from distbench.judge.outcome import Outcome
-from distbench.judge.references import Differences
+from distbench.judge.references import Differences, Fingerprint
 from distbench.stacks.names import order, track_of
 
 
@@ -32,11 +33,18 @@ class History:
     track: str
     stacks: list[str]
     cases: dict[str, dict[str, Cell]]
+    differences: dict[str, Differences]
+    """By workload, among its references on every track."""
+
+
+def split_case(case: str) -> tuple[str, str]:
+    workload, _, strategy = case.rpartition("/")
+    return workload, strategy
 
 
 def case_order(case: str) -> tuple[str, int, str]:
     """By workload, with `single` first and mirrored-8 ahead of mirrored-16."""
-    workload, _, strategy = case.rpartition("/")
+    workload, strategy = split_case(case)
     return workload, len(strategy), strategy
 
 
@@ -45,30 +53,31 @@ def histories(outcomes: Iterable[Outcome]) -> list[History]:
     by_time = sorted(outcomes, key=lambda each: each.measured_at)
     current = {each.workload: each.version for each in by_time}
     by_time.sort(key=lambda each: each.version == current[each.workload])
-    tracks: dict[str, dict[str, dict[str, Outcome]]] = {}
+    tracks: dict[str, dict[str, dict[str, Outcome]]] = defaultdict(lambda: defaultdict(dict))
+    prints: dict[str, list[Fingerprint | None]] = defaultdict(list)
     for each in by_time:
-        tracks.setdefault(track_of(each.stack), {}).setdefault(each.case, {})[each.stack] = each
+        tracks[track_of(each.stack)][each.case][each.stack] = each
+        prints[each.workload].append(each.fingerprint)
+    differences = {workload: Differences(own) for workload, own in prints.items()}
     found = []
     for track, cases in sorted(tracks.items()):
         stacks = sorted(set().union(*cases.values()), key=order)
-        lines = {case: [cases[case][stack] for stack in stacks if stack in cases[case]] for case in cases}
-        found.append(
-            History(track, stacks, {case: _cells(lines[case], current) for case in sorted(cases, key=case_order)})
-        )
+        lines = {case: filter(None, map(cases[case].get, stacks)) for case in sorted(cases, key=case_order)}
+        cells = {case: _cells(line, current, differences) for case, line in lines.items()}
+        found.append(History(track, stacks, cells, differences))
     return found
 
 
-def _cells(line: list[Outcome], current: dict[str, str]) -> dict[str, Cell]:
-    differences = Differences([each.fingerprint for each in line])
+def _cells(line: Iterable[Outcome], current: dict[str, str], differences: dict[str, Differences]) -> dict[str, Cell]:
     cells = {}
     previous: dict[str, Outcome] = {}
-    with_reference: dict[str, int] = {}
-    for index, each in enumerate(line):
-        since = with_reference.get(each.version, index)
-        changed = differences.between(since, index)
+    with_reference: dict[str, Outcome] = {}
+    for each in line:
+        since = with_reference.get(each.version, each)
+        changed = differences[each.workload].between(since.fingerprint, each.fingerprint)
         outdated = each.version != current[each.workload]
-        cells[each.stack] = Cell(each, outdated, previous.get(each.version), changed, changed and line[since].stack)
+        cells[each.stack] = Cell(each, outdated, previous.get(each.version), changed, changed and since.stack)
         previous[each.version] = each
         if each.fingerprint:
-            with_reference[each.version] = index
+            with_reference[each.version] = each
     return cells

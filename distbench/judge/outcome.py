@@ -46,7 +46,8 @@ class Outcome:
         return self.scores.step_seconds > 0
 
 
-def outcome(record: Record) -> Outcome:
+def outcome(record: Record, known: Fingerprint | None = None) -> Outcome:
+    """`known` is the record's fingerprint, if the caller has it from another case with the same references."""
     trial = record.as_written or record.exact
     return Outcome(
         record.workload,
@@ -57,7 +58,7 @@ def outcome(record: Record) -> Outcome:
         record.own_file,
         trial.reference.batch_size if trial else None,
         judge(record),
-        fingerprint(record),
+        known or fingerprint(record),
         _scores(trial.subject.on_one_device if trial else {}, record.timing),
         _scores(trial.reference.run.on_one_device if trial else {}, record.reference_timing),
     )

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -29,7 +29,7 @@ class Probe(NamedTuple):
     tolerance: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fingerprint:
     probes: tuple[Probe, ...]
     """In the order in which a difference is most telling. Empty where an exact comparison means nothing."""
@@ -67,38 +67,38 @@ class Differences:
     all pairs at a time.
     """
 
-    def __init__(self, prints: Sequence[Fingerprint | None]) -> None:
-        keys = [each and (each.probes, repr(each.as_written)) for each in prints]
-        numbers: dict[object, int] = {}
-        self._prints = prints
-        self._rows = [numbers.setdefault(key, len(numbers)) for key in keys]
-        distinct = list(dict(zip(self._rows, prints, strict=True)).values())
+    def __init__(self, prints: Iterable[Fingerprint | None]) -> None:
+        numbers: dict[object, int] = {None: 0}
+        self._rows: dict[Fingerprint | None, int] = {None: 0}
+        for each in prints:
+            if each and each not in self._rows:
+                self._rows[each] = numbers.setdefault((each.probes, repr(each.as_written)), len(numbers))
+        distinct = list({row: each for each, row in self._rows.items()}.values())
         self._checks: list[tuple[str, str]] = []
-        self._first = np.full((len(distinct),) * 2, -1, "int32")
+        self._first = np.full((len(distinct),) * 2, -1, "int16")
         for check, differs in itertools.chain(_compare_probes(distinct), _compare_quality(distinct)):
             if (found := differs & (self._first < 0)).any():
                 self._first[found] = len(self._checks)
                 self._checks.append(check)
 
-    def between(self, old: int, new: int) -> str | None:
+    def between(self, old: Fingerprint | None, new: Fingerprint | None) -> str | None:
         """In words with figures; None if nothing moved."""
         check = int(self._first[self._rows[old], self._rows[new]])
-        before, after = self._prints[old], self._prints[new]
-        if check < 0 or not (before and after):
+        if check < 0 or not (old and new):
             return None
-        other_data = ", and data() gave other examples" if before.data_digest != after.data_digest else ""
-        return f"on one device, {_explain(*self._checks[check], before, after)}{other_data}"
+        other_data = ", and data() gave other examples" if old.data_digest != new.data_digest else ""
+        return f"on one device, {_explain(*self._checks[check], old, new)}{other_data}"
 
-    def table(self) -> tuple[list[int], list[list[int]], list[str]]:
+    def table(self, prints: Iterable[Fingerprint | None]) -> tuple[list[int], list[list[int]], list[str]]:
         """Each fingerprint's class; for each old and new class, -1 or an index; and what each index stands for."""
         classes: dict[bytes, int] = {}
-        alike = [
-            classes.setdefault(row.tobytes() + column.tobytes(), len(classes))
-            for row, column in zip(self._first, self._first.T, strict=True)
-        ]
-        members = [alike.index(each) for each in range(len(classes))]
-        subjects = [" ".join(check).strip() for check in self._checks]
-        return [alike[row] for row in self._rows], self._first[np.ix_(members, members)].tolist(), subjects
+        members: list[int] = []
+        found = []
+        for row in (self._rows[each] for each in prints):
+            found.append(classes.setdefault(self._first[row].tobytes() + self._first[:, row].tobytes(), len(classes)))
+            if len(classes) > len(members):
+                members.append(row)
+        return found, self._first[np.ix_(members, members)].tolist(), [" ".join(each).strip() for each in self._checks]
 
 
 def _compare_probes(prints: list[Fingerprint | None]) -> Iterator[tuple[tuple[str, str], Any]]:

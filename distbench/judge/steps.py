@@ -14,11 +14,12 @@ def _tolerance(update: Update) -> float:
 
 
 def _wrong(step: Step) -> list[Update]:
-    return [update for update in (step.overall, *step.worst) if magnitude(update.gap) > _tolerance(update)]
+    updates = step.overall, *step.worst
+    return [each for each in updates if not each.gap <= t.STEP_FLOOR and magnitude(each.gap) > _tolerance(each)]
 
 
 def _is_clear(trial: Trial) -> bool:
-    count = sum(bool(_wrong(step)) for step in trial.steps)
+    count = len(list(filter(_wrong, trial.steps)))
     return count >= max(t.CLEAR_COUNT, t.CLEAR_SHARE * len(trial.steps))
 
 

@@ -60,7 +60,8 @@ class Comparison:
 
 def compare(old: Outcome, new: Outcome, speed: Speed | None = None) -> Comparison:
     """The site's upgrade page applies the same rules, in site/static/compare.js."""
-    moved = Differences([old.fingerprint, new.fingerprint]).between(0, 1) if old.version == new.version else None
+    prints = old.fingerprint, new.fingerprint
+    moved = Differences(prints).between(*prints) if old.version == new.version else None
     change = change_between(old.judgement, new.judgement, moved=moved is not None)
     faster = faster_but_wrong(new, [(old, speed)] if speed else [])
     than, own = faster.than if faster else None, new.own_file is not None

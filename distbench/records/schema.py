@@ -14,7 +14,7 @@ Figures = dict[str, float]
 """A loss and metrics, by the names that Keras gives them."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Failure:
     kind: Literal["crashed", "hung", "skipped"]
     phase: str
@@ -24,7 +24,7 @@ class Failure:
     """The traceback, or every thread's stack."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Curve:
     """The reported loss and the weights' gap after the first steps and after a spread of later ones."""
 
@@ -33,7 +33,7 @@ class Curve:
     gap: tuple[float, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Epoch:
     last_step: int
     figures: Figures
@@ -44,7 +44,7 @@ class Epoch:
     """When the next epoch starts, or fit() has returned: callbacks act in between."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Departure:
     """A step whose update agreed with the reference's far less than any before it."""
 
@@ -53,7 +53,7 @@ class Departure:
     gap_before: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Spread:
     """How far the replicas' copies of the weights lie apart, as a share of the distance trained."""
 
@@ -62,7 +62,7 @@ class Spread:
     variable: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Run:
     """One whole training."""
 
@@ -85,7 +85,7 @@ class Run:
         return self.epochs[-1].last_step
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Mark:
     """Fixed random projections of how far the reference's weights have moved."""
 
@@ -95,7 +95,7 @@ class Mark:
     noise: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Reference:
     """The one-device run, its twins, and a fingerprint for comparing it across stacks."""
 
@@ -117,7 +117,7 @@ class Reference:
     """Random operations that could not be switched off."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Update:
     """How one step changed a variable, against the reference's step from the same state."""
 
@@ -129,7 +129,7 @@ class Update:
     cosine: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Step:
     """One step restarted from the reference's weights and optimizer state."""
 
@@ -140,7 +140,7 @@ class Step:
     """The variable furthest beyond its noise, for each kind: weights, momentum, and so on."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Trial:
     """A strategy's run beside its reference. For `single`, `run` is None: the reference is the case."""
 
@@ -155,7 +155,7 @@ class Trial:
         return self.run or self.reference.run
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Timing:
     step_seconds: tuple[float, ...]
     """The median step of each block of steps, after warming up."""
@@ -163,7 +163,7 @@ class Timing:
     peak_bytes: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Devices:
     kind: str
     """GPU, CPU or logical CPU."""
@@ -173,7 +173,7 @@ class Devices:
         return f"{len(self.names)} \u00d7 {self.kind}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class StackInfo:
     name: str
     keras: str
@@ -182,7 +182,7 @@ class StackInfo:
     packages: dict[str, str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Record:
     workload: str
     strategy: str

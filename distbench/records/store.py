@@ -11,7 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+import msgspec
 
 from distbench.errors import DistbenchError, RecordError
 from distbench.files import write_atomically
@@ -19,7 +19,7 @@ from distbench.records.schema import FORMAT, Record
 from distbench.stacks.names import order
 from distbench.strategies import parse_strategy
 
-_ADAPTER = TypeAdapter(Record)
+_DECODER = msgspec.json.Decoder(Record, strict=False)  # which reads "nan" as a number
 _OPENING = b'{"format":%d,' % FORMAT
 
 # As many digits as float32 has.
@@ -44,19 +44,16 @@ def _plain(value: Any) -> Any:
 
 
 def loads(text: str | bytes) -> Record:
-    data = text.encode(errors="replace") if isinstance(text, str) else text
+    data = (text.encode(errors="replace") if isinstance(text, str) else text).removeprefix(codecs.BOM_UTF8)
     try:
-        if not data.startswith(_OPENING):  # a long history is read twice as fast when it is parsed only once
-            _check_format(json.loads(data))
-        record = _ADAPTER.validate_json(data.removeprefix(codecs.BOM_UTF8))
+        if not data.startswith(_OPENING):  # else it need not be parsed twice
+            _check_format(msgspec.json.decode(data))
+        record = _DECODER.decode(data)
         _check_whole(record)
         return record
-    except DistbenchError as error:
+    except (DistbenchError, msgspec.ValidationError) as error:
         raise RecordError(str(error)) from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise RecordError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")) from None
-    except (ValueError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise RecordError(f"it is not whole JSON ({error})") from None
 
 

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 
+import msgspec
 from filelock import FileLock
 from packaging.version import Version
-from pydantic import TypeAdapter
 
 from distbench.errors import StackError
 from distbench.files import cache_dir, checkout_dir, write_atomically
@@ -156,10 +156,10 @@ class Catalogue:
 def _read(home: Path) -> dict[str, Stack]:
     path = home / "catalogue.json"
     try:
-        return {stack.name: stack for stack in TypeAdapter(list[Stack]).validate_json(path.read_bytes())}
+        return {stack.name: stack for stack in msgspec.json.decode(path.read_bytes(), type=list[Stack])}
     except FileNotFoundError:
         return {}
-    except ValueError:
+    except msgspec.DecodeError:
         raise StackError(f"{path} is damaged; restore it, or remove it and run `distbench stacks --refresh`") from None
 
 

@@ -28,7 +28,7 @@ from distbench.stacks.uv import run_uv
 _READY = "distbench-lock.txt"
 
 # What `clean` removes. The stacks added to this machine's catalogue stay, since results refer to them.
-_DISPOSABLE = ("stacks", "uv", "bridges", "logs")
+_DISPOSABLE = ("stacks", "uv", "bridges", "logs", "vega")
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ def order(name: str) -> tuple[tuple[str, Version], ...]:
     return tuple(parse_pins(name).items())
 
 
+@functools.cache
 def track_of(name: str) -> str:
     """The line that a stack's results are shown on. Explicit pairs share one."""
     return " and ".join(package for package, _ in order(name))

@@ -77,8 +77,8 @@
   picker.onchange = ({ target }) => go({ stack: target.value });
 
   onView(async () => {
-    const [shared, boards] = await Promise.all([load("data/cases.js"), load(source)]);
-    offerOtherCases(shared.pages);
+    const [pages, charts, boards] = await Promise.all(["data/cases.js", "data/charts.js", source].map(load));
+    offerOtherCases(pages);
     const board = chooseBoard(boards);
     const rows = forCharts(objects(board), board.track);
     const stacks = rows.map(({ stack }) => stack);
@@ -90,8 +90,8 @@
     const datasets = { rows, picked: [picked], events: rows.filter(({ event }) => event) };
     const labels = rows.map(({ label }) => label);
     await Promise.all([
-      draw(document.getElementById("history"), shared.history, datasets, { labels }, pick),
-      showDetails(name, picked, rows, shared.curve),
+      draw(document.getElementById("history"), charts.history, datasets, { labels }, pick),
+      showDetails(name, picked, rows, charts.curve),
     ]);
   });
 })();

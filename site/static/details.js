@@ -24,7 +24,7 @@ distbench.showDetails = (() => {
     const outside = values("case").filter((value) => value < extent[0] || value > extent[1]);
     if (outside.length) notes.push(`This case's loss leaves the chart, and reaches ${outside.at(-1).toPrecision(3)}.`);
     const broken = (own ?? reference).findIndex((value) => !Number.isFinite(value));
-    if (broken >= 0) notes.push(`By step ${steps[broken]} it is ${(own ?? reference)[broken]}.`);
+    if (broken >= 0) notes.push(`By step ${steps[broken]} it is not finite.`);
     // SVG drops a path that strays very far outside.
     for (const row of rows) if (row.case !== null) row.case = Math.max(-1e3 * range + low, Math.min(row.case, 1e3 * range + high));
 

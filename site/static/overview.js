@@ -18,7 +18,7 @@
   }
 
   onView(async () => {
-    const data = await load("data/overview.js");
+    const [data, charts] = await Promise.all([load("data/overview.js"), load("data/charts.js")]);
     const boards = data.boards.filter(({ machine, track }) => passes({ machine, track }));
     const shown = (name) => passes({ cases: [name] });
     const points = boards.flatMap((board) => objects(board).filter((row) => shown(row.case)).map((row) => point(row, board)));
@@ -37,7 +37,7 @@
     const pages = new Map(data.pages);
     const open = ({ case: name, machine, track, stack }) => (location = withQuery(pages.get(name), { machine, track, stack }));
     const datasets = { points, danger: [danger], extent: [danger, { speed: 1 / reach, accuracy: highest }] };
-    await draw(document.getElementById("scatter"), data.chart, datasets, {}, open);
+    await draw(document.getElementById("scatter"), charts.scatter, datasets, {}, open);
   });
 
   for (const map of document.querySelectorAll("#map .scroll")) map.scrollLeft = map.scrollWidth; // the newest first

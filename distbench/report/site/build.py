@@ -1,8 +1,10 @@
 """Builds the site from a results folder."""
 
+import contextlib
 import gc
 import os
 import shutil
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +16,7 @@ from distbench.records.store import Store, machines, no_records
 from distbench.report.site.asv_site import has_asv_results, publish_asv
 from distbench.report.site.output import replacing
 from distbench.report.site.reading import Measured, read_stack
+from distbench.report.site.scripts import write_data
 from distbench.stacks.catalogue import Catalogue
 from distbench.stacks.names import FIRST_RELEASE
 
@@ -35,7 +38,7 @@ def publish(results: Path, output: Path, asv_settings: dict[str, Any] | None) ->
         raise no_records(results)
     if output.resolve().is_relative_to(results.resolve()):
         raise DistbenchError(f"{output} is inside the results folder, where asv would read it; choose another --output")
-    with replacing(output) as site:
+    with replacing(output) as site, _without_collecting():
         measured = _read(results, stacks, site)
         problems = [problem for each in measured for problem in each.problems]
         measured = [each for each in measured if each.outcomes]
@@ -47,33 +50,37 @@ def publish(results: Path, output: Path, asv_settings: dict[str, Any] | None) ->
     return Published(sum(len(each.outcomes) for each in measured), faults, problems)
 
 
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Records hold no cycles, and looking for some among millions of objects would double the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 def _read(results: Path, stacks: list[tuple[str, str]], site: Path) -> list[Measured]:
     shutil.copytree(site_sources() / "static", site / "static", copy_function=shutil.copyfile)
-    # Records hold no cycles, and looking for some among millions of objects would double the time.
     pool = ProcessPoolExecutor(min(_MOST_READERS, os.cpu_count() or 1), initializer=gc.disable)
     try:
-        bundle = pool.submit(_write_vega, site / "static" / "vega.js")
+        drawing = pool.submit(_write_charts, site)
         readings = [pool.submit(read_stack, results, machine, stack, site) for machine, stack in stacks]
-        bundle.result()
+        drawing.result()
         return [each.result() for each in readings]
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _write_vega(path: Path) -> None:
-    """The one bundle that every page shares. vl-convert carries its sources, so this needs no network."""
-    import altair
-    import vl_convert
+def _write_charts(site: Path) -> None:
+    from distbench.report.site import charts, vega
 
-    snippet = "Object.assign(window, {vegaEmbed});"
-    bundle = vl_convert.javascript_bundle(snippet, altair.SCHEMA_VERSION.rpartition(".")[0])
-    credit = "/* Vega, Vega-Lite and Vega-Embed: BSD 3-Clause, copyright the UW Interactive Data Lab and others. */"
-    # It is written as a module, which file:// refuses to load. A function keeps its names to itself as well.
-    path.write_text(f'{credit}\n(function () {{"use strict";\n{bundle}\n}})();\n', encoding="utf-8")
+    write_data(site, "data/charts.js", charts.specifications())
+    (site / "static" / "vega.js").write_text(vega.bundle(), encoding="utf-8")
 
 
 def _write(measured: list[Measured], results: Path, site: Path, *, with_asv: bool, unreadable: int) -> int:
-    # pandas and Altair start threads, so they are imported only once the readers have been forked.
+    # pandas starts threads, so it is imported only once the readers have been forked.
     from distbench.report.site import boards, cases, entries, faults, overview, pages, stacks, upgrade
 
     catalogue = Catalogue()

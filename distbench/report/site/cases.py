@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 
 from distbench.judge.history import case_order
-from distbench.report.site import charts
 from distbench.report.site.addresses import case_page, stack_details
 from distbench.report.site.boards import Board
 from distbench.report.site.pages import Pages
@@ -24,8 +23,7 @@ def write_cases(pages: Pages, boards: Sequence[Board]) -> None:
                 {"machine": board.machine, "track": board.track, "columns": view["columns"], "rows": view["data"]}
             )
     cases = [[case, case_page(case)] for case in sorted(views, key=case_order)]
-    shared = {"history": charts.case_history(), "curve": charts.loss_curve(), "pages": cases}
-    write_data(pages.site, "data/cases.js", shared)
+    write_data(pages.site, "data/cases.js", cases)
     for case, page in cases:
         data = page.removesuffix(".html") + ".js"
         write_data(pages.site, data, views[case])

@@ -6,6 +6,7 @@ Colours are the style sheet's variables, so that the charts follow light and dar
 from typing import Any
 
 import altair as alt
+from altair.utils.schemapi import debug_mode
 
 from distbench.judge import thresholds as t
 from distbench.report.site.looks import LOOKS
@@ -25,9 +26,14 @@ def _finished(chart: Any) -> Spec:
         .configure_view(stroke=None)
         .configure_axis(**axis, labelFontSize=11, titleFontSize=12, titleFontWeight="normal")
         .configure_title(color=_TEXT, subtitleColor=_MUTED, anchor="start", frame="group", fontSize=13, fontWeight=600)
-        .to_dict(validate=False)  # the tests validate them, which takes longer than a small site
+        .to_dict(validate=False)
     )
     return spec
+
+
+def specifications() -> dict[str, Spec]:
+    with debug_mode(False):  # Altair would validate every part as it is made; the tests validate the whole
+        return {"scatter": _speed_against_accuracy(), "history": _case_history(), "curve": _loss_curve()}
 
 
 def _data(name: str) -> alt.Chart:
@@ -46,7 +52,7 @@ def _verdicts(chart: alt.Chart, *tooltip: str, size: int = 130) -> Any:
     )
 
 
-def speed_against_accuracy() -> Spec:
+def _speed_against_accuracy() -> Spec:
     """Each of `points` is one case on one stack. `extent` spans the plot, and `danger` is its lower right corner."""
     x = alt.X("speed:Q", title="speed change (unconfirmed)").scale(type="log", nice=False)
     x = x.axis(labelExpr="format(datum.value, '.2~f') + 'x'", tickCount=8, labelOverlap=True)
@@ -65,7 +71,7 @@ def speed_against_accuracy() -> Spec:
     return _finished(alt.layer(*layers).properties(height=320, autosize={"type": "fit-x", "contains": "padding"}))
 
 
-def case_history() -> Spec:
+def _case_history() -> Spec:
     """Panels on one version axis. `rows` has a row for every stack of the track, measured or not."""
     hidden = alt.X("label:O").scale(domain=alt.ExprRef("labels")).axis(None)
     shown = hidden.axis(title=None, labelAngle=-45, labelOverlap="parity", labelSeparation=2, labelLimit=120)
@@ -108,7 +114,7 @@ def case_history() -> Spec:
     return _finished(chart)
 
 
-def loss_curve() -> Spec:
+def _loss_curve() -> Spec:
     """`curve` has a row for each kept step; `bad` holds the first bad step, if there is one."""
     x = alt.X("step:Q", title="step").scale(nice=False).axis(tickMinStep=1, tickCount=8)
     curve, bad = _data("curve").encode(x), _data("bad").encode(x)

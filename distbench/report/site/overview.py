@@ -11,7 +11,6 @@ import pandas as pd
 
 from distbench.judge.faster import ONE_DEVICE, FasterButWrong
 from distbench.judge.findings import Verdict
-from distbench.report.site import charts
 from distbench.report.site.addresses import case_page
 from distbench.report.site.boards import Board
 from distbench.report.site.entries import Entry
@@ -66,7 +65,6 @@ def write_overview(pages: Pages, boards: Sequence[Board], entries: Sequence[Entr
     )
     cases = sorted({case for board in boards for case in board.history.cases})
     data = {
-        "chart": charts.speed_against_accuracy(),
         "pages": [[case, case_page(case)] for case in cases],
         "boards": [{"machine": board.machine, "track": board.track, **_points(board)} for board in boards],
     }

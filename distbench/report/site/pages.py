@@ -9,6 +9,7 @@ import jinja2
 
 from distbench import __version__
 from distbench.files import site_sources
+from distbench.judge.history import split_case
 from distbench.report.site import addresses
 from distbench.report.site.boards import Board
 from distbench.report.site.looks import LOOKS
@@ -54,10 +55,10 @@ class Pages:
 
 def filters(boards: Sequence[Board]) -> dict[str, list[str]]:
     """The choices of the filter bar."""
-    cases = [case.rpartition("/") for board in boards for case in board.history.cases]
+    cases = [split_case(case) for board in boards for case in board.history.cases]
     return {
         "track": sorted({board.track for board in boards}),
         "machine": sorted({board.machine for board in boards}),
-        "workload": sorted({case[0] for case in cases}),
-        "strategy": sorted({case[2] for case in cases}, key=lambda name: (len(name), name)),
+        "workload": sorted({workload for workload, _ in cases}),
+        "strategy": sorted({strategy for _, strategy in cases}, key=lambda name: (len(name), name)),
     }

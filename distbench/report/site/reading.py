@@ -1,12 +1,10 @@
 """Reads one stack's records. Their curves and tracebacks go straight to disk, so a long history fits in memory."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from distbench.judge.outcome import Outcome, outcome
-from distbench.judge.references import Fingerprint
-from distbench.records.schema import Devices, Record, StackInfo, Trial
+from distbench.records.schema import Record, Reference, StackInfo, Trial
 from distbench.records.store import Store
 from distbench.report.site.addresses import stack_details
 from distbench.report.site.scripts import write_data
@@ -20,30 +18,27 @@ class Measured:
     outcomes: list[Outcome]
     installs: list[StackInfo]
     """Usually one. A workload's `requires` or another Python makes more."""
-    setups: dict[tuple[str, str], tuple[int, Devices | None]]
+    setups: dict[tuple[str, str], tuple[int, str]]
     """By case and version: which install it ran in, and on which devices."""
     problems: list[str]
 
 
 def read_stack(results: Path, machine: str, stack: str, site: Path) -> Measured:
     store = Store(results, machine)
-    outcomes, details, setups = [], [], {}
+    details, setups = [], {}
+    outcomes: list[Outcome] = []
     installs: list[StackInfo] = []
-    prints: list[Fingerprint | None] = []
+    shared: list[Reference | None] = []
     for record in store.on(stack):
-        judged = outcome(record)
-        # A workload's cases have equal fingerprints, which need to be kept only once.
-        outcomes.append(replace(judged, fingerprint=prints[_place(judged.fingerprint, prints)]))
-        setups[record.case, record.version] = _place(record.stack, installs), record.devices
-        details.append(_details(record, judged))
+        references = [trial.reference if trial else None for trial in (record.exact, record.as_written)]
+        outcomes.append(outcome(record, outcomes[-1].fingerprint if references == shared else None))
+        shared = references
+        if record.stack not in installs:
+            installs.append(record.stack)
+        setups[record.case, record.version] = installs.index(record.stack), str(record.devices or "")
+        details.append(_details(record, outcomes[-1]))
     write_data(site, stack_details(machine, stack), details)
     return Measured(machine, outcomes, installs, setups, store.problems)
-
-
-def _place(value: object, known: list[Any]) -> int:
-    if value not in known:
-        known.append(value)
-    return known.index(value)
 
 
 def _details(record: Record, judged: Outcome) -> dict[str, object]:

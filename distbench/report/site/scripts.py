@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from pydantic_core import to_json
+from msgspec.json import encode
 
 
 def write_data(site: Path, address: str, value: object) -> None:
-    """For `distbench.load(address)` in site/static/page.js. NaN and Infinity are JavaScript as they stand.
+    """For `distbench.load(address)` in site/static/page.js. A number that is not finite becomes null.
 
     Users' text goes in values, never in keys, where `__proto__` would mean something.
     """
     path = site / address
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(b"distbench.receive(%b,%b);\n" % (to_json(address), to_json(value, inf_nan_mode="constants")))
+    path.write_bytes(b"distbench.receive(%b,%b);\n" % (encode(address), encode(value)))

@@ -48,7 +48,7 @@ def _row(case: str, cell: Cell | None, here: Measured) -> tuple[str, str, str, s
     _, devices = here.setups[case, cell.outcome.version]
     changed = cell.changed and f"since {cell.changed_since}, {cell.changed}"
     notes = cell.judgement.cause, changed, "an older version of the workload or of distbench" if cell.outdated else ""
-    return case, cell.judgement.verdict, str(devices or ""), "; ".join(filter(None, notes))
+    return case, cell.judgement.verdict, devices, "; ".join(filter(None, notes))
 
 
 def _installs(cells: Iterable[Cell], here: Measured) -> Iterator[dict[str, object]]:

@@ -1,11 +1,12 @@
 """The upgrade page. Findings are worked out here, and site/static/compare.js only compares them."""
 
 import itertools
+import sys
 from collections.abc import Sequence
 
 from distbench.judge import thresholds as t
 from distbench.judge.findings import Judgement
-from distbench.judge.history import Cell, case_order
+from distbench.judge.history import Cell, case_order, split_case
 from distbench.judge.references import Differences
 from distbench.judge.upgrade import limits
 from distbench.report.site.addresses import case_page, slug
@@ -26,22 +27,28 @@ def _machine(boards: list[Board]) -> dict[str, object]:
     """Over all its tracks, since `check` takes any two stacks."""
     stacks = [(board, stack) for board in boards for stack in (*board.history.stacks, *board.newer)]
     cases = sorted({case for board in boards for case in board.history.cases}, key=case_order)
+    differences = boards[0].history.differences
     return {
         "stacks": [{"name": stack, "track": board.track} for board, stack in stacks],
         "cases": [
-            _case(case, [board.history.cases.get(case, {}).get(stack) for board, stack in stacks]) for case in cases
+            _case(
+                case,
+                [board.history.cases.get(case, {}).get(stack) for board, stack in stacks],
+                differences[split_case(case)[0]],
+            )
+            for case in cases
         ],
         "noise": t.PROCESS_NOISE,
     }
 
 
-def _case(case: str, cells: list[Cell | None]) -> dict[str, object]:
+def _case(case: str, cells: list[Cell | None], differences: Differences) -> dict[str, object]:
     outcomes = [cell.outcome if cell else None for cell in cells]
     states: dict[tuple[Judgement, str, str | None], int] = {}
     places = [
         each and states.setdefault((each.judgement, each.version, each.own_file), len(states)) for each in outcomes
     ]
-    classes, moved, subjects = Differences([each.fingerprint if each else None for each in outcomes]).table()
+    classes, moved, subjects = differences.table([each.fingerprint if each else None for each in outcomes])
     return {
         "case": case,
         "page": case_page(case),
@@ -54,14 +61,18 @@ def _case(case: str, cells: list[Cell | None]) -> dict[str, object]:
     }
 
 
+def _finite(value: float) -> float:
+    return min(value, sys.float_info.max)
+
+
 def _state(judgement: Judgement) -> dict[str, object]:
     faults = [
         {
             "kind": each.kind,
             "cause": each.cause,
-            "size": each.size,
+            "size": _finite(each.size),
             "extent": each.extent,
-            "limits": limits(each),
+            "limits": [_finite(limit) for limit in limits(each)],
             "figures": sorted(each.figures),
         }
         for each in judgement.faults
