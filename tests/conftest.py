@@ -4,7 +4,7 @@ from hypothesis import settings
 from sites import browser, odd_site, page, real_site  # noqa: F401  (fixtures)
 from variants import variants_of
 
-from distbench.records.store import loads
+from distbench.records.text import loads
 
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")

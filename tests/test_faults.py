@@ -21,8 +21,7 @@ def history(variants):
 
     def build(*lines):
         return histories(
-            replace(
-                outcomes[name] if isinstance(name, str) else outcome(name),
+            (outcomes[name] if isinstance(name, str) else outcome(name))._replace(
                 stack=f"keras-3.{place}.0",
                 workload=f"W{case}",
             )

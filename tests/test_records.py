@@ -12,7 +12,8 @@ from distbench.errors import RecordError
 from distbench.judge.verdict import judge
 from distbench.records.schema import Timing
 from distbench.records.scrub import scrub_text
-from distbench.records.store import Store, dumps, loads
+from distbench.records.store import Store
+from distbench.records.text import dumps, loads
 
 TEXT = (DATA / "format-1.jsonl").read_text()
 

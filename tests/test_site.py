@@ -8,7 +8,7 @@ from helpers import COMMITTED, serving
 from playwright.sync_api import expect
 from sites import NASTY, NASTY_MACHINE, NASTY_WORKLOAD
 
-from distbench.report.site.addresses import case_page, case_view, stack_page
+from distbench.report.site.addresses import case_page, case_view, stack_details, stack_page
 from distbench.report.site.looks import LOOKS
 
 expect.set_options(timeout=20_000)
@@ -94,6 +94,13 @@ def test_a_case_shows_its_cause_curve_and_command(page, real_site):
     page.get_by_label("Strategy").select_option("mirrored-2")
     expect(page.locator("h1")).to_have_text(EMBEDDING)
     expect(page.locator(".traceback")).to_contain_text("partially known TensorShape")
+
+
+def test_a_stack_that_repeats_the_one_before_has_its_curves_too(page, real_site):
+    assert b'"sameAs"' in (real_site / stack_details(COMMITTED.name, "keras-3.12.0")).read_bytes()
+    page.visit(real_site, case_view(EIGHT, COMMITTED.name, "keras-3.12.0"))
+    expect(page.locator("#details .mark-line path")).to_have_count(2)
+    expect(page.locator("#details")).to_contain_text("It agrees with one device")
 
 
 def test_every_verdict_has_its_own_shape_and_no_stack_is_a_silent_gap(page, odd_site):

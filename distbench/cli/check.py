@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from distbench.cli import options
-from distbench.report.check import RENDERERS, Format
+from distbench.report.choices import CheckFormat
 
 
 def check(
@@ -13,13 +13,14 @@ def check(
     new: Annotated[str, typer.Argument(metavar="NEW", help="The stack to move to.")],
     workloads: options.Workloads = None,
     cases: options.Cases = None,
-    format: Annotated[Format, typer.Option(help="The report's format.")] = Format.TEXT,
+    format: Annotated[CheckFormat, typer.Option(help="The report's format.")] = CheckFormat.TEXT,
 ) -> None:
     """Train on two stacks and decide: go (exit 0), no-go (1) or undecided (2)."""
     from distbench.cli.progress import measuring
     from distbench.measure import check as checking
     from distbench.measure.project import find_project
     from distbench.measure.suite import Suite
+    from distbench.report.check import RENDERERS
 
     suite = Suite.of(workloads or [], None if workloads else find_project().benchmarks)
     with measuring() as (log, progress):

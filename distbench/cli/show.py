@@ -1,7 +1,6 @@
 """distbench show"""
 
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -9,12 +8,7 @@ import typer
 
 from distbench.cli import options
 from distbench.errors import DistbenchError
-from distbench.report.history import Value
-
-
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
+from distbench.report.choices import ShowFormat, Value
 
 
 def show(
@@ -23,7 +17,7 @@ def show(
     value: Annotated[Value, typer.Option(help="What the table's cells hold.")] = Value.VERDICT,
     results: options.Results = None,
     machine: options.Machine = None,
-    format: Annotated[Format, typer.Option(help="The output's format.")] = Format.TEXT,
+    format: Annotated[ShowFormat, typer.Option(help="The output's format.")] = ShowFormat.TEXT,
 ) -> None:
     """Show the stored results as a case by version table, with the cause of each finding."""
     from rich.console import Console
@@ -47,7 +41,7 @@ def show(
     if not records:
         raise DistbenchError(f"no record in {store.folder} matches; `distbench run RANGE` measures more")
     found = histories(map(outcome, records))
-    if format is Format.JSON:
+    if format is ShowFormat.JSON:
         print(as_json(found))
         return
     console = Console()

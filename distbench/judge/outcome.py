@@ -1,7 +1,7 @@
 """A record boiled down to what comparisons across stacks need, so that a long history fits in memory."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from distbench.judge.findings import Judgement
 from distbench.judge.quality import accuracy_names
@@ -11,8 +11,7 @@ from distbench.judge.verdict import judge
 from distbench.records.schema import Figures, Record, Timing
 
 
-@dataclass(frozen=True)
-class Scores:
+class Scores(NamedTuple):
     """Of one training. NaN is what was not measured."""
 
     loss: float = math.nan
@@ -23,8 +22,7 @@ class Scores:
     """The step time of the fastest and of the slowest block."""
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     workload: str
     strategy: str
     stack: str
@@ -46,8 +44,29 @@ class Outcome:
         return self.scores.step_seconds > 0
 
 
-def outcome(record: Record, known: Fingerprint | None = None) -> Outcome:
-    """`known` is the record's fingerprint, if the caller has it from another case with the same references."""
+def outcome(record: Record) -> Outcome:
+    return _outcome(record, judge(record), fingerprint(record))
+
+
+class Repeats:
+    """Gives what `outcome` gives, but quickly where a record's trainings repeat those of the one before it."""
+
+    def __init__(self) -> None:
+        self._judged: dict[str, tuple[object, Judgement]] = {}
+        self._printed: dict[str, tuple[object, Fingerprint | None]] = {}
+
+    def outcome(self, record: Record) -> Outcome:
+        case, workload, trials = record.case, record.workload, (record.exact, record.as_written)
+        evidence = trials, record.failure, record.reference_failure
+        if case not in self._judged or self._judged[case][0] != evidence:
+            self._judged[case] = evidence, judge(record)
+        references = [trial and trial.reference for trial in trials]
+        same = workload in self._printed and self._printed[workload][0] == references
+        self._printed[workload] = references, self._printed[workload][1] if same else fingerprint(record)
+        return _outcome(record, self._judged[case][1], self._printed[workload][1])
+
+
+def _outcome(record: Record, judgement: Judgement, mark: Fingerprint | None) -> Outcome:
     trial = record.as_written or record.exact
     return Outcome(
         record.workload,
@@ -57,16 +76,16 @@ def outcome(record: Record, known: Fingerprint | None = None) -> Outcome:
         record.measured_at,
         record.own_file,
         trial.reference.batch_size if trial else None,
-        judge(record),
-        known or fingerprint(record),
+        judgement,
+        mark,
         _scores(trial.subject.on_one_device if trial else {}, record.timing),
         _scores(trial.reference.run.on_one_device if trial else {}, record.reference_timing),
     )
 
 
 def _scores(figures: Figures, timing: Timing | None) -> Scores:
-    accuracy = next((figures[name] for name in accuracy_names(figures)), math.nan)
+    accuracy = figures[names[0]] if (names := accuracy_names(figures)) else math.nan
     loss = figures.get("loss", math.nan)
-    if timing is None or not all(0 < seconds < math.inf for seconds in timing.step_seconds):
+    if timing is None or not (min(timing.step_seconds) > 0 and math.isfinite(sum(timing.step_seconds))):
         return Scores(loss, accuracy)
     return Scores(loss, accuracy, step_time(timing), (min(timing.step_seconds), max(timing.step_seconds)))

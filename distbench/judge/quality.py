@@ -1,5 +1,6 @@
 """Is a trained model materially worse than the reference's? Both are evaluated on one device."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -36,7 +37,12 @@ def standard(reference: Reference) -> Standard:
 
 
 def accuracy_names(figures: Figures) -> list[str]:
-    return [name for name in figures if "accuracy" in name.lower() or name.split("_")[-1] == "acc"]
+    return list(filter(_is_accuracy, figures))
+
+
+@functools.cache
+def _is_accuracy(name: str) -> bool:
+    return "accuracy" in name.lower() or name.split("_")[-1] == "acc"
 
 
 def _accuracy_shortfall(figures: Figures, expected: Standard) -> Shortfall | None:

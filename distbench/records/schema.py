@@ -7,7 +7,7 @@ that the reference moved. *Noise* is the largest such gap among the twins.
 from dataclasses import dataclass
 from typing import Literal
 
-# Raise it when a field changes its meaning or goes away, and teach `distbench.records.store` the old form.
+# Raise it when a field changes its meaning or goes away, and teach `distbench.records.text` the old form.
 FORMAT = 1
 
 Figures = dict[str, float]

@@ -4,20 +4,14 @@ import json
 import re
 import textwrap
 from collections.abc import Callable
-from enum import StrEnum
 from typing import Any
 
 from distbench.judge.findings import Judgement
 from distbench.judge.upgrade import Comparison, Upgrade
+from distbench.report.choices import CheckFormat
 from distbench.report.outline import headline, next_step, sections
 
 _WIDTH = 110
-
-
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    MARKDOWN = "markdown"
 
 
 def as_text(upgrade: Upgrade) -> str:
@@ -81,8 +75,8 @@ def as_json(upgrade: Upgrade) -> str:
     return json.dumps(report, indent=2, allow_nan=False)
 
 
-RENDERERS: dict[Format, Callable[[Upgrade], str]] = {
-    Format.TEXT: as_text,
-    Format.JSON: as_json,
-    Format.MARKDOWN: as_markdown,
+RENDERERS: dict[CheckFormat, Callable[[Upgrade], str]] = {
+    CheckFormat.TEXT: as_text,
+    CheckFormat.JSON: as_json,
+    CheckFormat.MARKDOWN: as_markdown,
 }

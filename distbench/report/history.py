@@ -4,7 +4,6 @@ import itertools
 import json
 import math
 from collections.abc import Iterator
-from enum import StrEnum
 
 from rich import box
 from rich.console import RenderableType
@@ -15,14 +14,7 @@ from rich.text import Text
 from distbench.judge.findings import Verdict
 from distbench.judge.history import Cell, History
 from distbench.report.check import judgement_json
-
-
-class Value(StrEnum):
-    VERDICT = "verdict"
-    THROUGHPUT = "throughput"
-    ACCURACY = "accuracy"
-    LOSS = "loss"
-
+from distbench.report.choices import Value
 
 _TITLES = {
     Value.VERDICT: "verdicts against one device",

@@ -71,7 +71,9 @@ distbench.showDetails = (() => {
   return async (name, row, rows, spec) => {
     latest = row;
     const measured = row.verdict !== "not measured";
-    const details = measured && (await load(row.details)).find((each) => each.case === name && each.version === row.version);
+    const from = async (address) => (await load(address)).find((each) => each.case === name && each.version === row.version);
+    const own = measured && (await from(row.details));
+    const details = own?.sameAs ? { ...(await from(own.sameAs)), ...own } : own;
     if (latest !== row) return;
     document.getElementById("picked-title").replaceChildren(`${row.stack} `, verdict(row.verdict));
     const target = document.getElementById("details");

@@ -12,6 +12,7 @@ distbench.passes = (() => {
     return fits("machine", machine) && fits("track", track) && (!cases || cases.map(split).some(fitsCase));
   }
 
+  for (const link of document.querySelectorAll("[data-query] a")) link.search = link.closest("[data-query]").dataset.query;
   form.addEventListener("change", ({ target }) => go({ [target.name]: target.value }));
 
   onView(() => {

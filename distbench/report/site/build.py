@@ -14,14 +14,13 @@ from distbench.errors import DistbenchError
 from distbench.files import site_sources
 from distbench.records.store import Store, machines, no_records
 from distbench.report.site.asv_site import has_asv_results, publish_asv
+from distbench.report.site.drawing import write_drawing
 from distbench.report.site.output import replacing
-from distbench.report.site.reading import Measured, read_stack
-from distbench.report.site.scripts import write_data
-from distbench.stacks.catalogue import Catalogue
-from distbench.stacks.names import FIRST_RELEASE
+from distbench.report.site.reading import Measured, read_stacks
 
 # More readers would only wait for the pages, which one process writes.
 _MOST_READERS = 4
+_STACKS_A_BATCH = 50
 
 
 @dataclass(frozen=True)
@@ -33,21 +32,31 @@ class Published:
 
 def publish(results: Path, output: Path, asv_settings: dict[str, Any] | None) -> Published:
     """With `asv_settings`, which may be empty, stock asv's site goes under asv/."""
-    stacks = [(machine, stack) for machine in machines(results) for stack in Store(results, machine).stacks()]
-    if not stacks:
+    batches = list(_batches(results))
+    if not batches:
         raise no_records(results)
     if output.resolve().is_relative_to(results.resolve()):
         raise DistbenchError(f"{output} is inside the results folder, where asv would read it; choose another --output")
     with replacing(output) as site, _without_collecting():
-        measured = _read(results, stacks, site)
+        with _reading(results, batches, site) as readings:
+            from distbench.report.site.writing import write_pages  # pandas loads while the readers work
+
+            measured = list(readings)
         problems = [problem for each in measured for problem in each.problems]
         measured = [each for each in measured if each.outcomes]
         if not measured:
             raise DistbenchError("\n".join([*problems, str(no_records(results))]))
         if with_asv := asv_settings is not None and has_asv_results(results):
             publish_asv(results, asv_settings or {}, site / "asv")
-        faults = _write(measured, results, site, with_asv=with_asv, unreadable=len(problems))
+        faults = write_pages(measured, results, site, with_asv=with_asv, unreadable=len(problems))
     return Published(sum(len(each.outcomes) for each in measured), faults, problems)
+
+
+def _batches(results: Path) -> Iterator[tuple[str, list[str]]]:
+    for machine in machines(results):
+        stacks = Store(results, machine).stacks()
+        for start in range(0, len(stacks), _STACKS_A_BATCH):
+            yield machine, stacks[start : start + _STACKS_A_BATCH]
 
 
 @contextlib.contextmanager
@@ -57,44 +66,18 @@ def _without_collecting() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.freeze()  # or the first look would still be at them all
         gc.enable()
 
 
-def _read(results: Path, stacks: list[tuple[str, str]], site: Path) -> list[Measured]:
+@contextlib.contextmanager
+def _reading(results: Path, batches: list[tuple[str, list[str]]], site: Path) -> Iterator[Iterator[Measured]]:
     shutil.copytree(site_sources() / "static", site / "static", copy_function=shutil.copyfile)
     pool = ProcessPoolExecutor(min(_MOST_READERS, os.cpu_count() or 1), initializer=gc.disable)
     try:
-        drawing = pool.submit(_write_charts, site)
-        readings = [pool.submit(read_stack, results, machine, stack, site) for machine, stack in stacks]
+        drawing = pool.submit(write_drawing, site)
+        readings = [pool.submit(read_stacks, results, machine, stacks, site) for machine, stacks in batches]
+        yield (measured for each in readings for measured in each.result())
         drawing.result()
-        return [each.result() for each in readings]
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _write_charts(site: Path) -> None:
-    from distbench.report.site import charts, vega
-
-    write_data(site, "data/charts.js", charts.specifications())
-    (site / "static" / "vega.js").write_text(vega.bundle(), encoding="utf-8")
-
-
-def _write(measured: list[Measured], results: Path, site: Path, *, with_asv: bool, unreadable: int) -> int:
-    # pandas starts threads, so it is imported only once the readers have been forked.
-    from distbench.report.site import boards, cases, entries, faults, overview, pages, stacks, upgrade
-
-    catalogue = Catalogue()
-    releases = {track: [stack.name for stack in catalogue.track(track)] for track in FIRST_RELEASE}
-    found: list[boards.Board] = []
-    for machine in sorted({each.machine for each in measured}):
-        outcomes = [outcome for each in measured if each.machine == machine for outcome in each.outcomes]
-        found += boards.boards(machine, outcomes, releases)
-    listed = entries.entries(found)
-    writer = pages.Pages(site, found, with_asv=with_asv, unreadable=unreadable)
-    writer.write("static/verdicts.css", "verdicts.css")
-    overview.write_overview(writer, found, listed)
-    cases.write_cases(writer, found)
-    upgrade.write_upgrade(writer, found)
-    stacks.write_stacks(writer, found, measured, results, catalogue)
-    faults.write_faults(writer, found, listed)
-    return sum(len(board.faults) for board in found)

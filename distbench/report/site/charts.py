@@ -20,14 +20,16 @@ _FORMATS = {"throughput": ".3~s", "loss": ".3~g", "accuracy": ".1~%"}
 
 
 def _finished(chart: Any) -> Spec:
-    axis = {"labelColor": _MUTED, "titleColor": _MUTED, "gridColor": _GRID, "domainColor": _GRID, "tickColor": _GRID}
-    spec: Spec = (
-        chart.configure(background="transparent", font="system-ui, sans-serif", padding=4)
-        .configure_view(stroke=None)
-        .configure_axis(**axis, labelFontSize=11, titleFontSize=12, titleFontWeight="normal")
-        .configure_title(color=_TEXT, subtitleColor=_MUTED, anchor="start", frame="group", fontSize=13, fontWeight=600)
-        .to_dict(validate=False)
-    )
+    colours = {"labelColor": _MUTED, "titleColor": _MUTED, "gridColor": _GRID, "domainColor": _GRID, "tickColor": _GRID}
+    chart.config = {
+        "background": "transparent",
+        "font": "system-ui, sans-serif",
+        "padding": 4,
+        "view": {"stroke": None},
+        "axis": {**colours, "labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal"},
+        "title": {"color": _TEXT, "anchor": "start", "frame": "group", "fontSize": 13, "fontWeight": 600},
+    }
+    spec: Spec = chart.to_dict(validate=False)
     return spec
 
 
@@ -48,7 +50,7 @@ def _verdicts(chart: alt.Chart, *tooltip: str, size: int = 130) -> Any:
     return chart.mark_point(filled=True, opacity=1, size=size, strokeWidth=0, cursor="pointer").encode(
         shape=alt.Shape("verdict:N", scale=shapes, legend=None),
         color=alt.Color("verdict:N", scale=colours, legend=None),
-        tooltip=[f"{name}:N" for name in tooltip],
+        tooltip=[alt.Tooltip(f"{name}:N") for name in tooltip],
     )
 
 
@@ -66,7 +68,9 @@ def _speed_against_accuracy() -> Spec:
         danger.mark_text(text="faster, and less accurate", align="right", dx=-8, dy=-12, color=_DANGER, fontSize=12),
         noise.mark_rule(color=_MUTED, strokeDash=_DASH, aria=False).encode(x),
         _verdicts(points, "case", "stack", "verdict", "against", "speed change", "accuracy change"),
-        points.transform_filter("datum.label").mark_text(align="right", dx=-10, color=_TEXT).encode(text="label:N"),
+        points.transform_filter("datum.label")
+        .mark_text(align="right", dx=-10, color=_TEXT)
+        .encode(alt.Text("label:N")),
     ]
     return _finished(alt.layer(*layers).properties(height=320, autosize={"type": "fit-x", "contains": "padding"}))
 
@@ -93,15 +97,16 @@ def _case_history() -> Spec:
         rows = _data("rows").encode(x)
         absent = rows.transform_filter(f"!isValid(datum.{name}_case)")
         present = rows.transform_filter(f"isValid(datum.{name}_case)")
-        lines = rows.encode(detail="stretch:N")
+        lines = rows.encode(alt.Detail("stretch:N"))
         layers = [
             *marks(x),
-            lines.mark_line(color=_MUTED, strokeDash=[2, 3], aria=False).encode(y=f"{name}_reference:Q"),
-            rows.mark_tick(color=_MUTED, size=8, thickness=2, aria=False).encode(y=f"{name}_reference:Q"),
+            lines.mark_line(color=_MUTED, strokeDash=[2, 3], aria=False).encode(alt.Y(f"{name}_reference:Q")),
+            rows.mark_tick(color=_MUTED, size=8, thickness=2, aria=False).encode(alt.Y(f"{name}_reference:Q")),
             lines.mark_line(color=_ACCENT, strokeWidth=1.5, aria=False).encode(y),
-            *[present.mark_rule(color=_ACCENT, opacity=0.6, aria=False).encode(y="low:Q", y2="high")] * interval,
+            *[present.mark_rule(color=_ACCENT, opacity=0.6, aria=False).encode(alt.Y("low:Q"), alt.Y2("high"))]
+            * interval,
             _verdicts(present, *tooltip, size=110).encode(y),
-            _verdicts(absent, *tooltip, size=110).encode(y=alt.value(_PANEL_HEIGHT - 7)),
+            _verdicts(absent, *tooltip, size=110).encode(alt.YValue(_PANEL_HEIGHT - 7)),
         ]
         return alt.layer(*layers, name=name).properties(height=_PANEL_HEIGHT, title=title)
 
@@ -118,19 +123,19 @@ def _loss_curve() -> Spec:
     """`curve` has a row for each kept step; `bad` holds the first bad step, if there is one."""
     x = alt.X("step:Q", title="step").scale(nice=False).axis(tickMinStep=1, tickCount=8)
     curve, bad = _data("curve").encode(x), _data("bad").encode(x)
-    tooltip = ["step:Q", *(alt.Tooltip(f"{name}:Q", format=".5~g") for name in ("case", "reference"))]
+    tooltip = [alt.Tooltip("step:Q"), *(alt.Tooltip(f"{name}:Q", format=".5~g") for name in ("case", "reference"))]
     y = (
         alt.Y("reference:Q", title="reported loss")
         .scale(domain=alt.ExprRef("extent"), nice=False, zero=False)
         .axis(tickCount=5)
     )
     layers = [
-        curve.mark_area(color=_MUTED, opacity=0.3, clip=True, aria=False).encode(y="low:Q", y2="high"),
-        curve.mark_line(color=_ACCENT, strokeWidth=3, clip=True, aria=False).encode(y="case:Q"),
+        curve.mark_area(color=_MUTED, opacity=0.3, clip=True, aria=False).encode(alt.Y("low:Q"), alt.Y2("high")),
+        curve.mark_line(color=_ACCENT, strokeWidth=3, clip=True, aria=False).encode(alt.Y("case:Q")),
         curve.mark_line(color=_TEXT, strokeWidth=1.5, strokeDash=_DASH, clip=True, aria=False).encode(y),
         bad.mark_rule(color=_DANGER, strokeWidth=1.5),
         bad.mark_text(color=_DANGER, dy=-8, fontSize=12, align=alt.ExprRef("datum.align")).encode(
-            y=alt.value(0), text="label:N"
+            alt.YValue(0), alt.Text("label:N")
         ),
         curve.mark_rule(opacity=0, strokeWidth=8, aria=False).encode(tooltip=tooltip),
     ]

@@ -1,11 +1,13 @@
 """Renders templates into the site. Everything is escaped, so users' text stays text."""
 
+import functools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import jinja2
+from markupsafe import Markup
 
 from distbench import __version__
 from distbench.files import site_sources
@@ -45,6 +47,10 @@ class Pages:
             unreadable=unreadable,
             several_machines=len({board.machine for board in boards}) > 1,
         )
+
+    def part(self, name: str) -> Callable[..., Markup]:
+        """A macro of parts.html, which renders the same arguments only once."""
+        return functools.cache(getattr(self._environment.get_template("parts.html").module, name))
 
     def write(self, address: str, template: str, **values: object) -> None:
         text = self._environment.get_template(template).render(root="../" * address.count("/"), **values)

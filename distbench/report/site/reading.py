@@ -1,10 +1,13 @@
-"""Reads one stack's records. Their curves and tracebacks go straight to disk, so a long history fits in memory."""
+"""Reads records stack by stack. Their curves and tracebacks go straight to disk, so a long history fits in memory."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from distbench.judge.outcome import Outcome, outcome
-from distbench.records.schema import Record, Reference, StackInfo, Trial
+from distbench.judge.findings import Judgement
+from distbench.judge.outcome import Outcome, Repeats
+from distbench.records.schema import Record, StackInfo, Trial
 from distbench.records.store import Store
 from distbench.report.site.addresses import stack_details
 from distbench.report.site.scripts import write_data
@@ -23,35 +26,45 @@ class Measured:
     problems: list[str]
 
 
-def read_stack(results: Path, machine: str, stack: str, site: Path) -> Measured:
-    store = Store(results, machine)
-    details, setups = [], {}
-    outcomes: list[Outcome] = []
-    installs: list[StackInfo] = []
-    shared: list[Reference | None] = []
-    for record in store.on(stack):
-        references = [trial.reference if trial else None for trial in (record.exact, record.as_written)]
-        outcomes.append(outcome(record, outcomes[-1].fingerprint if references == shared else None))
-        shared = references
-        if record.stack not in installs:
-            installs.append(record.stack)
-        setups[record.case, record.version] = installs.index(record.stack), str(record.devices or "")
-        details.append(_details(record, outcomes[-1]))
-    write_data(site, stack_details(machine, stack), details)
-    return Measured(machine, outcomes, installs, setups, store.problems)
+def read_stacks(results: Path, machine: str, stacks: Sequence[str], site: Path) -> list[Measured]:
+    reader = _Reader(results, machine, site)
+    return [reader.read(stack) for stack in stacks]
 
 
-def _details(record: Record, judged: Outcome) -> dict[str, object]:
-    findings = judged.judgement.findings
+class _Reader:
+    """Details that repeat those of the stack before are written once, and later stacks point to them."""
+
+    def __init__(self, results: Path, machine: str, site: Path) -> None:
+        self._results, self._machine, self._site = results, machine, site
+        self._repeats = Repeats()
+        self._written: dict[tuple[str, str], tuple[Judgement, str]] = {}
+
+    def read(self, stack: str) -> Measured:
+        store, address = Store(self._results, self._machine), stack_details(self._machine, stack)
+        outcomes, details, setups = [], [], {}
+        installs: list[StackInfo] = []
+        for record in store.on(stack):
+            outcomes.append(self._repeats.outcome(record))
+            key, judgement, devices = (record.case, record.version), outcomes[-1].judgement, str(record.devices or "")
+            if record.stack not in installs:
+                installs.append(record.stack)
+            setups[key] = installs.index(record.stack), devices
+            own = {"case": key[0], "version": key[1], "measuredAt": record.measured_at, "devices": devices}
+            if key in self._written and self._written[key][0] is judgement:  # the same object, for the same evidence
+                details.append(own | {"sameAs": self._written[key][1]})
+            else:
+                self._written[key] = judgement, address
+                details.append(own | _details(record, judgement))
+        write_data(self._site, address, details)
+        return Measured(self._machine, outcomes, installs, setups, store.problems)
+
+
+def _details(record: Record, judgement: Judgement) -> dict[str, Any]:
     failure = record.failure or record.reference_failure
     return {
-        "case": record.case,
-        "version": record.version,
-        "measuredAt": record.measured_at,
-        "devices": record.devices and str(record.devices),
-        "findings": [{"verdict": each.verdict, "cause": each.cause} for each in findings],
-        "remark": judged.judgement.remark,
-        "firstBadStep": min((each.step for each in judged.judgement.faults if each.step), default=None),
+        "findings": [{"verdict": each.verdict, "cause": each.cause} for each in judgement.findings],
+        "remark": judgement.remark,
+        "firstBadStep": min((each.step for each in judgement.faults if each.step), default=None),
         "traceback": failure and failure.detail,
         "neutralised": record.exact and record.exact.reference.neutralised,
         "exact": record.exact and _curves(record.exact),

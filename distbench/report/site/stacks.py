@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from markupsafe import Markup
+
 from distbench.judge.history import Cell
 from distbench.report.site.addresses import stack_page
 from distbench.report.site.boards import Board
@@ -18,6 +20,7 @@ def write_stacks(
 ) -> None:
     released = {stack.name: stack.date[:10] for stack in catalogue.all()}
     by_name = {(each.machine, each.outcomes[0].stack): each for each in measured}
+    case_row = pages.part("case_row")
     for board in boards:
         stacks = [stack for stack in board.history.stacks if (board.machine, stack) in by_name]
         hardware = _hardware(results / board.machine / "machine.json")
@@ -36,7 +39,7 @@ def write_stacks(
                 released=released.get(stack),
                 measured=" to ".join(dict.fromkeys([dates[0], dates[-1]])),
                 hardware=hardware,
-                rows=[_row(case, cell, here) for case, cell in cells.items()],
+                rows=Markup().join(case_row(*_row(case, cell, here)) for case, cell in cells.items()),
                 installs=list(_installs(filter(None, cells.values()), here)),
                 filters=choices,
             )

@@ -1,0 +1,21 @@
+"""What the commands let users choose about a report. It imports nothing, so that `--help` is quick."""
+
+from enum import StrEnum
+
+
+class CheckFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+
+
+class ShowFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class Value(StrEnum):
+    VERDICT = "verdict"
+    THROUGHPUT = "throughput"
+    ACCURACY = "accuracy"
+    LOSS = "loss"

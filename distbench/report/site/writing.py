@@ -1,0 +1,30 @@
+"""Writes every page, from what was read."""
+
+from pathlib import Path
+
+from distbench.report.site import cases, faults, overview, stacks, upgrade
+from distbench.report.site.boards import Board, boards
+from distbench.report.site.entries import entries
+from distbench.report.site.pages import Pages
+from distbench.report.site.reading import Measured
+from distbench.stacks.catalogue import Catalogue
+from distbench.stacks.names import FIRST_RELEASE
+
+
+def write_pages(measured: list[Measured], results: Path, site: Path, *, with_asv: bool, unreadable: int) -> int:
+    """Returns the number of faults."""
+    catalogue = Catalogue()
+    releases = {track: [stack.name for stack in catalogue.track(track)] for track in FIRST_RELEASE}
+    found: list[Board] = []
+    for machine in sorted({each.machine for each in measured}):
+        outcomes = [outcome for each in measured if each.machine == machine for outcome in each.outcomes]
+        found += boards(machine, outcomes, releases)
+    listed = entries(found)
+    pages = Pages(site, found, with_asv=with_asv, unreadable=unreadable)
+    pages.write("static/verdicts.css", "verdicts.css")
+    overview.write_overview(pages, found, listed)
+    cases.write_cases(pages, found)
+    upgrade.write_upgrade(pages, found)
+    stacks.write_stacks(pages, found, measured, results, catalogue)
+    faults.write_faults(pages, found, listed)
+    return sum(len(board.faults) for board in found)
