@@ -53,6 +53,12 @@
     }));
   }
 
+  function room(rows) {
+    const lastLoss = rows.findLast((row) => row.loss_case !== null)?.loss_case;
+    const lastAccuracy = rows.findLast((row) => row.accuracy_case !== null)?.accuracy_case;
+    return [-1, 1].map((side) => ({ loss_case: lastLoss * (1 + 0.05 * side), accuracy_case: lastAccuracy + 0.02 * side }));
+  }
+
   function tableRow(row, picked) {
     const link = element("a", { href: withQuery("", { stack: row.stack }, location.search) }, row.stack);
     link.onclick = (event) => {
@@ -87,7 +93,7 @@
     setOptions(picker.elements.stack, stacks, picked.stack, (stack) => `${stack} (${rows[stacks.indexOf(stack)].verdict})`);
     document.querySelector("#figures tbody").replaceChildren(...rows.map((row) => tableRow(row, picked)).reverse());
 
-    const datasets = { rows, picked: [picked], events: rows.filter(({ event }) => event) };
+    const datasets = { rows, room: room(rows), picked: [picked], events: rows.filter(({ event }) => event) };
     const labels = rows.map(({ label }) => label);
     await Promise.all([
       draw(document.getElementById("history"), charts.history, datasets, { labels }, pick),

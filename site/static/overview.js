@@ -40,5 +40,11 @@
     await draw(document.getElementById("scatter"), charts.scatter, datasets, {}, open);
   });
 
-  for (const map of document.querySelectorAll("#map .scroll")) map.scrollLeft = map.scrollWidth; // the newest first
+  const sized = new ResizeObserver((maps) => {
+    for (const { target } of maps) {
+      target.nextElementSibling.hidden = target.scrollWidth <= target.clientWidth + 1;
+      target.scrollLeft = target.scrollWidth; // the newest first
+    }
+  });
+  for (const map of document.querySelectorAll("#map .scroll")) sized.observe(map);
 })();

@@ -97,13 +97,13 @@
       each.doubt && `It ${each.doubt}.`,
       ...(next?.causes ?? []),
       each.moved && `On one device, this moved between the stacks: ${each.moved}.`,
-      ...each.gone.map(({ cause }) => `No longer found: ${cause}`),
     ];
     if (ratio && Math.max(ratio, 1 / ratio) > noise) texts.push(`Step time ${ratio.toFixed(2)}x (unconfirmed).`);
     const verdicts = [old, next].map((side) => verdict(side?.verdict ?? "not measured"));
     return element("li", { "data-case": each.case, "data-change": change ?? "" },
       element("div", {}, element("a", { href: link }, each.case), element("br", {}), verdicts[0], " to ", verdicts[1]),
-      element("div", {}, texts.filter(Boolean).map((text) => element("p", {}, text))));
+      element("div", {}, texts.filter(Boolean).map((text) => element("p", {}, text)),
+        each.gone.map(({ cause }) => element("p", { class: "muted" }, `No longer found: ${cause}`))));
   }
 
   function sections(cases, item) {

@@ -16,6 +16,7 @@ Spec = dict[str, Any]
 _TEXT, _MUTED, _GRID, _ACCENT, _DANGER = (f"var(--{name})" for name in ("text", "muted", "grid", "accent", "danger"))
 _DASH = [4, 3]
 _PANEL_HEIGHT = 140
+_SPEEDS = [0.01, 0.1, 0.25, 0.5, 1, 2, 4, 10, 100]
 _FORMATS = {"throughput": ".3~s", "loss": ".3~g", "accuracy": ".1~%"}
 
 
@@ -57,8 +58,8 @@ def _verdicts(chart: alt.Chart, *tooltip: str, size: int = 130) -> Any:
 def _speed_against_accuracy() -> Spec:
     """Each of `points` is one case on one stack. `extent` spans the plot, and `danger` is its lower right corner."""
     x = alt.X("speed:Q", title="speed change (unconfirmed)").scale(type="log", nice=False)
-    x = x.axis(labelExpr="format(datum.value, '.2~f') + 'x'", tickCount=8, labelOverlap=True)
-    y = alt.Y("accuracy:Q", title="accuracy change, in points").scale(nice=False).axis(format="+~f", tickCount=6)
+    x = x.axis(labelExpr="format(datum.value, '.2~f') + 'x'", values=_SPEEDS, labelOverlap="greedy")
+    y = alt.Y("accuracy:Q", title="accuracy change, in points").scale(nice=False).axis(format="~f", tickCount=6)
     danger = _data("danger").encode(x, y)
     noise = alt.Chart(alt.InlineData([{"speed": 1 / t.PROCESS_NOISE}, {"speed": t.PROCESS_NOISE}]))
     points = _data("points").encode(x, y)
@@ -76,9 +77,12 @@ def _speed_against_accuracy() -> Spec:
 
 
 def _case_history() -> Spec:
-    """Panels on one version axis. `rows` has a row for every stack of the track, measured or not."""
+    """Panels on one version axis. `rows` has a row for every stack of the track, measured or not.
+
+    `room` widens the value axes, which would otherwise magnify rounding into a gap.
+    """
     hidden = alt.X("label:O").scale(domain=alt.ExprRef("labels")).axis(None)
-    shown = hidden.axis(title=None, labelAngle=-45, labelOverlap="parity", labelSeparation=2, labelLimit=120)
+    shown = hidden.axis(title=None, offset=22, labelAngle=-45, labelOverlap="parity", labelSeparation=2, labelLimit=120)
     tooltip = ("stack", "verdict", "samples a second", "loss", "accuracy", "what changed")
 
     def marks(x: alt.X) -> list[alt.Chart]:
@@ -92,7 +96,7 @@ def _case_history() -> Spec:
             type="log" if interval else "linear", zero=alt.Undefined if interval else False, nice=False, padding=20
         )
         y = alt.Y(f"{name}_case:Q", title=None, scale=scale).axis(
-            tickCount=4, labelOverlap="greedy", format=_FORMATS[name]
+            tickCount=4, gridOpacity=0.5, labelOverlap="greedy", format=_FORMATS[name]
         )
         rows = _data("rows").encode(x)
         absent = rows.transform_filter(f"!isValid(datum.{name}_case)")
@@ -100,13 +104,14 @@ def _case_history() -> Spec:
         lines = rows.encode(alt.Detail("stretch:N"))
         layers = [
             *marks(x),
+            _data("room").mark_point(opacity=0, aria=False).encode(y),
             lines.mark_line(color=_MUTED, strokeDash=[2, 3], aria=False).encode(alt.Y(f"{name}_reference:Q")),
             rows.mark_tick(color=_MUTED, size=8, thickness=2, aria=False).encode(alt.Y(f"{name}_reference:Q")),
             lines.mark_line(color=_ACCENT, strokeWidth=1.5, aria=False).encode(y),
             *[present.mark_rule(color=_ACCENT, opacity=0.6, aria=False).encode(alt.Y("low:Q"), alt.Y2("high"))]
             * interval,
             _verdicts(present, *tooltip, size=110).encode(y),
-            _verdicts(absent, *tooltip, size=110).encode(alt.YValue(_PANEL_HEIGHT - 7)),
+            _verdicts(absent, *tooltip, size=110).encode(alt.YValue(_PANEL_HEIGHT + 12)),
         ]
         return alt.layer(*layers, name=name).properties(height=_PANEL_HEIGHT, title=title)
 
@@ -115,7 +120,7 @@ def _case_history() -> Spec:
         panel("loss", "Final loss"),
         panel("accuracy", "Accuracy", shown),
     ]
-    chart = alt.vconcat(*panels, spacing=16).add_params(alt.param(name="labels", value=[]))
+    chart = alt.vconcat(*panels, spacing=10).add_params(alt.param(name="labels", value=[]))
     return _finished(chart)
 
 
