@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 from helpers import COMMITTED, DATA, ROOT, distbench
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 from variants import failed, on, timed, variants_of
 
 from distbench.records.store import Store
@@ -15,6 +15,8 @@ from distbench.records.text import loads
 NASTY = '=1+1 </script><img src=x onerror="window.ran=1"> ]]> &amp; {{ 7*7 }} \'\x1b'
 NASTY_WORKLOAD = "<b onmouseover='x'>__proto__&#"
 NASTY_MACHINE = '-lab <i>"2" & #'
+
+expect.set_options(timeout=20_000)
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 

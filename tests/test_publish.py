@@ -132,6 +132,16 @@ def test_the_old_site_stays_until_a_new_one_is_complete(project, monkeypatch):
     assert not (site / "case/stale.html").exists()
 
 
+def test_a_name_that_it_no_longer_uses_is_not_its_own(tmp_path):
+    for name in ("asv", "index.html"):
+        with replacing(tmp_path) as site:
+            (site / name).touch()
+    (tmp_path / "asv").write_text("mine")
+    with pytest.raises(DistbenchError, match="did not make"), replacing(tmp_path) as site:
+        (site / "asv").touch()
+    assert (tmp_path / "asv").read_text() == "mine"
+
+
 def test_two_publishes_do_not_share_a_folder(tmp_path):
     with replacing(tmp_path), pytest.raises(DistbenchError, match="another distbench"), replacing(tmp_path):
         pass

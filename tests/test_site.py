@@ -11,8 +11,6 @@ from sites import NASTY, NASTY_MACHINE, NASTY_WORKLOAD
 from distbench.report.site.addresses import case_page, case_view, stack_details, stack_page
 from distbench.report.site.looks import LOOKS
 
-expect.set_options(timeout=20_000)
-
 EIGHT, EMBEDDING = "DenseSGD/mirrored-8", "EmbeddingRMSprop/mirrored-2"
 POINTS = ".mark-symbol[role=graphics-object] path"
 
@@ -91,6 +89,7 @@ def test_a_case_shows_its_cause_curve_and_command(page, real_site):
 
     page.get_by_label("Workload").select_option("EmbeddingRMSprop")
     page.wait_for_url(re.compile("Embedding"))
+    expect(page.get_by_label("Workload")).to_be_focused()
     page.get_by_label("Strategy").select_option("mirrored-2")
     expect(page.locator("h1")).to_have_text(EMBEDDING)
     expect(page.locator(".traceback")).to_contain_text("partially known TensorShape")

@@ -45,8 +45,9 @@ def order(name: str) -> tuple[tuple[str, Version], ...]:
 
 @functools.cache
 def track_of(name: str) -> str:
-    """The line that a stack's results are shown on. Explicit pairs share one."""
-    return " and ".join(package for package, _ in order(name))
+    """The line that a stack's results are shown on. Explicit pairs have one for each TensorFlow."""
+    pins = parse_pins(name)
+    return next(iter(pins)) if len(pins) == 1 else f"{KERAS} on {TENSORFLOW}-{pins[TENSORFLOW]}"
 
 
 def name_of(pins: dict[str, Version]) -> str:

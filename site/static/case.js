@@ -10,6 +10,7 @@
 
   const whole = (value) => Math.round(value).toLocaleString("en");
   const loss = (value) => (value === null ? "" : Number(value.toPrecision(4)).toString());
+  const ownLoss = (row) => loss(row.loss_case) || (row.verdict === "collapsed" ? "not finite" : "");
   const share = (value) => (value === null ? "" : `${(100 * value).toFixed(1)}%`);
   const speed = (row) => (row.throughput_case === null ? "" : `${whole(row.throughput_case)} (${whole(row.low)} to ${whole(row.high)})`);
 
@@ -35,7 +36,7 @@
       if (target.name === "machine") return go({ machine: target.value, track: null, stack: null });
       const own = cases.filter(([each]) => each === choices.elements.workload.value);
       const [, , page] = own.find(([, each]) => each === choices.elements.strategy.value) ?? own[0];
-      location = root + page + location.search;
+      location = `${root}${page}${location.search}#${target.id}`; // the fragment gives the focus back
     };
   }
 
@@ -47,7 +48,7 @@
       label: row.stack.startsWith(`${track}-`) ? row.stack.slice(track.length + 1) : row.stack,
       stretch: at && row.version !== rows[at - 1].version ? ++stretch : stretch,
       "samples a second": speed(row) || "none",
-      loss: loss(row.loss_case) || "none",
+      loss: ownLoss(row) || "none",
       accuracy: share(row.accuracy_case) || "none",
       "what changed": row.event || "nothing",
     }));
@@ -67,7 +68,7 @@
       pick(row);
       picker.elements.stack.focus({ preventScroll: true });
     };
-    const numbers = [speed(row), loss(row.loss_case), loss(row.loss_reference), share(row.accuracy_case), share(row.accuracy_reference)];
+    const numbers = [speed(row), ownLoss(row), loss(row.loss_reference), share(row.accuracy_case), share(row.accuracy_reference)];
     const notes = [row.faster_but_wrong && "faster but wrong", row.event, row.outdated && "an older version of the workload"];
     return element("tr", row === picked ? { "aria-current": "true" } : {},
       element("th", { scope: "row" }, link),

@@ -24,8 +24,13 @@ distbench.passes = (() => {
       const { machine, track, cases } = each.dataset;
       each.hidden = !passes({ machine, track, cases: cases && JSON.parse(cases) });
     }
+    // "No fault" would be a false comfort where the filters leave no case at all.
+    const measured = document.querySelector("[data-measured]:not([hidden])");
     for (const list of document.querySelectorAll("[data-list]")) {
-      list.querySelector("[data-empty]").hidden = Boolean(list.querySelector("[data-item]:not([hidden])"));
+      const empty = list.querySelector("[data-empty]");
+      empty.dataset.empty ||= empty.textContent;
+      empty.textContent = measured ? empty.dataset.empty : "Nothing was measured for these filters.";
+      empty.hidden = Boolean(list.querySelector("[data-item]:not([hidden])"));
     }
     for (const link of document.querySelectorAll(".top nav a")) link.search = withQuery("", wanted);
   });

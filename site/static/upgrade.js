@@ -50,14 +50,16 @@
     const measured = (at) => data.cases.some(({ stateAt }) => stateAt[at] !== null);
     const all = data.stacks.map((stack, at) => ({ ...stack, at, measured: measured(at) }));
     const offered = all.filter((stack) => !track || stack.track === track);
-    const named = (name) => name && (all.find((stack) => stack.name === name) ?? { name, at: -1 });
+    const named = (name) => name && (all.find((stack) => stack.name === name.replaceAll("==", "-")) ?? { name, at: -1 });
     const usable = offered.filter((stack) => stack.measured);
     const asked = named(query().get("from"));
     const to = named(query().get("to")) || usable.findLast((stack) => stack.track === (asked?.track ?? usable[0].track)) || usable.at(-1);
-    const from = asked || all.findLast((stack) => stack.measured && stack.track === to.track && stack.at < to.at) || to;
-    const text = (name) => (named(name).measured ? name : `${name} (not measured)`);
-    for (const [end, stack] of Object.entries({ from, to })) {
-      setOptions(form.elements[end], distinct([...offered.map(({ name }) => name).reverse(), stack.name]), stack.name, text);
+    // The bare page shows the latest step. Otherwise only the reader knows which version is in use.
+    const before = (stack) => stack.measured && stack.track === to.track && stack.at < to.at;
+    const from = asked || (query().has("to") ? undefined : all.findLast(before));
+    const text = (name) => (!name ? "Pick one" : named(name).measured ? name : `${name} (not measured)`);
+    for (const [end, name] of Object.entries({ from: from?.name ?? "", to: to.name })) {
+      setOptions(form.elements[end], distinct([...offered.map((stack) => stack.name).reverse(), name]), name, text);
     }
     return { from, to, all };
   }
@@ -65,10 +67,9 @@
   function summary(decision, cases, unmatched) {
     const blocking = cases.filter(({ blocks }) => blocks);
     const doubtful = cases.filter(({ doubt }) => doubt);
-    const wrong = cases.filter(({ next }) => next?.faults.length);
     if (decision === "no-go") return `Blocked by ${blocking.length} of ${count(cases)}.`;
-    if (decision === "go") return `On fidelity, nothing got worse in ${count(cases)}.${wrong.length ? ` Still wrong: ${count(wrong)}.` : ""}`;
-    const why = unmatched.length ? `no case has ${unmatched.join(" or ")}` : doubtful.length ? `see ${count(doubtful)} below` : "nothing was measured";
+    if (decision === "go") return `On fidelity, nothing got worse in ${count(cases)}.`;
+    const why = unmatched.length ? `no case has ${unmatched.join(" or ")}` : doubtful.length ? `see ${count(doubtful)} below` : cases.length ? "no case trains on either stack" : "nothing was measured";
     return `There is too little evidence for a go: ${why}.`;
   }
 
@@ -103,7 +104,7 @@
     return element("li", { "data-case": each.case, "data-change": change ?? "" },
       element("div", {}, element("a", { href: link }, each.case), element("br", {}), verdicts[0], " to ", verdicts[1]),
       element("div", {}, texts.filter(Boolean).map((text) => element("p", {}, text)),
-        each.gone.map(({ cause }) => element("p", { class: "muted" }, `No longer found: ${cause}`))));
+        each.gone.filter(({ kind }) => !next.hides.includes(kind)).map(({ cause }) => element("p", { class: "muted" }, `No longer found: ${cause}`))));
   }
 
   function sections(cases, item) {
@@ -141,12 +142,20 @@
     if (form.elements.machine.value !== machine) return;
     const ends = chooseStacks(data);
     const { cases, unmatched, narrowed } = chooseCases(data);
+    if (!ends.from) {
+      const ask = element("p", { class: "card" }, `Pick the version that you use under “From”, to see whether you can move to ${ends.to.name}.`);
+      document.getElementById("decision").replaceChildren(ask);
+      return document.getElementById("report").replaceChildren();
+    }
     const found = compare(cases, ends.from.at, ends.to.at);
     const decision = found.decision === "go" && unmatched.length ? "undecided" : found.decision;
     // The URL names the pair, so that a shared link still means it once newer stacks are published.
     history.replaceState(null, "", withQuery(location.pathname, { from: ends.from.name, to: ends.to.name }, location.search) + location.hash);
-    document.getElementById("decision").replaceChildren(element("section", { class: `card decision ${decision}`, "data-decision": decision },
-      element("h2", {}, element("strong", {}, decision.toUpperCase()), ` ${ends.from.name} to ${ends.to.name}`),
+    const wrong = decision === "go" ? found.cases.filter(({ next }) => next.faults.length) : [];
+    const style = `card decision ${decision}${wrong.length ? " still-wrong" : ""}`;
+    document.getElementById("decision").replaceChildren(element("section", { class: style, "data-decision": decision },
+      element("h2", {}, element("strong", {}, decision.toUpperCase()), ` ${ends.from.name} to ${ends.to.name}`,
+        wrong.length > 0 && `, but still wrong in ${count(wrong)}`),
       element("p", {}, summary(decision, found.cases, unmatched), decision === "go" && slowdown(found.cases, data.noise)),
       element("p", {}, safest(cases, unmatched, ends, data.noise))));
     document.getElementById("report").replaceChildren(

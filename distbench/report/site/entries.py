@@ -37,6 +37,8 @@ class Affected:
     stack: str
     """Where the case is at its worst, and where `cause` has its figures from."""
     cause: str
+    fixed_in: str | None = None
+    """The first stack on which this very case is known to be rid of it."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ class Entry:
             return self.fixed_in if self.fixed_exactly else f"after {self.last_bad}, by {self.fixed_in}"
         if self.fault is None:
             return "does not apply"
+        if any(each.fixed_in for each in self.affected):
+            return "unknown: gone in some cases, not confirmed in others"
         return "not fixed" if self.status is Status.PRESENT else f"unknown: last seen in {self.last_bad}"
 
 
@@ -100,7 +104,7 @@ def _entry(board: Board, fault: Fault) -> Entry:
     episodes = sorted(fault.episodes, key=lambda each: -each.worst[1].severity)
     lead = max((each.lead for each in episodes), key=lambda finding: finding.verdict.severity)
     first, before, after = fault.first, fault.clear_before, fault.clear_after
-    fixed = after < len(stacks)
+    fixed = all(each.clear_after < len(stacks) for each in episodes)
     places = [(each.case, stacks[place]) for each in episodes for place in (each.first, after) if place < len(stacks)]
     return Entry(
         id=slug(stacks[first], fault.episodes[0].case, *fault.episodes[0].family, board.machine)[-8:],
@@ -131,7 +135,8 @@ def _title(finding: Finding) -> str:
 def _affected(episode: Episode, stacks: list[str]) -> Affected:
     place, verdict = episode.worst
     findings = sorted(episode.findings[place], key=lambda each: -each.verdict.severity)
-    return Affected(episode.case, verdict, stacks[place], "; ".join(each.cause for each in findings))
+    fixed_in = stacks[episode.clear_after] if episode.clear_after < len(stacks) else None
+    return Affected(episode.case, verdict, stacks[place], "; ".join(each.cause for each in findings), fixed_in)
 
 
 def _changes(board: Board) -> Iterator[Entry]:

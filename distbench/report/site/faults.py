@@ -18,7 +18,7 @@ _COLUMNS = ["id", "machine", "track", *_FIELDS, "cases", "cause"]
 
 
 def write_faults(pages: Pages, boards: Sequence[Board], entries: Sequence[Entry]) -> None:
-    pages.write("faults.html", "faults.html", entries=entries, filters=filters(boards))
+    pages.write("faults.html", "faults.html", entries=entries, boards=boards, filters=filters(boards))
     by_date = sorted(entries, key=lambda each: each.updated, reverse=True)
     pages.write("faults.xml", "feed.xml", feed_id=_urn("faults"), entries=[(_urn(each.id), each) for each in by_date])
     rows = [_row(entry) for entry in entries]

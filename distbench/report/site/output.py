@@ -48,12 +48,13 @@ def _swap(work: Path, output: Path) -> None:
     new = {entry.name for entry in (work / "new").iterdir()}
     if taken := sorted((new & present) - ours):
         raise DistbenchError(f"distbench did not make {output / taken[0]}, and needs that name; move it away")
-    write_atomically(marker, "".join(f"{name}\n" for name in sorted(ours | new)))
+    write_atomically(marker, "\n".join(sorted(ours | new)))  # both, in case this is cut short
     for name in sorted(ours | new, key=lambda name: name.endswith(".html")):  # pages after what they link to
         if name in ours:
             (output / name).rename(work / "old" / name)
         if name in new:
             (work / "new" / name).rename(output / name)
+    write_atomically(marker, "\n".join(sorted(new)))
 
 
 @contextlib.contextmanager

@@ -103,10 +103,13 @@ def _newest(board: Board) -> dict[str, object]:
 
 
 def _sound_ranges(board: Board) -> list[list[str]]:
-    """Runs of stacks on which every case that can run here is ok."""
-    verdicts = board.table.pivot(index="stack", columns="case", values="verdict")
-    sound = verdicts.isin([Verdict.OK, Verdict.SKIPPED]).all(axis=1) & verdicts.eq(Verdict.OK).any(axis=1)
-    return [list(stacks) for right, stacks in itertools.groupby(board.history.stacks, sound.to_dict().get) if right]
+    """Runs of stacks on which every case that ever runs here is ok, and nothing changes on one device."""
+    table = board.table
+    runs = table["case"][~table["verdict"].isin([Verdict.SKIPPED, NOT_MEASURED])]
+    table = table[table["case"].isin(runs)].assign(ok=table["verdict"] == Verdict.OK)
+    stacks = table.groupby("stack", sort=False).agg(ok=("ok", "all"), changed=("changed", "any"))
+    starts = stacks["changed"] | ~stacks["ok"]
+    return [list(group.index) for _, group in stacks[stacks["ok"]].groupby(starts.cumsum())]
 
 
 def _map(board: Board) -> Iterator[tuple[str, list[Stretch]]]:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from distbench.judge import thresholds as t
-from distbench.judge.findings import Judgement
+from distbench.judge.findings import Judgement, Verdict
 from distbench.judge.history import Cell, case_order, split_case
 from distbench.judge.references import Differences
 from distbench.judge.upgrade import limits
@@ -66,6 +66,7 @@ def _finite(value: float) -> float:
 
 
 def _state(judgement: Judgement) -> dict[str, object]:
+    not_finite = any(each.kind == "weights not finite" for each in judgement.faults)
     faults = [
         {
             "kind": each.kind,
@@ -83,4 +84,5 @@ def _state(judgement: Judgement) -> dict[str, object]:
         "trained": judgement.trained,
         "inconclusive": judgement.inconclusive,
         "faults": faults,
+        "hides": ["wrong figures"] if judgement.has(Verdict.NAN) or not_finite else [],
     }
