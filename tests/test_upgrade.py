@@ -66,6 +66,13 @@ def test_speed_blocks_only_beyond_the_budget_and_marks_faster_but_wrong(variants
     assert compare(ok, ok, speed=Speed(0.5, 0.3, 0.8)).faster_than is None
 
 
+def test_a_fix_that_costs_speed_blocks_without_advice_to_stay(variants):
+    text = as_text(Upgrade("a", "b", [compare(variants["drifted"], variants["ok"], speed=Speed(2, 1.3, 3))]))
+    assert text.startswith("NO-GO")
+    assert "Only speed blocks, and only where a is wrong" in text
+    assert "Stay on" not in text
+
+
 SECONDS = st.floats(1e-5, 10)
 
 

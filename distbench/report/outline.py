@@ -40,8 +40,11 @@ def headline(upgrade: Upgrade) -> str:
 def next_step(upgrade: Upgrade) -> str:
     count = len(upgrade.cases)
     if upgrade.decision is Decision.NO_GO:
-        blocking = sum(case.blocks for case in upgrade.cases)
-        return f"Blocked by {blocking} of {_cases(count)}. Stay on {upgrade.old}, or check another version."
+        blocking = [case for case in upgrade.cases if case.blocks]
+        advice = f"Stay on {upgrade.old}, or check another version."
+        if all(case.change is Change.FIXED for case in blocking):
+            advice = f"Only speed blocks, and only where {upgrade.old} is wrong: weigh the fixes against it."
+        return f"Blocked by {len(blocking)} of {_cases(count)}. {advice}"
     if upgrade.decision is Decision.UNDECIDED:
         return f"There is too little evidence for a go: {'; '.join(upgrade.doubts)}."
     wrong = sum(bool(case.new.faults) for case in upgrade.cases)
