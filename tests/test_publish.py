@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
 import altair
+import psutil
 import pytest
 from helpers import COMMITTED, command, distbench
 from sites import NASTY
@@ -130,6 +132,22 @@ def test_the_old_site_stays_until_a_new_one_is_complete(project, monkeypatch):
     assert "could not be read" in (site / "index.html").read_text()
     assert (site / "CNAME").read_text() == "mine"
     assert not (site / "case/stale.html").exists()
+
+
+def test_a_publish_that_is_killed_leaves_the_old_site_and_no_process(project):
+    distbench("publish", cwd=project)
+    before = files(project / "public")
+    os.mkfifo(stuck := project / "results/test/records/keras-3.10.0/Stuck.single.0.jsonl")
+    with psutil.Popen([sys.executable, "-m", "distbench", "publish"], cwd=project) as publishing, stuck.open("w"):
+        readers = publishing.children()  # the file is open, so one of them is waiting to read it
+        publishing.kill()
+        _, left = psutil.wait_procs(readers, timeout=20)
+        assert readers
+        assert [each for each in left if each.status() != psutil.STATUS_ZOMBIE] == []
+    assert before.items() <= files(project / "public").items()
+    stuck.unlink()
+    distbench("publish", cwd=project)
+    assert files(project / "public") == before
 
 
 def test_a_name_that_it_no_longer_uses_is_not_its_own(tmp_path):

@@ -2,8 +2,11 @@
 
 import contextlib
 import gc
+import multiprocessing
 import os
 import shutil
+import signal
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -70,10 +73,23 @@ def _without_collecting() -> Iterator[None]:
         gc.enable()
 
 
+def _start_reader() -> None:
+    """A reader ends with its parent, or it would wait for work for ever and keep the output folder locked."""
+
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    gc.disable()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
 @contextlib.contextmanager
 def _reading(results: Path, batches: list[tuple[str, list[str]]], site: Path) -> Iterator[Iterator[Measured]]:
     shutil.copytree(site_sources() / "static", site / "static", copy_function=shutil.copyfile)
-    pool = ProcessPoolExecutor(min(_MOST_READERS, os.cpu_count() or 1), initializer=gc.disable)
+    pool = ProcessPoolExecutor(min(_MOST_READERS, os.cpu_count() or 1), initializer=_start_reader)
     try:
         drawing = pool.submit(write_drawing, site)
         readings = [pool.submit(read_stacks, results, machine, stacks, site) for machine, stacks in batches]
