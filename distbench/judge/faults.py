@@ -148,7 +148,7 @@ def _rules_out(judgement: Judgement, finding: Finding) -> bool:
         return False
     kind, pattern = _family(finding)
     if kind == "wrong figures":
-        if any(each.kind == "weights not finite" for each in judgement.faults):
+        if judgement.weights_not_finite:
             return False
         if finding.verdict is Verdict.MISREPORTED and pattern == IN_TRAINING and judgement.has(Verdict.DRIFTED):
             return False  # with other weights, there is nothing to hold a running loss against

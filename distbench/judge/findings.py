@@ -81,6 +81,11 @@ class Judgement:
         """Whether a finding that it lacks is really absent."""
         return self.trained and not self.inconclusive
 
+    @property
+    def weights_not_finite(self) -> bool:
+        """Then its reported figures were not judged."""
+        return any(finding.kind == "weights not finite" for finding in self.findings)
+
     def has(self, *verdicts: Verdict) -> bool:
         return any(finding.verdict in verdicts for finding in self.findings)
 

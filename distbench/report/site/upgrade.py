@@ -66,7 +66,6 @@ def _finite(value: float) -> float:
 
 
 def _state(judgement: Judgement) -> dict[str, object]:
-    not_finite = any(each.kind == "weights not finite" for each in judgement.faults)
     faults = [
         {
             "kind": each.kind,
@@ -84,5 +83,5 @@ def _state(judgement: Judgement) -> dict[str, object]:
         "trained": judgement.trained,
         "inconclusive": judgement.inconclusive,
         "faults": faults,
-        "hides": ["wrong figures"] if judgement.has(Verdict.NAN) or not_finite else [],
+        "hides": ["wrong figures"] if judgement.has(Verdict.NAN) or judgement.weights_not_finite else [],
     }
