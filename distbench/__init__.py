@@ -1,6 +1,7 @@
 """Does this TensorFlow/Keras version train my model correctly under my distribution strategy, and how fast?"""
 
+from distbench.errors import Skip
 from distbench.workload import Workload
 
-__all__ = ["Workload"]
+__all__ = ["Skip", "Workload"]
 __version__ = "0.1.0"

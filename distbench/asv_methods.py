@@ -50,7 +50,7 @@ def attributes(series: str, version: object) -> dict[str, Any]:
     return {"param_names": ["strategy"], "unit": UNITS[series], "timeout": TIMEOUT, "version": version}
 
 
-def add_track_methods(workload: type, strategies: tuple[str, ...]) -> None:
+def add_track_methods(workload: type, strategies: tuple[str, ...], tier: str) -> None:
     """The settings go on the methods, where asv looks first, so that a workload may use any name itself."""
     source = getattr(sys.modules.get(workload.__module__), "__file__", None)
     if source is None:
@@ -58,14 +58,14 @@ def add_track_methods(workload: type, strategies: tuple[str, ...]) -> None:
     file = Path(source).resolve()
     version = _Version(file)
     for series in UNITS:
-        method = _track_method(file, workload.__name__, series)
+        method = _track_method(file, workload.__name__, tier, series)
         vars(method).update(attributes(series, version), params=[list(strategies)])
         setattr(workload, f"track_{series}", method)
 
 
-def _track_method(file: Path, workload: str, series: str) -> Callable[[object, str], float]:
+def _track_method(file: Path, workload: str, tier: str, series: str) -> Callable[[object, str], float]:
     def track(self: object, strategy: str) -> float:
-        return _ask({"file": str(file), "workload": workload, "strategy": strategy, "series": series})
+        return _ask({"file": str(file), "workload": workload, "tier": tier, "strategy": strategy, "series": series})
 
     vars(track)["pretty_source"] = f"# {series} of {workload}, as measured by distbench"
     return track

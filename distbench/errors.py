@@ -15,3 +15,7 @@ class WorkloadError(DistbenchError):
 
 class RecordError(DistbenchError):
     """A stored record cannot be read."""
+
+
+class Skip(DistbenchError):
+    """A case cannot run on this machine or stack. Its verdict is `skipped`, with the message as the reason."""

@@ -6,6 +6,7 @@ from typing import Any
 from distbench.asv_methods import add_track_methods
 from distbench.errors import WorkloadError
 from distbench.strategies import SINGLE, parse_strategy
+from distbench.tiers import Tier
 
 # Arguments of fit() that distbench passes itself, and where the workload says them instead.
 _OWNED_FIT_OPTIONS = {
@@ -33,6 +34,10 @@ class Workload(abc.ABC):
     """Extra packages. Write a literal list: it is read before the file can be imported."""
     stall_timeout: float = 60
     """Seconds without a step after which the case has hung."""
+    tier: str = "quick"
+    """The smallest tier that runs it: quick, full or large."""
+    bands: dict[str, tuple[float, float]] = {}
+    """Fixed tolerances, (absolute, relative), for figures of the last step. Shown, but never part of a verdict."""
 
     @abc.abstractmethod
     def model(self) -> Any:
@@ -46,9 +51,25 @@ class Workload(abc.ABC):
         """Held-out data in a form that data() may have. Without it the model is judged on data()."""
         return None
 
+    def batches(self) -> Any:
+        """In place of data(): input that is already batched, as a PyDataset, a generator or a tf.data.Dataset."""
+        return None
+
+    def validation_batches(self) -> Any:
+        """In place of validation_data(): held-out input in a form that batches() may have."""
+        return None
+
     def callbacks(self) -> list[Any]:
         """Keras callbacks for fit(). Called inside the strategy's scope."""
         return []
+
+    def loop_step(self, model: Any, batch: Any) -> dict[str, Any]:
+        """Define it to train with a custom loop, not fit(). It runs on each replica; its figures are summed."""
+        raise NotImplementedError
+
+    def after_fit(self, model: Any) -> dict[str, Any]:
+        """Named arrays worked out from the trained model, such as predictions. They must equal one device's."""
+        return {}
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -56,11 +77,27 @@ class Workload(abc.ABC):
             _check_settings(cls)
         except WorkloadError as error:
             raise WorkloadError(f"{cls.__name__}: {error}") from None
-        add_track_methods(cls, strategies_of(cls))
+        if defines(cls, "batches") and not defines(cls, "data"):
+            cls.data = lambda self: None  # type: ignore[method-assign]
+        add_track_methods(cls, strategies_of(cls), tier_of(cls))
+
+
+def defines(workload: type[Workload], method: str) -> bool:
+    """A plain attribute of that name is the workload's own business."""
+    found = getattr(workload, method)
+    return callable(found) and found is not getattr(Workload, method)
+
+
+def tier_of(workload: type[Workload]) -> Tier:
+    return Tier(workload.tier)
 
 
 def strategies_of(workload: type[Workload]) -> tuple[str, ...]:
     return tuple(dict.fromkeys([SINGLE, *workload.strategies]))
+
+
+def _is_band(value: object) -> bool:
+    return isinstance(value, tuple | list) and len(value) == 2 and all(isinstance(each, int | float) for each in value)
 
 
 def _check_settings(workload: type[Workload]) -> None:
@@ -76,6 +113,10 @@ def _check_settings(workload: type[Workload]) -> None:
             raise WorkloadError(f"{name} must be a whole number of at least 1, not {value!r}")
     if not isinstance(workload.stall_timeout, int | float) or not workload.stall_timeout > 0:
         raise WorkloadError(f"stall_timeout must be seconds above 0, not {workload.stall_timeout!r}")
+    if workload.tier not in list(Tier):
+        raise WorkloadError(f"tier must be one of {', '.join(Tier)}, not {workload.tier!r}")
+    if not isinstance(workload.bands, dict) or not all(map(_is_band, workload.bands.values())):
+        raise WorkloadError(f"bands must be like {{'loss': (0.15, 0.1)}}, not {workload.bands!r}")
     if not isinstance(workload.fit_options, dict):
         raise WorkloadError(f"fit_options must be a dict, not {workload.fit_options!r}")
     for option, home in _OWNED_FIT_OPTIONS.items():

@@ -13,17 +13,18 @@ def check(
     new: Annotated[str, typer.Argument(metavar="NEW", help="The stack to move to.")],
     workloads: options.Workloads = None,
     cases: options.Cases = None,
+    tier: options.Tiers = None,
     format: Annotated[CheckFormat, typer.Option(help="The report's format.")] = CheckFormat.TEXT,
 ) -> None:
     """Train on two stacks and decide: go (exit 0), no-go (1) or undecided (2)."""
     from distbench.cli.progress import measuring
     from distbench.measure import check as checking
     from distbench.measure.project import find_project
-    from distbench.measure.suite import Suite
+    from distbench.measure.suite import Selection, Suite
     from distbench.report.check import RENDERERS
 
     suite = Suite.of(workloads or [], None if workloads else find_project().benchmarks)
     with measuring() as (log, progress):
-        upgrade = checking.check(old, new, suite, cases or [], log, progress)
+        upgrade = checking.check(old, new, suite, Selection(cases or [], tier), log, progress)
     print(RENDERERS[format](upgrade))
     raise typer.Exit(upgrade.decision.exit_status)

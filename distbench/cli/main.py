@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from distbench import __version__
-from distbench.cli import check, publish, run, show, stacks
+from distbench.cli import check, doctor, init, publish, run, show, stacks
 from distbench.errors import DistbenchError
 
 app = typer.Typer(
@@ -17,7 +17,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (check.check, run.run, show.show, publish.publish, publish.preview, stacks.stacks, stacks.clean):
+for command in (
+    check.check,
+    run.run,
+    show.show,
+    publish.publish,
+    publish.preview,
+    init.init,
+    doctor.doctor,
+    stacks.stacks,
+    stacks.clean,
+):
     app.command()(command)
 
 

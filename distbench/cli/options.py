@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from distbench.tiers import Tier
+
 Workloads = Annotated[
     list[Path] | None,
     typer.Option("--workload", metavar="FILE", help="Run only this file's workloads. May be repeated."),
@@ -12,6 +14,10 @@ Workloads = Annotated[
 Cases = Annotated[
     list[str] | None,
     typer.Option("--case", metavar="GLOB", help="Only these cases, such as 'Dense*/mirrored-2'. May be repeated."),
+]
+Tiers = Annotated[
+    Tier | None,
+    typer.Option("--tier", help="How much to run. Default: the smallest tier that has a matching case."),
 ]
 Results = Annotated[
     Path | None,

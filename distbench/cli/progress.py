@@ -13,6 +13,7 @@ from distbench.measure.worker import new_log
 from distbench.records.schema import Record
 from distbench.report.history import verdict_style
 from distbench.stacks.install import holding_cache
+from distbench.stacks.machine import fell_back_to_cpu
 
 
 class TerminalProgress:
@@ -45,7 +46,8 @@ class TerminalProgress:
         self._done += 1
         verdict = judge(record).verdict
         where = f"[{self._done}/{self._count}] {record.stack.name} {record.case}: "
-        self._console.print(Text.assemble(where, (verdict, verdict_style(verdict))))
+        aside = " (on the CPU, for want of enough GPUs)" if fell_back_to_cpu(record) else ""
+        self._console.print(Text.assemble(where, (verdict, verdict_style(verdict)), aside))
         self.bar.advance(self._task)
 
 

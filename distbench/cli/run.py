@@ -15,6 +15,7 @@ def run(
     ],
     workloads: options.Workloads = None,
     cases: options.Cases = None,
+    tier: options.Tiers = None,
     results: options.Results = None,
     machine: options.Machine = None,
     force: Annotated[bool, typer.Option("--force", help="Also measure what is already measured.")] = False,
@@ -23,7 +24,7 @@ def run(
     from distbench.cli.progress import measuring
     from distbench.files import builtin_dir
     from distbench.measure.project import find_project, machine_facts
-    from distbench.measure.suite import Suite
+    from distbench.measure.suite import Selection, Suite
     from distbench.measure.sweep import Sweep
     from distbench.records.store import Store
     from distbench.report.asv_results import export
@@ -33,7 +34,7 @@ def run(
     store = Store(project.results, facts["machine"])
     failed = []
     with measuring() as (log, progress):
-        for swept in Sweep(suite, store, log, progress).run(stacks, cases or [], force=force):
+        for swept in Sweep(suite, store, log, progress).run(stacks, Selection(cases or [], tier), force=force):
             export(swept.stack, swept.cases, project.benchmarks or builtin_dir(), project.results, facts)
             if swept.error:
                 progress.say(str(swept.error))

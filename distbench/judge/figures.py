@@ -27,6 +27,7 @@ class Reading:
     expected: float
     tolerance: float
     step: int | None = None
+    worker: int = 0
 
     @property
     def is_wrong(self) -> bool:
@@ -38,7 +39,8 @@ class Reading:
         return error / max(abs(self.expected), t.SERIES_FLOOR)
 
     def __str__(self) -> str:
-        return f"{self.name} {self.where} is {'missing' if self.value is None else f'{self.value:.4g}'}"
+        value = "missing" if self.value is None else f"{self.value:.4g}"
+        return f"{self.name} {self.where}{f' on worker {self.worker}' if self.worker else ''} is {value}"
 
 
 def is_loss(name: str) -> bool:
@@ -121,12 +123,24 @@ def _step_readings(run: Run, reference: Reference, replicas: int) -> Iterator[Re
             yield replace(_reading(reference, "loss", f"at step {step}", loss, expected, scatter, gap), step=step)
 
 
+def _whole_readings(run: Run, reference: Reference) -> Iterator[Reading]:
+    yield from _epoch_readings(run, reference)
+    yield from _readings(reference, EVALUATE, run.evaluated, run.on_one_device, scatter={})
+
+
+def _peer_readings(run: Run, reference: Reference) -> Iterator[Reading]:
+    for peer in run.peers:
+        epochs = tuple(replace(epoch, figures=own) for epoch, own in zip(run.epochs, peer.epochs, strict=False))
+        for reading in _whole_readings(replace(run, epochs=epochs, evaluated=peer.evaluated), reference):
+            yield replace(reading, worker=peer.worker)
+
+
 def all_readings(trial: Trial, replicas: int) -> list[Reading]:
     run, reference = trial.subject, trial.reference
     readings = [
-        *_epoch_readings(run, reference),
-        *_readings(reference, EVALUATE, run.evaluated, run.on_one_device, scatter={}),
+        *_whole_readings(run, reference),
         *_step_readings(run, reference, replicas),
+        *_peer_readings(run, reference),
     ]
     return [reading for reading in readings if math.isfinite(reading.expected)]
 

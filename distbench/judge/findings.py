@@ -55,6 +55,8 @@ class Judgement:
     """Worst first."""
     remark: str = ""
     """What to know about a case without findings."""
+    asides: tuple[str, ...] = ()
+    """What to know beside any verdict."""
 
     @property
     def verdict(self) -> Verdict:
@@ -62,7 +64,11 @@ class Judgement:
 
     @property
     def cause(self) -> str:
-        return "; ".join(finding.cause for finding in self.findings) or self.remark
+        return "; ".join(self.sentences)
+
+    @property
+    def sentences(self) -> list[str]:
+        return list(filter(None, [*([finding.cause for finding in self.findings] or [self.remark]), *self.asides]))
 
     @functools.cached_property
     def faults(self) -> tuple[Finding, ...]:

@@ -57,10 +57,10 @@ class Repeats:
 
     def outcome(self, record: Record) -> Outcome:
         case, workload, trials = record.case, record.workload, (record.exact, record.as_written)
-        evidence = trials, record.failure, record.reference_failure
+        evidence = trials, record.split, record.outputs, record.failure, record.reference_failure
         if case not in self._judged or self._judged[case][0] != evidence:
             self._judged[case] = evidence, judge(record)
-        references = [trial and trial.reference for trial in trials]
+        references = [trial and trial.reference for trial in trials], record.outputs
         same = workload in self._printed and self._printed[workload][0] == references
         self._printed[workload] = references, self._printed[workload][1] if same else fingerprint(record)
         return _outcome(record, self._judged[case][1], self._printed[workload][1])

@@ -12,11 +12,11 @@ from distbench.judge import thresholds as t
 from distbench.judge.figures import reference_readings
 from distbench.judge.findings import magnitude, percent
 from distbench.judge.quality import Standard, shortfall, standard
-from distbench.records.schema import Record, Reference
+from distbench.records.schema import Output, Record, Reference
 
 _OLD = "the old stack's"
 _WEIGHTS, _STEPS = "the weights", "the number of steps"
-_START = "at the start"
+_START, _OUTPUTS = "at the start", "from after_fit()"
 _QUALITY = "the quality of the trained model"
 
 
@@ -41,7 +41,8 @@ def fingerprint(record: Record) -> Fingerprint | None:
     if not record.exact:
         return None
     reference = record.exact.reference
-    probes = tuple(_probes(reference)) if reference.run.finite and not reference.random_left else ()
+    comparable = reference.run.finite and not reference.random_left
+    probes = (*_probes(reference), *_output_probes(record.outputs, reference)) if comparable else ()
     as_written = standard(record.as_written.reference) if record.as_written else None
     return Fingerprint(probes, as_written, reference.data_digest)
 
@@ -58,6 +59,16 @@ def _probes(reference: Reference) -> Iterator[Probe]:
     yield Probe(_STEPS, "in the first epoch", (reference.run.epochs[0].last_step,), 0.0)
     for reading in reference_readings(reference):
         yield Probe(f"the reported {reading.name}", reading.where, (reading.expected,), reading.tolerance)
+
+
+def _output_probes(outputs: Iterable[Output], reference: Reference) -> Iterator[Probe]:
+    """They come from the trained weights, so they have the noise of a whole training too."""
+    for output in outputs:
+        noise = magnitude(output.noise) + magnitude(reference.marks[-1].noise)
+        share = max(t.CALM_GAP if noise < t.CALM_GAP else t.GROSS_CHANGE, t.RUN_NOISE_FACTOR * noise)
+        tolerance = share * math.hypot(*output.projection) if math.isfinite(share) else math.inf
+        yield Probe(f"the size of {output.name}", _OUTPUTS, (math.prod(output.expected_shape),), 0.0)
+        yield Probe(f"the values of {output.name}", _OUTPUTS, output.projection, tolerance)
 
 
 class Differences:
@@ -146,7 +157,8 @@ def _explain(subject: str, moment: str, old: Fingerprint, new: Fingerprint) -> s
         next((probe.values for probe in each.probes if (probe.subject, probe.moment) == (subject, moment)), ())
         for each in (old, new)
     )
-    if subject != _WEIGHTS:
+    if len(before) == 1 or not after:
         return f"{subject} {moment} is {f'{after[0]:.5g}' if after else 'missing'}, against {_OLD} {before[0]:.5g}"
     gap = percent(magnitude(math.dist(before, after) / max(math.hypot(*before), math.hypot(*after))))
-    return f"{subject} {moment} differ from {_OLD} by {gap}{'' if moment == _START else ' of the distance trained'}"
+    scale = "" if moment in (_START, _OUTPUTS) else " of the distance trained"
+    return f"{subject} {moment} differ from {_OLD} by {gap}{scale}"

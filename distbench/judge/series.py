@@ -10,7 +10,6 @@ from distbench.judge.quality import accuracy_names
 from distbench.judge.speed import step_time
 from distbench.judge.verdict import judge
 from distbench.records.schema import Record, Trial
-from distbench.strategies import parse_strategy
 
 
 def series(record: Record) -> dict[str, float]:
@@ -21,8 +20,8 @@ def series(record: Record) -> dict[str, float]:
     if record.timing:
         values["step_time"] = step_time(record.timing)
         values["compile_time"] = record.timing.compile_seconds
-    if record.exact:
-        values |= _fidelity(record.exact, judgement, parse_strategy(record.strategy).replicas)
+    if record.judged:
+        values |= _fidelity(record.judged, judgement, record.replicas)
     bounded = {name: min(max(value, t.SERIES_FLOOR), t.SERIES_CEILING) for name, value in values.items()}
     if record.timing:
         bounded["peak_memory"] = record.timing.peak_bytes

@@ -4,13 +4,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from distbench.judge.bands import describe_bands
 from distbench.judge.figures import judge_misreports, judge_nans
 from distbench.judge.findings import Finding, Judgement, Verdict
+from distbench.judge.outputs import judge_outputs
 from distbench.judge.path import judge_between_steps, judge_replicas
 from distbench.judge.quality import failure_to_learn, shortfall, standard
-from distbench.judge.steps import judge_steps
+from distbench.judge.steps import judge_steps, steps_to_recheck, wrong_steps
 from distbench.records.schema import Failure, Record, Trial
-from distbench.strategies import parse_strategy
+
+_SPLIT = "its results depend on how a batch is split, as a masked loss's do, so the reference splits each batch too"
 
 
 def judge(record: Record) -> Judgement:
@@ -20,7 +23,17 @@ def judge(record: Record) -> Judgement:
     findings = sorted(by_kind.values(), key=lambda finding: -finding.verdict.severity)
     trial = record.as_written or record.exact
     remark = failure_to_learn(trial.reference) if trial else None
-    return Judgement(tuple(findings), remark or "")
+    asides = [_SPLIT if record.split else "", describe_bands(trial) if trial else ""]
+    return Judgement(tuple(findings), remark or "", tuple(filter(None, asides)))
+
+
+def differs_from_reference(trial: Trial, replicas: int) -> bool:
+    """Whether its updates or figures differ, or may do. Then it is worth asking if splitting a batch explains it."""
+    if not (trial.run and trial.reference.run.finite) or trial.reference.random_left:
+        return False
+    doubtful = not trial.rechecks and steps_to_recheck(trial)
+    others = [*judge_between_steps(trial), *judge_misreports(trial, replicas)]
+    return bool(doubtful or wrong_steps(trial) or others)
 
 
 def _findings(record: Record) -> Iterator[Finding]:
@@ -31,8 +44,10 @@ def _findings(record: Record) -> Iterator[Finding]:
     elif record.reference_failure or not record.exact:
         why = _describe(record.reference_failure) if record.reference_failure else "none was measured"
         yield _inconclusive("no reference", f"it trains, but there is no reference to compare with: {why}")
-    if record.exact:
-        yield from _exact(record.exact, parse_strategy(record.strategy).replicas)
+    if record.judged:
+        yield from _exact(record.judged, record.replicas)
+    if record.judged and record.judged.run and not record.judged.reference.random_left:
+        yield from judge_outputs(record.outputs)
     if record.as_written:
         yield from _as_written(record.as_written, record.exact.reference.neutralised if record.exact else ())
 
@@ -44,7 +59,8 @@ def _reason(failure: Failure) -> str:
 
 def _describe(failure: Failure) -> str:
     step = f", step {failure.step}" if failure.step else ""
-    return f"{_reason(failure)} (in {failure.phase}{step})"
+    worker = "" if failure.worker is None else f", worker {failure.worker}"
+    return failure.reason if failure.kind == "skipped" else f"{_reason(failure)} (in {failure.phase}{step}{worker})"
 
 
 def _inconclusive(kind: str, cause: str) -> Finding:

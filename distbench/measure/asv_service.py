@@ -4,6 +4,8 @@ import atexit
 import contextlib
 import functools
 import json
+import math
+import os
 import tempfile
 import threading
 from multiprocessing.connection import Listener
@@ -12,6 +14,7 @@ from typing import Any
 
 from asv.commands import make_argparser
 from asv.console import log
+from asv.util import UserError
 
 from distbench.asv_methods import SERVICE_VARIABLE
 from distbench.judge.series import series
@@ -23,12 +26,21 @@ from distbench.measure.worker import Worker, new_log
 from distbench.records.store import Store
 from distbench.sources import record_version
 from distbench.stacks.install import Installed, holding_cache
+from distbench.tiers import TIER_VARIABLE, Tier
 
 
 def offer(conf: Any, installed: Installed) -> dict[str, str]:
+    _tier()
     service = _service(Path(conf.results_dir).resolve())
     service.switch_to(installed)
     return {SERVICE_VARIABLE: service.address}
+
+
+def _tier() -> Tier:
+    name = os.environ.get(TIER_VARIABLE) or Tier.QUICK
+    if name not in list(Tier):
+        raise UserError(f"{TIER_VARIABLE} must be one of {', '.join(Tier)}, not {name!r}")
+    return Tier(name)
 
 
 class _Service:
@@ -67,6 +79,8 @@ class _Service:
         case = Case(Path(file), workload, strategy, _version(Path(file)))
         stack = self._measurer.worker.installed.stack.name
         record = self._store.get(stack, workload, strategy, case.version)
+        if not record and (tier := Tier(question["tier"])).rank > _tier().rank:
+            return {"value": math.nan, "cause": f"not run: it needs {TIER_VARIABLE}={tier}"}
         record = record or self._store.put(self._measurer.measure(case))
         judgement, name = judge(record), question["series"]
         cause = f"{judgement.verdict}: {judgement.cause}" if name == "severity" and judgement.findings else ""

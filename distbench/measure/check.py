@@ -1,7 +1,6 @@
 """Measures a suite afresh on two stacks, and judges the move from one to the other."""
 
 import contextlib
-from collections.abc import Sequence
 from pathlib import Path
 
 from distbench.errors import WorkloadError
@@ -10,17 +9,18 @@ from distbench.judge.speed import IDENTICAL, Speed, SpeedChange, compare_speed, 
 from distbench.judge.upgrade import Upgrade, compare
 from distbench.measure.cases import Measurer
 from distbench.measure.progress import Progress
-from distbench.measure.suite import Case, Suite, matches
+from distbench.measure.suite import Case, Selection, Suite
 from distbench.measure.worker import Worker
 from distbench.records.schema import Record
 from distbench.stacks.catalogue import Catalogue
 from distbench.stacks.install import install
+from distbench.stacks.machine import fell_back_to_cpu
 
 # A speed change is timed this many more times before it is believed, since the machine may have been busy.
 CONFIRMATIONS = 2
 
 
-def check(old: str, new: str, suite: Suite, patterns: Sequence[str], log: Path, progress: Progress) -> Upgrade:
+def check(old: str, new: str, suite: Suite, selection: Selection, log: Path, progress: Progress) -> Upgrade:
     catalogue = Catalogue()
     extra = suite.requires()
     stacks = list(dict.fromkeys([catalogue.find(old), catalogue.find(new)]))  # one, if they are the same
@@ -31,20 +31,25 @@ def check(old: str, new: str, suite: Suite, patterns: Sequence[str], log: Path, 
         declared = [suite.cases(side.worker) for side in sides]
         if differing := sorted({case.name for case in declared[0]} ^ {case.name for case in declared[-1]}):
             raise WorkloadError(f"these cases exist on only one of the two stacks: {', '.join(differing)}")
-        cases = [case for case in declared[0] if matches(case.name, patterns)]
+        cases = selection.of(declared[0])
         progress.expect(len(cases) * len(sides))
-        comparisons = []
+        comparisons, on_cpu = [], []
         for case in cases:
             records = []
             for stack, side in zip(stacks, sides, strict=True):
                 progress.begin(f"{stack.name} {case.name}")
                 records.append(side.measure(case))
                 progress.finish(records[-1])
+            on_cpu += [case.name] * any(map(fell_back_to_cpu, records))
             speed = _speed(case, sides, records, progress)
             comparisons.append(compare(outcome(records[0]), outcome(records[-1]), speed))
-    unmatched = [each for each in patterns if not any(matches(case.name, [each]) for case in cases)]
+    unmatched = selection.unmatched(declared[0])
     notes = [note for each in installs if (note := each.note())]
-    if unmatched:
+    if on_cpu:
+        notes.append(f"For want of enough GPUs, these ran on the CPU (+gpu would skip them): {', '.join(on_cpu)}")
+    if left_out := selection.left_out(declared[0]):
+        notes.append(left_out)
+    elif unmatched:
         notes.append(f"The cases are {', '.join(case.name for case in declared[0])}")
     return Upgrade(stacks[0].name, stacks[-1].name, comparisons, unmatched, notes)
 

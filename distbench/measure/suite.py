@@ -10,6 +10,7 @@ from distbench.errors import WorkloadError
 from distbench.files import builtin_dir
 from distbench.measure.worker import Worker
 from distbench.sources import record_version, required_packages, suite_files
+from distbench.tiers import Tier
 from distbench.train.protocol import Declared, Job
 
 
@@ -19,6 +20,7 @@ class Case:
     workload: str
     strategy: str
     version: str
+    tier: Tier = Tier.QUICK
 
     @property
     def name(self) -> str:
@@ -35,6 +37,34 @@ def matches(case: str, patterns: Sequence[str]) -> bool:
     """A pattern is a glob over `Workload/strategy`, or over the workload's name alone. None selects all."""
     names = (case, case.partition("/")[0])
     return not patterns or any(fnmatch.fnmatchcase(name, pattern) for name in names for pattern in patterns)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which of a suite's cases to run."""
+
+    patterns: Sequence[str] = ()
+    tier: Tier | None = None
+    """Without one, each pattern takes the smallest tier in which it matches anything."""
+
+    def of(self, cases: Sequence[Case]) -> list[Case]:
+        chosen = {case for pattern in self.patterns or ["*"] for case in self._matching(pattern, cases)}
+        return [case for case in cases if case in chosen]
+
+    def unmatched(self, cases: Sequence[Case]) -> list[str]:
+        return [pattern for pattern in self.patterns if not self._matching(pattern, cases)]
+
+    def left_out(self, cases: Sequence[Case]) -> str | None:
+        """Says what only the tier keeps from running."""
+        chosen = self.of(cases)
+        tiers = [case.tier for case in cases if matches(case.name, self.patterns) and case not in chosen]
+        counts = [f"{tiers.count(tier)} with --tier {tier}" for tier in Tier if tier in tiers]
+        return f"More cases would run: {', and another '.join(counts)}" if counts else None
+
+    def _matching(self, pattern: str, cases: Sequence[Case]) -> list[Case]:
+        found = [case for case in cases if matches(case.name, [pattern])]
+        highest = self.tier.rank if self.tier else min((case.tier.rank for case in found), default=0)
+        return [case for case in found if case.tier.rank <= highest]
 
 
 @dataclass(frozen=True)
@@ -59,6 +89,7 @@ class Suite:
     def cases(self, worker: Worker) -> list[Case]:
         cases: list[Case] = []
         homes: dict[str, Path] = {}
+        required = set(self.requires())
         for file in self.files:
             declared = _describe(worker, file)
             if self.named and not declared:
@@ -67,9 +98,11 @@ class Suite:
             for workload in declared:
                 if (home := homes.setdefault(workload.name, file)) != file:
                     raise WorkloadError(f"two workloads are named {workload.name}, in {home} and {file}")
-                if not set(workload.requires) <= set(self.requires()):
+                if not set(workload.requires) <= required:
                     raise WorkloadError(f"{workload.name}: write `requires` as a literal list of strings")
-                cases += [Case(file, workload.name, strategy, version) for strategy in workload.strategies]
+                cases += [
+                    Case(file, workload.name, strategy, version, workload.tier) for strategy in workload.strategies
+                ]
         return cases
 
 

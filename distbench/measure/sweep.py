@@ -1,14 +1,14 @@
 """Measures a suite over a range of stacks, into the store."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from distbench.errors import DistbenchError, StackError, WorkloadError
 from distbench.measure.cases import Measurer
 from distbench.measure.progress import Progress
-from distbench.measure.suite import Case, Suite, matches
+from distbench.measure.suite import Case, Selection, Suite
 from distbench.measure.worker import Worker
 from distbench.records.store import Store
 from distbench.stacks.catalogue import Catalogue
@@ -34,17 +34,19 @@ class Sweep:
         self._catalogue = Catalogue()
         self._measurer: Measurer | None = None
 
-    def run(self, stacks_text: str, patterns: Sequence[str], *, force: bool) -> Iterator[Swept]:
+    def run(self, stacks_text: str, selection: Selection, *, force: bool) -> Iterator[Swept]:
         """Each record is stored as soon as it is measured. A stack that fails to install does not stop the rest."""
         self._suite.requires()  # a file that is not Python fails here, before any install
         stacks = self._catalogue.select(stacks_text)
         with contextlib.closing(self):
             cases = self._discover(stacks)
-            for pattern in patterns:
-                if not any(matches(case.name, [pattern]) for case in cases):
-                    known = ", ".join(case.name for case in cases)
-                    raise WorkloadError(f"no case matches {pattern!r}; the cases are {known}")
-            selected = [case for case in cases if matches(case.name, patterns)]
+            left_out = selection.left_out(cases)
+            if unmatched := selection.unmatched(cases):
+                known = left_out or f"The cases are {', '.join(case.name for case in cases)}"
+                raise WorkloadError(f"no case matches {unmatched[0]!r}. {known}")
+            if left_out:
+                self._progress.say(left_out)
+            selected = selection.of(cases)
             work = {stack: [case for case in selected if force or not self._has(stack, case)] for stack in stacks}
             count = sum(map(len, work.values()))
             if done := len(stacks) * len(selected) - count:

@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -11,8 +12,9 @@ from datetime import UTC, datetime
 from multiprocessing.connection import Connection
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
+import psutil
 from packaging.version import Version
 
 from distbench.errors import StackError
@@ -24,6 +26,17 @@ from distbench.train.failures import describe_exit
 from distbench.train.protocol import SETUP_SECONDS, Hello, Job, Reply
 
 _EXIT_SECONDS = 10
+
+
+def end_session(leader: subprocess.Popen[Any]) -> None:
+    """Ends a process that was started in a new session, and whatever it has left in that session."""
+    leader.kill()
+    for pid in psutil.pids():
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if os.getsid(pid) == leader.pid:
+                os.kill(pid, signal.SIGKILL)
+    with contextlib.suppress(subprocess.TimeoutExpired):  # one that is stuck in a driver cannot die
+        leader.wait(_EXIT_SECONDS)
 
 
 def new_log() -> Path:
@@ -71,8 +84,7 @@ class Worker:
             connection.close()  # the server then ends its job and itself
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(_EXIT_SECONDS)
-            process.kill()
-            process.wait()
+            end_session(process)
 
     def _started(self) -> tuple[subprocess.Popen[bytes], Connection, StackInfo]:
         if self._server is None:

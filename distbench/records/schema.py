@@ -4,7 +4,7 @@ Steps count from 1, across epochs. A *gap* is the distance from the reference, a
 that the reference moved. *Noise* is the largest such gap among the twins.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 # Raise it when a field changes its meaning or goes away, and teach `distbench.records.text` the old form.
@@ -22,6 +22,8 @@ class Failure:
     reason: str
     detail: str = ""
     """The traceback, or every thread's stack."""
+    worker: int | None = None
+    """Among several: the one that failed, was stopped, or had come least far."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +65,15 @@ class Spread:
 
 
 @dataclass(frozen=True, slots=True)
+class Peer:
+    """What a worker other than the first reported."""
+
+    worker: int
+    epochs: tuple[Figures, ...]
+    evaluated: Figures
+
+
+@dataclass(frozen=True, slots=True)
 class Run:
     """One whole training."""
 
@@ -79,6 +90,9 @@ class Run:
     departures: tuple[Departure, ...] = ()
     spreads: tuple[Spread, ...] = ()
     """The first and the last time that the replicas were seen to differ at all."""
+    peers: tuple[Peer, ...] = ()
+    last_figures: Figures = field(default_factory=dict)
+    """Those of the last step that the workload has `bands` for."""
 
     @property
     def steps(self) -> int:
@@ -115,6 +129,9 @@ class Reference:
     """What differs between replicas and one device by design, and was switched off."""
     random_left: tuple[str, ...]
     """Random operations that could not be switched off."""
+    xla: bool = False
+    """Whether the workload itself compiles its steps."""
+    bands: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +159,7 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """A strategy's run beside its reference. For `single`, `run` is None: the reference is the case."""
+    """A strategy's run beside its reference. `run` is None where the reference is the case, as for `single`."""
 
     reference: Reference
     run: Run | None = None
@@ -156,6 +173,21 @@ class Trial:
 
 
 @dataclass(frozen=True, slots=True)
+class Output:
+    """An array from the workload's after_fit(), given the reference's trained state."""
+
+    name: str
+    expected_shape: tuple[int, ...]
+    projection: tuple[float, ...]
+    """Of the reference's array."""
+    noise: float
+    shape: tuple[int, ...] | None
+    """None when the strategy gave no such array."""
+    gap: float
+    """Like the noise, a share of the length of the reference's array."""
+
+
+@dataclass(frozen=True, slots=True)
 class Timing:
     step_seconds: tuple[float, ...]
     """The median step of each block of steps, after warming up."""
@@ -166,7 +198,7 @@ class Timing:
 @dataclass(frozen=True, slots=True)
 class Devices:
     kind: str
-    """GPU, CPU or logical CPU."""
+    """GPU, TPU, CPU or logical CPU."""
     names: tuple[str, ...]
 
     def __str__(self) -> str:
@@ -201,7 +233,19 @@ class Record:
     reference_timing: Timing | None = None
     own_file: str | None = None
     """The user's workload file, relative to the working folder or else by name alone. None for a built-in one."""
+    split: Trial | None = None
+    """Only when results depend on how a batch is split. Its reference splits each batch as the replicas do."""
+    outputs: tuple[Output, ...] = ()
 
     @property
     def case(self) -> str:
         return f"{self.workload}/{self.strategy}"
+
+    @property
+    def replicas(self) -> int:
+        return len(self.devices.names) if self.devices else 1
+
+    @property
+    def judged(self) -> Trial | None:
+        """The trial whose reference the strategy has to match."""
+        return self.split or self.exact

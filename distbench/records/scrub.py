@@ -8,6 +8,7 @@ from pathlib import Path
 from distbench.records.schema import Failure
 
 MAX_DETAIL = 8000
+MAX_STACKS = 200_000  # of a hang: the thread that matters may be any worker's
 
 # TensorFlow's device names (/job:localhost/replica:0, /CPU:0) have colons, and variable paths no leading /.
 _FOLDERS = re.compile(r"""(?:(?<![\w./<>:-])|(?<=file://)|(?<=:)(?!//))(?:/[^\s/:'"]+)+/""")
@@ -29,6 +30,7 @@ def scrub_text(text: str, folders: Iterable[Path]) -> str:
 
 def scrub(failure: Failure, folders: list[Path]) -> Failure:
     detail = scrub_text(failure.detail, folders)
-    if len(detail) > MAX_DETAIL:
-        detail = f"{detail[: MAX_DETAIL // 2]}\n...\n{detail[-MAX_DETAIL // 2 :]}"
+    limit = MAX_STACKS if failure.kind == "hung" else MAX_DETAIL
+    if len(detail) > limit:
+        detail = f"{detail[: limit // 2]}\n...\n{detail[-limit // 2 :]}"
     return replace(failure, reason=scrub_text(failure.reason, folders), detail=detail)

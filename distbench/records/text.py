@@ -16,7 +16,7 @@ from distbench.strategies import parse_strategy
 
 # On a CPU most releases train bit for bit like the one before. So a record's trials are left as text at first,
 # and parsed once for all that repeat them. Decoders are not strict, so that "nan" is read as a number.
-_TRIALS = ("exact", "as_written")
+_TRIALS = ("exact", "as_written", "split")
 _TRIALS_KEPT = 512
 _TRIAL = msgspec.json.Decoder(Trial | None, strict=False)
 _FIELDS: list[Any] = [

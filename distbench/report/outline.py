@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from distbench.judge.findings import Verdict
 from distbench.judge.speed import Speed
 from distbench.judge.upgrade import Change, Comparison, Decision, Upgrade
 
@@ -29,6 +30,7 @@ _SECTIONS: list[tuple[str, Callable[[Comparison], bool]]] = [
     ("Without evidence", lambda case: case.doubt is not None),
     ("Fixed", lambda case: case.change is Change.FIXED),
     ("Wrong on both, so not blocking", lambda case: bool(case.new.faults)),
+    ("Skipped on both", lambda case: case.new.verdict is Verdict.SKIPPED),
     ("Unchanged", lambda case: True),
 ]
 
@@ -48,7 +50,9 @@ def next_step(upgrade: Upgrade) -> str:
     if upgrade.decision is Decision.UNDECIDED:
         return f"There is too little evidence for a go: {'; '.join(upgrade.doubts)}."
     wrong = sum(bool(case.new.faults) for case in upgrade.cases)
-    return f"Nothing got worse in {_cases(count)}." + (f" Still wrong: {_cases(wrong)}." if wrong else "")
+    skipped = sum(case.new.verdict is Verdict.SKIPPED for case in upgrade.cases)
+    rest = [f" {label}: {_cases(some)}." for label, some in (("Still wrong", wrong), ("Skipped", skipped)) if some]
+    return f"Nothing got worse in {_cases(count - skipped)}.{''.join(rest)}"
 
 
 def sections(upgrade: Upgrade) -> list[Section]:
@@ -73,7 +77,7 @@ def _entry(case: Comparison) -> Entry:
         summary += f"; faster than {case.faster_than}"
     if case.speed:
         summary += f"; {_speed(case.speed)}"
-    details = [finding.cause for finding in case.new.findings] or [case.new.remark]
+    details = case.new.sentences
     details.append(case.reference_change or "")
     if case.change is Change.FIXED or (case.change is Change.REGRESSED and old is new):
         details.append(f"before: {case.old.cause}")

@@ -18,6 +18,7 @@ from distbench.stacks.names import (
     FIXED_TENSORFLOW,
     KERAS,
     TENSORFLOW,
+    TF_KERAS,
     Stack,
     name_of,
     order,
@@ -57,7 +58,7 @@ class Catalogue:
         if known := self._stacks.get(name_of(pins)):
             return known
         if len(pins) > 1:
-            return self._add_pair(pins)
+            return self._add_keras_2_pair(pins) if TF_KERAS in pins else self._add_pair(pins)
         [(package, version)] = pins.items()
         available = index.releases(package)
         _require(package, version, available)
@@ -88,7 +89,7 @@ class Catalogue:
 
     def refresh(self) -> Iterator[Stack | StackError]:
         """Add the index's new releases: to the committed catalogue in a checkout, else to this machine's."""
-        for track in FIRST_RELEASE:
+        for track in (KERAS, TENSORFLOW, TF_KERAS):  # tf-keras builds on the other two
             yield from self._add_missing(self.refresh_home, track, index.releases(track))
 
     @property
@@ -107,6 +108,10 @@ class Catalogue:
 
     def _add_release(self, home: Path, track: str, version: Version, date: datetime | None) -> Stack:
         name = name_of({track: version})
+        if track == TF_KERAS:
+            on = None if version.is_prerelease else track
+            base = self._tensorflow_for(version)
+            return self._save_keras_2(home, Stack(name, str(version), base.tensorflow, _stamp(date), on), base)
         if track == KERAS:
             # Keeping the track's other pins leaves Keras as the only thing that changes along it.
             line = self.track(KERAS)
@@ -141,6 +146,26 @@ class Catalogue:
             prefer=self.lock(tensorflow),
         )
         return self._save(self._local, stack, lock)
+
+    def _tensorflow_for(self, tf_keras: Version) -> Stack:
+        """tf-keras X.Y needs TensorFlow X.Y. Where it can, it shares the Keras track's pins."""
+        minor = tf_keras.release[:2]
+        if minor == FIXED_TENSORFLOW.release[:2]:
+            return self.track(KERAS)[-1]
+        known = (each for each in self.track(TENSORFLOW) if Version(each.tensorflow).release[:2] == minor)
+        return next(known, None) or self.find(f"{TENSORFLOW}=={tf_keras.major}.{tf_keras.minor}")
+
+    def _add_keras_2_pair(self, pins: dict[str, Version]) -> Stack:
+        if pins[TF_KERAS].release[:2] != pins[TENSORFLOW].release[:2]:
+            raise StackError(f"tf-keras {pins[TF_KERAS]} needs a TensorFlow of the same minor version")
+        keras, base = (self.find(name_of({package: pins[package]})) for package in (TF_KERAS, TENSORFLOW))
+        if keras.tensorflow == base.tensorflow:
+            return keras
+        stack = Stack(name_of(pins), keras.keras, base.tensorflow, max(keras.date, base.date), None)
+        return self._save_keras_2(self._local, stack, base)
+
+    def _save_keras_2(self, home: Path, stack: Stack, base: Stack) -> Stack:
+        return self._save(home, stack, locks.with_keras_2(self.lock(base), stack.keras))
 
     def _save(self, home: Path, stack: Stack, lock: locks.Lock) -> Stack:
         write_atomically(_lock_path(home, stack), "\n".join(lock) + "\n")

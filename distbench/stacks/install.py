@@ -21,8 +21,10 @@ from distbench.errors import StackError, WorkloadError
 from distbench.files import cache_dir, write_atomically
 from distbench.sources import PACKAGE
 from distbench.stacks import locks
-from distbench.stacks.names import KERAS, TENSORFLOW, Stack
+from distbench.stacks.machine import expects_gpu
+from distbench.stacks.names import KERAS, TENSORFLOW, TF_KERAS, Stack
 from distbench.stacks.uv import run_uv
+from distbench.train.protocol import GPU_VARIABLE
 
 # Written last: a folder without it was cut short, and is built again.
 _READY = "distbench-lock.txt"
@@ -42,8 +44,10 @@ class Installed:
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         """`base`, less what would put other packages, another Keras or a cluster in the stack's place."""
-        dropped = ("PYTHONHOME", "TF_USE_LEGACY_KERAS", "TF_CONFIG")
+        dropped = ("PYTHONHOME", "TF_USE_LEGACY_KERAS", "TF_CONFIG", GPU_VARIABLE)
+        switches = {"TF_USE_LEGACY_KERAS": self.stack.is_keras_2, GPU_VARIABLE: expects_gpu()}
         return {name: value for name, value in base.items() if name not in dropped} | {
+            **{name: "1" for name, on in switches.items() if on},
             "PATH": os.pathsep.join([str(self.python.parent), base.get("PATH", os.defpath)]),
             "PYTHONPATH": str(bridge()),
             "PYTHONHASHSEED": "0",
@@ -62,7 +66,11 @@ class Installed:
         for name, distribution in self._distributions().items():
             wanted = map(Requirement, distribution.requires or []) if name.startswith(TENSORFLOW) else ()
             for each in wanted:
-                if each.name == KERAS and not each.specifier.contains(self.stack.keras, prereleases=True):
+                if (
+                    each.name == KERAS
+                    and not self.stack.is_keras_2
+                    and not each.specifier.contains(self.stack.keras, prereleases=True)
+                ):
                     return (
                         f"Keras {self.stack.keras} overrides TensorFlow {self.stack.tensorflow}'s "
                         f"bound, keras{each.specifier}"
@@ -86,7 +94,9 @@ def install(
         announce(f"installing {stack.name}")
         if extra or target != locks.LOCKED:
             name = " with ".join([stack.name, *extra])
-            lock = locks.resolve(name, target, tensorflow=stack.tensorflow, keras=stack.keras, extra=extra, prefer=lock)
+            keras = locks.pinned(lock, KERAS)
+            lock = locks.resolve(name, target, tensorflow=stack.tensorflow, keras=keras, extra=extra, prefer=lock)
+            lock = locks.with_keras_2(lock, stack.keras) if stack.is_keras_2 else lock
         shutil.rmtree(folder, ignore_errors=True)
         try:
             _build(installed, lock)
@@ -112,7 +122,7 @@ def _check_requirements(extra: tuple[str, ...]) -> None:
             name = canonicalize_name(Requirement(text).name)
         except InvalidRequirement:
             raise WorkloadError(f"requires holds {text!r}, which is not a package requirement") from None
-        if name in (KERAS, TENSORFLOW, "tensorflow-cpu"):
+        if name in (KERAS, TF_KERAS, TENSORFLOW, "tensorflow-cpu"):
             raise WorkloadError(f"requires cannot hold {text!r}: the stack under test provides {name}")
 
 

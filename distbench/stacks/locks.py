@@ -1,16 +1,18 @@
 """Resolves a stack into plain `name==version` pins."""
 
 import functools
+import os
 import platform
-import shutil
-import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from distbench.stacks.machine import has_gpu
+from distbench.stacks.names import TF_KERAS
 from distbench.stacks.uv import run_uv
+from distbench.strategies import TPU_VARIABLE
 
 Lock = tuple[str, ...]
 
@@ -33,18 +35,11 @@ def this_machine() -> Target:
     system = f"{sys.platform}-{platform.machine()}"
     if system != LOCKED.system:
         distribution = "tensorflow"  # tensorflow-cpu has no wheels for Arm
+    elif os.environ.get(TPU_VARIABLE) == "local":
+        distribution = "tensorflow-tpu"
     else:
-        distribution = "tensorflow[and-cuda]" if _has_gpu() else "tensorflow-cpu"
+        distribution = "tensorflow[and-cuda]" if has_gpu() else "tensorflow-cpu"
     return Target(f"{sys.version_info.major}.{sys.version_info.minor}", system, distribution)
-
-
-def _has_gpu() -> bool:
-    if not shutil.which("nvidia-smi"):
-        return False
-    try:
-        return b"GPU " in subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=30).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return False
 
 
 def resolve(
@@ -78,6 +73,11 @@ def resolve(
             arguments.append(f"--exclude-newer={(as_of + timedelta(seconds=1)).isoformat()}")
         run_uv(arguments, folder=folder, failure=f"cannot resolve {name} for Python {target.python}")
         return read_lock(folder / "lock.txt")
+
+
+def with_keras_2(lock: Lock, version: str) -> Lock:
+    """tf-keras needs only `tensorflow`. Resolving that would install a second build beside the lock's own."""
+    return tuple(sorted([*lock, f"{TF_KERAS}=={version}"]))
 
 
 def read_lock(path: Path) -> Lock:

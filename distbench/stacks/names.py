@@ -11,14 +11,17 @@ from distbench.errors import StackError
 
 KERAS = "keras"
 TENSORFLOW = "tensorflow"
+TF_KERAS = "tf-keras"
 
 # Each track follows the releases of one package, from this version on.
-FIRST_RELEASE = {KERAS: Version("3.0.0"), TENSORFLOW: Version("2.16.0")}
+FIRST_RELEASE = {KERAS: Version("3.0.0"), TF_KERAS: Version("2.16.0"), TENSORFLOW: Version("2.16.0")}
 
 # The Keras track's one TensorFlow. Stored results name only the Keras version, so this cannot change.
 FIXED_TENSORFLOW = Version("2.18.0")
 
-_FORMS = "write it as keras==3.8.0, keras-3.8.0, tensorflow==2.19.0 or keras==3.8.0,tensorflow==2.18.0"
+_FORMS = (
+    "write it as keras==3.8.0, keras-3.8.0, tensorflow==2.19.0, tf-keras==2.18.0 or keras==3.8.0,tensorflow==2.18.0"
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,11 @@ class Stack:
     """When the release was uploaded, in ISO 8601."""
     track: str | None
     """None for a pre-release, or a pair of versions that no track holds."""
+
+    @property
+    def is_keras_2(self) -> bool:
+        """Then `keras` is the version of tf-keras."""
+        return TF_KERAS in parse_pins(self.name)
 
     @functools.cached_property
     def hash(self) -> str:
@@ -47,7 +55,8 @@ def order(name: str) -> tuple[tuple[str, Version], ...]:
 def track_of(name: str) -> str:
     """The line that a stack's results are shown on. Explicit pairs have one for each TensorFlow."""
     pins = parse_pins(name)
-    return next(iter(pins)) if len(pins) == 1 else f"{KERAS} on {TENSORFLOW}-{pins[TENSORFLOW]}"
+    package = TF_KERAS if TF_KERAS in pins else KERAS
+    return next(iter(pins)) if len(pins) == 1 else f"{package} on {TENSORFLOW}-{pins[TENSORFLOW]}"
 
 
 def name_of(pins: dict[str, Version]) -> str:
@@ -60,14 +69,17 @@ def parse_pins(text: str) -> dict[str, Version]:
     """`keras==3.8`, `Keras-3.8.0` and `keras==3.8.0, tensorflow-cpu==2.18.0` all give versions by package."""
     pins: dict[str, Version] = {}
     for part in text.lower().split(","):
-        match = re.fullmatch(r"\s*(keras|tensorflow)(?:(?<=w)[-_]cpu)?\s*(?:==|-)\s*(\S+)\s*", part)
+        match = re.fullmatch(r"\s*(keras|tf[-_]keras|tensorflow)(?:(?<=w)[-_]cpu)?\s*(?:==|-)\s*(\S+)\s*", part)
         if not match:
             raise StackError(f"{text!r} is not a stack; {_FORMS}")
-        package, version = match[1], _version(match[2], text)
+        package, version = match[1].replace("_", "-"), _version(match[2], text)
         if pins.setdefault(package, version) != version:
             raise StackError(f"{text!r} pins {package} twice")
         if version.release < FIRST_RELEASE[package].release:
-            raise StackError(f"{package} {version} is too old; distbench runs {FIRST_RELEASE[package]} and later")
+            hint = "; Keras 2 is tf-keras, as in tf-keras==2.18.0" if package == KERAS else ""
+            raise StackError(f"{package} {version} is too old; distbench runs {FIRST_RELEASE[package]} and later{hint}")
+    if KERAS in pins and TF_KERAS in pins:
+        raise StackError(f"{text!r} names both Keras 3 and tf-keras; a stack trains with one of them")
     return pins
 
 

@@ -1,32 +1,41 @@
 """One job's workload on its devices: builds, fits and evaluates models, under the watchdog."""
 
 import contextlib
+import functools
+import os
 import pickle
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from distbench.errors import WorkloadError
-from distbench.records.schema import Devices, Figures
-from distbench.strategies import parse_strategy
-from distbench.train import compat
-from distbench.train.devices import build_strategy
-from distbench.train.examples import Data, read_data
+from distbench.errors import Skip, WorkloadError
+from distbench.records.schema import Figures
+from distbench.strategies import TPU, XLA, XLA_GRAD, parse_strategy
+from distbench.train import compat, loop, splitting
+from distbench.train.data import Data, read_data
 from distbench.train.heartbeat import Heartbeat
 from distbench.train.loading import load_workloads
-from distbench.train.protocol import SETUP_SECONDS, Job
-from distbench.train.randomness import Neutraliser, numpy_initializers, seed_everything
+from distbench.train.neutraliser import Neutraliser
+from distbench.train.protocol import SETUP_SECONDS, SPACING, Job
+from distbench.train.randomness import numpy_initializers, seed_everything
+from distbench.train.watch import Watch
+from distbench.workload import defines
 
 SEED = 0
+
+# Twins are nudged in opposite directions, by several float32 units or one unit of a coarser dtype. So when
+# rounding tips a ReLU over its edge under a strategy, one of the twins nearly always tips it too.
+FLOAT32_NUDGE = 8 * SPACING["float32"]
+
+_POLICIES = {"bf16": "mixed_bfloat16", "fp16": "mixed_float16"}
 
 
 def save(path: Path, value: object) -> None:
     """Hand a value to later jobs, through the host's private scratch folder."""
-    partial = path.with_suffix(".partial")
+    partial = path.with_suffix(f".{os.getpid()}")  # several workers may save the same
     with partial.open("wb") as stream:
         pickle.dump(value, stream, pickle.HIGHEST_PROTOCOL)
     partial.replace(path)
@@ -38,24 +47,38 @@ def load(path: Path) -> Any:
 
 
 class Bench:
-    def __init__(self, job: Job, devices: Devices, heartbeat: Heartbeat) -> None:
+    def __init__(self, job: Job, build_strategy: Callable[[], Any], heartbeat: Heartbeat) -> None:
         self.job = job
         self.heartbeat = heartbeat
         self.neutraliser = Neutraliser()
         heartbeat.enter("import")
         seed_everything(SEED)
         self.workload = load_workloads(job.file)[job.workload]()
-        self.strategy = build_strategy(parse_strategy(job.strategy), devices)
+        self.strategy = build_strategy()
+        self.variants = parse_strategy(job.strategy)
+        self.rounding = job.rounding
+        """The spacing of numbers near 1. It is known once a model has been built."""
+        self._own_step = defines(type(self.workload), "loop_step")
+        self.loops = self._own_step or bool(self.variants.loop)
+        self._check_variants()
         self._setup_seconds = max(SETUP_SECONDS, self.workload.stall_timeout)
         self._data = self._read_data()
         self._names_taken = dict(compat.name_counters())
+
+    def _check_variants(self) -> None:
+        if self.variants.xla == XLA and not compat.can_compile_all_reduce(self.strategy):
+            raise Skip("XLA can compile a whole step over replicas only with NCCL or on a TPU; +xla-grad runs here")
+        if self.variants.xla == XLA_GRAD and self._own_step:
+            raise Skip("+xla-grad cannot reach into loop_step(); compile the passes there with tf.function")
+        if self.loops and "class_weight" in self.workload.fit_options:
+            raise Skip("a custom loop takes no class_weight; return sample weights from data()")
 
     def _read_data(self) -> Data:
         """data() runs in every job, since model() may rely on what it did, but the first result is used."""
         self.heartbeat.enter("data()", self._setup_seconds)
         seed_everything(SEED)
         data = read_data(self.workload)
-        path = self.job.scratch / "data"
+        path = self.job.scratch.parent / "data"
         if path.exists():
             del data
             data = load(path)
@@ -64,15 +87,21 @@ class Bench:
         return data
 
     def data(self, seed: int = SEED) -> Data:
-        """Arrays are shuffled once, by NumPy. As in fit(), a dataset keeps its order."""
-        shuffle = self.workload.fit_options.get("shuffle", True) and not self._data.train.from_dataset
-        return self._data.shuffled(seed) if shuffle else self._data
+        """Arrays are shuffled once, by NumPy."""
+        return self._data.shuffled(seed) if self.workload.fit_options.get("shuffle", True) else self._data
+
+    @property
+    def nudges(self) -> tuple[float, float]:
+        size = max(FLOAT32_NUDGE, self.rounding)
+        return size, -size
 
     def build(self, seed: int = SEED, *, one_device: bool = False) -> Any:
         self.heartbeat.enter("model()", self._setup_seconds)
         seed_everything(seed)
         compat.name_counters().clear()
         compat.name_counters().update(self._names_taken)
+        if self.variants.precision:
+            keras.mixed_precision.set_global_policy(_POLICIES[self.variants.precision])
         with contextlib.nullcontext() if one_device else self._scope(), numpy_initializers(seed):
             model = self.workload.model()
             if not isinstance(model, keras.Model):
@@ -83,9 +112,29 @@ class Bench:
                 sample = next(iter(self._data.train.dataset(self.workload.batch_size)))[0]
                 with contextlib.suppress(NotImplementedError):  # a model may have a train_step but no call
                     model(sample)
+            self._apply_variants(model, one_device=one_device)
+        self.rounding = max(self.rounding, compat.rounding(model))
         if not self.job.as_written:
             self.neutraliser.lower_loss_scale(model)
+        if self._splits or (one_device and self.job.shards > 1):
+            splitting.split_keras_steps(model, self.job.shards, training=not self.loops)
         return model
+
+    @property
+    def _splits(self) -> bool:
+        return self.job.shards > 1 and self.strategy.num_replicas_in_sync == 1
+
+    def _apply_variants(self, model: Any, *, one_device: bool) -> None:
+        """A variant that does not take hold is skipped, never run as the plain case under the variant's name."""
+        if policy := _POLICIES.get(self.variants.precision):
+            dtype = policy.removeprefix("mixed_")
+            if not any(layer.compute_dtype == dtype for layer in compat.layers(model) if layer.weights):
+                raise Skip(f"no layer with weights computes in {dtype}: model() sets its own dtypes")
+        if self.variants.xla and self.variants.kind != TPU:  # a TPU compiles every step
+            wanted = self.variants.xla == XLA and not (self.loops or one_device)
+            model.jit_compile = wanted
+            if wanted and not model.jit_compile:
+                raise Skip("Keras declines jit_compile=True for this model under this strategy; +xla-grad may run")
 
     def fit(
         self,
@@ -94,28 +143,64 @@ class Bench:
         first: Sequence[Any] = (),
         last: Sequence[Any] = (),
         phase: str = "fit",
-        seed: int = SEED,
+        data: Data | None = None,
+        steps_only: bool = False,
     ) -> None:
-        """Train as the workload says, with our callbacks around its own."""
-        data = self.data(seed)
+        """Train as the workload says, with our callbacks around its own.
+
+        With `steps_only`, validation is left out unless one of the workload's callbacks could act on it.
+        """
+        data = data or self.data()
         with self._scope():
-            callbacks = [*first, *(self.workload.callbacks() or []), *last]
-        options = self.workload.fit_options | data.train.arguments(self.workload.batch_size)
+            own = self.workload.callbacks() or []
+        callbacks = [*first, *own, *last]
+        size = self.workload.batch_size
+        options = data.train.arguments(size, "steps_per_epoch") | self.workload.fit_options
         # The data is already shuffled and split.
         options |= {"epochs": self.workload.epochs, "shuffle": False, "validation_split": 0.0, "verbose": 0}
-        if data.validation is not None:
-            batch_size = options.get("validation_batch_size") or self.workload.batch_size
-            held_out = data.validation
-            options["validation_data"] = held_out.dataset(batch_size) if held_out.from_dataset else held_out.arrays
+        if data.validation is not None and (own or not steps_only):
+            options |= data.validation.validation_arguments(options.get("validation_batch_size") or size)
         with self._watched(phase) as watch, self._neutral():
-            model.fit(**options, callbacks=[watch, *callbacks])
+            if self.loops:
+                dataset = self.strategy.experimental_distribute_dataset(data.train.dataset(size))
+                loop.run_loop(model, self._loop_step(model), dataset, [watch, *callbacks], options)
+            else:
+                model.fit(**options, callbacks=[watch, *callbacks])
+
+    def _loop_step(self, model: Any) -> loop.StepFunction:
+        """Kept with the model, as fit() keeps its own traced step."""
+        if "_distbench_step" not in vars(model):
+            vars(model)["_distbench_step"] = self._new_loop_step(model)
+        step: loop.StepFunction = vars(model)["_distbench_step"]
+        return step
+
+    def _new_loop_step(self, model: Any) -> loop.StepFunction:
+        step: loop.StepFunction
+        if self._own_step:
+            step = functools.partial(self.workload.loop_step, model)
+            if self._splits:
+                return splitting.SplitStep(model, step, self.job.shards, add_figures=True)
+        else:
+            with self._scope():
+                step = loop.StandardStep(model, compile_gradients=self.variants.xla == XLA_GRAD)
+            if self._splits:
+                in_parts = tf.function(step.in_parts)
+                return lambda batch: in_parts(splitting.parts_of(batch, self.job.shards))
+        return loop.distributed(self.strategy, step, compiled=self.variants.xla == XLA and self.variants.kind != TPU)
 
     def evaluate(self, model: Any, phase: str = "evaluate") -> Figures:
-        if type(model).test_step is keras.Model.test_step and compat.has_no_loss(model):
+        own_training = self.loops or type(model).train_step is not keras.Model.train_step
+        if own_training and type(model).test_step is keras.Model.test_step and compat.has_no_loss(model):
             return {}
-        arguments = self._data.test.arguments(self.workload.batch_size)
+        arguments = self._data.test.arguments(self.workload.batch_size, "steps")
         with self._watched(phase) as watch, self._neutral():
             return compat.figures(model.evaluate(**arguments, verbose=0, return_dict=True, callbacks=[watch]))
+
+    def after_fit(self, model: Any) -> Any:
+        self.heartbeat.enter("after_fit()", self._setup_seconds)
+        seed_everything(SEED)
+        with self._neutral():
+            return self.workload.after_fit(model)
 
     def _scope(self) -> Any:
         default = self.strategy is tf.distribute.get_strategy()
@@ -127,46 +212,5 @@ class Bench:
     @contextlib.contextmanager
     def _watched(self, phase: str) -> Any:
         self.heartbeat.enter(phase, self._setup_seconds)
-        yield _Watch(self.heartbeat, self.workload.stall_timeout, self._setup_seconds)
+        yield Watch(self.heartbeat, self.workload.stall_timeout, self._setup_seconds)
         self.heartbeat.enter(phase, self._setup_seconds)
-
-
-class _Watch(keras.callbacks.Callback):
-    """Beats at every step. A first step traces; a batch of a new shape traces again, for about as long."""
-
-    def __init__(self, heartbeat: Heartbeat, stall_seconds: float, setup_seconds: float) -> None:
-        super().__init__()
-        self._heartbeat = heartbeat
-        self._stall_seconds = stall_seconds
-        self._setup_seconds = setup_seconds
-        self._first_step_seconds: dict[str, float] = {}
-        self._began = 0.0
-        self._step = 0
-
-    def _begin(self, kind: str) -> None:
-        self._began = time.monotonic()
-        traced = kind in self._first_step_seconds
-        self._heartbeat.beat(self._allowance() if traced else self._setup_seconds, self._step)
-
-    def _end(self, kind: str) -> None:
-        self._first_step_seconds.setdefault(kind, time.monotonic() - self._began)
-        self._heartbeat.beat(self._allowance())
-
-    def _allowance(self) -> float:
-        return self._stall_seconds + 2 * max(self._first_step_seconds.values())
-
-    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        self._step += 1
-        self._begin("train")
-
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self._end("train")
-
-    def on_test_begin(self, logs: Any = None) -> None:
-        self._begin("test")
-
-    def on_test_batch_begin(self, batch: int, logs: Any = None) -> None:
-        self._begin("test")
-
-    def on_test_batch_end(self, batch: int, logs: Any = None) -> None:
-        self._end("test")

@@ -1,49 +1,130 @@
 """Everything that differs between Keras versions or is private to Keras, found by feature."""
 
+import importlib
 from collections import defaultdict
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
-from keras.src.backend.common import global_state
 
-_SPACING = {"bfloat16": 2.0**-7, "float16": 2.0**-10}
+from distbench.train.protocol import SPACING
+
+# Keras 2 reaches TensorFlow through tf.compat.v2, whose modules are other objects with the same functions.
+TF_ROOTS = (tf, tf.compat.v2)
+
+PyDataset: Any = getattr(keras.utils, "PyDataset", None) or keras.utils.Sequence
+
+# Keras 2's names for figures.
+_RENAMED = {"lr": "learning_rate"}
+
+
+def _private(module: str) -> Any:
+    return importlib.import_module(f"{keras.Model.__module__.partition('.')[0]}.src.{module}")
 
 
 def tf_variable(variable: Any) -> Any:
-    """The tf.Variable inside a Keras variable."""
-    return variable if isinstance(variable, tf.Variable) else variable.value
+    """The tf.Variable inside a Keras variable, or inside Keras 2's wrapper that casts it."""
+    return getattr(variable, "_variable", variable) if isinstance(variable, tf.Variable) else variable.value
 
 
 def variable_name(variable: Any) -> str:
-    return str(getattr(variable, "path", variable.name))
+    return str(getattr(variable, "path", variable.name)).removesuffix(":0")
 
 
 def optimizers(model: Any) -> list[Any]:
     """The compiled optimizer, and any that a custom train_step keeps as attributes."""
-    found = [getattr(model, "optimizer", None), *vars(model).values()]
-    return list({id(item): item for item in found if isinstance(item, keras.optimizers.Optimizer)}.values())
+    found = [item for item in vars(model).values() if isinstance(item, keras.optimizers.Optimizer)]
+    compiled = getattr(model, "optimizer", None)
+    return list({id(item): item for item in [compiled, *found] if hasattr(item, "apply_gradients")}.values())
+
+
+def optimizer_variables(optimizer: Any) -> list[Any]:
+    variables = optimizer.variables
+    return list(variables() if callable(variables) else variables)
+
+
+def build_optimizer(optimizer: Any, variables: list[Any]) -> None:
+    if hasattr(optimizer, "build") and not getattr(optimizer, "built", False):
+        optimizer.build(variables)
+
+
+def cap_loss_scale(optimizer: Any, cap: float) -> bool:
+    """Whether a loss scale that has yet to be searched for started above `cap`."""
+    if getattr(optimizer, "initial_scale", 0) <= cap or getattr(optimizer, "built", False):
+        return False
+    if not hasattr(optimizer, "get_scaled_loss"):
+        optimizer.initial_scale = cap
+    elif optimizer.dynamic:
+        optimizer._loss_scale.current_loss_scale.assign(cap)
+    return bool(getattr(optimizer, "dynamic", True))
+
+
+def scale_loss(optimizer: Any, loss: Any) -> Any:
+    scale = getattr(optimizer, "scale_loss", None) or getattr(optimizer, "get_scaled_loss", None)
+    return scale(loss) if scale else loss
+
+
+def gradients_to_apply(optimizer: Any, scaled: list[Any]) -> list[Any]:
+    """Keras 3's optimizer takes the loss scale off by itself."""
+    return list(getattr(optimizer, "get_unscaled_gradients", list)(scaled))
+
+
+def unreduced_loss(identifier: Any) -> Any:
+    """What compile() was given, as a loss with a value for each example."""
+    loss = keras.losses.get(identifier)
+    if not isinstance(loss, keras.losses.Loss):
+        loss = _private("losses").LossFunctionWrapper(loss, name="loss")
+    clone = object.__new__(type(loss))  # copy.copy() would save and load it
+    vars(clone).update(vars(loss), reduction="none")
+    return clone
+
+
+def loss_weights(model: Any) -> Any:
+    return getattr(getattr(model, "_compile_loss", None) or model.compiled_loss, "_user_loss_weights", None)
+
+
+def _number(value: Any) -> float:
+    return float(value.numpy() if hasattr(value, "numpy") else value)
 
 
 def learning_rate(model: Any) -> float | None:
-    rates = [float(np.asarray(optimizer.learning_rate)) for optimizer in optimizers(model)]
-    return rates[0] if rates else None
+    rates = [optimizer.learning_rate for optimizer in optimizers(model)]
+    return _number(rates[0]) if rates and not callable(rates[0]) else None
+
+
+def steps_per_execution(model: Any) -> int:
+    return int(_number(model.steps_per_execution or 1))
+
+
+def layers(model: Any) -> list[Any]:
+    return list(model._flatten_layers())
 
 
 def rounding(model: Any) -> float:
     """The spacing of numbers near 1 in the coarsest dtype that a layer computes in."""
-    float32 = float(np.finfo("float32").eps)
-    return max(_SPACING.get(str(layer.compute_dtype), float32) for layer in model._flatten_layers())
+    return max(SPACING.get(str(layer.compute_dtype), SPACING["float32"]) for layer in layers(model))
 
 
 def name_counters() -> Any:
     """Keras's live counters for default names. A second model's AUC is "auc_1" unless they are put back."""
-    return global_state.get_global_attribute("object_name_uids", default=defaultdict(int), set_to_default=True)
+    backend = _private("backend")
+    if hasattr(backend, "get_default_graph_uid_map"):
+        return backend.get_default_graph_uid_map()
+    state = _private("backend.common.global_state")
+    return state.get_global_attribute("object_name_uids", default=defaultdict(int), set_to_default=True)
 
 
 def is_compiled(model: Any) -> bool:
-    return bool(getattr(model, "compiled", True))
+    return bool(getattr(model, "compiled", getattr(model, "_is_compiled", True)))
+
+
+def can_compile_all_reduce(strategy: Any) -> bool:
+    """XLA cannot hold the pause in which replicas usually meet. Only NCCL's and a TPU's all-reduce need none."""
+    if strategy.num_replicas_in_sync == 1 or isinstance(strategy, tf.distribute.TPUStrategy):
+        return True
+    on_gpus = all("GPU" in name for name in strategy.extended.worker_devices)
+    return on_gpus and not isinstance(strategy, tf.distribute.experimental.CentralStorageStrategy)
 
 
 def figures(logs: Any) -> dict[str, float]:
@@ -57,15 +138,14 @@ def figures(logs: Any) -> dict[str, float]:
         if values.dtype.kind in "OSU":
             continue
         for index, number in enumerate(values[:32]):
-            flat[f"{name}[{index}]" if len(values) > 1 else name] = float(number)
+            flat[f"{name}[{index}]" if len(values) > 1 else _RENAMED.get(name, name)] = float(number)
     return flat
 
 
 def has_no_loss(model: Any) -> bool:
-    """True of a model that computes its loss in train_step alone, which evaluate() cannot run."""
+    """True of a model that computes its loss in train_step or a loop alone, which evaluate() cannot run."""
     own_loss = type(model).compute_loss is not keras.Model.compute_loss
-    own_step = type(model).train_step is not keras.Model.train_step
-    return own_step and not own_loss and model.loss is None
+    return not own_loss and not model.loss
 
 
 def disable_autotuning() -> None:

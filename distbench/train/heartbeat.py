@@ -9,7 +9,10 @@ from distbench.train.protocol import SETUP_SECONDS
 
 
 class Heartbeat:
-    def __init__(self) -> None:
+    def __init__(self, worker: int | None = None) -> None:
+        """`worker` is None for a job of one process."""
+        self.worker = worker
+        self._beats: Any = RawValue("q")
         self._phase: Any = RawArray("c", 64)
         self._step: Any = RawValue("q")
         self._allowance: Any = RawValue("d")
@@ -24,6 +27,7 @@ class Heartbeat:
         """Promise the next beat within `allowance` seconds."""
         if step is not None:
             self._step.value = step
+        self._beats.value += 1
         self._allowance.value = allowance
         self._deadline.value = time.monotonic() + allowance
 
@@ -31,8 +35,12 @@ class Heartbeat:
     def allowance(self) -> float:
         return float(self._allowance.value)
 
+    @property
+    def beats(self) -> int:
+        return int(self._beats.value)
+
     def overdue(self) -> bool:
         return bool(time.monotonic() > self._deadline.value)
 
-    def failure(self, kind: Literal["crashed", "hung"], reason: str, detail: str) -> Failure:
-        return Failure(kind, self._phase.value.decode(), self._step.value or None, reason, detail)
+    def failure(self, kind: Literal["crashed", "hung", "skipped"], reason: str, detail: str = "") -> Failure:
+        return Failure(kind, self._phase.value.decode(), self._step.value or None, reason, detail, self.worker)

@@ -1,9 +1,10 @@
-"""Imports a workload file and finds its workloads."""
+"""Imports Keras and a workload file, and finds its workloads."""
 
 import importlib
 import importlib.machinery
 import importlib.util
 import inspect
+import os
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -11,6 +12,13 @@ from types import ModuleType
 from distbench.errors import WorkloadError
 from distbench.sources import PACKAGE, import_root
 from distbench.workload import Workload
+
+
+def import_keras() -> ModuleType:
+    """In a Keras 2 stack, `import keras` gives tf_keras from here on, so that the same workloads run."""
+    if os.environ.get("TF_USE_LEGACY_KERAS") == "1":
+        sys.modules["keras"] = importlib.import_module("tf_keras")
+    return importlib.import_module("keras")
 
 
 def load_workloads(file: Path) -> dict[str, type[Workload]]:

@@ -4,13 +4,31 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from distbench.records.schema import Devices, Failure, Run, Step
+from distbench.records.schema import Devices, Failure, Reference, Run, Step
 from distbench.strategies import SINGLE
+from distbench.tiers import Tier
 
-Task = Literal["describe", "reference", "prepare_restarts", "train", "recheck", "rehearse", "time"]
+Task = Literal[
+    "describe",
+    "start",
+    "reference",
+    "prepare_restarts",
+    "train",
+    "recheck",
+    "expect_outputs",
+    "outputs",
+    "rehearse",
+    "time",
+]
 
 # Importing, loading data and tracing take no steps, so they have this allowance instead of `stall_timeout`.
 SETUP_SECONDS = 300.0
+
+# Set where the machine has a GPU that a stack should see.
+GPU_VARIABLE = "DISTBENCH_EXPECT_GPU"
+
+# The spacing of numbers near 1.
+SPACING = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 
 @dataclass(frozen=True)
@@ -20,10 +38,14 @@ class Job:
     workload: str = ""
     strategy: str = SINGLE
     scratch: Path = Path()
-    """Where the jobs of one workload leave data and weights for each other."""
+    """Where the jobs that share a reference leave weights for each other. The workload's data is a level up."""
     as_written: bool = False
     recheck: tuple[int, ...] = ()
     """The steps to restart once more. Without them, restarts are sampled throughout training."""
+    shards: int = 1
+    """A model on one device takes each batch in this many parts, as that many replicas would."""
+    rounding: float = 0.0
+    """Twins are nudged by at least this, for a device that rounds more coarsely than its dtypes say."""
 
 
 @dataclass(frozen=True)
@@ -50,9 +72,28 @@ class Declared:
     name: str
     strategies: tuple[str, ...]
     requires: tuple[str, ...]
+    tier: Tier
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """One worker's weights after a step, in brief, to hold against the other workers'."""
+
+    step: int
+    moved: float
+    variables: tuple[tuple[str, tuple[float, ...]], ...]
+    """Names and projections."""
 
 
 @dataclass(frozen=True)
 class Trained:
     run: Run
     steps: tuple[Step, ...]
+    sketches: tuple[Sketch, ...] = ()
+
+
+@dataclass(frozen=True)
+class Referenced:
+    reference: Reference
+    has_outputs: bool
+    """Whether the workload defines after_fit()."""

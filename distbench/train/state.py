@@ -50,7 +50,9 @@ def _as_array(variable: Any) -> Any:
 def slots(model: Any, *, optimizer: bool = True) -> Iterator[Slot]:
     owners = {TRAINABLE: model.trainable_weights, FIXED: model.non_trainable_weights}
     if optimizer:
-        owners |= {f"optimizer {n}": each.variables for n, each in enumerate(compat.optimizers(model))}
+        owners |= {
+            f"optimizer {n}": compat.optimizer_variables(each) for n, each in enumerate(compat.optimizers(model))
+        }
     for owner, variables in owners.items():
         for index, variable in enumerate(variables):
             inner = compat.tf_variable(variable)
@@ -77,6 +79,10 @@ def nudged(state: State, size: float) -> State:
         key: (value * (1 + size * streams.signs(value.shape))).astype(value.dtype) if key[0] == TRAINABLE else value
         for key, value in state.items()
     }
+
+
+def trainable(state: State) -> State:
+    return {key: value for key, value in state.items() if key[0] == TRAINABLE}
 
 
 def length(array: Any) -> float:

@@ -13,17 +13,15 @@ from distbench.train import compat, devices
 from distbench.train.bench import SEED, Bench, load, save
 from distbench.train.heartbeat import Heartbeat
 from distbench.train.loading import load_workloads
-from distbench.train.protocol import Declared, Job, Trained
+from distbench.train.outputs import check_outputs, expect_outputs
+from distbench.train.projections import Projector
+from distbench.train.protocol import Declared, Job, Referenced, Trained
 from distbench.train.randomness import seed_everything
 from distbench.train.restarts import Restarts, sample_steps
-from distbench.train.state import nudged, read_state, write_state
+from distbench.train.state import nudged, read_state, trainable, write_state
 from distbench.train.timing import time_steps
-from distbench.train.trace import Projector, Trace, Tracer, marks, summarise
-from distbench.workload import strategies_of
-
-# Twins are nudged in opposite directions, by several float32 units or one unit of a coarser dtype. So when
-# rounding tips a ReLU over its edge under a strategy, one of the twins nearly always tips it too.
-FLOAT32_NUDGE = 8 * 2.0**-23
+from distbench.train.trace import Trace, Tracer, marks, summarise
+from distbench.workload import defines, strategies_of, tier_of
 
 # A recheck moves the weights by this share of themselves: far beyond rounding, yet the same step.
 RECHECK_JITTER = 1e-3
@@ -35,20 +33,20 @@ OTHER_SEEDS = 3
 def perform(job: Job, heartbeat: Heartbeat, report_devices: Callable[[Devices], None]) -> object:
     if job.task == "describe":
         return _describe(job.file)
-    chosen = devices.configure(parse_strategy(job.strategy))
+    chosen, build_strategy = devices.configure(parse_strategy(job.strategy), heartbeat.worker or 0)
     report_devices(chosen)
     compat.disable_autotuning()
     if job.task == "time":
-        return time_steps(Bench(job, chosen, heartbeat))
+        return time_steps(Bench(job, build_strategy, heartbeat))
     # TensorFloat-32 rounds like float16 on the GPUs that have it, which float32 twins would not show.
     tf.config.experimental.enable_tensor_float_32_execution(False)
     np.seterr(all="ignore")  # weights that are not finite are a result
-    return _FIDELITY_TASKS[job.task](Bench(job, chosen, heartbeat))
+    return _FIDELITY_TASKS[job.task](Bench(job, build_strategy, heartbeat))
 
 
 def _describe(file: Path) -> tuple[Declared, ...]:
     found = load_workloads(file).items()
-    return tuple(Declared(name, strategies_of(cls), tuple(cls.requires)) for name, cls in found)
+    return tuple(Declared(name, strategies_of(cls), tuple(cls.requires), tier_of(cls)) for name, cls in found)
 
 
 def _trace_path(job: Job) -> Path:
@@ -59,53 +57,55 @@ def _restarts(job: Job) -> Restarts:
     return Restarts(job.scratch / ("rechecks" if job.recheck else "restarts"))
 
 
-def _nudges(model: Any) -> tuple[float, float]:
-    size = max(FLOAT32_NUDGE, compat.rounding(model))
-    return size, -size
-
-
 def _follow(bench: Bench, model: Any, *, seed: int = SEED, around: tuple[Any, ...] = ()) -> Trace:
-    tracer = Tracer(read_state(model, optimizer=False))
-    bench.fit(model, first=around[:1], last=[*around[1:], tracer], seed=seed)
+    tracer = Tracer(read_state(model, optimizer=False), bench.workload.bands, sketched=bench.variants.workers > 1)
+    bench.fit(model, first=around[:1], last=[*around[1:], tracer], data=bench.data(seed))
     return tracer.finish()
 
 
-def _reference(bench: Bench) -> Reference:
+def _reference(bench: Bench) -> Referenced:
     model = bench.build()
     untrained = bench.evaluate(model)
+    model.test_function = None  # the neutraliser learns from training which layers to treat in evaluation
     trace = _follow(bench, model)
     save(_trace_path(bench.job), trace)
+    has_outputs = defines(type(bench.workload), "after_fit")
+    if has_outputs and not bench.job.as_written:
+        save(bench.job.scratch / "trained", read_state(model))
     traces, evaluations = [trace], [bench.evaluate(model)]
 
     for index in range(1, 1 + (OTHER_SEEDS if bench.job.as_written else 2)):
         seed = SEED + index if bench.job.as_written else SEED
         twin = bench.build(seed)
         if not bench.job.as_written:
-            write_state(twin, nudged(trace.initial, _nudges(model)[index - 1]))
+            write_state(twin, nudged(trace.initial, bench.nudges[index - 1]))
             seed_everything(SEED + index)  # randomness that escaped the neutraliser then shows as noise
         traces.append(_follow(bench, twin, seed=seed))
         evaluations.append(bench.evaluate(twin))
 
     run, *twins = (summarise(each, trace, figures, figures) for each, figures in zip(traces, evaluations, strict=True))
     data = bench.data()
-    return Reference(
+    reference = Reference(
         run=run,
         twins=tuple(twins),
         untrained=untrained,
-        initial=tuple(Projector(trace.initial)(trace.initial).tolist()),
+        initial=tuple(Projector(trainable(trace.initial))(trace.initial).tolist()),
         marks=marks(trace, traces[1:]),
         data_digest=data.train.digest(),
-        batch_size=int(bench.workload.batch_size),
+        batch_size=int(data.train.first_size(bench.workload.batch_size)),
         train_examples=len(data.train),
         test_examples=len(data.test),
-        rounding=compat.rounding(model),
+        rounding=bench.rounding,
         neutralised=tuple(sorted(bench.neutraliser.neutralised)),
         random_left=tuple(sorted(bench.neutraliser.random_left)),
+        xla=bool(model.jit_compile),
+        bands={str(name): (float(band[0]), float(band[1])) for name, band in bench.workload.bands.items()},
     )
+    return Referenced(reference, has_outputs)
 
 
 def _fit_around(bench: Bench, model: Any, callbacks: tuple[Any, Any]) -> None:
-    bench.fit(model, first=callbacks[:1], last=callbacks[1:], phase="restarted steps")
+    bench.fit(model, first=callbacks[:1], last=callbacks[1:], phase="restarted steps", steps_only=True)
 
 
 def _prepare_restarts(bench: Bench) -> None:
@@ -117,7 +117,7 @@ def _prepare_restarts(bench: Bench) -> None:
     write_state(model, trace.initial)
     steps = job.recheck or sample_steps(trace.last_steps, trace.initial)
     _fit_around(bench, model, restarts.capture(steps, RECHECK_JITTER if job.recheck else 0.0))
-    for index, nudge in enumerate(_nudges(model), 1):
+    for index, nudge in enumerate(bench.nudges, 1):
         twin = bench.build()
         seed_everything(SEED + index)
         _fit_around(bench, twin, restarts.twin(nudge))
@@ -136,14 +136,15 @@ def _train(bench: Bench) -> Trained:
         write_state(model, reference.initial)
     # Only a fresh optimizer can take step 1, so that step is checked on the way.
     trace = _follow(bench, model, around=restarts.check(steps & {1}, stop=False))
-    evaluated = bench.evaluate(model)
+    evaluated = None if bench.loops else bench.evaluate(model)  # a custom loop asks nothing of Keras's own steps
     if steps - {1}:
         _fit_around(bench, model, restarts.check(steps - {1}))
 
     copy = bench.build(one_device=True)
     write_state(copy, trace.final)
     on_one_device = bench.evaluate(copy, phase="evaluate on one device")
-    return Trained(summarise(trace, reference, evaluated, on_one_device), tuple(restarts.results))
+    run = summarise(trace, reference, on_one_device if evaluated is None else evaluated, on_one_device)
+    return Trained(run, tuple(restarts.results), tuple(trace.sketches))
 
 
 def _recheck(bench: Bench) -> tuple[Step, ...]:
@@ -157,13 +158,17 @@ def _rehearse(bench: Bench) -> None:
     """Without a reference, all that can be learned is whether the case trains."""
     model = bench.build()
     bench.fit(model)
-    bench.evaluate(model)
+    if not bench.loops:
+        bench.evaluate(model)
 
 
 _FIDELITY_TASKS: dict[str, Callable[[Bench], object]] = {
+    "start": lambda bench: None,
     "reference": _reference,
     "prepare_restarts": _prepare_restarts,
     "train": _train,
     "recheck": _recheck,
+    "expect_outputs": lambda bench: expect_outputs(bench, load(bench.job.scratch / "trained")),
+    "outputs": lambda bench: check_outputs(bench, load(bench.job.scratch / "trained")),
     "rehearse": _rehearse,
 }

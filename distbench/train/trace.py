@@ -1,6 +1,7 @@
 """Follows a whole training step by step, and sums it up against the reference's."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +11,8 @@ import numpy as np
 from distbench.errors import WorkloadError
 from distbench.records.schema import Curve, Departure, Epoch, Figures, Mark, Run, Spread
 from distbench.train import compat
-from distbench.train.randomness import Streams
+from distbench.train.projections import Projector
+from distbench.train.protocol import Sketch
 from distbench.train.state import (
     TRAINABLE,
     State,
@@ -20,10 +22,8 @@ from distbench.train.state import (
     replica_spread,
     share,
     slots,
+    trainable,
 )
-
-# Projections of the weights; they give any distance to about a fifth, whatever the model's size.
-PROJECTIONS = 16
 
 # A record's curve keeps this many first steps, and about this many more.
 CURVE_START = 16
@@ -32,23 +32,6 @@ CURVE_POINTS = 80
 # A step departs when its update's gap is this many times any earlier one. The largest few are kept.
 DEPARTURE_JUMP = 10
 DEPARTURES = 3
-
-
-class Projector:
-    """A count sketch: weights get fixed random signs and are summed into PROJECTIONS buckets."""
-
-    def __init__(self, initial: State) -> None:
-        streams = Streams(seed=2)
-        self._signs = {key: streams.signs(value.shape) for key, value in initial.items() if key[0] == TRAINABLE}
-
-    def __call__(self, state: State, origin: State | None = None) -> Any:
-        total = np.zeros(PROJECTIONS)
-        for key, signs in self._signs.items():
-            flat = ((state[key] if origin is None else state[key] - origin[key]) * signs).ravel()
-            whole = len(flat) - len(flat) % PROJECTIONS
-            total += flat[:whole].reshape(-1, PROJECTIONS).sum(axis=0, dtype="float64")
-            total[: len(flat) - whole] += flat[whole:]
-        return total
 
 
 @dataclass
@@ -65,15 +48,19 @@ class Trace:
     """After each epoch's callbacks."""
     first_nan_step: int | None = None
     spreads: list[Spread] = field(default_factory=list)
+    sketches: list[Sketch] = field(default_factory=list)
+    last_figures: Figures = field(default_factory=dict)
 
 
 class Tracer(keras.callbacks.Callback):
     """Fills a Trace. It goes after the workload's callbacks; call `finish` once fit() has returned."""
 
-    def __init__(self, initial: State) -> None:
+    def __init__(self, initial: State, banded: Collection[str], *, sketched: bool) -> None:
         super().__init__()
         self.trace = Trace(initial)
-        self._project = Projector(initial)
+        self._project = Projector(trainable(initial))
+        self._banded = banded
+        self._sketchers = {key: Projector({key: value}) for key, value in initial.items()} if sketched else {}
 
     def _moved(self) -> Any:
         weights = {slot.key: slot.read() for slot in slots(self.model, optimizer=False) if slot.key[0] == TRAINABLE}
@@ -86,7 +73,9 @@ class Tracer(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         trace = self.trace
-        loss = compat.figures(logs).get("loss", 0.0)
+        figures = compat.figures(logs)
+        trace.last_figures = {name: value for name, value in figures.items() if name in self._banded}
+        loss = figures.get("loss", 0.0)
         trace.losses.append(loss)
         trace.moved.append(self._moved())
         step = len(trace.losses)
@@ -100,8 +89,16 @@ class Tracer(keras.callbacks.Callback):
         self.trace.figures.append(compat.figures(logs))
 
     def _compare_replicas(self) -> None:
-        if spread := replica_spread(self.model, self.trace.initial, len(self.trace.losses)):
-            self.trace.spreads.append(spread)
+        trace, step = self.trace, len(self.trace.losses)
+        if spread := replica_spread(self.model, trace.initial, step):
+            trace.spreads.append(spread)
+        if self._sketchers:
+            variables = tuple(
+                (slot.name, tuple(self._sketchers[slot.key]({slot.key: slot.read()}, trace.initial).tolist()))
+                for slot in slots(self.model, optimizer=False)
+                if slot.key in self._sketchers
+            )
+            trace.sketches.append(Sketch(step, length([values for _, values in variables]), variables))
 
     def finish(self) -> Trace:
         if not self.trace.losses:
@@ -162,6 +159,7 @@ def summarise(trace: Trace, reference: Trace, evaluated: Figures, on_one_device:
         gap=share(distance(moved, expected), distance(reference.final, reference.initial)),
         departures=_departures(trace, reference, gaps),
         spreads=tuple(trace.spreads),
+        last_figures=trace.last_figures,
     )
 
 

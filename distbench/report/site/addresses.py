@@ -5,9 +5,9 @@ import hashlib
 import re
 from urllib.parse import quote, urlencode
 
-from distbench.stacks.names import KERAS, TENSORFLOW, track_of
+from distbench.stacks.names import KERAS, TENSORFLOW, TF_KERAS, track_of
 
-_REPOSITORIES = {KERAS: "keras-team/keras", TENSORFLOW: "tensorflow/tensorflow"}
+_REPOSITORIES = {KERAS: "keras-team/keras", TF_KERAS: "keras-team/tf-keras", TENSORFLOW: "tensorflow/tensorflow"}
 
 
 @functools.cache

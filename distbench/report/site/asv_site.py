@@ -8,16 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from distbench.errors import DistbenchError
-from distbench.stacks.names import FIRST_RELEASE
-
-_SETTINGS = {
-    "version": 1,
-    "project": "distbench",
-    "repo": "distbench",
-    "plugins": [".distbench.asv_plugin"],
-    "environment_type": "distbench",
-    "branches": list(FIRST_RELEASE),
-}
+from distbench.stacks.asv_settings import SETTINGS
 
 
 def has_asv_results(results: Path) -> bool:
@@ -29,7 +20,7 @@ def publish_asv(results: Path, settings: dict[str, Any], folder: Path) -> None:
     places = {"results_dir": str(results.resolve()), "html_dir": str(folder.resolve())}
     with tempfile.TemporaryDirectory(prefix="distbench-") as temporary:
         conf = Path(temporary, "asv.conf.json")
-        conf.write_text(json.dumps(_SETTINGS | settings | places | {"plugins": _SETTINGS["plugins"]}))
+        conf.write_text(json.dumps(SETTINGS | settings | places | {"plugins": SETTINGS["plugins"]}))
         command = [sys.executable, "-m", "asv", "publish", "--no-pull"]
         done = subprocess.run(command, cwd=temporary, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if done.returncode:

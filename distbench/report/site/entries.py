@@ -15,6 +15,7 @@ _TITLES = {
     "replicas apart": "Replicas disagree with each other",
     "wrong updates": "Updates differ from one device's",
     "wrong figures": "The reported loss or metrics are wrong",
+    "wrong outputs": "A trained model's outputs are wrong",
     "not a number": "The reported loss or metrics are NaN or infinite",
     "worse model": "The trained model is materially worse",
     "weights not finite": "The trained weights are not finite",

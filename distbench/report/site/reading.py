@@ -67,7 +67,7 @@ def _details(record: Record, judgement: Judgement) -> dict[str, Any]:
         "firstBadStep": min((each.step for each in judgement.faults if each.step), default=None),
         "traceback": failure and failure.detail,
         "neutralised": record.exact and record.exact.reference.neutralised,
-        "exact": record.exact and _curves(record.exact),
+        "exact": record.judged and _curves(record.judged),
         "asWritten": record.as_written and _curves(record.as_written),
     }
 

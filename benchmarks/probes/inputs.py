@@ -1,0 +1,74 @@
+"""The kinds of input that fit() takes. Keras has an adapter for each."""
+
+import itertools
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from .base import CLASSES, FEATURES, _Probe, _Validated, blobs
+
+
+class EndlessDataset(_Validated):
+    fit_options = {"steps_per_epoch": 12, "validation_steps": 3}
+
+    def examples(self, count: int, seed: int) -> Any:
+        return tf.data.Dataset.from_tensor_slices(blobs(count, seed)).shuffle(count).repeat()
+
+
+class NamedInputs(_Probe):
+    def network(self) -> keras.Model:
+        inputs = {name: keras.Input((FEATURES // 2,), name=name) for name in ("left", "right")}
+        hidden = keras.layers.Dense(16, activation="tanh")(keras.layers.Concatenate()(list(inputs.values())))
+        return keras.Model(inputs, keras.layers.Dense(CLASSES, activation="softmax")(hidden))
+
+    def examples(self, count: int, seed: int) -> Any:
+        x, y = blobs(count, seed)
+        return {"left": x[:, : FEATURES // 2].astype("float64"), "right": x[:, FEATURES // 2 :]}, y.astype("int64")
+
+
+class Batched(getattr(keras.utils, "PyDataset", keras.utils.Sequence)):  # type: ignore[misc]
+    def __init__(self, examples: Any, size: int) -> None:
+        super().__init__()
+        x, y = examples
+        self.parts = [(x[at : at + size], y[at : at + size]) for at in range(0, len(x), size)]
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.parts[index]
+
+
+class FromPyDataset(_Probe):
+    epochs = 2
+
+    def batches(self) -> Any:
+        return Batched(self.data(), self.batch_size)
+
+    def validation_batches(self) -> Any:
+        return Batched(blobs(64, seed=1), self.batch_size)
+
+
+class FromGenerator(_Probe):
+    epochs = 2
+    fit_options = {"steps_per_epoch": 12}
+
+    def batches(self) -> Any:
+        for seed in itertools.count():
+            yield blobs(self.batch_size, seed + 2)
+
+
+class VariableLength(_Probe):
+    """A batched dataset in which each batch has its own sequence length."""
+
+    def network(self) -> keras.Model:
+        body = [*self.hidden(), keras.layers.GlobalAveragePooling1D(), keras.layers.Dense(CLASSES, "softmax")]
+        return keras.Sequential([keras.Input((None, FEATURES)), *body])
+
+    def batches(self) -> Any:
+        def lengthen(index: Any, batch: Any) -> Any:
+            return tf.repeat(batch[0][:, None], 1 + index % 3, axis=1), batch[1]
+
+        dataset = tf.data.Dataset.from_tensor_slices(blobs(self.train_examples, seed=0))
+        return dataset.batch(self.batch_size).enumerate().map(lengthen)

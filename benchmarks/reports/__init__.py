@@ -1,0 +1,1 @@
+"""The models of the bug reports that distbench started from, on data that ships with it."""

@@ -1,0 +1,45 @@
+"""distbench doctor"""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from distbench.errors import DistbenchError
+from distbench.report.choices import ShowFormat
+
+
+def doctor(
+    python: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The Python that you train with. Default: the active one.")
+    ] = None,
+    stack: Annotated[str | None, typer.Option("--stack", metavar="STACK", help="Test this stack instead.")] = None,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", min=1, help="After this, a test has hung.")] = 60,
+    format: Annotated[ShowFormat, typer.Option(help="The report's format.")] = ShowFormat.TEXT,
+) -> None:
+    """Test each device and each all-reduce, and name what works. Exits 1 if any test fails."""
+    from distbench.cli.progress import measuring
+    from distbench.doctor.checkup import Doctor
+    from distbench.report.doctor import as_json, as_text
+    from distbench.stacks.catalogue import Catalogue
+    from distbench.stacks.install import install
+
+    if python and stack:
+        raise DistbenchError("give --python or --stack, not both")
+    with measuring() as (log, progress):
+        environment = dict(os.environ)
+        if stack:
+            catalogue = Catalogue()
+            found = catalogue.find(stack)
+            installed = install(found, catalogue.lock(found), announce=progress.say)
+            python, environment = str(installed.python), installed.environment(environment)
+        checkup = Doctor(python or _active_python(), environment, timeout, log, progress.say).examine()
+    print(as_json(checkup) if format is ShowFormat.JSON else as_text(checkup))
+    raise typer.Exit(0 if checkup.healthy else 1)
+
+
+def _active_python() -> str:
+    """distbench may be installed as a tool, apart from the environment that the user has activated."""
+    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    return f"{active}/bin/python" if active else sys.executable

@@ -1,0 +1,1 @@
+"""Tests the devices of the user's own environment, apart from any workload."""

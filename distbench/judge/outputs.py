@@ -1,0 +1,33 @@
+"""Judges the arrays from a workload's after_fit(), such as predictions."""
+
+from collections.abc import Iterator, Sequence
+
+from distbench.judge import thresholds as t
+from distbench.judge.findings import Finding, Verdict, magnitude, percent
+from distbench.records.schema import Output
+
+
+def _tolerance(output: Output) -> float:
+    return max(t.STEP_FLOOR, t.RUN_NOISE_FACTOR * magnitude(output.noise))
+
+
+def judge_outputs(outputs: Sequence[Output]) -> Iterator[Finding]:
+    wrong = [each for each in outputs if each.shape != each.expected_shape or magnitude(each.gap) > _tolerance(each)]
+    if wrong:
+        names = frozenset(each.name for each in wrong)
+        cause = f"after_fit() gives {_explain(wrong[0])}"
+        if others := sorted(names - {wrong[0].name}):
+            cause += f" (also wrong: {', '.join(others)})"
+        size = max(magnitude(each.gap) for each in wrong)
+        yield Finding(Verdict.MISREPORTED, "wrong outputs", cause, size, figures=names)
+    elif vague := [each.name for each in outputs if _tolerance(each) > t.GROSS_DEPARTURE]:
+        cause = f"rounding or randomness alone changes after_fit()'s {', '.join(vague)} too much to compare"
+        yield Finding(Verdict.INCONCLUSIVE, "chaotic outputs", cause)
+
+
+def _explain(output: Output) -> str:
+    if output.shape is None:
+        return f"no {output.name}, though it does on one device"
+    if output.shape != output.expected_shape:
+        return f"{output.name} the shape {output.shape}, where one device gives {output.expected_shape}"
+    return f"{output.name} {percent(magnitude(output.gap))} off what the same weights give on one device"

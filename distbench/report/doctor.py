@@ -1,0 +1,56 @@
+"""The report of `distbench doctor`."""
+
+import json
+
+from distbench.doctor.checkup import Checkup, Test
+from distbench.doctor.facts import IOMMU, TRANSLATING
+
+
+def configuration(test: Test) -> str:
+    """As the user would write it."""
+    if len(test.devices) == 1:
+        return f'tf.distribute.OneDeviceStrategy("{test.devices[0]}")'
+    operation = f", cross_device_ops=tf.distribute.{test.operation}()" if test.operation else ""
+    variables = "".join(f", with {name}={value} set" for name, value in test.variables.items())
+    return f"tf.distribute.MirroredStrategy({json.dumps(test.devices)}{operation}){variables}"
+
+
+def advice(checkup: Checkup) -> list[str]:
+    lines = [f"{checkup.problem}."] if checkup.problem else []
+    failed = [test for test in checkup.tests if test.failed]
+    if broken := [test.devices[0] for test in failed if len(test.devices) == 1]:
+        lines.append(f"Leave out {', '.join(broken)}: what fails alone is no matter of the strategy.")
+    if any(test.devices[0].startswith("GPU") for test in failed):
+        if checkup.facts.get(IOMMU, "").startswith(TRANSLATING):
+            lines.append("The IOMMU can block copies between GPUs. Try the kernel option iommu=pt, or switch it off.")
+        lines.append("A newer kernel and driver have cured such failures for others.")
+    if checkup.tests and not checkup.tests[0].devices[0].startswith("GPU"):
+        lines.append("TensorFlow sees no GPU, so these were logical CPU devices.")
+    return lines
+
+
+def as_text(checkup: Checkup) -> str:
+    failed = sum(test.failed for test in checkup.tests)
+    problem = f"{failed} of {len(checkup.tests)} tests failed." if failed else "Something is wrong."
+    lines = ["Every test that can run here passed." if checkup.healthy else problem]
+    lines.append(f"This works: {configuration(checkup.working)}" if checkup.working else "Nothing was found to work.")
+    lines += advice(checkup)
+    results = {test.name: ": ".join(filter(None, [test.result, test.detail])) for test in checkup.tests}
+    for table in filter(None, (results, checkup.facts)):
+        width = max(map(len, table))
+        lines += ["", *(f"  {name:<{width}}  {value}" for name, value in table.items())]
+    return "\n".join(lines)
+
+
+def as_json(checkup: Checkup) -> str:
+    report = {
+        "healthy": checkup.healthy,
+        "works": checkup.working and configuration(checkup.working),
+        "advice": advice(checkup),
+        "tests": [
+            {"name": test.name, "devices": test.devices, "result": test.result, "detail": test.detail or None}
+            for test in checkup.tests
+        ],
+        "facts": checkup.facts,
+    }
+    return json.dumps(report, indent=2)

@@ -1,0 +1,157 @@
+"""Runs one job, in a process for each worker, and turns an exception, a death or a stall into its failure."""
+
+import contextlib
+import faulthandler
+import os
+import signal
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection, wait
+from typing import IO, Any
+
+from distbench.errors import Skip
+from distbench.records.schema import Devices, Failure
+from distbench.strategies import MULTIWORKER, parse_strategy
+from distbench.train import processes
+from distbench.train.cluster import Cluster, local_cluster
+from distbench.train.failures import describe_exception, describe_exit
+from distbench.train.heartbeat import Heartbeat
+from distbench.train.loading import import_keras
+from distbench.train.peers import combine
+from distbench.train.protocol import Job, Reply
+
+_POLL_SECONDS = 0.5
+_EXIT_SECONDS = 5
+
+
+@dataclass
+class _Worker:
+    process: Any
+    heartbeat: Heartbeat
+    inbox: Connection
+    stacks: IO[str]
+    devices: Devices | None = None
+    reply: Reply | None = None
+    died: bool = False
+
+    def read(self) -> None:
+        while not (self.reply or self.died):
+            if not self.inbox.poll():
+                self.died = not self.process.is_alive()  # a child of its own may hold the pipe open
+                return
+            try:
+                message = self.inbox.recv()
+            except (EOFError, OSError):
+                self.died = True
+                return
+            if isinstance(message, Devices):
+                self.devices = message
+            else:
+                self.reply = message
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.reply.failure if self.reply else None
+
+
+def supervise(job: Job, host: Connection) -> Reply:
+    """Raises EOFError once the host has gone."""
+    strategy = parse_strategy(job.strategy)
+    with contextlib.ExitStack() as ending:
+        ending.callback(processes.end_orphans)
+        cluster = ending.enter_context(local_cluster(strategy.workers)) if strategy.kind == MULTIWORKER else None
+        workers = [ending.enter_context(_started(job, cluster, index)) for index in range(strategy.workers)]
+        failure = _watch(workers, host)
+        value = None if failure else combine([each.reply.value for each in workers if each.reply])
+        return Reply(value, failure, workers[0].devices)
+
+
+@contextlib.contextmanager
+def _started(job: Job, cluster: Cluster | None, index: int) -> Iterator[_Worker]:
+    heartbeat = Heartbeat(index if cluster else None)
+    inbox, outbox = processes.CONTEXT.Pipe(duplex=False)
+    with (
+        inbox,
+        tempfile.NamedTemporaryFile("r", errors="replace") as stacks,
+        processes.running(_work, job, cluster, heartbeat, outbox, stacks.name) as process,
+    ):
+        outbox.close()
+        yield _Worker(process, heartbeat, inbox, stacks)
+
+
+def _watch(workers: list[_Worker], host: Connection) -> Failure | None:
+    while busy := [each for each in workers if not each.reply]:
+        if host in wait([host, *(each.inbox for each in busy)], _POLL_SECONDS):
+            raise EOFError
+        for each in busy:
+            each.read()
+        if any(each.died or each.failure for each in busy):
+            return _first_cause(workers, next(each for each in busy if each.died or each.failure))
+        if overdue := [each for each in busy if not each.reply and each.heartbeat.overdue()]:
+            return _hang(workers, f"no progress for {overdue[0].heartbeat.allowance:.0f} s")
+    return None
+
+
+def _first_cause(workers: list[_Worker], noticed: _Worker) -> Failure | None:
+    """A dead or stopped worker makes the others fail too, and they may be quicker to say so."""
+    if len(workers) > 1 and not noticed.died:
+        time.sleep(_POLL_SECONDS)
+        for each in workers:
+            each.read()
+    if any(processes.is_stopped(each.process.pid) for each in workers):
+        return _hang(workers, "the other workers gave up waiting")
+    dead = [each for each in workers if each.died]
+    for each in dead:
+        each.process.join(_EXIT_SECONDS)
+    # TensorFlow aborts a worker that has lost another.
+    if culprit := min(dead, key=lambda each: each.process.exitcode == -signal.SIGABRT, default=None):
+        return culprit.heartbeat.failure("crashed", describe_exit(culprit.process.exitcode), culprit.stacks.read())
+    return noticed.failure
+
+
+def _hang(workers: list[_Worker], reason: str) -> Failure:
+    stopped = [each for each in workers if processes.is_stopped(each.process.pid)]
+    culprit = min(stopped or workers, key=lambda each: each.heartbeat.beats)
+    if stopped:
+        reason += ": the process was stopped by a signal"
+    elif len(workers) > 1 and len({each.heartbeat.beats for each in workers}) == 1:
+        reason += ": every worker waits at the same place"
+    failure = culprit.heartbeat.failure("hung", reason)
+    native = [processes.native_threads(each.process.pid) for each in workers]
+    for each in workers:
+        if each.process.is_alive():
+            os.kill(each.process.pid, signal.SIGUSR1)
+            os.kill(each.process.pid, signal.SIGCONT)  # a stopped one cannot write its stacks
+    time.sleep(_POLL_SECONDS)
+    parts = [
+        (f"== worker {index}\n" if len(workers) > 1 else "")
+        + each.stacks.read()
+        + (f"\nThreads, as the kernel sees them:\n{threads}" if threads else "")
+        for index, (each, threads) in enumerate(zip(workers, native, strict=True))
+    ]
+    return replace(failure, detail="\n".join(parts))
+
+
+def _work(job: Job, cluster: Cluster | None, heartbeat: Heartbeat, outbox: Connection, stacks_path: str) -> None:
+    stacks = os.open(stacks_path, os.O_WRONLY)
+    faulthandler.enable(stacks)
+    faulthandler.register(signal.SIGUSR1, stacks)
+    try:
+        if cluster:
+            cluster.join(heartbeat.worker or 0)
+        import_keras()
+        from distbench.train import tasks
+
+        reply = Reply(tasks.perform(job, heartbeat, outbox.send))
+    except Skip as reason:
+        reply = Reply(failure=heartbeat.failure("skipped", str(reason)))
+    except BaseException as error:  # a workload may also call sys.exit()
+        traceback.print_exc()
+        reply = Reply(failure=heartbeat.failure("crashed", describe_exception(error), traceback.format_exc()))
+    sys.stdout.flush()
+    sys.stderr.flush()
+    outbox.send(reply)
