@@ -36,6 +36,9 @@ class OwnTrainStep(_Probe):
     def network(self) -> keras.Model:
         return StepModel()
 
+    def options(self) -> dict[str, Any]:
+        return {"metrics": None}
+
 
 class OwnLoop(_Probe):
     """Its optimizer builds its variables in the first step, inside strategy.run()."""

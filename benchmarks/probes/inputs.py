@@ -59,6 +59,18 @@ class FromGenerator(_Probe):
             yield blobs(self.batch_size, seed + 2)
 
 
+class GeneratorToKeras(_Probe):
+    """distbench draws batches() itself. Here Keras gets the generators."""
+
+    def after_fit(self, model: keras.Model) -> dict[str, Any]:
+        batches = [blobs(self.batch_size, seed) for seed in range(2, 10)]
+        predictions = model.predict(((x,) for x, _ in batches), verbose=0)
+        losses = []
+        note = keras.callbacks.LambdaCallback(on_train_batch_end=lambda step, logs: losses.append(logs["loss"]))
+        model.fit((batch for batch in batches), shuffle=False, callbacks=[note], verbose=0)
+        return {"predictions": predictions, "the loss at each step": losses}
+
+
 class VariableLength(_Probe):
     """A batched dataset in which each batch has its own sequence length."""
 

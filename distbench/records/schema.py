@@ -93,6 +93,8 @@ class Run:
     peers: tuple[Peer, ...] = ()
     last_figures: Figures = field(default_factory=dict)
     """Those of the last step that the workload has `bands` for."""
+    largest_difference: float = 0.0
+    """Between any trained weight and the reference's. No verdict rests on it, since chaos makes it large too."""
 
     @property
     def steps(self) -> int:

@@ -1,9 +1,12 @@
-"""Input that comes in batches, drawn once and then replayed as the kind of object that it was."""
+"""Input that comes in batches, drawn once and then replayed as a PyDataset if it was one, or else as a dataset.
+
+Never as a generator: Keras cannot rewind one, and under a strategy it uses up batches before the first step.
+"""
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +19,7 @@ from distbench.train.arrays import MAX_DATASET_BYTES, MAX_DATASET_EXAMPLES, dige
 @dataclass(frozen=True)
 class Batches:
     batches: tuple[Any, ...]
-    kind: Literal["dataset", "sequence", "generator"]
+    indexed: bool
     endless: bool = False
 
     def __len__(self) -> int:
@@ -39,16 +42,11 @@ class Batches:
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(len(self.batches)))
         return dataset.repeat() if self.endless else dataset
 
-    def arguments(self, batch_size: int, steps_option: str) -> dict[str, Any]:
-        """Keras peeks into a generator and cannot rewind it, so ours goes round and Keras is told its length."""
-        if self.kind == "generator":
-            return {"x": (batch for batch in itertools.cycle(self.batches)), steps_option: len(self.batches)}
-        return {"x": _Replay(self.batches) if self.kind == "sequence" else self.dataset(batch_size)}
+    def arguments(self, batch_size: int) -> dict[str, Any]:
+        return {"x": _Replay(self.batches) if self.indexed and not self.endless else self.dataset(batch_size)}
 
     def validation_arguments(self, batch_size: int) -> dict[str, Any]:
-        """fit() would go on through a generator from one validation to the next."""
-        whole = replace(self, kind="dataset") if self.kind == "generator" else self
-        return {"validation_data": whole.arguments(batch_size, "validation_steps")["x"]}
+        return {"validation_data": self.arguments(batch_size)["x"]}
 
 
 class _Replay(compat.PyDataset):
@@ -69,7 +67,7 @@ def _size(batch: Any) -> int:
 
 def read_batches(source: Any, method: str, needed: int | None, steps_option: str) -> Batches:
     """`needed` is how many batches training can consume, if `steps_option` limits it."""
-    kind, stream, endless = _open(source, method)
+    indexed, stream, endless = _open(source, method)
     if endless and needed is None:
         raise WorkloadError(f"{method} returned endless input; give fit_options a {steps_option!r}")
     batches, size, count = [], 0, 0
@@ -81,18 +79,19 @@ def read_batches(source: Any, method: str, needed: int | None, steps_option: str
             raise too_long(method, count, size, steps_option)
     if not count:
         raise WorkloadError(f"{method} returned no examples")
-    return Batches(tuple(batches[:needed]), kind, endless=needed is not None and len(batches) > needed)
+    return Batches(tuple(batches[:needed]), indexed, endless=needed is not None and len(batches) > needed)
 
 
-def _open(source: Any, method: str) -> tuple[Literal["dataset", "sequence", "generator"], Iterator[Any], bool]:
+def _open(source: Any, method: str) -> tuple[bool, Iterator[Any], bool]:
+    """Whether it is a PyDataset, its batches, and whether it is known to be endless."""
     if isinstance(source, tf.data.Dataset):
-        return "dataset", iter(source), bool(source.cardinality() == tf.data.INFINITE_CARDINALITY)
+        return False, iter(source), bool(source.cardinality() == tf.data.INFINITE_CARDINALITY)
     if isinstance(source, compat.PyDataset):
         length = len(source) if hasattr(source, "__len__") else source.num_batches
         indices = itertools.count() if length is None else range(length)
-        return "sequence", (source[index] for index in indices), length is None
+        return True, (source[index] for index in indices), length is None
     if isinstance(source, Iterator):
-        return "generator", source, False
+        return False, source, False
     raise WorkloadError(
         f"{method} must return a PyDataset, a generator or a batched tf.data.Dataset, not {type(source).__name__}"
     )

@@ -155,7 +155,7 @@ class Bench:
             own = self.workload.callbacks() or []
         callbacks = [*first, *own, *last]
         size = self.workload.batch_size
-        options = data.train.arguments(size, "steps_per_epoch") | self.workload.fit_options
+        options = data.train.arguments(size) | self.workload.fit_options
         # The data is already shuffled and split.
         options |= {"epochs": self.workload.epochs, "shuffle": False, "validation_split": 0.0, "verbose": 0}
         if data.validation is not None and (own or not steps_only):
@@ -192,7 +192,7 @@ class Bench:
         own_training = self.loops or type(model).train_step is not keras.Model.train_step
         if own_training and type(model).test_step is keras.Model.test_step and compat.has_no_loss(model):
             return {}
-        arguments = self._data.test.arguments(self.workload.batch_size, "steps")
+        arguments = self._data.test.arguments(self.workload.batch_size)
         with self._watched(phase) as watch, self._neutral():
             return compat.figures(model.evaluate(**arguments, verbose=0, return_dict=True, callbacks=[watch]))
 

@@ -35,7 +35,7 @@ class Examples:
         dataset = tf.data.Dataset.from_tensor_slices(self.arrays)
         return (dataset.repeat() if self.endless else dataset).batch(batch_size)
 
-    def arguments(self, batch_size: int, steps_option: str) -> dict[str, Any]:
+    def arguments(self, batch_size: int) -> dict[str, Any]:
         """For fit() or evaluate(). Arrays stay arrays and datasets datasets: Keras treats them apart."""
         if self.from_dataset:
             return {"x": self.dataset(batch_size)}

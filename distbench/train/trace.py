@@ -142,6 +142,7 @@ def summarise(trace: Trace, reference: Trace, evaluated: Figures, on_one_device:
     )
     moved = {key: value - trace.initial[key] for key, value in trace.final.items()}
     expected = {key: value - reference.initial[key] for key, value in reference.final.items()}
+    differences = (value - reference.final[key] for key, value in trainable(trace.final).items())
     return Run(
         curve=Curve(
             tuple(steps),
@@ -160,6 +161,7 @@ def summarise(trace: Trace, reference: Trace, evaluated: Figures, on_one_device:
         departures=_departures(trace, reference, gaps),
         spreads=tuple(trace.spreads),
         last_figures=trace.last_figures,
+        largest_difference=float(np.max([np.max(np.abs(each), initial=0) for each in differences], initial=0)),
     )
 
 

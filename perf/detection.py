@@ -1,0 +1,146 @@
+"""How many planted faults does distbench catch, and how many healthy runs does it flag? All are real trainings.
+
+Two usual rules are applied to the same runs: a band around the final loss, and a fixed tolerance on the weights.
+Exits 1 if fewer than 95% of the faults are caught, or any healthy run raises an alarm.
+"""
+
+import argparse
+import contextlib
+import itertools
+import math
+import os
+import queue
+import random
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from distbench.errors import DistbenchError
+from distbench.judge.bands import outside_band
+from distbench.judge.findings import Verdict
+from distbench.judge.verdict import judge
+from distbench.measure.cases import Measurer
+from distbench.measure.suite import Case, Suite, matches
+from distbench.measure.worker import Worker, new_log
+from distbench.records.schema import Record, Trial
+from distbench.records.store import Store
+from distbench.sources import suite_files
+from distbench.stacks.catalogue import Catalogue
+from distbench.stacks.install import holding_cache, install
+from distbench.strategies import SINGLE
+
+PLANTED = Path(__file__).resolve().with_name("planted")
+HEALTHY = "healthy.py"
+LEAST_CAUGHT = 0.95
+
+LOSS_BAND = (0.15, 0.10)
+WEIGHT_TOLERANCE = 4e-5
+
+
+def _outside_loss_band(trial: Trial) -> bool:
+    loss, expected = (run.epochs[-1].figures.get("loss", math.nan) for run in (trial.subject, trial.reference.run))
+    return outside_band(loss, expected, LOSS_BAND)
+
+
+# The usual rules get the runs with Dropout and the like switched off, which spares them many false alarms.
+RULES: dict[str, Callable[[Record], bool]] = {
+    "distbench": lambda record: bool(judge(record).faults),
+    "final loss within 0.15 + 10%": lambda record: not record.exact or _outside_loss_band(record.exact),
+    "every weight within 4e-5": lambda record: (
+        not (record.exact and record.exact.subject.largest_difference <= WEIGHT_TOLERANCE)
+    ),
+}
+
+
+def is_healthy(record: Record) -> bool:
+    return Path(record.own_file or "").name == HEALTHY
+
+
+def measure(stack_name: str, choose: Callable[[list[Case]], list[Case]], processes: int, store: Store) -> list[Record]:
+    """Nothing is timed, so several workloads train at once. What `store` has already is not measured again."""
+    catalogue = Catalogue()
+    stack = catalogue.find(stack_name)
+    with holding_cache(), contextlib.ExitStack() as closing:
+        installed, log = install(stack, catalogue.lock(stack)), new_log()
+        idle: queue.Queue[Measurer] = queue.Queue()
+        for _ in range(processes):
+            idle.put(closing.enter_context(contextlib.closing(Measurer(Worker(installed, log)))))
+        declared = Suite(tuple(suite_files(PLANTED)), named=False).cases(idle.queue[0].worker)
+        cases = choose([case for case in declared if case.strategy != SINGLE])
+
+        def measure_workload(alike: list[Case]) -> list[Record]:
+            measurer, records = idle.get(), []
+            try:
+                for case in alike:
+                    known = store.get(stack.name, case.workload, case.strategy, case.version)
+                    records.append(known or store.put(measurer.measure(case, timed=False)))
+                    print(f"{case.name}: {judge(records[-1]).verdict}", file=sys.stderr)
+            finally:
+                idle.put(measurer)
+            return records
+
+        pool = ThreadPoolExecutor(processes)
+        closing.callback(pool.shutdown, cancel_futures=True)
+        groups = [list(alike) for _, alike in itertools.groupby(cases, lambda case: case.workload)]
+        return [record for records in pool.map(measure_workload, groups) for record in records]
+
+
+def sample(cases: list[Case], faults: int, healthy: int, seed: int) -> list[Case]:
+    """So many workloads of each sort, with all their cases."""
+    choice = random.Random(seed)
+    names = [sorted({case.workload for case in cases if (case.file.name == HEALTHY) == sort}) for sort in (False, True)]
+    chosen = {*choice.sample(names[0], faults), *choice.sample(names[1], healthy)}
+    return [case for case in cases if case.workload in chosen]
+
+
+def report(records: Sequence[Record]) -> bool:
+    """A planted fault that merely crashes has tested nothing, so it counts as missed under every rule."""
+    healthy = [record for record in records if is_healthy(record)]
+    planted = [record for record in records if not is_healthy(record)]
+    print(f"{'rule':<32}{'faults caught':>16}{'false alarms':>16}")
+    counts = {}
+    for name, flags in RULES.items():
+        caught = sum(flags(record) and not record.failure for record in planted)
+        counts[name] = caught, sum(map(flags, healthy))
+        print(f"{name:<32}{f'{caught} of {len(planted)}':>16}{f'{counts[name][1]} of {len(healthy)}':>16}")
+    verdicts = [judge(record).verdict for record in healthy]
+    print("\nHealthy runs:", ", ".join(f"{verdicts.count(each)} {each}" for each in Verdict if each in verdicts))
+    for record in records:
+        judgement = judge(record)
+        if judgement.findings if is_healthy(record) else (record.failure or not judgement.faults):
+            print(
+                f"{'healthy' if is_healthy(record) else 'missed'} {record.case}: {judgement.verdict}. {judgement.cause}"
+            )
+    caught, alarms = counts["distbench"]
+    return caught >= LEAST_CAUGHT * len(planted) and not alarms and Verdict.SKIPPED not in verdicts
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--stack", default="keras-3.10.0")
+    parser.add_argument("--case", action="append", default=[], metavar="GLOB", help="only these")
+    parser.add_argument("--quick", type=int, metavar="SEED", help="only a random few, as the tests run")
+    parser.add_argument("--processes", type=int, default=os.cpu_count())
+    parser.add_argument("--records", type=Path, metavar="DIR", help="keep the records here, and resume from them")
+    arguments = parser.parse_args()
+
+    def choose(cases: list[Case]) -> list[Case]:
+        cases = cases if arguments.quick is None else sample(cases, 4, 3, arguments.quick)
+        return [case for case in cases if matches(case.name, arguments.case)]
+
+    with tempfile.TemporaryDirectory(prefix="distbench-") as temporary:
+        try:
+            records = measure(
+                arguments.stack, choose, arguments.processes, Store(arguments.records or Path(temporary), "planted")
+            )
+        except DistbenchError as error:
+            parser.error(str(error))
+    if not records:
+        parser.error("no case matches")
+    sys.exit(0 if report(records) else 1)
+
+
+if __name__ == "__main__":
+    main()

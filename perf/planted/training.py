@@ -1,0 +1,103 @@
+"""Faults in the input, the loss, the optimizer and what happens between steps."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from .base import _Training, distributed, replica
+
+
+class _Input(_Training):
+    def altered(self, *batch: Any) -> Any:
+        raise NotImplementedError
+
+    def plant(self, model: keras.Model) -> None:
+        step = model.train_step
+        model.train_step = lambda batch: step(self.altered(*batch))
+
+
+class LabelsOutOfStep(_Input):
+    """Two examples of one replica swap labels."""
+
+    def altered(self, *batch: Any) -> Any:
+        x, y = batch
+        return x, tf.where(replica() == 1, tf.concat([y[1:2], y[:1], y[2:]], 0), y)
+
+
+class SampleWeightsIgnored(_Input):
+    def data(self) -> Any:
+        x, y = super().data()
+        return x, y, np.random.RandomState(0).uniform(0.9, 1.1, len(x)).astype("float32")
+
+    def altered(self, *batch: Any) -> Any:
+        return batch[:2]
+
+
+class LastBatchDropped(_Training):
+    def plant(self, model: keras.Model) -> None:
+        strategy = model.distribute_strategy
+        distribute = strategy.experimental_distribute_dataset
+        strategy.experimental_distribute_dataset = lambda dataset: distribute(dataset.take(self.steps - 1))
+
+
+class PenaltyOnEveryReplica(_Training):
+    def hidden(self) -> list[Any]:
+        penalty = keras.regularizers.L2(2e-4 if distributed() else 1e-4)
+        return [keras.layers.Dense(16, activation="relu", kernel_regularizer=penalty)]
+
+
+class DecayedTwice(_Training):
+    def optimizer(self) -> Any:
+        return keras.optimizers.AdamW(0.01, weight_decay=0.008 if distributed() else 0.004)
+
+
+class ScheduleRunsTwiceAsFast(_Training):
+    def optimizer(self) -> Any:
+        return keras.optimizers.SGD(keras.optimizers.schedules.CosineDecay(0.1, 500 if distributed() else 1000))
+
+
+class MomentumForgotten(_Training):
+    def plant(self, model: keras.Model) -> None:
+        update = model.optimizer.update_step
+
+        def forgetful(gradient: Any, variable: Any, rate: Any) -> None:
+            update(gradient, variable, rate)
+            for momentum in model.optimizer.momentums[-1:]:
+                momentum.assign(tf.zeros(momentum.shape))
+
+        model.optimizer.update_step = forgetful
+
+
+class ReplicasStartApart(_Training):
+    def plant(self, model: keras.Model) -> None:
+        copy = model.trainable_weights[0].value.values[1]
+        copy.assign(copy * 1.001)
+
+
+class _BetweenSteps(_Training):
+    epochs = 2
+    steps = 24
+
+    def act(self, model: keras.Model) -> None:
+        raise NotImplementedError
+
+    def callbacks(self) -> list[Any]:
+        callback: Any = keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: self.act(callback.model))
+        return [callback] if distributed() else []
+
+
+class RateLoweredByACallback(_BetweenSteps):
+    def act(self, model: keras.Model) -> None:
+        model.optimizer.learning_rate = 0.049
+
+
+class WeightsRoundedByACallback(_BetweenSteps):
+    def act(self, model: keras.Model) -> None:
+        model.set_weights([weights.round(2) for weights in model.get_weights()])
+
+
+class StoppedEarly(_BetweenSteps):
+    def act(self, model: keras.Model) -> None:
+        model.stop_training = True
