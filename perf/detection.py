@@ -34,6 +34,7 @@ from distbench.strategies import SINGLE
 PLANTED = Path(__file__).resolve().with_name("planted")
 HEALTHY = "healthy.py"
 LEAST_CAUGHT = 0.95
+QUICK_FAULTS, QUICK_HEALTHY = 3, 3
 
 LOSS_BAND = (0.15, 0.10)
 WEIGHT_TOLERANCE = 4e-5
@@ -87,12 +88,11 @@ def measure(stack_name: str, choose: Callable[[list[Case]], list[Case]], process
         return [record for records in pool.map(measure_workload, groups) for record in records]
 
 
-def sample(cases: list[Case], faults: int, healthy: int, seed: int) -> list[Case]:
-    """So many workloads of each sort, with all their cases."""
+def sample(cases: list[Case], seed: int) -> list[Case]:
     choice = random.Random(seed)
-    names = [sorted({case.workload for case in cases if (case.file.name == HEALTHY) == sort}) for sort in (False, True)]
-    chosen = {*choice.sample(names[0], faults), *choice.sample(names[1], healthy)}
-    return [case for case in cases if case.workload in chosen]
+    planted, healthy = ([case for case in cases if (case.file.name == HEALTHY) == sort] for sort in (False, True))
+    chosen = {*choice.sample(planted, QUICK_FAULTS), *choice.sample(healthy, QUICK_HEALTHY)}
+    return [case for case in cases if case in chosen]
 
 
 def report(records: Sequence[Record]) -> bool:
@@ -127,7 +127,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     def choose(cases: list[Case]) -> list[Case]:
-        cases = cases if arguments.quick is None else sample(cases, 4, 3, arguments.quick)
+        cases = cases if arguments.quick is None else sample(cases, arguments.quick)
         return [case for case in cases if matches(case.name, arguments.case)]
 
     with tempfile.TemporaryDirectory(prefix="distbench-") as temporary:

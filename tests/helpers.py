@@ -10,7 +10,15 @@ import sys
 import threading
 from pathlib import Path
 
+import psutil
+
 from distbench.files import cache_dir
+from distbench.judge.verdict import judge
+from distbench.measure.cases import Measurer
+from distbench.measure.suite import Selection, Suite
+from distbench.measure.worker import Worker, new_log
+from distbench.stacks.catalogue import Catalogue
+from distbench.stacks.install import install
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT / "tests" / "data"
@@ -43,6 +51,29 @@ def shown(cwd, *arguments):
     """The verdicts in a folder's results, by case and stack."""
     rows = json.loads(distbench("show", "--format", "json", *arguments, cwd=cwd).stdout)["results"]
     return {(row["case"], row["stack"]): row for row in rows}
+
+
+def measured(stack_name, *cases, files=()):
+    """Records by case, of built-in workloads unless there are `files`. Timing would cost a third more."""
+    catalogue, suite, selection = Catalogue(), Suite.of(files), Selection(cases)
+    stack = catalogue.find(stack_name)
+    with contextlib.closing(Measurer(Worker(install(stack, catalogue.lock(stack)), new_log()))) as measurer:
+        declared = suite.cases(measurer.worker)
+        assert selection.unmatched(declared) == []
+        return {case.name: measurer.measure(case, timed=False) for case in selection.of(declared)}
+
+
+def found_in(record):
+    """The verdict, the kinds of finding, and the cause."""
+    judgement = judge(record)
+    return judgement.verdict, {finding.kind for finding in judgement.findings}, judgement.cause
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def kinds(judgement):

@@ -1,60 +1,56 @@
 """The judge on real trainings: planted faults are found, and healthy models pass."""
 
-import pytest
-from helpers import SOUND, WORKLOADS, distbench, kinds, shown
+import re
+import sys
+from pathlib import Path
 
-from distbench.records.store import Store
+import pytest
+from helpers import ROOT, SOUND, WORKLOADS, command, found_in, measured
 
 pytestmark = pytest.mark.real
 
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("detection")
-    files = [f"--workload={WORKLOADS / name}" for name in ("healthy.py", "planted.py")]
-    distbench("run", SOUND, *files, "--machine=test", cwd=folder)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def results(folder):
-    return {case: row for (case, _), row in shown(folder).items()}
+HEALTHY = ["WithDropout", "Chaotic", "ShuffledDataset", "FineTuned", "Regression"]
+PLANTED = {
+    "OnePercentBehindDropout/mirrored-2": ("drifted", "wrong updates", "from step 1, updates are 1.01x"),
+    "SummedUnderAdam/mirrored-2": ("drifted", "wrong updates", "2.0x the reference's: gradients look summed"),
+    "OneBadStep/mirrored-2": ("drifted", "wrong updates", "at step 25"),
+    "StaleWorker/multiworker-2+loop": ("drifted", "replicas apart", "from step 48"),
+    "WrongMetric/mirrored-2": ("misreported", "wrong figures", "the reported accuracy in epoch 1"),
+    "WeightsRoundedByACallback/mirrored-2": ("drifted", "moved between steps", "outside any step"),
+}
 
 
 @pytest.fixture(scope="module")
-def records(folder):
-    return {record.case: record for record in Store(folder / "results", "test").all()}
+def records():
+    files = [
+        WORKLOADS / "healthy.py",
+        *(ROOT / f"perf/planted/{name}.py" for name in ("reduction", "reporting", "training")),
+    ]
+    return measured(SOUND, *HEALTHY, *PLANTED, files=files)
 
 
-@pytest.mark.parametrize("workload", ["WithDropout", "Chaotic", "ShuffledDataset", "Regression"])
-def test_healthy_models_are_ok(results, workload):
-    assert results[f"{workload}/mirrored-2"]["findings"] == []
+@pytest.mark.parametrize("workload", HEALTHY)
+@pytest.mark.parametrize("strategy", ["single", "mirrored-2"])
+def test_healthy_models_are_ok(records, workload, strategy):
+    assert found_in(records[f"{workload}/{strategy}"])[:2] == ("ok", set())
 
 
-def test_one_device_is_ok_everywhere(results):
-    assert {row["verdict"] for case, row in results.items() if case.endswith("/single")} == {"ok"}
-
-
-@pytest.mark.parametrize(
-    ("workload", "verdict", "found", "cause"),
-    [
-        ("OnePercentBehindDropout", "drifted", {"wrong updates"}, "from step 1, updates are 1.01x the reference's"),
-        ("SummedUnderAdam", "drifted", {"wrong updates"}, "momentum are 2.0x the reference's: gradients look summed"),
-        ("OneBadStep", "drifted", {"wrong updates"}, "at step 54"),
-        ("WrongMetric", "misreported", {"wrong figures"}, "the reported hits in epoch 1"),
-        ("RuinedByCallback", "collapsed", {"worse model", "moved between steps"}, "outside any step"),
-    ],
-)
-def test_planted_faults_are_found(results, workload, verdict, found, cause):
-    result = results[f"{workload}/mirrored-2"]
-    assert (result["verdict"], kinds(result)) == (verdict, found)
-    assert cause in result["cause"]
+@pytest.mark.parametrize("case", PLANTED)
+def test_planted_faults_are_found(records, case):
+    verdict, kinds, cause = found_in(records[case])
+    assert (verdict, *kinds) == PLANTED[case][:2]
+    assert PLANTED[case][2] in cause
 
 
 def test_the_hard_cases_are_really_hard(records):
     assert records["Chaotic/mirrored-2"].exact.run.gap > 0.1
-    assert 54 not in [step.step for step in records["OneBadStep/mirrored-2"].exact.steps]
+    assert 25 not in [step.step for step in records["OneBadStep/mirrored-2"].exact.steps]
     assert records["WithDropout/mirrored-2"].as_written.run.gap > 0.01
+
+
+def test_loaded_weights_are_kept(records):
+    """They are all equal, so every class gets a third."""
+    assert records["FineTuned/single"].exact.reference.untrained["loss"] == pytest.approx(1.098612)
 
 
 def test_a_record_says_what_ran_where(records):
@@ -64,4 +60,8 @@ def test_a_record_says_what_ran_where(records):
     assert len(record.devices.names) == 2
     assert record.devices.kind in ("logical CPU", "GPU")
     assert len(record.exact.run.curve.loss) == record.exact.run.steps == 32
-    assert min(record.timing.step_seconds) > 0
+
+
+def test_a_seeded_part_of_the_detection_benchmark():
+    output = command(Path(sys.executable), "perf/detection.py", "--quick=1", "--processes=1", cwd=ROOT).stdout
+    assert re.search(r"distbench +3 of 3 +0 of 3\n", output)

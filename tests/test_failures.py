@@ -1,27 +1,15 @@
 """A case that fails is a result, and bad input is a message."""
 
-import os
-import signal
-import subprocess
 import sys
-import time
 
-import psutil
 import pytest
-from helpers import ROOT, SOUND, WORKLOADS, distbench, shown
+from helpers import ROOT, SOUND, WORKLOADS, distbench, is_running, shown
 
 from distbench.records.store import Store
 
 pytestmark = pytest.mark.real
 
 RUN = ["run", SOUND, f"--workload={WORKLOADS / 'failing.py'}", "--machine=test"]
-
-
-def is_running(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 @pytest.fixture(scope="module")
@@ -72,31 +60,6 @@ def test_a_second_run_measures_only_what_is_missing_or_damaged(folder):
     assert {path: path.read_bytes() for path in paths[:-1]} == before
     assert paths[-1].with_suffix(".unreadable").read_text() == '{"format":1,"workl'
     assert len(shown(folder)) == 10
-
-
-@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_run_leaves_no_process_and_no_false_verdict(tmp_path, interruption):
-    arguments = [sys.executable, "-m", "distbench", *RUN, "--case=Stuck/mirrored-2"]
-    with subprocess.Popen(
-        arguments,
-        cwd=tmp_path,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
-    ) as host:
-        while not (tmp_path / "child.pid").exists():
-            assert host.poll() is None
-            time.sleep(0.1)
-        children = [child.pid for child in psutil.Process(host.pid).children(recursive=True)]
-        os.kill(host.pid, interruption)
-        assert "Traceback" not in host.communicate()[1]
-    assert host.returncode not in (0, 1)
-    deadline = time.monotonic() + 30
-    while any(map(is_running, children)) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    assert len(children) >= 3
-    assert not any(map(is_running, children))
-    assert not list(tmp_path.rglob("*.jsonl"))
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,8 @@ def test_every_lock_is_plain_pins_of_its_stack():
     catalogue = Catalogue()
     for stack in catalogue.all():
         lock = catalogue.lock(stack)
-        assert {f"keras=={stack.keras}", f"tensorflow-cpu=={stack.tensorflow}"} <= set(lock)
+        keras = "tf-keras" if stack.is_keras_2 else "keras"
+        assert {f"{keras}=={stack.keras}", f"tensorflow-cpu=={stack.tensorflow}"} <= set(lock)
         assert all(Version(pin.split("==")[1]) for pin in lock)
     assert len({stack.hash[:8] for stack in catalogue.all()}) == len(catalogue.all())
 

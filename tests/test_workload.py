@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 from distbench import Workload
 from distbench.datasets import fashion_mnist
 from distbench.errors import WorkloadError
+from distbench.measure.suite import Case, Selection
 from distbench.sources import PACKAGE, record_version, required_packages
 from distbench.strategies import MAX_REPLICAS, parse_strategy
+from distbench.tiers import Tier
 
 
 @pytest.mark.parametrize(
@@ -21,6 +23,11 @@ from distbench.strategies import MAX_REPLICAS, parse_strategy
         ({"strategies": "mirrored-2"}, "strategies must be a list"),
         ({"strategies": ["mirrored-0"]}, "unknown strategy 'mirrored-0'"),
         ({"strategies": ["mirrored-9999"]}, "limit of 64"),
+        ({"strategies": ["mirrored-2+bfloat"]}, "has no variant 'bfloat'"),
+        ({"strategies": ["mirrored-2+bf16+fp16"]}, "cannot have both"),
+        ({"strategies": ["mirrored-2+ring"]}, "which is for multiworker"),
+        ({"tier": "slow"}, "tier must be one of quick, full, large"),
+        ({"bands": {"loss": 0.15}}, "bands must be like"),
         ({"batch_size": 0}, "batch_size must be"),
         ({"epochs": 1.5}, "epochs must be"),
         ({"stall_timeout": "1m"}, "stall_timeout must be"),
@@ -32,14 +39,42 @@ def test_bad_settings_name_the_class_and_the_value(settings, message):
         type("Mine", (Workload,), settings)
 
 
-@given(st.text() | st.from_regex(r"mirrored-[0-9]{1,3}"))
-def test_a_strategy_parses_exactly_or_is_refused(name):
+KINDS = r"single|tpu|(mirrored|multiworker|central-storage|one-device)-[0-9]{1,2}"
+VARIANTS = ["xla", "xla-grad", "bf16", "fp16", "loop", "nccl", "hierarchical", "ring", "gpu", "cpu", ""]
+
+
+@given(st.text() | st.from_regex(KINDS, fullmatch=True), st.lists(st.sampled_from(VARIANTS), max_size=3))
+def test_a_strategy_parses_exactly_or_is_refused(base, variants):
     try:
-        strategy = parse_strategy(name)
+        strategy = parse_strategy("+".join([base, *variants]))
     except WorkloadError:
         return
-    assert name in ("single", f"mirrored-{strategy.replicas}")
+    assert base in (strategy.kind, f"{strategy.kind}-{strategy.replicas}", f"one-device-{strategy.first_device}")
     assert 1 <= strategy.replicas <= MAX_REPLICAS
+    assert set(variants) <= set(vars(strategy).values())
+    assert parse_strategy("+".join([base, *variants[::-1]])) == strategy
+    reference = parse_strategy(strategy.reference)
+    assert (reference.is_reference, reference.xla, reference.replicas) == (True, "", 1)
+    assert (reference.precision, reference.loop) == (strategy.precision, strategy.loop)
+
+
+@pytest.mark.parametrize(
+    ("selection", "chosen"),
+    [
+        (Selection(), "A"),
+        (Selection(tier=Tier.FULL), "A AB B"),
+        (Selection(tier=Tier.LARGE), "A AB B C"),
+        (Selection(["A*"]), "A"),
+        (Selection(["A*", "C"]), "A C"),
+        (Selection(["A*"], Tier.FULL), "A AB"),
+        (Selection(["C"], Tier.QUICK), ""),
+    ],
+)
+def test_without_a_tier_each_pattern_takes_the_smallest_that_matches(selection, chosen):
+    tiers = {"A": Tier.QUICK, "AB": Tier.FULL, "B": Tier.FULL, "C": Tier.LARGE}
+    cases = [Case(PACKAGE, name, "single", "", tier) for name, tier in tiers.items()]
+    assert [case.workload for case in selection.of(cases)] == chosen.split()
+    assert bool(selection.unmatched(cases)) == (not chosen)
 
 
 def test_the_version_follows_code_imports_and_named_files_but_not_comments_or_outputs(tmp_path):

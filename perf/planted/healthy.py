@@ -10,19 +10,19 @@ from .base import _Masked, _Training
 
 layers = keras.layers
 
-WORKLOADS = 100
+WORKLOADS = 50
 _MODELS = ("Relu", "Tanh", "Dropout", "Conv", "Masked")
 _PRECISIONS = ("", "+bf16", "+fp16")
 _RATES = {"Calm": 1, "Chaotic": 30}
+# Those in a row share a reference, which is half the cost.
 _STRATEGIES = (
-    ("mirrored-2", "mirrored-4"),
-    ("mirrored-2+loop", "multiworker-2+loop"),
-    ("mirrored-2+reduce-to-one", "single+xla"),
-    ("mirrored-4+loop", "mirrored-2+xla-grad"),
+    ("mirrored-2", "mirrored-3", "mirrored-4", "single+xla"),
+    ("mirrored-2+loop", "mirrored-3+loop", "multiworker-2+loop", "mirrored-2+xla-grad"),
 )
 
 
 class _Healthy(_Training):
+    batch_size = 24
     kind, precision, boost = "", "", 1
 
     def hidden(self) -> list[Any]:
@@ -36,7 +36,7 @@ class _Healthy(_Training):
         return [*body, layers.Dropout(0.3)] if self.kind == "Dropout" else body
 
     def optimizer(self) -> Any:
-        sgd = self.seed % 3 == 0
+        sgd = self.seed % 7 < 3
         optimizer = keras.optimizers.SGD(0.02 * self.boost) if sgd else keras.optimizers.Adam(0.01 * self.boost)
         if self.precision == "+fp16":
             return keras.mixed_precision.LossScaleOptimizer(optimizer, initial_scale=16.0)
@@ -54,7 +54,10 @@ _KINDS = list(itertools.product(_MODELS, _PRECISIONS, _RATES))
 for _seed in range(WORKLOADS):
     _kind, _precision, _rate = _KINDS[_seed % len(_KINDS)]
     _name = f"{_kind}{_rate}{_seed}"
-    _strategies = [each + _precision for each in _STRATEGIES[(_seed + _seed // len(_KINDS)) % len(_STRATEGIES)]]
+    _strategies = [
+        each + _precision
+        for each in _STRATEGIES[(_seed + _seed // len(_RATES) + _seed // len(_KINDS)) % len(_STRATEGIES)]
+    ]
     _settings = {"kind": _kind, "precision": _precision, "boost": _RATES[_rate], "seed": _seed}
     _bases = (_Healthy, _Masked) if _kind == "Masked" else (_Healthy,)
     globals()[_name] = type(_name, _bases, {"__module__": __name__, "strategies": _strategies, **_settings})

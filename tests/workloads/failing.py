@@ -3,11 +3,15 @@
 import os
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import keras
+import tensorflow as tf
 from small import Small, replicas
+
+
+def start_daemon():
+    Path("child.pid").write_text(str(subprocess.Popen(["sleep", "600"], start_new_session=True).pid))
 
 
 class Failing(Small):
@@ -33,11 +37,13 @@ class Killed(Failing):
 
 
 class Stuck(Failing):
+    """Its step blocks inside TensorFlow, where Python's signal handlers cannot run."""
+
     stall_timeout = 5
 
     def fail(self):
-        Path("child.pid").write_text(str(subprocess.Popen(["sleep", "600"]).pid))
-        time.sleep(600)
+        start_daemon()
+        tf.queue.FIFOQueue(1, ["int32"]).dequeue()
 
 
 class FailingOnOneDevice(Failing):

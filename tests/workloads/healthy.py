@@ -42,6 +42,31 @@ class ShuffledDataset(Small):
         ]
 
 
+class Pretrained(keras.Sequential):
+    def train_step(self, batch):
+        x, y = batch
+        with tf.GradientTape() as tape:
+            scores = self(x, training=True)
+            loss = tf.nn.compute_average_loss(keras.losses.sparse_categorical_crossentropy(y, scores))
+        gradients = tape.gradient(loss, self.trainable_weights)
+        self.optimizer.apply_gradients(zip(gradients, self.trainable_weights, strict=True))
+        return self.compute_metrics(x, y, scores)
+
+
+class FineTuned(Small):
+    """Loaded weights, a frozen BatchNormalization, its own train_step, and batches from a generator."""
+
+    def model(self):
+        hidden = [keras.layers.Dense(16, activation="relu"), keras.layers.BatchNormalization(trainable=False)]
+        model = Pretrained([keras.Input((8,)), *hidden, keras.layers.Dense(3, activation="softmax")])
+        model.set_weights([np.zeros(each.shape) + 0.25 for each in model.weights])
+        model.compile("sgd", "sparse_categorical_crossentropy", metrics=["accuracy"])
+        return model
+
+    def batches(self):
+        return (blobs(16, seed) for seed in range(8))
+
+
 class TwoHeads(keras.Model):
     def __init__(self):
         super().__init__()
