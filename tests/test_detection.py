@@ -12,6 +12,7 @@ pytestmark = pytest.mark.real
 HEALTHY = ["WithDropout", "Chaotic", "ShuffledDataset", "FineTuned", "Regression"]
 PLANTED = {
     "OnePercentBehindDropout/mirrored-2": ("drifted", "wrong updates", "from step 1, updates are 1.01x"),
+    "TwoPercentInBfloat16/mirrored-2+bf16": ("drifted", "wrong updates", "updates are about 1.01x"),
     "SummedUnderAdam/mirrored-2": ("drifted", "wrong updates", "2.0x the reference's: gradients look summed"),
     "OneBadStep/mirrored-2": ("drifted", "wrong updates", "at step 25"),
     "StaleWorker/multiworker-2+loop": ("drifted", "replicas apart", "from step 48"),

@@ -18,9 +18,26 @@ def _wrong(step: Step) -> list[Update]:
     return [each for each in updates if not each.gap <= t.STEP_FLOOR and magnitude(each.gap) > _tolerance(each)]
 
 
+def _are_most(steps: list[Step], trial: Trial) -> bool:
+    return len(steps) >= max(t.CLEAR_COUNT, t.CLEAR_SHARE * len(trial.steps))
+
+
 def _is_clear(trial: Trial) -> bool:
-    count = len(list(filter(_wrong, trial.steps)))
-    return count >= max(t.CLEAR_COUNT, t.CLEAR_SHARE * len(trial.steps))
+    return _are_most(list(filter(_wrong, trial.steps)), trial)
+
+
+def biased_steps(trial: Trial) -> list[Step]:
+    """Those that are all too long or all too short, if most are. In bfloat16 each alone could pass for rounding."""
+    least = max(t.STEP_FLOOR, trial.reference.rounding)
+    for sign in (1, -1):
+        steps = [
+            step
+            for step in trial.steps
+            if sign * (step.overall.ratio - 1) > max(least, t.LENGTH_SHARE * magnitude(step.overall.gap))
+        ]
+        if _are_most(steps, trial):
+            return steps
+    return []
 
 
 def _suspect_departures(trial: Trial) -> list[Departure]:
@@ -46,6 +63,14 @@ def wrong_steps(trial: Trial) -> list[Step]:
 
 
 def judge_steps(trial: Trial, replicas: int) -> Iterator[Finding]:
+    if not _is_clear(trial) and (biased := biased_steps(trial)):
+        ratio = statistics.median(step.overall.ratio for step in biased)
+        cause = (
+            f"in {len(biased)} of {len(trial.steps)} restarted steps, updates are about {ratio:.3g}x the reference's"
+        )
+        extent = len(biased) / len(trial.steps)
+        yield Finding(Verdict.DRIFTED, "wrong updates", cause, abs(ratio - 1), extent, step=biased[0].step)
+        return
     if wrong := wrong_steps(trial):
         examined = len({step.step for step in (*trial.steps, *trial.rechecks)})
         first = wrong[0]

@@ -17,6 +17,10 @@ FEWEST_DECISIVE_STEPS = 3
 CLEAR_SHARE = 0.75
 CLEAR_COUNT = 6
 
+# Rounding scatters an update in all directions, so it hardly changes its length. Where the length alone makes
+# up this share of the gap, in most steps and always the same way, the twins' noise is no excuse.
+LENGTH_SHARE = 0.8
+
 # Updates point the same way above this cosine, and then have a known ratio if within this share of it.
 PARALLEL_COSINE = 0.999
 RATIO_SLACK = 0.02

@@ -10,7 +10,7 @@ from distbench.judge.findings import Finding, Judgement, Verdict
 from distbench.judge.outputs import judge_outputs
 from distbench.judge.path import judge_between_steps, judge_replicas
 from distbench.judge.quality import failure_to_learn, shortfall, standard
-from distbench.judge.steps import judge_steps, steps_to_recheck, wrong_steps
+from distbench.judge.steps import biased_steps, judge_steps, steps_to_recheck, wrong_steps
 from distbench.records.schema import Failure, Record, Trial
 
 _SPLIT = "its results depend on how a batch is split, as a masked loss's do, so the reference splits each batch too"
@@ -33,7 +33,7 @@ def differs_from_reference(trial: Trial, replicas: int) -> bool:
         return False
     doubtful = not trial.rechecks and steps_to_recheck(trial)
     others = [*judge_between_steps(trial), *judge_misreports(trial, replicas)]
-    return bool(doubtful or wrong_steps(trial) or others)
+    return bool(doubtful or wrong_steps(trial) or biased_steps(trial) or others)
 
 
 def _findings(record: Record) -> Iterator[Finding]:

@@ -83,9 +83,9 @@ class OnePercentInChaos(_Scaled, _Chaotic):
     pass
 
 
-class FivePercentInBfloat16(_Scaled):
+class TwoPercentInBfloat16(_Scaled):
     strategies = ["mirrored-2+bf16"]
-    factor = 1.05
+    factor = 1.02
 
 
 class OnePercentInFloat16(_Scaled):
