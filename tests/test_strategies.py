@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from helpers import SOUND, checked, found_in, measured
+from helpers import SOUND, checked, found_in, kinds, measured
 
 from distbench.judge.verdict import judge
 from distbench.strategies import TPU_VARIABLE
@@ -62,5 +62,6 @@ def test_keras_2_says_whether_a_move_to_keras_3_is_safe(tmp_path):
     report, cases = checked("tf-keras==2.18.0", SOUND, "--case=Strategies/multiworker-2", cwd=tmp_path, status=1)
     [case] = cases.values()
     assert (report["old"], report["decision"]) == ("tf-keras-2.18.0", "no-go")
-    assert (case["old"]["verdict"], case["new"]["verdict"], case["change"]) == ("ok", "crashed", "regressed")
+    assert (case["old"]["verdict"], case["new"]["verdict"], case["change"]) == ("misreported", "crashed", "regressed")
+    assert kinds(case["old"]) == {"wrong figures"}, "Keras 2 trains right, but sums the workers' running loss"
     assert case["reference_change"] is None, "on one device, both train alike"

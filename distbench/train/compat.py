@@ -40,8 +40,11 @@ def optimizers(model: Any) -> list[Any]:
 
 
 def optimizer_variables(optimizer: Any) -> list[Any]:
-    variables = optimizer.variables
-    return list(variables() if callable(variables) else variables)
+    """With the learning rate, which callbacks change and Keras 2 does not list."""
+    variables = optimizer.variables() if callable(optimizer.variables) else optimizer.variables
+    rate = getattr(getattr(optimizer, "inner_optimizer", optimizer), "_learning_rate", None)
+    unlisted = isinstance(rate, tf.Variable) and all(each is not rate for each in variables)
+    return [rate, *variables] if unlisted else list(variables)
 
 
 def build_optimizer(optimizer: Any, variables: list[Any]) -> None:

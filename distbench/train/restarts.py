@@ -16,7 +16,18 @@ import numpy as np
 
 from distbench.records.schema import Step, Update
 from distbench.train.bench import load, save
-from distbench.train.state import TRAINABLE, Key, State, length, nudged, read_state, share, slots, write_state
+from distbench.train.state import (
+    TRAINABLE,
+    Key,
+    State,
+    length,
+    nudged,
+    read_state,
+    share,
+    slots,
+    start_from,
+    write_state,
+)
 
 # How many steps are restarted: fewer for a large model, so that the saved states fit the budget.
 MOST_STEPS = 24
@@ -141,7 +152,7 @@ class Restarts:
         def before(step: int, model: Any) -> None:
             expected = load(self._folder / str(step))
             start = nudged(expected.before, nudge) if nudge else expected.before
-            write_state(model, start)
+            (start_from if step == 1 else write_state)(model, start)
             pending[step] = expected, start
 
         def after(step: int, model: Any) -> None:

@@ -72,6 +72,12 @@ def write_state(model: Any, state: State) -> None:
                 copy.assign(np.asarray(state[slot.key]).astype(copy.dtype.as_numpy_dtype))
 
 
+def start_from(model: Any, weights: State) -> None:
+    """A new model usually has them already, and writing to every replica would hide copies that start apart."""
+    own = read_state(model, optimizer=False)
+    write_state(model, {key: value for key, value in weights.items() if not np.array_equal(value, own.get(key, ()))})
+
+
 def nudged(state: State, size: float) -> State:
     """Each trainable weight moved up or down by `size` of itself. `-size` moves each the opposite way."""
     streams = Streams(seed=1)

@@ -18,7 +18,7 @@ from distbench.train.projections import Projector
 from distbench.train.protocol import Declared, Job, Referenced, Trained
 from distbench.train.randomness import seed_everything
 from distbench.train.restarts import Restarts, sample_steps
-from distbench.train.state import nudged, read_state, trainable, write_state
+from distbench.train.state import nudged, read_state, start_from, trainable, write_state
 from distbench.train.timing import time_steps
 from distbench.train.trace import Trace, Tracer, marks, summarise
 from distbench.workload import defines, strategies_of, tier_of
@@ -130,10 +130,7 @@ def _train(bench: Bench) -> Trained:
     steps = set() if job.as_written else restarts.steps
 
     model = bench.build()
-    own = read_state(model, optimizer=False)
-    # Usually they are equal already, and writing to every replica would hide copies that start apart.
-    if any(not np.array_equal(value, reference.initial[key]) for key, value in own.items()):
-        write_state(model, reference.initial)
+    start_from(model, reference.initial)
     # Only a fresh optimizer can take step 1, so that step is checked on the way.
     trace = _follow(bench, model, around=restarts.check(steps & {1}, stop=False))
     evaluated = None if bench.loops else bench.evaluate(model)  # a custom loop asks nothing of Keras's own steps
