@@ -9,7 +9,7 @@ from helpers import ROOT, SOUND, WORKLOADS, command, found_in, measured
 
 pytestmark = pytest.mark.real
 
-HEALTHY = ["WithDropout", "Chaotic", "ShuffledDataset", "FineTuned", "Regression"]
+HEALTHY = ["WithDropout", "Chaotic", "ShuffledDataset", "FineTuned", "Words", "Regression"]
 PLANTED = {
     "OnePercentBehindDropout/mirrored-2": ("drifted", "wrong updates", "from step 1, updates are 1.01x"),
     "TwoPercentInBfloat16/mirrored-2+bf16": ("drifted", "wrong updates", "updates are about 1.01x"),
@@ -31,9 +31,8 @@ def records():
 
 
 @pytest.mark.parametrize("workload", HEALTHY)
-@pytest.mark.parametrize("strategy", ["single", "mirrored-2"])
-def test_healthy_models_are_ok(records, workload, strategy):
-    assert found_in(records[f"{workload}/{strategy}"])[:2] == ("ok", set())
+def test_healthy_models_are_ok(records, workload):
+    assert [found_in(each)[:2] for each in records.values() if each.workload == workload] == [("ok", set())] * 2
 
 
 @pytest.mark.parametrize("case", PLANTED)

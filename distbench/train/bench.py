@@ -108,10 +108,10 @@ class Bench:
                 raise WorkloadError(f"model() must return a Keras model, not {type(model).__name__}")
             if not compat.is_compiled(model):
                 raise WorkloadError("model() must return a compiled model; call model.compile() in it")
-            if not all(layer.built for layer in [model, *model.layers]):
-                sample = next(iter(self._data.train.dataset(self.workload.batch_size)))[0]
-                with contextlib.suppress(NotImplementedError):  # a model may have a train_step but no call
-                    model(sample)
+            # One that has only a train_step would be marked as built, which hides that Keras cannot build it.
+            has_call = type(model).call is not keras.Model.call
+            if has_call and not all(layer.built for layer in [model, *model.layers]):
+                model(next(iter(self._data.train.dataset(self.workload.batch_size)))[0])
             self._apply_variants(model, one_device=one_device)
         self.rounding = max(self.rounding, compat.rounding(model))
         if not self.job.as_written:

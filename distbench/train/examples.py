@@ -39,10 +39,21 @@ class Examples:
         """For fit() or evaluate(). Arrays stay arrays and datasets datasets: Keras treats them apart."""
         if self.from_dataset:
             return {"x": self.dataset(batch_size)}
-        return dict(zip(("x", "y", "sample_weight"), self.arrays, strict=False), batch_size=batch_size)
+        return dict(zip(("x", "y", "sample_weight"), self._for_keras(), strict=False), batch_size=batch_size)
 
     def validation_arguments(self, batch_size: int) -> dict[str, Any]:
-        return {"validation_data": self.dataset(batch_size) if self.from_dataset else self.arrays}
+        return {"validation_data": self.dataset(batch_size) if self.from_dataset else self._for_keras()}
+
+    def _for_keras(self) -> Any:
+        """Keras takes strings of any shape only as tensors."""
+        return map_arrays(
+            lambda array: tf.constant(array, tf.string) if _is_text(array) else array,
+            self.arrays,
+        )
+
+
+def _is_text(array: Any) -> bool:
+    return bool(array.size) and isinstance(array.flat[0], str | bytes)
 
 
 def read_examples(data: Any, method: str, needed: int | None, steps_option: str) -> Examples:

@@ -8,10 +8,15 @@ from distbench.errors import DistbenchError
 _MAX_REASON = 500
 
 
+def without_values(text: str) -> str:
+    """An error may print whole tensors, which bury its message and may be the user's data."""
+    return re.sub(r"(?s), numpy=\s*array\(.*?\)>", ">", text)
+
+
 def describe_exception(error: BaseException) -> str:
     if isinstance(error, DistbenchError):
         return str(error)
-    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    text = re.sub(r"\x1b\[[0-9;]*m", "", without_values(str(error)))
     # TensorFlow puts a traceback ahead of its message, and Keras a list of arguments after it.
     text = text.partition("Arguments received by")[0]
     text = re.sub(r'(?m)^\s*File "[^\n]*, line \d+[^\n]*(\n {4,}\S[^\n]*)?', "", text)

@@ -18,7 +18,7 @@ from distbench.records.schema import Devices, Failure
 from distbench.strategies import MULTIWORKER, parse_strategy
 from distbench.train import processes
 from distbench.train.cluster import Cluster, local_cluster
-from distbench.train.failures import describe_exception, describe_exit
+from distbench.train.failures import describe_exception, describe_exit, without_values
 from distbench.train.heartbeat import Heartbeat
 from distbench.train.loading import import_keras
 from distbench.train.peers import combine
@@ -151,7 +151,8 @@ def _work(job: Job, cluster: Cluster | None, heartbeat: Heartbeat, outbox: Conne
         reply = Reply(failure=heartbeat.failure("skipped", str(reason)))
     except BaseException as error:  # a workload may also call sys.exit()
         traceback.print_exc()
-        reply = Reply(failure=heartbeat.failure("crashed", describe_exception(error), traceback.format_exc()))
+        detail = without_values(traceback.format_exc())
+        reply = Reply(failure=heartbeat.failure("crashed", describe_exception(error), detail))
     sys.stdout.flush()
     sys.stderr.flush()
     outbox.send(reply)

@@ -52,6 +52,27 @@ class FailingOnOneDevice(Failing):
             self.fail()
 
 
+class OnlyAStep(keras.Model):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def train_step(self, batch):
+        with tf.GradientTape() as tape:
+            loss = tf.nn.compute_average_loss(self.inner(batch[0])[:, 0])
+        self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
+        return {"loss": loss}
+
+
+class WithoutCall(Small):
+    """Keras trains such a model on one device, and cannot build it under a strategy."""
+
+    def model(self):
+        model = OnlyAStep(keras.Sequential([keras.Input((8,)), keras.layers.Dense(1, activation="sigmoid")]))
+        model.compile("sgd")
+        return model
+
+
 class WithoutData(Small):
     def data(self):
         x, y = super().data()

@@ -67,6 +67,24 @@ class FineTuned(Small):
         return (blobs(16, seed) for seed in range(8))
 
 
+class Words(Small):
+    """Strings as a tensor. Keras's own fit() cannot take them under a strategy."""
+
+    strategies = ["mirrored-2+loop"]
+
+    def model(self):
+        lookup = keras.layers.StringLookup(vocabulary=["0", "1", "2"], output_mode="multi_hot")
+        model = keras.Sequential(
+            [keras.Input((1,), dtype="string"), lookup, keras.layers.Dense(3, activation="softmax")]
+        )
+        model.compile("sgd", "sparse_categorical_crossentropy")
+        return model
+
+    def data(self):
+        _, labels = blobs(64)
+        return tf.strings.as_string(labels[:, None]), labels
+
+
 class TwoHeads(keras.Model):
     def __init__(self):
         super().__init__()
