@@ -49,6 +49,7 @@ class Positions(keras.layers.Layer):
 
 class Transformer(_Texts):
     strategies = ["mirrored-2", "mirrored-2+xla-grad"]
+    epochs = 4
     blocks, heads = 1, 2
 
     def encode(self, embedded: Any) -> Any:
@@ -70,6 +71,7 @@ class TransformerLarge(Transformer):
     tier = "large"
     strategies = ["mirrored-2+gpu", "mirrored-2+nccl+bf16", "mirrored-2+gpu+fp16", "multiworker-2+nccl+xla+loop", "tpu"]
     batch_size = 64
+    epochs = 1
     vocabulary, length, width = 30_000, 128, 768
     blocks, heads = 12, 12
     train_examples = 6400

@@ -9,7 +9,7 @@ from helpers import ROOT, SOUND, WORKLOADS, command, found_in, measured
 
 pytestmark = pytest.mark.real
 
-HEALTHY = ["WithDropout", "Chaotic", "ShuffledDataset", "FineTuned", "Words", "Regression"]
+HEALTHY = ["WithDropout", "Chaotic", "ShuffledDataset", "FineTuned", "Words", "LongSums", "Regression"]
 PLANTED = {
     "OnePercentBehindDropout/mirrored-2": ("drifted", "wrong updates", "from step 1, updates are 1.01x"),
     "TwoPercentInBfloat16/mirrored-2+bf16": ("drifted", "wrong updates", "updates are about 1.01x"),
@@ -46,6 +46,11 @@ def test_the_hard_cases_are_really_hard(records):
     assert records["Chaotic/mirrored-2"].exact.run.gap > 0.1
     assert 25 not in [step.step for step in records["OneBadStep/mirrored-2"].exact.steps]
     assert records["WithDropout/mirrored-2"].as_written.run.gap > 0.01
+
+
+def test_a_twin_in_float32_shows_what_long_sums_lose(records):
+    updates = [update for step in records["LongSums/single+xla+bf16"].exact.steps for update in step.worst]
+    assert max(update.gap for update in updates) > 0.1
 
 
 def test_loaded_weights_are_kept(records):

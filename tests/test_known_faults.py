@@ -1,7 +1,7 @@
 """The built-in workloads on real Keras releases, at both ends of each release's real faults."""
 
 import pytest
-from helpers import checked, distbench, kinds, shown
+from helpers import checked, distbench, found_in, kinds, measured, shown
 
 pytestmark = pytest.mark.real
 
@@ -13,6 +13,16 @@ PLAN = {
     "3.7.0": [TWO, EIGHT],
     "3.9.2": [TWO, EMBEDDING],
     "3.10.0": [TWO, EIGHT, EMBEDDING],
+}
+PROBED = {
+    "Strategies/central-storage-2": ("misreported", "loss"),
+    "LastBatchOfOne/mirrored-2": ("drifted", "on a last batch of only 1"),
+    "GlobalClipNorm/mirrored-2": ("drifted", "from step 1, updates are 1.7x"),
+    "StepsPerExecution/mirrored-2": ("crashed", "Placeholder"),
+    "Accumulation/mirrored-2": ("crashed", "merge_call"),
+    "Overflow/mirrored-2": ("collapsed", "the trained weights are not finite"),
+    "BatchNorm/mirrored-2": ("drifted", "batch_normalization/moving_"),
+    "OwnLoop/mirrored-2": ("crashed", "Placeholder"),
 }
 
 
@@ -61,8 +71,20 @@ def test_the_embedding_crashes(result, version):
 
 
 @pytest.mark.parametrize("case", [TWO, EIGHT, EMBEDDING])
-def test_all_is_well_on_3_10_0(result, case):
+def test_these_faults_are_gone_on_3_10_0(result, case):
     assert result(case, "3.10.0")["verdict"] == "ok"
+
+
+@pytest.fixture(scope="module")
+def probed():
+    return measured("keras-3.10.0", *PROBED)
+
+
+@pytest.mark.parametrize("case", PROBED)
+def test_the_quick_probes_find_what_3_10_0_still_gets_wrong(probed, case):
+    verdict, _, cause = found_in(probed[case])
+    assert verdict == PROBED[case][0]
+    assert PROBED[case][1] in cause
 
 
 def test_one_device_gives_the_same_on_all_these_releases(folder):

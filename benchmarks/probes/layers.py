@@ -14,7 +14,14 @@ class BatchNorm(_Probe):
     tier = "quick"
 
     def hidden(self) -> list[Any]:
-        return [layers.BatchNormalization(momentum=0.9), *super().hidden(), layers.Dropout(0.2)]
+        return [layers.BatchNormalization(momentum=0.9), *super().hidden()]
+
+
+class Dropout(_Probe):
+    tier = "quick"
+
+    def hidden(self) -> list[Any]:
+        return [*super().hidden(), layers.Dropout(0.2)]
 
 
 class SynchronizedBatchNorm(_Probe):

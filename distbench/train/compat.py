@@ -167,3 +167,14 @@ def disable_autotuning() -> None:
         return finalise(dataset).with_options(options)
 
     tf.data.Dataset._apply_debug_options = without_autotuning
+
+
+def compute_in_float32(model: Any) -> None:
+    """Takes mixed precision off a model that has not been traced yet."""
+    policy = keras.mixed_precision.Policy("float32")
+    for layer in layers(model):
+        if layer.variable_dtype == "float32":
+            if hasattr(layer, "_set_dtype_policy"):
+                layer._set_dtype_policy(policy)
+            else:
+                layer.dtype_policy = policy

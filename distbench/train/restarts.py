@@ -119,9 +119,11 @@ class Restarts:
         return around_steps(steps, before, after)
 
     def twin(self, nudge: float) -> tuple[Any, Any]:
-        """Callbacks that repeat the steps from nudged states, and add what they see to the noise."""
+        """Callbacks that repeat the steps from states nudged by `nudge`, and add what they see to the noise."""
 
         def add_noise(step: int, expected: _Expected, updates: dict[Key, tuple[str, Update]]) -> None:
+            if not nudge and math.isinf(updates[_ALL][1].gap):  # only the reference overflowed, and skipped its step
+                return
             for key, (_, update) in updates.items():
                 expected.noise[key] = float(np.max([expected.noise.get(key, 0.0), update.gap]))
             save(self._folder / str(step), expected)

@@ -11,11 +11,12 @@ from distbench.records.schema import Devices, Reference, Step
 from distbench.strategies import parse_strategy
 from distbench.train import compat, devices
 from distbench.train.bench import SEED, Bench, load, save
+from distbench.train.failures import describe_exception
 from distbench.train.heartbeat import Heartbeat
 from distbench.train.loading import load_workloads
 from distbench.train.outputs import check_outputs, expect_outputs
 from distbench.train.projections import Projector
-from distbench.train.protocol import Declared, Job, Referenced, Trained
+from distbench.train.protocol import SPACING, Declared, Job, Referenced, Trained
 from distbench.train.randomness import seed_everything
 from distbench.train.restarts import Restarts, sample_steps
 from distbench.train.state import nudged, read_state, start_from, trainable, write_state
@@ -121,6 +122,18 @@ def _prepare_restarts(bench: Bench) -> None:
         twin = bench.build()
         seed_everything(SEED + index)
         _fit_around(bench, twin, restarts.twin(nudge))
+    if compat.rounding(model) > SPACING["float32"]:
+        _add_float32_twin(bench, restarts)
+
+
+def _add_float32_twin(bench: Bench, restarts: Restarts) -> None:
+    """A long sum in bfloat16 can be 20% off, as for a convolution's bias on a CPU, and a nudged one is off alike."""
+    twin = bench.build()
+    try:
+        compat.compute_in_float32(twin)
+        _fit_around(bench, twin, restarts.twin(0.0))
+    except Exception as error:  # its own code may cast to the coarser dtype
+        print(f"No twin in float32: {describe_exception(error)}")
 
 
 def _train(bench: Bench) -> Trained:

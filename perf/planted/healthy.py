@@ -27,8 +27,8 @@ class _Healthy(_Training):
 
     def hidden(self) -> list[Any]:
         if self.kind == "Conv":
-            convolution = layers.Conv1D(8, 3, activation="relu")
-            return [layers.Reshape((-1, 1)), convolution, layers.LayerNormalization(), layers.Flatten()]
+            convolutions = [layers.Conv1D(8, 3, activation="relu"), layers.LayerNormalization(), layers.Conv1D(8, 3)]
+            return [layers.RepeatVector(32), *convolutions, layers.GlobalAveragePooling1D()]  # it has long sums
         activation = "tanh" if self.kind == "Tanh" else "relu"
         dense = [layers.Dense(32, activation=activation) for _ in range(3)]
         # Normalising keeps float16 from overflowing on one replica, which Keras 3 really gets wrong.

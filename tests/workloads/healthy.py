@@ -42,6 +42,16 @@ class ShuffledDataset(Small):
         ]
 
 
+class LongSums(Small):
+    """On a CPU, the gradient of its biases is summed in bfloat16 over 1,024 places."""
+
+    strategies = ["single+xla+bf16"]
+    epochs = 1
+
+    def hidden(self):
+        return [keras.layers.RepeatVector(64), keras.layers.Conv1D(8, 1), keras.layers.GlobalAveragePooling1D()]
+
+
 class Pretrained(keras.Sequential):
     def train_step(self, batch):
         x, y = batch
