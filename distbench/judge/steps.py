@@ -92,7 +92,7 @@ def judge_steps(trial: Trial, replicas: int) -> Iterator[Finding]:
         )
         return
 
-    decisive = sum(_tolerance(step.overall) < t.DECISIVE_TOLERANCE for step in trial.steps)
+    decisive = sum(_is_decisive(step.overall) for step in trial.steps)
     if decisive < min(t.FEWEST_DECISIVE_STEPS, trial.reference.run.steps):
         yield Finding(
             Verdict.INCONCLUSIVE,
@@ -109,6 +109,11 @@ def judge_steps(trial: Trial, replicas: int) -> Iterator[Finding]:
                 "reference's, but agreed when that step was restarted",
             )
             return
+
+
+def _is_decisive(update: Update) -> bool:
+    """Its twins agree closely; or it does so itself, which rules out a large error just as well."""
+    return t.STEP_NOISE_FACTOR * min(magnitude(update.noise), magnitude(update.gap)) < t.DECISIVE_TOLERANCE
 
 
 def _is_unexplained(trial: Trial, departure: Departure) -> bool:

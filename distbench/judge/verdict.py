@@ -10,7 +10,7 @@ from distbench.judge.findings import Finding, Judgement, Verdict
 from distbench.judge.outputs import judge_outputs
 from distbench.judge.path import judge_between_steps, judge_replicas
 from distbench.judge.quality import failure_to_learn, shortfall, standard
-from distbench.judge.steps import biased_steps, judge_steps, steps_to_recheck, wrong_steps
+from distbench.judge.steps import biased_steps, judge_steps, wrong_steps
 from distbench.records.schema import Failure, Record, Trial
 
 _SPLIT = "its results depend on how a batch is split, as a masked loss's do, so the reference splits each batch too"
@@ -28,12 +28,11 @@ def judge(record: Record) -> Judgement:
 
 
 def differs_from_reference(trial: Trial, replicas: int) -> bool:
-    """Whether its updates or figures differ, or may do. Then it is worth asking if splitting a batch explains it."""
+    """Whether its updates or figures differ in a way that splitting each batch might explain."""
     if not (trial.run and trial.reference.run.finite) or trial.reference.random_left:
         return False
-    doubtful = not trial.rechecks and steps_to_recheck(trial)
-    others = [*judge_between_steps(trial), *judge_misreports(trial, replicas)]
-    return bool(doubtful or wrong_steps(trial) or biased_steps(trial) or others)
+    misreports = [] if any(judge_nans(trial)) else list(judge_misreports(trial, replicas))
+    return bool(wrong_steps(trial) or biased_steps(trial) or any(judge_between_steps(trial)) or misreports)
 
 
 def _findings(record: Record) -> Iterator[Finding]:

@@ -1,7 +1,9 @@
 """Measures cases on one stack: the order of the jobs, and the record that they add up to."""
 
 import contextlib
+import functools
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -136,22 +138,30 @@ class _WorkloadJobs:
             self._note(outputs=self._own_job("outputs", baseline))
 
     def _trial(self, baseline: _Baseline) -> Trial:
-        reference = self._shared_job("reference", baseline).reference
-        self._shared_job("prepare_restarts", baseline)
-        trained: Trained = self._own_job("train", baseline)
-        trial = Trial(reference, trained.run, trained.steps)
-        if steps := steps_to_recheck(trial):
-            self._value(self.attempt("prepare_restarts", baseline.strategy, baseline, recheck=steps), baseline.strategy)
-            trial = replace(trial, rechecks=self._own_job("recheck", baseline, recheck=steps))
-        return trial
+        return self._restarted(baseline, functools.partial(self._own_job, baseline=baseline))
 
     def _splitting_matters(self, baseline: _Baseline, exact: Trial) -> bool:
         """Does one device that splits each batch differ from one that does not?"""
         replicas = self._record.replicas
-        reply = self.attempt("train", baseline.strategy, baseline, shards=replicas)
-        trained: Trained = self._value(reply, baseline.strategy)
-        run = replace(trained.run, on_one_device=exact.reference.run.on_one_device)
-        return differs_from_reference(Trial(exact.reference, run, trained.steps), replicas)
+
+        def split_job(task: Task, **options: Any) -> Any:
+            reply = self.attempt(task, baseline.strategy, baseline, shards=replicas, **options)
+            return self._value(reply, baseline.strategy)
+
+        trial = self._restarted(baseline, split_job)
+        run = replace(trial.subject, on_one_device=exact.reference.run.on_one_device)
+        return differs_from_reference(replace(trial, run=run), replicas)
+
+    def _restarted(self, baseline: _Baseline, job: Callable[..., Any]) -> Trial:
+        """A training with its restarted steps, and the doubtful ones once more. `job` runs a task of it."""
+        reference = self._shared_job("reference", baseline).reference
+        self._shared_job("prepare_restarts", baseline)
+        trained: Trained = job("train")
+        trial = Trial(reference, trained.run, trained.steps)
+        if steps := steps_to_recheck(trial):
+            self._value(self.attempt("prepare_restarts", baseline.strategy, baseline, recheck=steps), baseline.strategy)
+            trial = replace(trial, rechecks=job("recheck", recheck=steps))
+        return trial
 
     def _shared_job(self, task: Task, baseline: _Baseline, *, as_written: bool = False) -> Any:
         key = task, baseline, as_written
