@@ -12,6 +12,7 @@ from distbench.judge.history import histories
 from distbench.judge.outcome import outcome
 from distbench.judge.speed import Speed, compare_speed
 from distbench.judge.upgrade import Upgrade
+from distbench.judge.verdict import judge
 from distbench.report.check import as_json, as_markdown, as_text
 
 
@@ -96,6 +97,14 @@ def test_reports_open_with_the_decision_and_keep_text_as_text(variants):
     [case] = json.loads(as_json(upgrade))["cases"]
     assert case["new"]["verdict"] == "crashed"
     assert (case["change"], case["faster_but_wrong"], case["speed"]) == ("regressed", False, None)
+
+
+@pytest.mark.parametrize(("spoiled", "verdict"), [(1, "ok"), (2, "inconclusive"), (3, "collapsed")])
+def test_a_random_model_has_collapsed_only_if_that_repeats(variants, record, spoiled, verdict):
+    trial, chance = record.as_written, {"loss": 9.0, "accuracy": 0.1}
+    repeats = (chance,) * spoiled + (trial.run.on_one_device,) * (3 - spoiled)
+    trial = replace(trial, run=replace(trial.run, on_one_device=chance), repeats=repeats)
+    assert judge(replace(variants["ok"], as_written=trial)).verdict == verdict
 
 
 def test_records_of_an_edited_workload_are_marked_and_not_compared(record):

@@ -68,6 +68,16 @@ class SummedLoss(_Probe):
         return {"loss": losses.SparseCategoricalCrossentropy(reduction="sum")}
 
 
+class ScalarLoss(_Probe):
+    """A user's function that takes the mean itself."""
+
+    def options(self) -> dict[str, Any]:
+        def mean_loss(labels: Any, scores: Any) -> Any:
+            return tf.reduce_mean(losses.sparse_categorical_crossentropy(labels, scores))
+
+        return {"loss": mean_loss}
+
+
 class WeightPenalty(_Probe):
     tier = "quick"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from distbench.judge import thresholds as t
 from distbench.judge.findings import magnitude
-from distbench.records.schema import Figures, Reference
+from distbench.records.schema import Figures, Reference, Trial
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,13 @@ def shortfall(figures: Figures, expected: Standard, *, random: bool = False) -> 
     highest_loss = expected.figures.get("loss", math.nan) + expected.margins.get("loss", math.nan)
     loss_is_higher = not figures.get("loss", math.inf) <= highest_loss
     return _accuracy_shortfall(figures, expected) if loss_is_higher or not random else None
+
+
+def random_shortfall(trial: Trial) -> Shortfall | None:
+    """Of a training as written, against the reference's seeds."""
+    if not (trial.run and trial.run.finite and trial.reference.run.finite):
+        return None
+    return shortfall(trial.run.on_one_device, standard(trial.reference), random=True)
 
 
 def failure_to_learn(reference: Reference) -> str | None:

@@ -33,7 +33,7 @@ def biased_steps(trial: Trial) -> list[Step]:
         steps = [
             step
             for step in trial.steps
-            if sign * (step.overall.ratio - 1) > max(least, t.LENGTH_SHARE * magnitude(step.overall.gap))
+            if step.overall.gap > least and sign * (step.overall.ratio - 1) > t.LENGTH_SHARE * step.overall.gap
         ]
         if _are_most(steps, trial):
             return steps

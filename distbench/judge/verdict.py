@@ -9,7 +9,7 @@ from distbench.judge.figures import judge_misreports, judge_nans
 from distbench.judge.findings import Finding, Judgement, Verdict
 from distbench.judge.outputs import judge_outputs
 from distbench.judge.path import judge_between_steps, judge_replicas
-from distbench.judge.quality import failure_to_learn, shortfall, standard
+from distbench.judge.quality import failure_to_learn, random_shortfall, shortfall, standard
 from distbench.judge.steps import biased_steps, judge_steps, wrong_steps
 from distbench.records.schema import Failure, Record, Trial
 
@@ -111,10 +111,14 @@ def _exact(trial: Trial, replicas: int) -> Iterator[Finding]:
 
 def _as_written(trial: Trial, neutralised: tuple[str, ...]) -> Iterator[Finding]:
     found = list(_soundness(trial))
-    comparable = trial.run and trial.run.finite and trial.reference.run.finite
-    if comparable and (worse := shortfall(trial.subject.on_one_device, standard(trial.reference), random=True)):
+    if worse := random_shortfall(trial):
         seeds = 1 + len(trial.reference.twins)
         cause = f"{worse.name} is {worse.value:.3g} against {worse.expected:.3g} on one device, beyond {seeds} seeds"
-        found.append(Finding(Verdict.COLLAPSED, "worse model", cause, worse.size))
+        # One training in chaos can end badly by luck. A fault spoils them all.
+        again = sum(bool(shortfall(each, standard(trial.reference), random=True)) for each in trial.repeats)
+        if again == len(trial.repeats):
+            found.append(Finding(Verdict.COLLAPSED, "worse model", cause, worse.size))
+        elif 2 * again > len(trial.repeats):
+            found.append(_inconclusive("chaotic end", f"{cause}, and so in {again} of {len(trial.repeats)} repeats"))
     for finding in found:
         yield replace(finding, cause=f"with {' and '.join(neutralised)} on, {finding.cause}")

@@ -9,13 +9,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from distbench.judge.quality import random_shortfall
 from distbench.judge.steps import steps_to_recheck
 from distbench.judge.verdict import differs_from_reference
 from distbench.measure.suite import Case
 from distbench.measure.worker import Worker
 from distbench.records.schema import Failure, Record, Timing, Trial
 from distbench.strategies import NO_XLA, SINGLE, TPU, parse_strategy
-from distbench.train.protocol import SPACING, Job, Referenced, Reply, Task, Trained
+from distbench.train.protocol import OTHER_SEEDS, SPACING, Job, Referenced, Reply, Task, Trained
 
 
 @dataclass(frozen=True)
@@ -131,11 +132,18 @@ class _WorkloadJobs:
                 if self._splitting_matters(baseline, exact):
                     self._note(split=self._trial(replace(baseline, shards=replicas)))
         if exact.reference.neutralised or exact.reference.random_left:
-            reference = self._shared_job("reference", baseline, as_written=True).reference
-            self._note(as_written=Trial(reference, self._own_job("train", baseline, as_written=True).run))
+            self._measure_as_written(baseline)
         if found.has_outputs:
             self._shared_job("expect_outputs", baseline)
             self._note(outputs=self._own_job("outputs", baseline))
+
+    def _measure_as_written(self, baseline: _Baseline) -> None:
+        reference = self._shared_job("reference", baseline, as_written=True).reference
+        trial = Trial(reference, self._own_job("train", baseline, as_written=True).run)
+        self._note(as_written=trial)
+        if random_shortfall(trial):
+            runs = [self._own_job("train", baseline, as_written=True, seed=seed).run for seed in OTHER_SEEDS]
+            self._note(as_written=replace(trial, repeats=tuple(run.on_one_device for run in runs)))
 
     def _trial(self, baseline: _Baseline) -> Trial:
         return self._restarted(baseline, functools.partial(self._own_job, baseline=baseline))

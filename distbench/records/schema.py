@@ -168,6 +168,8 @@ class Trial:
     steps: tuple[Step, ...] = ()
     rechecks: tuple[Step, ...] = ()
     """Doubtful steps again, from a state moved far enough to leave any coincidence of rounding behind."""
+    repeats: tuple[Figures, ...] = ()
+    """Where a random model ended worse: what the strategy gave from other seeds, evaluated on one device."""
 
     @property
     def subject(self) -> Run:

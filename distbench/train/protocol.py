@@ -24,6 +24,9 @@ Task = Literal[
 # Importing, loading data and tracing take no steps, so they have this allowance instead of `stall_timeout`.
 SETUP_SECONDS = 300.0
 
+# A model that is random by design also trains from these seeds.
+OTHER_SEEDS = (1, 2, 3)
+
 # Set where the machine has a GPU that a stack should see.
 GPU_VARIABLE = "DISTBENCH_EXPECT_GPU"
 
@@ -42,6 +45,8 @@ class Job:
     as_written: bool = False
     recheck: tuple[int, ...] = ()
     """The steps to restart once more. Without them, restarts are sampled throughout training."""
+    seed: int = 0
+    """Of the initial weights, the batch order and random draws, for a training as written."""
     shards: int = 1
     """A model on one device takes each batch in this many parts, as that many replicas would."""
     rounding: float = 0.0

@@ -16,7 +16,7 @@ from distbench.train.heartbeat import Heartbeat
 from distbench.train.loading import load_workloads
 from distbench.train.outputs import check_outputs, expect_outputs
 from distbench.train.projections import Projector
-from distbench.train.protocol import SPACING, Declared, Job, Referenced, Trained
+from distbench.train.protocol import OTHER_SEEDS, SPACING, Declared, Job, Referenced, Trained
 from distbench.train.randomness import seed_everything
 from distbench.train.restarts import Restarts, sample_steps
 from distbench.train.state import nudged, read_state, start_from, trainable, write_state
@@ -26,9 +26,6 @@ from distbench.workload import defines, strategies_of, tier_of
 
 # A recheck moves the weights by this share of themselves: far beyond rounding, yet the same step.
 RECHECK_JITTER = 1e-3
-
-# A model that is random by design is compared with trainings from this many other seeds.
-OTHER_SEEDS = 3
 
 
 def perform(job: Job, heartbeat: Heartbeat, report_devices: Callable[[Devices], None]) -> object:
@@ -75,8 +72,7 @@ def _reference(bench: Bench) -> Referenced:
         save(bench.job.scratch / "trained", read_state(model))
     traces, evaluations = [trace], [bench.evaluate(model)]
 
-    for index in range(1, 1 + (OTHER_SEEDS if bench.job.as_written else 2)):
-        seed = SEED + index if bench.job.as_written else SEED
+    for index, seed in enumerate(OTHER_SEEDS if bench.job.as_written else (SEED, SEED), 1):
         twin = bench.build(seed)
         if not bench.job.as_written:
             write_state(twin, nudged(trace.initial, bench.nudges[index - 1]))
@@ -142,10 +138,11 @@ def _train(bench: Bench) -> Trained:
     restarts = _restarts(job)
     steps = set() if job.as_written else restarts.steps
 
-    model = bench.build()
-    start_from(model, reference.initial)
+    model = bench.build(job.seed)
+    if job.seed == SEED:
+        start_from(model, reference.initial)
     # Only a fresh optimizer can take step 1, so that step is checked on the way.
-    trace = _follow(bench, model, around=restarts.check(steps & {1}, stop=False))
+    trace = _follow(bench, model, seed=job.seed, around=restarts.check(steps & {1}, stop=False))
     evaluated = None if bench.loops else bench.evaluate(model)  # a custom loop asks nothing of Keras's own steps
     if steps - {1}:
         _fit_around(bench, model, restarts.check(steps - {1}))

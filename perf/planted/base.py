@@ -59,13 +59,16 @@ class _Chaotic(_Training):
 
 
 class _Masked(_Training):
-    """Its loss is the user's own, and divides by each part's count of valid targets."""
+    """Its loss is the user's own, and divides by each part's count of valid targets.
+
+    It has a value for each example: Keras 3 really sums the replicas' gradients of a scalar loss.
+    """
 
     def model(self) -> keras.Model:
         def masked(labels: Any, scores: Any) -> Any:
             valid = tf.cast(labels > 0, "float32")
             losses = keras.losses.sparse_categorical_crossentropy(labels, scores)
-            return tf.math.divide_no_nan(tf.reduce_sum(losses * valid), tf.reduce_sum(valid))
+            return tf.math.divide_no_nan(losses * valid, tf.reduce_mean(valid))
 
         model = super().model()
         model.compile(model.optimizer, masked, metrics=["accuracy"])

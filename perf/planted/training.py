@@ -48,6 +48,13 @@ class PenaltyOnEveryReplica(_Training):
         return [keras.layers.Dense(16, activation="relu", kernel_regularizer=penalty)]
 
 
+class DropoutDropsNearlyAll(_Training):
+    """It is in the very layer that the exact comparison switches off."""
+
+    def hidden(self) -> list[Any]:
+        return [keras.layers.Dropout(0.98 if distributed() else 0.02), *super().hidden()]
+
+
 class DecayedTwice(_Training):
     def optimizer(self) -> Any:
         return keras.optimizers.AdamW(0.01, weight_decay=0.008 if distributed() else 0.004)
