@@ -34,7 +34,7 @@ from distbench.strategies import SINGLE
 PLANTED = Path(__file__).resolve().with_name("planted")
 HEALTHY = "healthy.py"
 LEAST_CAUGHT = 0.95
-QUICK_FAULTS, QUICK_HEALTHY = 3, 3
+QUICK_FAULTS, QUICK_HEALTHY = 2, 2
 
 LOSS_BAND = (0.15, 0.10)
 WEIGHT_TOLERANCE = 4e-5

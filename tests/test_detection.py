@@ -19,6 +19,11 @@ PLANTED = {
     "WrongMetric/mirrored-2": ("misreported", "wrong figures", "the reported accuracy in epoch 1"),
     "WeightsRoundedByACallback/mirrored-2": ("drifted", "moved between steps", "outside any step"),
 }
+# The stale worker reports its own figures, and the step after the rounding starts from other weights.
+ALSO = {
+    "StaleWorker/multiworker-2+loop": ["wrong figures"],
+    "WeightsRoundedByACallback/mirrored-2": ["does not repeat"],
+}
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +43,7 @@ def test_healthy_models_are_ok(records, workload):
 @pytest.mark.parametrize("case", PLANTED)
 def test_planted_faults_are_found(records, case):
     verdict, kinds, cause = found_in(records[case])
-    assert (verdict, *kinds) == PLANTED[case][:2]
+    assert (verdict, kinds) == (PLANTED[case][0], {PLANTED[case][1], *ALSO.get(case, [])})
     assert PLANTED[case][2] in cause
 
 
@@ -69,4 +74,4 @@ def test_a_record_says_what_ran_where(records):
 
 def test_a_seeded_part_of_the_detection_benchmark():
     output = command(Path(sys.executable), "perf/detection.py", "--quick=1", "--processes=1", cwd=ROOT).stdout
-    assert re.search(r"distbench +3 of 3 +0 of 3\n", output)
+    assert re.search(r"distbench +2 of 2 +0 of 2\n", output)

@@ -3,6 +3,8 @@
 import pytest
 from helpers import checked, distbench, found_in, kinds, measured, shown
 
+from distbench.records.store import Store
+
 pytestmark = pytest.mark.real
 
 TWO, EIGHT, EMBEDDING = "DenseSGD/mirrored-2", "DenseSGD/mirrored-8", "EmbeddingRMSprop/mirrored-2"
@@ -30,7 +32,8 @@ PROBED = {
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("releases")
     for version, cases in PLAN.items():
-        distbench("run", f"keras-{version}", *(f"--case={case}" for case in cases), cwd=folder)
+        for record in measured(f"keras-{version}", *cases).values():
+            Store(folder / "results", "test").put(record)
     return folder
 
 
