@@ -73,5 +73,6 @@ def test_a_record_says_what_ran_where(records):
 
 
 def test_a_seeded_part_of_the_detection_benchmark():
-    output = command(Path(sys.executable), "perf/detection.py", "--quick=1", "--processes=1", cwd=ROOT).stdout
+    """This seed draws float32 cases, which are much quicker than those in 16 bits."""
+    output = command(Path(sys.executable), "perf/detection.py", "--quick=34", "--processes=1", cwd=ROOT).stdout
     assert re.search(r"distbench +2 of 2 +0 of 2\n", output)
