@@ -33,6 +33,12 @@ def series_version(file: Path) -> str:
     return _digest([record_version(file), _package_digest("judge")])
 
 
+def harness_version() -> str:
+    """Changes with any of distbench's code that has a hand in measuring."""
+    folders = (PACKAGE, *(PACKAGE / name for name in ("train", "measure", "judge", "records")))
+    return _digest([_file_digest(path) for folder in folders for path in sorted(folder.glob("*.py"))])
+
+
 def required_packages(files: Iterable[Path]) -> tuple[str, ...]:
     """Every literal `requires` of a class in these files, or in the local modules that they import."""
     found: set[str] = set()

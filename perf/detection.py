@@ -5,23 +5,20 @@ Exits 1 if fewer than 95% of the faults are caught, or any healthy run raises an
 """
 
 import argparse
-import contextlib
-import itertools
 import math
 import os
-import queue
 import random
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from distbench.errors import DistbenchError
 from distbench.judge.bands import outside_band
 from distbench.judge.findings import Verdict
 from distbench.judge.verdict import judge
-from distbench.measure.cases import Measurer
+from distbench.measure.fidelity import JOBS_VARIABLE, measure_fidelity
 from distbench.measure.suite import Case, Suite, matches
 from distbench.measure.worker import Worker, new_log
 from distbench.records.schema import Record, Trial
@@ -59,33 +56,19 @@ def is_healthy(record: Record) -> bool:
     return Path(record.own_file or "").name == HEALTHY
 
 
-def measure(stack_name: str, choose: Callable[[list[Case]], list[Case]], processes: int, store: Store) -> list[Record]:
-    """Nothing is timed, so several workloads train at once. What `store` has already is not measured again."""
+def measure(stack_name: str, choose: Callable[[list[Case]], list[Case]], store: Store) -> list[Record]:
+    """What `store` has already is not measured again."""
     catalogue = Catalogue()
     stack = catalogue.find(stack_name)
-    with holding_cache(), contextlib.ExitStack() as closing:
-        installed, log = install(stack, catalogue.lock(stack)), new_log()
-        idle: queue.Queue[Measurer] = queue.Queue()
-        for _ in range(processes):
-            idle.put(closing.enter_context(contextlib.closing(Measurer(Worker(installed, log)))))
-        declared = Suite(tuple(suite_files(PLANTED)), named=False).cases(idle.queue[0].worker)
-        cases = choose([case for case in declared if case.strategy != SINGLE])
-
-        def measure_workload(alike: list[Case]) -> list[Record]:
-            measurer, records = idle.get(), []
-            try:
-                for case in alike:
-                    known = store.get(stack.name, case.workload, case.strategy, case.version)
-                    records.append(known or store.put(measurer.measure(case, timed=False)))
-                    print(f"{case.name}: {judge(records[-1]).verdict}", file=sys.stderr)
-            finally:
-                idle.put(measurer)
-            return records
-
-        pool = ThreadPoolExecutor(processes)
-        closing.callback(pool.shutdown, cancel_futures=True)
-        groups = [list(alike) for _, alike in itertools.groupby(cases, lambda case: case.workload)]
-        return [record for records in pool.map(measure_workload, groups) for record in records]
+    with holding_cache(), Worker(install(stack, catalogue.lock(stack)), new_log()) as worker:
+        declared = Suite(tuple(suite_files(PLANTED)), named=False).cases(worker)
+        # Their callbacks keep no files, so they may all train at once.
+        cases = choose([replace(case, may_write=False) for case in declared if case.strategy != SINGLE])
+        records = {case: store.get(stack.name, case.workload, case.strategy, case.version) for case in cases}
+        for _, case, record in measure_fidelity([(worker, case) for case in cases if not records[case]]):
+            records[case] = store.put(record)
+            print(f"{case.name}: {judge(record).verdict}", file=sys.stderr)
+        return list(filter(None, records.values()))
 
 
 def sample(cases: list[Case], seed: int) -> list[Case]:
@@ -122,9 +105,11 @@ def main() -> None:
     parser.add_argument("--stack", default="keras-3.10.0")
     parser.add_argument("--case", action="append", default=[], metavar="GLOB", help="only these")
     parser.add_argument("--quick", type=int, metavar="SEED", help="only a random few, as the tests run")
-    parser.add_argument("--processes", type=int, default=os.cpu_count())
+    parser.add_argument("--processes", type=int, help="default: one for each core")
     parser.add_argument("--records", type=Path, metavar="DIR", help="keep the records here, and resume from them")
     arguments = parser.parse_args()
+    if arguments.processes:
+        os.environ[JOBS_VARIABLE] = str(arguments.processes)
 
     def choose(cases: list[Case]) -> list[Case]:
         cases = cases if arguments.quick is None else sample(cases, arguments.quick)
@@ -132,9 +117,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory(prefix="distbench-") as temporary:
         try:
-            records = measure(
-                arguments.stack, choose, arguments.processes, Store(arguments.records or Path(temporary), "planted")
-            )
+            records = measure(arguments.stack, choose, Store(arguments.records or Path(temporary), "planted"))
         except DistbenchError as error:
             parser.error(str(error))
     if not records:

@@ -14,7 +14,7 @@ import psutil
 
 from distbench.files import cache_dir
 from distbench.judge.verdict import judge
-from distbench.measure.cases import Measurer
+from distbench.measure.fidelity import measure_fidelity
 from distbench.measure.suite import Selection, Suite
 from distbench.measure.worker import Worker, new_log
 from distbench.stacks.catalogue import Catalogue
@@ -54,13 +54,16 @@ def shown(cwd, *arguments):
 
 
 def measured(stack_name, *cases, files=()):
-    """Records by case, of built-in workloads unless there are `files`. Timing would cost a third more."""
+    """Records by case, of built-in workloads unless there are `files`. They have no timing."""
     catalogue, suite, selection = Catalogue(), Suite.of(files), Selection(cases)
     stack = catalogue.find(stack_name)
-    with contextlib.closing(Measurer(Worker(install(stack, catalogue.lock(stack)), new_log()))) as measurer:
-        declared = suite.cases(measurer.worker)
+    with Worker(install(stack, catalogue.lock(stack)), new_log()) as worker:
+        declared = suite.cases(worker)
         assert selection.unmatched(declared) == []
-        return {case.name: measurer.measure(case, timed=False) for case in selection.of(declared)}
+        return {
+            case.name: record
+            for _, case, record in measure_fidelity([(worker, each) for each in selection.of(declared)])
+        }
 
 
 def found_in(record):
@@ -81,7 +84,9 @@ def kinds(judgement):
 
 
 def checked(*arguments, cwd, status):
-    report = json.loads(distbench("check", *arguments, "--format", "json", cwd=cwd, status=status).stdout)
+    report = json.loads(
+        distbench("check", *arguments, "--format=json", "--timing-seconds=0", cwd=cwd, status=status).stdout
+    )
     return report, {case["case"]: case for case in report["cases"]}
 
 

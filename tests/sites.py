@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from helpers import COMMITTED, DATA, ROOT, distbench
 from playwright.sync_api import expect, sync_playwright
-from variants import failed, on, timed, variants_of
+from variants import failed, on, pairing, timed, variants_of
 
 from distbench.records.store import Store
 from distbench.records.text import loads
@@ -48,6 +48,8 @@ def odd_site(tmp_path_factory):
         store.put(on(variant, stack, workload="BuiltIn"))
         store.put(on(variant, stack, workload="Own", own_file="my model.py"))
         store.put(on(variants["ok"], stack, workload="Steady", strategy="mirrored-4"))
+    steady = replace(record, workload="Steady", strategy="mirrored-4")
+    store.put_pairing(pairing(steady, "keras-3.8.0", "keras-3.9.0", 1.5))
     store.put(on(variants["ok"], "tensorflow-2.19.0", workload="Steady", strategy="mirrored-4"))
 
     store = Store(folder / "results", NASTY_MACHINE)
@@ -59,6 +61,7 @@ def odd_site(tmp_path_factory):
     ]
     for stack, each in zip(["keras-3.5.0", "keras-3.6.0", "keras-3.8.0", "keras-3.9.0"], line, strict=True):
         store.put(on(each, stack, workload=NASTY_WORKLOAD))
+    store.put_pairing(pairing(replace(record, workload=NASTY_WORKLOAD), "keras-3.6.0", "keras-3.8.0", 0.25))
     store.put(on(timed(variants["ok"], 1.0), "keras-3.6.0", workload="Steady", strategy="mirrored-4"))
     return publish(folder)
 

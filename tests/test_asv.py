@@ -127,8 +127,9 @@ def test_distbench_run_writes_the_results_that_asv_writes(asv, project):
     listing = json.loads((project / "results/benchmarks.json").read_text())
     for path in project.glob("results/*/*-*.json"):
         path.unlink()
-    done = distbench("run", f"{BAD}..{SOUND}", cwd=project, HOME=str(project))
+    done = distbench("run", f"{BAD}..{SOUND}", "--timing-seconds=0", cwd=project, HOME=str(project))
     assert "6 already measured, 0 to go" in done.stderr
+    assert shown(project)["Long/mirrored-2", SOUND]["speed_against"][BAD]["pairs"] >= 1, "asv timed them apart"
     assert json.dumps(stored(project), sort_keys=True) == json.dumps(by_asv, sort_keys=True)
     for name, benchmark in json.loads((project / "results/benchmarks.json").read_text()).items():
         if name != "version":

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, SOUND, WORKLOADS, checked, command
+from helpers import ROOT, SOUND, WORKLOADS, checked, command, distbench
 
 pytestmark = pytest.mark.real
 
@@ -31,9 +31,29 @@ class Mine(Workload):
         return x, x.sum(axis=1)
 """
 
+READING_WORKLOAD = """
+import glob
+import keras
+import numpy as np
+from distbench import Workload
+
+class Mine(Workload):
+    strategies = []
+
+    def model(self):
+        model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        return model
+
+    def data(self):
+        x = np.random.rand(int(open(glob.glob("*.txt")[0]).read()), 4)
+        return x, x.sum(axis=1)
+"""
+
 
 def test_what_moves_on_one_device_and_a_gross_slowdown_are_no_go(tmp_path):
-    _, cases = checked(SOUND, "keras==3.9.2", "--workload", WORKLOADS / "by_version.py", cwd=tmp_path, status=1)
+    arguments = SOUND, "keras==3.9.2", "--workload", WORKLOADS / "by_version.py"
+    _, cases = checked(*arguments, cwd=tmp_path, status=1)
     assert {case["new"]["verdict"] for case in cases.values()} == {"ok"}
     assert cases["OtherRate/single"]["change"] == "changed"
     assert "the weights after step 1 differ" in cases["OtherRate/single"]["reference_change"]
@@ -41,6 +61,23 @@ def test_what_moves_on_one_device_and_a_gross_slowdown_are_no_go(tmp_path):
     assert "the reported hits in epoch 1" in cases["OtherMetric/single"]["reference_change"]
     slow = cases["Slow/single"]
     assert (slow["change"], slow["speed"]["change"], slow["blocks"]) == ("same", "slower", True)
+    assert slow["speed"]["pairs"] >= 2
+    assert slow["new"]["timing"]["step_seconds"] > 0.1
+    assert min(slow["new"]["timing"][name] for name in ("first_step_seconds", "peak_bytes", "examples_per_second")) > 0
+
+    again = distbench("check", *arguments, "--format=json", "--timing-seconds=0", cwd=tmp_path, status=1)
+    assert "TensorFlow's output" not in again.stderr, "nothing was started"
+    assert [case["speed"]["ratio"] for case in json.loads(again.stdout)["cases"]] == pytest.approx(
+        [case["speed"]["ratio"] for case in cases.values()], rel=1e-5
+    )
+
+
+def test_a_check_is_not_reused_once_a_file_that_the_workload_read_has_changed(tmp_path):
+    (tmp_path / "mine.py").write_text(READING_WORKLOAD)
+    for examples, status in (("64", 0), ("0", 2)):
+        (tmp_path / "size.txt").write_text(examples)
+        report, _ = checked(SOUND, SOUND, "--workload=mine.py", cwd=tmp_path, status=status)
+        assert report["notes"] == []
 
 
 def test_without_evidence_there_is_no_go(tmp_path):

@@ -9,7 +9,7 @@ from helpers import ROOT, SOUND, WORKLOADS, command, found_in, measured
 
 pytestmark = pytest.mark.real
 
-HEALTHY = ["WithDropout", "Chaotic", "ShuffledDataset", "FineTuned", "Words", "LongSums", "Regression"]
+HEALTHY = ["WithDropout", "Chaotic", "ShuffledDataset", "FineTuned", "Words", "LongSums", "Regression", "WarmingUp"]
 PLANTED = {
     "OnePercentBehindDropout/mirrored-2": ("drifted", "wrong updates", "from step 1, updates are 1.01x"),
     "TwoPercentInBfloat16/mirrored-2+bf16": ("drifted", "wrong updates", "updates are about 1.01x"),
@@ -51,6 +51,10 @@ def test_the_hard_cases_are_really_hard(records):
     assert records["Chaotic/mirrored-2"].exact.run.gap > 0.1
     assert 25 not in [step.step for step in records["OneBadStep/mirrored-2"].exact.steps]
     assert records["WithDropout/mirrored-2"].as_written.run.gap > 0.01
+
+
+def test_state_that_a_model_hides_does_not_pass_for_noise(records):
+    assert max(twin.gap for twin in records["WarmingUp/single"].exact.reference.twins) < 1e-4
 
 
 def test_a_twin_in_float32_shows_what_long_sums_lose(records):

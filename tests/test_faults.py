@@ -1,13 +1,12 @@
-"""From findings along a track to faults, and to what is faster but wrong."""
+"""From findings along a track to faults."""
 
 from dataclasses import replace
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from variants import failed, moved, on, timed, with_reference
+from variants import failed, moved, with_reference
 
-from distbench.judge.faster import faster_but_wrong, rivals_along
 from distbench.judge.faults import faults
 from distbench.judge.history import histories
 from distbench.judge.outcome import outcome
@@ -92,23 +91,6 @@ def test_every_finding_is_in_exactly_one_fault(history, lines):
     ]
     assert sorted(listed) == sorted(found)
     assert all(before < first <= last < after for before, first, last, after, _ in spans(built))
-
-
-@pytest.mark.parametrize(
-    ("line", "than"),
-    [
-        ([("ok", 4), ("drifted", 2)], [None, "keras-3.0.0"]),
-        ([("ok", 4), ("drifted", 3)], [None, None]),
-        ([("drifted", 2), ("drifted", 2), ("ok", 4), ("ok", 2)], ["keras-3.2.0", "keras-3.2.0", None, None]),
-        ([("ok", 2), ("drifted", 4), ("drifted", 2)], [None, None, "keras-3.1.0"]),
-        ([("ok", 4), ("nan", 1)], [None, None]),
-        ([("collapsed", 1e-5), ("drifted", 1e-5)], ["one device", None]),
-    ],
-)
-def test_what_a_wrong_case_is_faster_than(variants, line, than):
-    outcomes = [outcome(on(timed(variants[name], time), f"keras-3.{at}.0")) for at, (name, time) in enumerate(line)]
-    found = [faster_but_wrong(each, rivals) for each, rivals in rivals_along(outcomes)]
-    assert [each and each.than for each in found] == than
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=30)

@@ -47,10 +47,17 @@ def test_every_page_works_from_a_sub_path_on_a_phone_in_the_dark(page, real_site
 def test_the_overview_opens_with_faster_but_wrong(page, odd_site):
     page.visit(odd_site, "index.html")
     expect(page.locator("h2").first).to_have_text("Faster but wrong")
-    sentence = "ran 4.0x faster on keras-3.8.0 than on keras-3.6.0 unconfirmed and collapsed: accuracy 10.0%"
+    sentence = "ran 4.0x faster on keras-3.8.0 than on keras-3.6.0 confirmed and collapsed: accuracy 10.0%"
     expect(page.locator(".headline")).to_contain_text([f"{NASTY_WORKLOAD}/mirrored-2 {sentence}"])
     page.locator(".headline li a").click()
     expect(page.locator("#picked-title")).to_have_text("keras-3.8.0 collapsed")
+
+
+def test_only_changes_in_speed_that_pairs_confirm_are_listed(page, odd_site):
+    page.visit(odd_site, "index.html")
+    expect(page.locator("#speed li")).to_have_text(
+        [re.compile("4.00x faster than keras-3.6.0"), re.compile("Steady/mirrored-4: 1.50x slower than keras-3.8.0")]
+    )
 
 
 def test_filters_apply_to_the_whole_overview_and_live_in_the_url(page, odd_site):

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from sites import NASTY_MACHINE
 
 from distbench.judge.outcome import outcome
+from distbench.judge.pace import speeds_of
 from distbench.judge.upgrade import Upgrade, compare
 from distbench.records.store import Store
 
@@ -47,14 +48,16 @@ def changes(page):
 )
 def test_every_pair_gets_the_decision_and_the_changes_of_check(page, request, site, machine, workloads):
     folder = request.getfixturevalue(site)
-    stacks = {}
+    stacks, speeds = {}, {}
+    for (case, _, old, new), speed in speeds_of(Store(folder.parent / "results", machine).pairings()).items():
+        speeds |= {(case, old, new): speed, (case, new, old): speed.inverse}
     for record in Store(folder.parent / "results", machine).all():
         if workloads is None or record.workload in workloads:
             stacks.setdefault(record.stack.name, {})[record.case] = outcome(record)
     names = sorted(set().union(*stacks.values()))
     expected = {}
     for old, new in itertools.product([name for name, cases in stacks.items() if len(cases) == len(names)], repeat=2):
-        cases = [compare(stacks[old][name], stacks[new][name]) for name in names]
+        cases = [compare(stacks[old][name], stacks[new][name], speeds.get((name, old, new))) for name in names]
         expected[f"{old} {new}"] = [
             Upgrade(old, new, cases).decision,
             *(f"{each.case} {each.change}" for each in cases),
@@ -108,6 +111,14 @@ def test_it_says_what_breaks_what_is_fixed_and_what_stays_wrong(page, real_site)
 )
 def test_missing_evidence_never_gives_go(page, odd_site, old, new, others):
     assert pick(page, odd_site, old, new, machine=NASTY_MACHINE, **others) == "undecided"
+
+
+def test_a_slowdown_blocks_between_the_stacks_that_were_paired_and_is_named_beyond_them(page, odd_site):
+    choice = {"machine": "first", "workload": "Steady"}
+    assert pick(page, odd_site, "keras-3.8.0", "keras-3.9.0", **choice) == "no-go"
+    expect(page.locator("#slower")).to_contain_text("Step time 1.50x from keras-3.8.0 to keras-3.9.0")
+    assert pick(page, odd_site, "keras-3.7.0", "keras-3.10.0", **choice) == "go"
+    expect(page.locator("#decision")).to_contain_text("a slowdown beyond the budget is confirmed in 1 case")
 
 
 def test_the_command_names_a_users_own_file(page, odd_site):

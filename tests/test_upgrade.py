@@ -4,13 +4,11 @@ import json
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from distbench.judge import upgrade as rules
 from distbench.judge.history import histories
 from distbench.judge.outcome import outcome
-from distbench.judge.speed import Speed, compare_speed
+from distbench.judge.speed import Speed, unpaired
 from distbench.judge.upgrade import Upgrade
 from distbench.judge.verdict import judge
 from distbench.report.check import as_json, as_markdown, as_text
@@ -74,19 +72,16 @@ def test_a_fix_that_costs_speed_blocks_without_advice_to_stay(variants):
     assert "Stay on" not in text
 
 
-SECONDS = st.floats(1e-5, 10)
-
-
-@given(st.lists(st.tuples(SECONDS, SECONDS), min_size=1, max_size=3))
-def test_swapping_the_sides_inverts_the_interval(pairs):
-    speed, swapped = compare_speed(pairs), compare_speed([pair[::-1] for pair in pairs])
-    assert speed.low < speed.ratio < speed.high
-    assert speed.low * swapped.high == pytest.approx(1)
-
-
-@given(st.floats(2.8e-3, 4.2e-3), st.floats(2.8e-3, 4.2e-3))
-def test_the_noise_between_processes_never_blocks(old, new):
-    assert not compare_speed([(old, new)]).over_budget
+def test_undecided_speed_is_said_and_does_not_block(variants):
+    ok = variants["ok"]
+    upgrade = Upgrade("a", "b", [compare(ok, ok, unpaired(1, 3)), compare(ok, ok, Speed(1.05, 1.02, 1.08, 3))])
+    assert upgrade.decision == "go"
+    for text in (
+        "Speed: 1 slower, 1 undecided.",
+        "not timed in pairs",
+        "Slower, but not shown to be beyond the budget",
+    ):
+        assert text in as_text(upgrade)
 
 
 def test_reports_open_with_the_decision_and_keep_text_as_text(variants):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from distbench.records.schema import Failure
+from distbench.records.schema import Failure, Pairing, Timing
 
 MARKUP = "<img src=x> @team **bold** [a](b)"
 
@@ -39,6 +39,13 @@ def evaluating(record, **figures):
 
 def timed(record, seconds):
     return replace(record, timing=replace(record.timing, step_seconds=(seconds,)))
+
+
+def pairing(record, old, new, ratio, pairs=2):
+    """As if the record's case had been timed in pairs on those stacks, with a little noise."""
+    blocks = (0.0100, 0.0102, 0.0101, 0.0099) * 4
+    pair = Timing(blocks, 1.0, 10**8), Timing(tuple(ratio * each for each in sorted(blocks)), 1.0, 10**8)
+    return Pairing(record.workload, record.strategy, record.version, old, new, record.measured_at, 1, (pair,) * pairs)
 
 
 def collapsed(record):

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from distbench.cli import options
+from distbench.measure import TIMING_SECONDS
 from distbench.report.choices import CheckFormat
 
 
@@ -15,6 +16,8 @@ def check(
     cases: options.Cases = None,
     tier: options.Tiers = None,
     format: Annotated[CheckFormat, typer.Option(help="The report's format.")] = CheckFormat.TEXT,
+    force: options.Force = False,
+    timing_seconds: options.TimingSeconds = None,
 ) -> None:
     """Train on two stacks and decide: go (exit 0), no-go (1) or undecided (2)."""
     from distbench.cli.progress import measuring
@@ -24,7 +27,8 @@ def check(
     from distbench.report.check import RENDERERS
 
     suite = Suite.of(workloads or [], None if workloads else find_project().benchmarks)
+    selection, seconds = Selection(cases or [], tier), TIMING_SECONDS if timing_seconds is None else timing_seconds
     with measuring() as (log, progress):
-        upgrade = checking.check(old, new, suite, Selection(cases or [], tier), log, progress)
+        upgrade = checking.check(old, new, suite, selection, log, progress, seconds=seconds, force=force)
     print(RENDERERS[format](upgrade))
     raise typer.Exit(upgrade.decision.exit_status)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from distbench.measure import TIMING_SECONDS
 from distbench.tiers import Tier
 
 Workloads = Annotated[
@@ -27,3 +28,13 @@ Machine = Annotated[
     str | None,
     typer.Option("--machine", metavar="NAME", help="The machine's name in the results. Default: the one asv uses."),
 ]
+TimingSeconds = Annotated[
+    int | None,
+    typer.Option(
+        "--timing-seconds",
+        min=0,
+        metavar="SECONDS",
+        help=f"Time to spend on settling speed, beyond what a large change needs. Default: {TIMING_SECONDS:.0f}.",
+    ),
+]
+Force = Annotated[bool, typer.Option("--force", help="Also measure what is already measured.")]

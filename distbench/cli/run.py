@@ -18,7 +18,8 @@ def run(
     tier: options.Tiers = None,
     results: options.Results = None,
     machine: options.Machine = None,
-    force: Annotated[bool, typer.Option("--force", help="Also measure what is already measured.")] = False,
+    force: options.Force = False,
+    timing_seconds: options.TimingSeconds = None,
 ) -> None:
     """Measure a range of stacks into the results folder. Run it again to resume."""
     from distbench.cli.progress import measuring
@@ -34,12 +35,13 @@ def run(
     store = Store(project.results, facts["machine"])
     failed = []
     with measuring() as (log, progress):
-        for swept in Sweep(suite, store, log, progress).run(stacks, Selection(cases or [], tier), force=force):
+        sweep = Sweep(suite, store, log, progress)
+        for swept in sweep.run(stacks, Selection(cases or [], tier), force=force, seconds=timing_seconds):
             export(swept.stack, swept.cases, project.benchmarks or builtin_dir(), project.results, facts)
             if swept.error:
                 progress.say(str(swept.error))
                 failed.append(swept.stack.name)
-        for problem in store.problems:
+        for problem in dict.fromkeys(store.problems):
             progress.say(f"{problem}; it is kept as .unreadable")
         progress.say(f"The records are in {store.folder}; `distbench show` gives the verdicts.")
     if failed:

@@ -24,6 +24,7 @@ def show(
 
     from distbench.judge.history import histories
     from distbench.judge.outcome import outcome
+    from distbench.judge.pace import speeds_of
     from distbench.measure.project import find_project
     from distbench.measure.suite import matches
     from distbench.records.store import Store
@@ -36,19 +37,20 @@ def show(
     if stacks:
         wanted = {stack.name for stack in Catalogue().select(stacks)}
         records = [record for record in records if record.stack.name in wanted]
+    speeds = speeds_of(store.pairings())
     for problem in store.problems:
         print(f"distbench: {problem}", file=sys.stderr)
     if not records:
         raise DistbenchError(f"no record in {store.folder} matches; `distbench run RANGE` measures more")
     found = histories(map(outcome, records))
     if format is ShowFormat.JSON:
-        print(as_json(found))
+        print(as_json(found, speeds))
         return
     console = Console()
     if not console.is_terminal:
         console.width = 10_000  # a file or a pipe gets whole lines
     for history in found:
-        for part in render(history, value, console.width):
+        for part in render(history, speeds, value, console.width):
             console.print(part)
         console.print()
 

@@ -20,6 +20,9 @@ class Scores(NamedTuple):
     step_seconds: float = math.nan
     block_seconds: tuple[float, float] = (math.nan, math.nan)
     """The step time of the fastest and of the slowest block."""
+    first_step_seconds: float = math.nan
+    """From calling fit() to the end of its first step, with tracing and compiling."""
+    peak_bytes: float = math.nan
 
 
 class Outcome(NamedTuple):
@@ -42,6 +45,16 @@ class Outcome(NamedTuple):
     @property
     def timed(self) -> bool:
         return self.scores.step_seconds > 0
+
+    @property
+    def throughput(self) -> float:
+        """Examples a second, once warm."""
+        return (self.batch_size or math.nan) / self.scores.step_seconds
+
+    @property
+    def scaling(self) -> float:
+        """Its throughput over one device's."""
+        return self.reference_scores.step_seconds / self.scores.step_seconds
 
 
 def outcome(record: Record) -> Outcome:
@@ -88,4 +101,5 @@ def _scores(figures: Figures, timing: Timing | None) -> Scores:
     loss = figures.get("loss", math.nan)
     if timing is None or not (min(timing.step_seconds) > 0 and math.isfinite(sum(timing.step_seconds))):
         return Scores(loss, accuracy)
-    return Scores(loss, accuracy, step_time(timing), (min(timing.step_seconds), max(timing.step_seconds)))
+    step, blocks = step_time(timing), (min(timing.step_seconds), max(timing.step_seconds))
+    return Scores(loss, accuracy, step, blocks, timing.compile_seconds + step, timing.peak_bytes)

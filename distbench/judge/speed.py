@@ -1,4 +1,4 @@
-"""Compares step times that were taken in separate processes."""
+"""Compares step times. Only those taken in pairs can confirm a change; docs/speed.md has the method."""
 
 import math
 import statistics
@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from distbench.judge import thresholds as t
-from distbench.records.schema import Timing
+from distbench.records.schema import Pair, Timing
+
+# Of an interval, in logs. It only keeps the bounds finite.
+_WIDEST = 20.0
 
 
 class SpeedChange(StrEnum):
@@ -24,19 +27,41 @@ class Speed:
     ratio: float
     low: float
     high: float
+    pairs: int = 0
+    """Of processes that took turns. 0 where the sides were timed apart."""
 
     @property
     def change(self) -> SpeedChange:
-        if self.low > 1:
+        if self.low > 1 + t.LEAST_EFFECT:
             return SpeedChange.SLOWER
-        if self.high < 1:
+        if self.high < 1 / (1 + t.LEAST_EFFECT):
             return SpeedChange.FASTER
-        narrow = self.high <= 1 + t.SLOWDOWN_BUDGET and self.low >= 1 / (1 + t.SLOWDOWN_BUDGET)
-        return SpeedChange.SAME if narrow else SpeedChange.UNDECIDED
+        return SpeedChange.SAME if self.is_within(t.SLOWDOWN_BUDGET) else SpeedChange.UNDECIDED
+
+    @property
+    def changed(self) -> bool:
+        return self.change in (SpeedChange.SLOWER, SpeedChange.FASTER)
 
     @property
     def over_budget(self) -> bool:
         return self.low > 1 + t.SLOWDOWN_BUDGET
+
+    @property
+    def settled(self) -> bool:
+        """Whether further pairs could no longer alter what is said, or whether it blocks."""
+        if self.pairs >= t.MOST_PAIRS or (self.pairs >= t.FEWEST_PAIRS and self.is_within(t.RESOLUTION)):
+            return True
+        if not self.changed:
+            return False
+        lowest_in_the_end = self.ratio * (self.low / self.ratio) ** math.sqrt(self.pairs / t.MOST_PAIRS)
+        return self.over_budget or lowest_in_the_end <= 1 + t.SLOWDOWN_BUDGET
+
+    @property
+    def inverse(self) -> "Speed":
+        return Speed(1 / self.ratio, 1 / self.high, 1 / self.low, self.pairs)
+
+    def is_within(self, share: float) -> bool:
+        return self.high <= 1 + share and self.low >= 1 / (1 + share)
 
 
 IDENTICAL = Speed(1.0, 1.0, 1.0)
@@ -47,15 +72,49 @@ def step_time(timing: Timing) -> float:
 
 
 def step_time_interval(median: float, blocks: tuple[float, float]) -> tuple[float, float]:
-    """The range of one process's blocks, but so wide that two intervals overlap unless `compare_speed` decides."""
+    """The range of one process's blocks, but so wide that two intervals overlap within the noise between processes."""
     noise = math.sqrt(t.PROCESS_NOISE)
     return min(median / noise, blocks[0]), max(median * noise, blocks[1])
 
 
-def compare_speed(pairs: Sequence[tuple[float, float]]) -> Speed:
-    """Of pairs of step times. The interval spans every pair's ratio, and is widened by the noise between processes.
+def unpaired(old_seconds: float, new_seconds: float) -> Speed:
+    """However far apart they are, the interval holds 1."""
+    ratio = new_seconds / old_seconds
+    return Speed(ratio, min(ratio / t.PROCESS_NOISE, 1.0), max(ratio * t.PROCESS_NOISE, 1.0))
 
-    Blocks within one process agree far better than processes do, so their scatter would give false alarms.
+
+def paired(pairs: Sequence[Pair], comparisons: int) -> Speed:
+    """The mean log ratio of blocks, with a t interval that holds for all `comparisons` at once.
+
+    A pair's variance is that of its rounds plus a process's own bias, or the scatter between pairs if that is
+    larger. The degrees of freedom are Satterthwaite's.
     """
-    ratios = [second / first for first, second in pairs]
-    return Speed(statistics.median(ratios), min(ratios) / t.PROCESS_NOISE, max(ratios) * t.PROCESS_NOISE)
+    from scipy.special import stdtrit  # slow to import, and stock asv never needs it
+
+    units = [_log_ratios(pair) for pair in pairs]
+    means = [statistics.fmean(each) for each in units]
+    within = statistics.fmean(_variance(each) / len(each) for each in units)
+    expected = within + t.PROCESS_BIAS**2
+    excess = max(_variance(means) - expected, 0.0)
+    doubt = within**2 / sum(len(each) - 1 for each in units) + excess**2 / (len(pairs) - 1 + t.PRIOR_PAIRS)
+    freedom = (expected + excess) ** 2 / doubt if doubt else math.inf
+    quantile = -float(stdtrit(min(freedom, 1e6), t.FALSE_ALARM / (2 * t.LOOKS * comparisons)))
+    mean, reach = statistics.fmean(means), min(quantile * math.sqrt((expected + excess) / len(pairs)), _WIDEST)
+    low, high = math.exp(mean - reach), math.exp(mean + reach)
+    if len(pairs) < t.FEWEST_PAIRS:
+        low, high = min(low, 1.0), max(high, 1.0)
+    return Speed(math.exp(mean), low, high, len(pairs))
+
+
+def _log_ratios(pair: Pair) -> list[float]:
+    """One for every two rounds, since each side goes first in one of them."""
+    old, new = pair
+    logs = [
+        math.log(second) - math.log(first) for first, second in zip(old.step_seconds, new.step_seconds, strict=True)
+    ]
+    return [(logs[at] + logs[at + 1]) / 2 for at in range(0, len(logs) - 1, 2)]
+
+
+def _variance(values: list[float]) -> float:
+    mean = statistics.fmean(values)
+    return sum((each - mean) ** 2 for each in values) / max(len(values) - 1, 1)

@@ -50,7 +50,7 @@ def _suspect_departures(trial: Trial) -> list[Departure]:
 
 
 def steps_to_recheck(trial: Trial) -> tuple[int, ...]:
-    if _is_clear(trial) or trial.reference.random_left:
+    if _is_clear(trial) or biased_steps(trial) or trial.reference.random_left:
         return ()
     wrong = {step.step for step in trial.steps if _wrong(step)}
     return tuple(sorted(wrong | {departure.step for departure in _suspect_departures(trial)}))

@@ -1,9 +1,11 @@
 """Every threshold of the judge, with its reason. docs/method.md has the measurements behind them."""
 
+from distbench.records.schema import AGREEMENT
+
 # --- Restarted steps
 
-# Healthy float32 steps agree within about 2e-6, and a 1% gradient error shows as 8e-3. This lies between.
-STEP_FLOOR = 1e-4
+# It cannot be lower, since records have no noise for such steps.
+STEP_FLOOR = AGREEMENT
 
 # Twins are nudged further than a strategy's rounding reaches, so a small multiple of their gap is generous.
 STEP_NOISE_FACTOR = 4
@@ -85,10 +87,28 @@ OTHER_FAULT_FACTOR = 10
 
 # --- Speed
 
-# On a shared machine one case took 2.8 to 4.2 ms a step from one process to the next.
+# On a shared machine one case took 2.8 to 4.2 ms a step from one process to the next. Timings that were not
+# taken in pairs are trusted no further.
 PROCESS_NOISE = 1.5
 
-# NEW may be this much slower than OLD.
+# Two processes of one stack differ by about this much for as long as they live, so one pair confirms nothing.
+PROCESS_BIAS = 0.015
+FEWEST_PAIRS = 2
+MOST_PAIRS = 8
+
+# Pairs may scatter more than that. So few of them tell the excess poorly, and it counts as if from this many more.
+PRIOR_PAIRS = 3
+
+# The chance of any false change in a whole report. Each comparison is looked at after every pair, which on
+# Pocock's boundary for MOST_PAIRS looks costs as much as this many tests.
+FALSE_ALARM = 0.05
+LOOKS = 4
+
+# A change must be beyond the first figure to be called one. Sampling ends once it cannot reach the second.
+LEAST_EFFECT = 0.01
+RESOLUTION = 0.05
+
+# NEW may be this much slower than OLD. Small steps along a track are a drift once they add up to as much.
 SLOWDOWN_BUDGET = 0.10
 
 # --- asv's series, which must be finite and above zero

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from distbench.judge import thresholds as t
-from distbench.judge.faster import faster_but_wrong
+from distbench.judge.faster import Rival, faster_but_wrong
 from distbench.judge.findings import Finding, Judgement, Verdict
 from distbench.judge.outcome import Outcome
 from distbench.judge.references import Differences
 from distbench.judge.speed import Speed
+from distbench.records.schema import ONE_DEVICE
 
 
 class Change(StrEnum):
@@ -41,6 +42,7 @@ class Comparison:
     """For a case that is faster but wrong: the old stack's name, or "one device"."""
     own: bool
     """The user's own case, as against a built-in one."""
+    outcomes: tuple[Outcome, Outcome]
 
     @property
     def blocks(self) -> bool:
@@ -58,14 +60,18 @@ class Comparison:
         return None
 
 
-def compare(old: Outcome, new: Outcome, speed: Speed | None = None) -> Comparison:
-    """The site's upgrade page applies the same rules, in site/static/compare.js."""
+def compare(old: Outcome, new: Outcome, speed: Speed | None = None, one_device: Speed | None = None) -> Comparison:
+    """`one_device` is NEW's step time over its reference's, if it collapsed.
+
+    The site's upgrade page applies the same rules, in site/static/compare.js.
+    """
     prints = old.fingerprint, new.fingerprint
     moved = Differences(prints).between(*prints) if old.version == new.version else None
     change = change_between(old.judgement, new.judgement, moved=moved is not None)
-    faster = faster_but_wrong(new, [(old, speed)] if speed else [])
-    than, own = faster.than if faster else None, new.own_file is not None
-    return Comparison(new.case, old.judgement, new.judgement, change, moved, speed, than, own)
+    rivals = [(old.stack, old.scores, speed), (ONE_DEVICE, new.reference_scores, one_device)]
+    faster = faster_but_wrong(new, [Rival(name, scores, each) for name, scores, each in rivals if each])
+    than, own = faster.than if faster and faster.confirmed else None, new.own_file is not None
+    return Comparison(new.case, old.judgement, new.judgement, change, moved, speed, than, own, (old, new))
 
 
 def change_between(before: Judgement, after: Judgement, *, moved: bool) -> Change:

@@ -19,10 +19,12 @@ from asv.util import UserError
 from distbench.asv_methods import SERVICE_VARIABLE
 from distbench.judge.series import series
 from distbench.judge.verdict import judge
-from distbench.measure.cases import Measurer
+from distbench.measure.cases import WorkloadJobs
 from distbench.measure.project import machine_facts
 from distbench.measure.suite import Case
+from distbench.measure.timing import Side, lacks_reference_timing, lacks_timing, with_timings
 from distbench.measure.worker import Worker, new_log
+from distbench.records.schema import Record
 from distbench.records.store import Store
 from distbench.sources import record_version
 from distbench.stacks.install import Installed, holding_cache
@@ -47,7 +49,8 @@ class _Service:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._log = new_log()
-        self._measurer: Measurer | None = None
+        self._worker: Worker | None = None
+        self._jobs: tuple[tuple[Path, str], WorkloadJobs] | None = None
         resources = contextlib.ExitStack()
         atexit.register(resources.close)
         resources.enter_context(holding_cache())
@@ -57,11 +60,30 @@ class _Service:
         log.info(f"TensorFlow's output goes to {self._log}")
 
     def switch_to(self, installed: Installed) -> None:
-        if self._measurer and self._measurer.worker.installed == installed:
+        if self._worker and self._worker.installed == installed:
             return
-        if self._measurer:
-            self._measurer.close()
-        self._measurer = Measurer(Worker(installed, self._log))
+        self._close()
+        self._worker = Worker(installed, self._log)
+
+    def _close(self) -> None:
+        if self._worker:
+            self._worker.close()
+        self._end_workload()
+
+    def _end_workload(self) -> None:
+        if self._jobs:
+            self._jobs[1].close()
+        self._jobs = None
+
+    def _measure(self, worker: Worker, case: Case) -> Record:
+        """asv asks for a workload's cases in a row, so they share its reference."""
+        if self._jobs is None or self._jobs[0] != (case.file, case.workload):
+            self._end_workload()
+            self._jobs = (case.file, case.workload), WorkloadJobs(worker, case)
+        return self._jobs[1].measure(case.strategy)
+
+    def _stored(self, stack: str, case: Case) -> Record | None:
+        return self._store.get(stack, case.workload, case.strategy, case.version)
 
     def _serve(self) -> None:
         while True:
@@ -75,13 +97,15 @@ class _Service:
                 client.send_bytes(json.dumps(answer).encode())
 
     def _answer(self, file: str, workload: str, strategy: str, **question: str) -> dict[str, object]:
-        assert self._measurer is not None
+        assert self._worker is not None
         case = Case(Path(file), workload, strategy, _version(Path(file)))
-        stack = self._measurer.worker.installed.stack.name
-        record = self._store.get(stack, workload, strategy, case.version)
+        stored = functools.partial(self._stored, self._worker.installed.stack.name)
+        record = stored(case)
         if not record and (tier := Tier(question["tier"])).rank > _tier().rank:
             return {"value": math.nan, "cause": f"not run: it needs {TIER_VARIABLE}={tier}"}
-        record = record or self._store.put(self._measurer.measure(case))
+        record = record or self._store.put(self._measure(self._worker, case))
+        if lacks_timing(record) or lacks_reference_timing(record):
+            record = self._store.put(with_timings(record, Side(self._worker, case), stored))
         judgement, name = judge(record), question["series"]
         cause = f"{judgement.verdict}: {judgement.cause}" if name == "severity" and judgement.findings else ""
         return {"value": series(record)[name], "cause": cause}

@@ -1,4 +1,4 @@
-"""Measures cases on one stack: the order of the jobs, and the record that they add up to."""
+"""Measures a workload's fidelity on one stack: the order of the jobs, and the record that they add up to."""
 
 import contextlib
 import functools
@@ -13,10 +13,12 @@ from distbench.judge.quality import random_shortfall
 from distbench.judge.steps import steps_to_recheck
 from distbench.judge.verdict import differs_from_reference
 from distbench.measure.suite import Case
-from distbench.measure.worker import Worker
-from distbench.records.schema import Failure, Record, Timing, Trial
-from distbench.strategies import NO_XLA, SINGLE, TPU, parse_strategy
-from distbench.train.protocol import OTHER_SEEDS, SPACING, Job, Referenced, Reply, Task, Trained
+from distbench.measure.worker import Session, Worker
+from distbench.records.schema import Failure, Record, Run, Trial
+from distbench.stacks.machine import expects_gpu, is_short_of_memory
+from distbench.strategies import NO_XLA, TPU, parse_strategy
+from distbench.train.protocol import OTHER_SEEDS, SEED, SPACING, Job, Referenced, Reply, Task, Trained
+from distbench.train.updates import with_noise
 
 
 @dataclass(frozen=True)
@@ -34,90 +36,59 @@ class _JobFailed(Exception):
         self.on_one_device = on_one_device
 
 
-class Measurer:
-    """Cases of one workload share its reference, twins and saved states, if they are measured in a row."""
+class WorkloadJobs:
+    """One workload on one stack. Its cases share the reference, its twins and its saved states."""
 
-    def __init__(self, worker: Worker) -> None:
-        self.worker = worker
-        self._workload: _WorkloadJobs | None = None
-
-    def measure(self, case: Case, *, timed: bool = True) -> Record:
-        return self._jobs(case).measure(case.strategy, timed=timed)
-
-    def time(self, case: Case) -> Timing | None:
-        """A fresh timing, in a process of its own."""
-        timing = self._jobs(case).attempt("time", case.strategy, _Baseline(SINGLE), as_written=True).value
-        return timing if isinstance(timing, Timing) else None
-
-    def close(self) -> None:
-        self.worker.close()
-        if self._workload:
-            self._workload.scratch.cleanup()
-
-    def _jobs(self, case: Case) -> "_WorkloadJobs":
-        single = replace(case, strategy=SINGLE)
-        if self._workload is None or self._workload.case != single:
-            if self._workload:
-                self._workload.scratch.cleanup()
-            self._workload = _WorkloadJobs(self.worker, single)
-        return self._workload
-
-
-class _WorkloadJobs:
     def __init__(self, worker: Worker, case: Case) -> None:
-        self.case = case
-        self.scratch = tempfile.TemporaryDirectory(prefix="distbench-")
+        self._case = case
         self._worker = worker
+        self._scratch = tempfile.TemporaryDirectory(prefix="distbench-")
         self._shared: dict[tuple[Task, _Baseline, bool], Reply] = {}
+        self._sessions: dict[tuple[_Baseline, bool], Session] = {}
         self._record: Record
 
-    def attempt(self, task: Task, strategy: str, baseline: _Baseline, **options: Any) -> Reply:
-        scratch = Path(self.scratch.name, "-".join(map(str, vars(baseline).values())))
-        scratch.mkdir(exist_ok=True)
-        options = {"shards": baseline.shards, "rounding": baseline.rounding} | options
-        return self._worker.run(Job(task, self.case.file, self.case.workload, strategy, scratch, **options))
+    def close(self) -> None:
+        self._end_sessions()
+        self._scratch.cleanup()
 
-    def measure(self, strategy: str, *, timed: bool) -> Record:
-        """Whatever was measured before a job failed stays in the record."""
+    def measure(self, strategy: str) -> Record:
+        """Its fidelity, with no timing. Whatever was measured before a job failed stays in the record."""
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        case, parsed = self.case, parse_strategy(strategy)
+        case, parsed = self._case, parse_strategy(strategy)
         self._record = Record(case.workload, strategy, case.version, self._worker.info, now, own_file=case.own_file)
         # A TPU multiplies in bfloat16, whatever the model's dtypes.
         baseline = _Baseline(parsed.reference, rounding=SPACING["bfloat16"] if parsed.kind == TPU else 0.0)
         try:
             if parsed.is_reference:
                 self._measure_reference(baseline)
-                self._note(timing=self._shared_job("time", baseline, as_written=True) if timed else None)
             else:
-                self._measure_strategy(baseline, timed=timed)
+                self._measure_strategy(baseline)
         except _JobFailed as failed:
             self._note(failure=failed.failure)
         return self._record
 
     def _measure_reference(self, baseline: _Baseline) -> None:
         found: Referenced = self._shared_job("reference", baseline)
-        self._note(exact=Trial(found.reference))
+        self._note(exact=Trial(found.reference), rough_step_seconds=found.step_seconds)
         if found.reference.neutralised or found.reference.random_left:
             self._note(as_written=Trial(self._shared_job("reference", baseline, as_written=True).reference))
         if found.has_outputs:
             self._note(outputs=self._shared_job("expect_outputs", baseline))
 
-    def _measure_strategy(self, baseline: _Baseline, *, timed: bool) -> None:
+    def _measure_strategy(self, baseline: _Baseline) -> None:
         if "+" in self._record.strategy or self._record.strategy == TPU:
             self._skip_early(baseline)
         try:
             self._measure_fidelity(baseline)
-            self._note(reference_timing=self._shared_job("time", baseline, as_written=True) if timed else None)
         except _JobFailed as failed:
             if not failed.on_one_device:
                 raise
             self._note(reference_failure=failed.failure)
             self._own_job("rehearse", baseline, as_written=True)
-        self._note(timing=self._own_job("time", baseline, as_written=True) if timed else None)
 
     def _skip_early(self, baseline: _Baseline) -> None:
         """A large workload's reference could take hours, for a case whose devices are not there."""
-        reply = self.attempt("start", self._record.strategy, baseline)
+        reply = self._worker.run(self._job("start", self._record.strategy, baseline))
         if reply.failure and reply.failure.kind == "skipped":
             raise _JobFailed(reply.failure, on_one_device=False)
 
@@ -138,12 +109,13 @@ class _WorkloadJobs:
             self._note(outputs=self._own_job("outputs", baseline))
 
     def _measure_as_written(self, baseline: _Baseline) -> None:
-        reference = self._shared_job("reference", baseline, as_written=True).reference
-        trial = Trial(reference, self._own_job("train", baseline, as_written=True).run)
+        def run(seed: int) -> Run:
+            return self._evaluated(self._own_job("train", baseline, as_written=True, seed=seed), baseline, True)
+
+        trial = Trial(self._shared_job("reference", baseline, as_written=True).reference, run(SEED))
         self._note(as_written=trial)
         if random_shortfall(trial):
-            runs = [self._own_job("train", baseline, as_written=True, seed=seed).run for seed in OTHER_SEEDS]
-            self._note(as_written=replace(trial, repeats=tuple(run.on_one_device for run in runs)))
+            self._note(as_written=replace(trial, repeats=tuple(run(seed).on_one_device for seed in OTHER_SEEDS)))
 
     def _trial(self, baseline: _Baseline) -> Trial:
         return self._restarted(baseline, functools.partial(self._own_job, baseline=baseline))
@@ -153,8 +125,8 @@ class _WorkloadJobs:
         replicas = self._record.replicas
 
         def split_job(task: Task, **options: Any) -> Any:
-            reply = self.attempt(task, baseline.strategy, baseline, shards=replicas, **options)
-            return self._value(reply, baseline.strategy)
+            job = self._job(task, baseline.strategy, baseline, shards=replicas, **options)
+            return self._value(self._worker.run(job), baseline.strategy)
 
         trial = self._restarted(baseline, split_job)
         run = replace(trial.subject, on_one_device=exact.reference.run.on_one_device)
@@ -163,22 +135,52 @@ class _WorkloadJobs:
     def _restarted(self, baseline: _Baseline, job: Callable[..., Any]) -> Trial:
         """A training with its restarted steps, and the doubtful ones once more. `job` runs a task of it."""
         reference = self._shared_job("reference", baseline).reference
-        self._shared_job("prepare_restarts", baseline)
         trained: Trained = job("train")
-        trial = Trial(reference, trained.run, trained.steps)
+        self._note(rough_step_seconds=self._record.rough_step_seconds or trained.step_seconds)
+        run = self._evaluated(trained, baseline, False)
+        noise = {} if all(each.agrees for each in trained.steps) else self._shared_job("step_noise", baseline)
+        trial = Trial(reference, run, with_noise(trained.steps, noise))
         if steps := steps_to_recheck(trial):
-            self._value(self.attempt("prepare_restarts", baseline.strategy, baseline, recheck=steps), baseline.strategy)
-            trial = replace(trial, rechecks=job("recheck", recheck=steps))
+            noise = self._value(self._on_one_device("prepare_recheck", baseline, steps=steps), baseline.strategy)
+            trial = replace(trial, rechecks=with_noise(job("recheck", steps=steps), noise))
         return trial
+
+    def _evaluated(self, trained: Trained, baseline: _Baseline, as_written: bool) -> Run:
+        figures = self._value(self._on_one_device("evaluate", baseline, as_written=as_written), baseline.strategy)
+        run = replace(trained.run, on_one_device=figures)
+        if trained.evaluated:
+            return run
+        return replace(run, evaluated=figures, peers=tuple(replace(peer, evaluated=figures) for peer in run.peers))
+
+    def _job(self, task: Task, strategy: str, baseline: _Baseline, **options: Any) -> Job:
+        scratch = Path(self._scratch.name, "-".join(map(str, vars(baseline).values())))
+        scratch.mkdir(exist_ok=True)
+        options = {"shards": baseline.shards, "rounding": baseline.rounding} | options
+        return Job(task, self._case.file, self._case.workload, strategy, scratch, **options)
+
+    def _on_one_device(self, task: Task, baseline: _Baseline, *, as_written: bool = False, **options: Any) -> Reply:
+        """The reference's process stays, with its traced model, unless it holds a GPU or much of the memory."""
+        key = baseline, as_written
+        if key not in self._sessions or self._sessions[key].closed:
+            self._sessions[key] = self._worker.session()
+        reply = self._sessions[key].run(self._job(task, baseline.strategy, baseline, as_written=as_written, **options))
+        if expects_gpu() or is_short_of_memory():
+            self._end_sessions()
+        return reply
+
+    def _end_sessions(self) -> None:
+        while self._sessions:
+            self._sessions.popitem()[1].close()
 
     def _shared_job(self, task: Task, baseline: _Baseline, *, as_written: bool = False) -> Any:
         key = task, baseline, as_written
         if key not in self._shared:
-            self._shared[key] = self.attempt(task, baseline.strategy, baseline, as_written=as_written)
+            self._shared[key] = self._on_one_device(task, baseline, as_written=as_written)
         return self._value(self._shared[key], baseline.strategy)
 
     def _own_job(self, task: Task, baseline: _Baseline, **options: Any) -> Any:
-        return self._value(self.attempt(task, self._record.strategy, baseline, **options), self._record.strategy)
+        strategy = self._record.strategy
+        return self._value(self._worker.run(self._job(task, strategy, baseline, **options)), strategy)
 
     def _value(self, reply: Reply, strategy: str) -> Any:
         own = parse_strategy(strategy) == parse_strategy(self._record.strategy)

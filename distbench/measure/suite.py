@@ -21,10 +21,16 @@ class Case:
     strategy: str
     version: str
     tier: Tier = Tier.QUICK
+    may_write: bool = False
+    """Whether two of its trainings at once could meet in a file."""
 
     @property
     def name(self) -> str:
         return f"{self.workload}/{self.strategy}"
+
+    @property
+    def is_probe(self) -> bool:
+        return self.file.is_relative_to(builtin_dir() / "probes")
 
     @property
     def own_file(self) -> str | None:
@@ -83,6 +89,10 @@ class Suite:
             return cls(tuple(dict.fromkeys(file.resolve() for file in files)), named=True)
         return cls(tuple(suite_files(folder or builtin_dir())), named=False)
 
+    @property
+    def has_own_files(self) -> bool:
+        return not all(file.is_relative_to(builtin_dir()) for file in self.files)
+
     def requires(self) -> tuple[str, ...]:
         return required_packages(self.files)
 
@@ -100,8 +110,9 @@ class Suite:
                     raise WorkloadError(f"two workloads are named {workload.name}, in {home} and {file}")
                 if not set(workload.requires) <= required:
                     raise WorkloadError(f"{workload.name}: write `requires` as a literal list of strings")
+                may_write = workload.may_write and not file.is_relative_to(builtin_dir())
                 cases += [
-                    Case(file, workload.name, strategy, version, workload.tier) for strategy in workload.strategies
+                    Case(file, workload.name, each, version, workload.tier, may_write) for each in workload.strategies
                 ]
         return cases
 

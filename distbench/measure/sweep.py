@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from distbench.errors import DistbenchError, StackError, WorkloadError
-from distbench.measure.cases import Measurer
+from distbench.measure import TIMING_SECONDS
+from distbench.measure.confirm import Confirmer
+from distbench.measure.fidelity import measure_fidelity
 from distbench.measure.progress import Progress
 from distbench.measure.suite import Case, Selection, Suite
-from distbench.measure.worker import Worker
+from distbench.measure.workers import Workers
 from distbench.records.store import Store
 from distbench.stacks.catalogue import Catalogue
-from distbench.stacks.install import install
 from distbench.stacks.names import Stack
 
 
@@ -29,65 +30,70 @@ class Sweep:
     def __init__(self, suite: Suite, store: Store, log: Path, progress: Progress) -> None:
         self._suite = suite
         self._store = store
-        self._log = log
         self._progress = progress
         self._catalogue = Catalogue()
-        self._measurer: Measurer | None = None
+        self._workers = Workers(
+            self._catalogue, suite.requires(), log, progress
+        )  # a file that is not Python fails here
 
-    def run(self, stacks_text: str, selection: Selection, *, force: bool) -> Iterator[Swept]:
-        """Each record is stored as soon as it is measured. A stack that fails to install does not stop the rest."""
-        self._suite.requires()  # a file that is not Python fails here, before any install
+    def run(self, stacks_text: str, selection: Selection, *, force: bool, seconds: float | None) -> Iterator[Swept]:
+        """Each record is stored as soon as it is measured. A stack that fails to install does not stop the rest.
+
+        `seconds` is what timing may spend on each stack. Given, it also goes to what earlier runs left unsettled.
+        """
         stacks = self._catalogue.select(stacks_text)
-        with contextlib.closing(self):
+        with contextlib.closing(self._workers):
             cases = self._discover(stacks)
-            left_out = selection.left_out(cases)
-            if unmatched := selection.unmatched(cases):
-                known = left_out or f"The cases are {', '.join(case.name for case in cases)}"
-                raise WorkloadError(f"no case matches {unmatched[0]!r}. {known}")
-            if left_out:
-                self._progress.say(left_out)
-            selected = selection.of(cases)
+            selected = self._select(selection, cases)
             work = {stack: [case for case in selected if force or not self._has(stack, case)] for stack in stacks}
             count = sum(map(len, work.values()))
             if done := len(stacks) * len(selected) - count:
                 self._progress.say(f"{done} already measured, {count} to go")
             self._progress.expect(count)
-            for stack, missing in work.items():
+            confirmer = Confirmer(self._workers, self._store, selected, {each.name for each in stacks}, self._progress)
+            if force:
+                confirmer.forget()
+            top_up, seconds = seconds is not None, TIMING_SECONDS if seconds is None else seconds
+            for index, (stack, missing) in enumerate(work.items()):
                 try:
-                    for case in missing:
-                        self._progress.begin(f"{stack.name} {case.name}")
-                        self._progress.finish(self._store.put(self._on(stack).measure(case)))
+                    if missing:
+                        self._train(stack, missing, next((each for each in stacks[index + 1 :] if work[each]), None))
+                    confirmer.time_stack(stack.name, seconds, top_up=top_up)
                 except StackError as error:
                     yield Swept(stack, cases, error)
                 else:
                     yield Swept(stack, cases)
+            confirmer.confirm_rest(seconds, top_up=top_up)
 
-    def close(self) -> None:
-        if self._measurer:
-            self._measurer.close()
-        self._measurer = None
+    def _select(self, selection: Selection, cases: list[Case]) -> list[Case]:
+        left_out = selection.left_out(cases)
+        if unmatched := selection.unmatched(cases):
+            known = left_out or f"The cases are {', '.join(case.name for case in cases)}"
+            raise WorkloadError(f"no case matches {unmatched[0]!r}. {known}")
+        if left_out:
+            self._progress.say(left_out)
+        return selection.of(cases)
 
     def _has(self, stack: Stack, case: Case) -> bool:
         return self._store.get(stack.name, case.workload, case.strategy, case.version) is not None
 
-    def _on(self, stack: Stack) -> Measurer:
-        if self._measurer is None or self._measurer.worker.installed.stack != stack:
-            self.close()
-            installed = install(stack, self._catalogue.lock(stack), self._suite.requires(), self._progress.say)
-            if note := installed.note():
-                self._progress.say(note)
-            self._measurer = Measurer(Worker(installed, self._log))
-        return self._measurer
+    def _train(self, stack: Stack, cases: list[Case], following: Stack | None) -> None:
+        worker = self._workers.get(stack.name)
+        if following:
+            self._workers.prepare(following.name)
+        self._progress.begin(f"training on {stack.name}")
+        for _, _, record in measure_fidelity([(worker, case) for case in cases]):
+            self._progress.finish(self._store.put(record))
 
     def _discover(self, stacks: list[Stack]) -> list[Case]:
         """A workload may need a later Keras than the range's first. Where it does not load, its cases crash."""
         self._progress.begin("loading the workloads")
         try:
-            cases = self._suite.cases(self._on(stacks[0]).worker)
+            cases = self._suite.cases(self._workers.get(stacks[0].name))
         except DistbenchError:
             if len(stacks) == 1:
                 raise
-            cases = self._suite.cases(self._on(stacks[-1]).worker)
+            cases = self._suite.cases(self._workers.get(stacks[-1].name))
         if not cases:
             raise WorkloadError("the benchmark folder has no subclass of distbench.Workload")
         return cases

@@ -7,8 +7,10 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from dataclasses import replace
 from datetime import UTC, datetime
+from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from pathlib import Path
 from types import TracebackType
@@ -17,8 +19,8 @@ from typing import Any, Self
 import psutil
 from packaging.version import Version
 
-from distbench.errors import StackError
-from distbench.files import cache_dir
+from distbench.errors import DistbenchError, StackError
+from distbench.files import builtin_dir, cache_dir
 from distbench.records.schema import Failure, StackInfo
 from distbench.records.scrub import scrub
 from distbench.stacks.install import Installed, bridge
@@ -45,13 +47,74 @@ def new_log() -> Path:
     return folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.getpid()}.log"
 
 
+class Stopped(DistbenchError):
+    """The worker was closed under a job, as after Ctrl-C. That is no result."""
+
+
+class Session:
+    """A process of a stack, or one for each worker of a cluster. It ends with its first failure."""
+
+    def __init__(self, worker: "Worker", connection: Connection) -> None:
+        self._worker = worker
+        self._connection = connection
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        self.close()
+
+    @property
+    def closed(self) -> bool:
+        return self._connection.closed
+
+    def run(self, job: Job) -> Reply:
+        self.send(replace(job, watch_reading=not job.file.is_relative_to(builtin_dir())))
+        return self.receive(job)
+
+    def send(self, job: Job | None) -> None:
+        with contextlib.suppress(ConnectionError):  # receiving will show it
+            self._connection.send(job)
+
+    def receive(self, job: Job) -> Reply:
+        try:
+            reply: Reply = self._connection.recv()
+        except (EOFError, ConnectionError):
+            reply = Reply(failure=Failure("crashed", job.task, None, describe_exit(-signal.SIGKILL)))
+        self._worker.read |= {path: stamp for path, stamp in reply.read.items() if path not in self._worker.read}
+        if not reply.failure:
+            return reply
+        self.close()
+        if self._worker.closed:
+            raise Stopped("the measuring was stopped")
+        folders = [job.file.parent, job.scratch, bridge(), Path.cwd(), Path.home(), Path(sys.base_prefix)]
+        folders += [self._worker.installed.folder, cache_dir(), Path(tempfile.gettempdir())]
+        return replace(reply, failure=scrub(reply.failure, [each for each in folders if each.is_absolute()]))
+
+    def close(self) -> None:
+        """Returns once its processes have given back their devices."""
+        if not self.closed:
+            with self._connection, contextlib.suppress(EOFError, ConnectionError):
+                self.send(None)
+                while self._connection.poll(_EXIT_SECONDS):
+                    self._connection.recv()
+
+
 class Worker:
-    """Starts on first use, and again after its server has died. All that it prints goes to `log`."""
+    """Starts on first use, and again after its server has died. All that it prints goes to `log`.
+
+    Threads may share it, each with sessions of its own.
+    """
 
     def __init__(self, installed: Installed, log: Path) -> None:
         self.installed = installed
         self.log = log
+        self.closed = False
+        self.read: dict[str, str] = {}
+        """The files that the user's workloads have read, each with its stamp at the time."""
         self._server: tuple[subprocess.Popen[bytes], Connection, StackInfo] | None = None
+        self._importing: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
         return self
@@ -61,32 +124,51 @@ class Worker:
 
     @property
     def info(self) -> StackInfo:
-        return self._started()[2]
+        with self._lock:
+            return self._started()[2]
+
+    def start(self) -> None:
+        with self._lock:
+            self._started()
+
+    def session(self) -> Session:
+        with self._lock:
+            process, connection, _ = self._started()
+            ours, theirs = multiprocessing.Pipe()
+            with theirs, contextlib.suppress(ConnectionError):  # its first job will show it
+                reduction.send_handle(connection, theirs.fileno(), process.pid)
+            return Session(self, ours)
 
     def run(self, job: Job) -> Reply:
-        process, connection, _ = self._started()
-        try:
-            connection.send(job)
-            reply: Reply = connection.recv()
-        except (EOFError, ConnectionError):
-            self.close()
-            reply = Reply(failure=Failure("crashed", job.task, None, describe_exit(process.returncode)))
-        if reply.failure:
-            folders = [job.file.parent, job.scratch, bridge(), Path.cwd(), Path.home(), Path(sys.base_prefix)]
-            folders += [self.installed.folder, cache_dir(), Path(tempfile.gettempdir())]
-            reply = replace(reply, failure=scrub(reply.failure, [each for each in folders if each.is_absolute()]))
-        return reply
+        """In a process of its own."""
+        with self.session() as session:
+            return session.run(job)
 
     def close(self) -> None:
+        self.closed = True
+        if self._importing:  # in another thread, which holds the lock
+            self._importing.kill()
+        self.rest()
+
+    def rest(self) -> None:
+        """Gives back its memory until the next use."""
+        with self._lock:
+            self._stop()
+
+    def _stop(self) -> None:
         if self._server:
             process, connection, _ = self._server
             self._server = None
-            connection.close()  # the server then ends its job and itself
+            connection.close()  # the server then ends its sessions and itself
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(_EXIT_SECONDS)
             end_session(process)
 
     def _started(self) -> tuple[subprocess.Popen[bytes], Connection, StackInfo]:
+        if self.closed:
+            raise Stopped("the measuring was stopped")
+        if self._server and self._server[0].poll() is not None:
+            self._stop()
         if self._server is None:
             ours, theirs = multiprocessing.Pipe()
             with theirs, self.log.open("a") as log:
@@ -100,6 +182,7 @@ class Worker:
                     stderr=log,
                     start_new_session=True,  # Ctrl-C must reach the host alone, or it would be recorded as a crash
                 )
+            self._importing = process
             try:
                 self._server = process, ours, self._greet(process, ours)
             except BaseException:
@@ -107,6 +190,8 @@ class Worker:
                 process.kill()
                 process.wait()
                 raise
+            finally:
+                self._importing = None
         return self._server
 
     def _greet(self, process: subprocess.Popen[bytes], connection: Connection) -> StackInfo:

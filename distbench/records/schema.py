@@ -10,6 +10,10 @@ from typing import Literal
 # Raise it when a field changes its meaning or goes away, and teach `distbench.records.text` the old form.
 FORMAT = 1
 
+# An update this close to the reference's agrees with it, so no twins are trained to excuse it. Healthy float32 steps
+# agree within about 2e-6, and a 1% gradient error shows as 8e-3.
+AGREEMENT = 1e-4
+
 Figures = dict[str, float]
 """A loss and metrics, by the names that Keras gives them."""
 
@@ -143,6 +147,7 @@ class Update:
     variable: str
     gap: float
     noise: float
+    """0 where every step's gap was within AGREEMENT."""
     ratio: float
     """Of the two updates' lengths."""
     cosine: float
@@ -150,7 +155,7 @@ class Update:
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One step restarted from the reference's weights and optimizer state."""
+    """One step restarted from the reference's weights and optimizer state, or one that agreed without a restart."""
 
     step: int
     overall: Update
@@ -194,9 +199,35 @@ class Output:
 @dataclass(frozen=True, slots=True)
 class Timing:
     step_seconds: tuple[float, ...]
-    """The median step of each block of steps, after warming up."""
+    """A step's time in each block of steps, after warming up."""
     compile_seconds: float
     peak_bytes: int
+
+
+ONE_DEVICE = "one device"
+
+Pair = tuple[Timing, Timing]
+"""The old side's and the new side's. They took turns, so their blocks belong together one by one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pairing:
+    """A case timed against another stack, or against one device, in pairs of processes."""
+
+    workload: str
+    strategy: str
+    version: str
+    old: str
+    """A stack's name, or ONE_DEVICE for the reference on `new`."""
+    new: str
+    measured_at: str
+    comparisons: int
+    """How many the command made in all. They share its chance of a false alarm."""
+    pairs: tuple[Pair, ...]
+
+    @property
+    def case(self) -> str:
+        return f"{self.workload}/{self.strategy}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -240,6 +271,8 @@ class Record:
     split: Trial | None = None
     """Only when results depend on how a batch is split. Its reference splits each batch as the replicas do."""
     outputs: tuple[Output, ...] = ()
+    rough_step_seconds: float = 0.0
+    """From the training that was probed, on a shared machine. It tells only where timing is worth its cost."""
 
     @property
     def case(self) -> str:

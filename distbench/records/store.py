@@ -1,18 +1,20 @@
 """Records on disk: RESULTS/MACHINE/records/STACK/WORKLOAD.STRATEGY.VERSION.jsonl, one line of JSON each.
 
+Pairings lie beside them, in RESULTS/MACHINE/pairs/NEW/WORKLOAD.STRATEGY.VERSION.OLD.jsonl.
+
 They do not end in .json, because asv takes every such file under its results folder for its own.
 """
 
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from distbench.errors import DistbenchError, RecordError
 from distbench.files import write_atomically
-from distbench.records.schema import Record
-from distbench.records.text import dumps, loads
+from distbench.records.schema import Pairing, Record
+from distbench.records.text import dumps, load_pairing, loads
 
 
 def machines(results: Path) -> list[str]:
@@ -21,6 +23,16 @@ def machines(results: Path) -> list[str]:
 
 def no_records(results: Path) -> DistbenchError:
     return DistbenchError(f"{results} has no records; get some with `distbench run keras-3.8.0..keras-3.10.0`")
+
+
+def _write(path: Path, text: str, parse: Callable[[bytes], object]) -> str:
+    if path.exists():
+        try:
+            parse(path.read_bytes())
+        except RecordError:
+            path.replace(path.with_suffix(".unreadable"))
+    write_atomically(path, text)
+    return text
 
 
 class Store:
@@ -53,14 +65,20 @@ class Store:
     def put(self, record: Record) -> Record:
         """Returns the record as later readers will see it."""
         path = self._path(record.stack.name, record.workload, record.strategy, record.version)
-        if path.exists():
+        return loads(_write(path, dumps(record), loads))
+
+    def pairings(self, new: str | None = None) -> Iterator[Pairing]:
+        """Those whose new side is that stack, or all."""
+        folder = self.folder.with_name("pairs")
+        for path in sorted((folder / new).glob("*.jsonl") if new else folder.glob("*/*.jsonl")):
             try:
-                loads(path.read_bytes())
-            except RecordError:
-                path.replace(path.with_suffix(".unreadable"))
-        text = dumps(record)
-        write_atomically(path, text)
-        return loads(text)
+                yield load_pairing(path.read_bytes())
+            except (OSError, RecordError) as error:
+                self.problems.append(f"{path} cannot be read: {error}")
+
+    def put_pairing(self, pairing: Pairing) -> Pairing:
+        name = f"{pairing.workload}.{pairing.strategy}.{pairing.version}.{pairing.old.replace(' ', '-')}.jsonl"
+        return load_pairing(_write(self.folder.with_name("pairs") / pairing.new / name, dumps(pairing), load_pairing))
 
     def _read(self, path: str, stack: str) -> Record | None:
         try:

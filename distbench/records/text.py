@@ -1,16 +1,18 @@
-"""A record as one line of strict JSON, with its format version."""
+"""A record or a pairing as one line of strict JSON, with its format version."""
 
 import codecs
+import contextlib
 import functools
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import MISSING, asdict, fields
 from typing import Any
 
 import msgspec
 
 from distbench.errors import DistbenchError, RecordError
-from distbench.records.schema import FORMAT, Record, Trial
+from distbench.records.schema import FORMAT, Pairing, Record, Trial
 from distbench.stacks.names import order
 from distbench.strategies import parse_strategy
 
@@ -26,13 +28,17 @@ _FIELDS: list[Any] = [
     for each in fields(Record)
 ]
 _OUTLINE = msgspec.json.Decoder(msgspec.defstruct("Outline", _FIELDS), strict=False)
+_PAIRING = msgspec.json.Decoder(Pairing, strict=False)
 _OPENING = b'{"format":%d,' % FORMAT
+
+# Fewer give no scatter.
+_FEWEST_ROUNDS = 4
 
 # As many digits as float32 has.
 _DIGITS = 7
 
 
-def dumps(record: Record) -> str:
+def dumps(record: Record | Pairing) -> str:
     return json.dumps({"format": FORMAT, **_plain(asdict(record))}, separators=(",", ":"), allow_nan=False) + "\n"
 
 
@@ -49,20 +55,40 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def loads(text: str | bytes) -> Record:
+@contextlib.contextmanager
+def _reading(text: str | bytes) -> Iterator[bytes]:
     data = (text.encode(errors="replace") if isinstance(text, str) else text).removeprefix(codecs.BOM_UTF8)
     try:
         if not data.startswith(_OPENING):  # else it need not be parsed twice
             _check_format(msgspec.json.decode(data))
+        yield data
+    except (DistbenchError, msgspec.ValidationError) as error:
+        raise RecordError(str(error)) from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise RecordError(f"it is not whole JSON ({error})") from None
+
+
+def loads(text: str | bytes) -> Record:
+    with _reading(text) as data:
         values = msgspec.structs.asdict(_OUTLINE.decode(data))
         values.update((name, _trial(bytes(values[name]))) for name in _TRIALS)
         record = Record(**values)
         _check_whole(record)
         return record
-    except (DistbenchError, msgspec.ValidationError) as error:
-        raise RecordError(str(error)) from None
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise RecordError(f"it is not whole JSON ({error})") from None
+
+
+def load_pairing(text: str | bytes) -> Pairing:
+    with _reading(text) as data:
+        pairing = _PAIRING.decode(data)
+        if not pairing.pairs or pairing.comparisons < 1:
+            raise RecordError("it has no pairs")
+        for old, new in pairing.pairs:
+            blocks = old.step_seconds + new.step_seconds
+            if len(old.step_seconds) != len(new.step_seconds) or len(old.step_seconds) < _FEWEST_ROUNDS:
+                raise RecordError("a pair in it has too few blocks, or not as many on both sides")
+            if not (min(blocks) > 0 and math.isfinite(sum(blocks))):
+                raise RecordError("a block in it has no time")
+        return pairing
 
 
 @functools.lru_cache(_TRIALS_KEPT)

@@ -1,21 +1,24 @@
 """The report of `distbench check`, in each format."""
 
 import json
+import math
 import re
 import textwrap
 from collections.abc import Callable
 from typing import Any
 
 from distbench.judge.findings import Judgement
+from distbench.judge.outcome import Outcome
+from distbench.judge.speed import Speed
 from distbench.judge.upgrade import Comparison, Upgrade
 from distbench.report.choices import CheckFormat
-from distbench.report.outline import headline, next_step, sections
+from distbench.report.outline import headline, opening, sections
 
 _WIDTH = 110
 
 
 def as_text(upgrade: Upgrade) -> str:
-    lines = [headline(upgrade), textwrap.fill(next_step(upgrade), _WIDTH)]
+    lines = [headline(upgrade), *(textwrap.fill(each, _WIDTH) for each in opening(upgrade))]
     for section in sections(upgrade):
         lines += ["", section.title]
         width = max(len(entry.case) for entry in section.entries)
@@ -33,7 +36,7 @@ def _escape(text: str) -> str:
 
 
 def as_markdown(upgrade: Upgrade) -> str:
-    lines = [f"## {_escape(headline(upgrade))}", "", _escape(next_step(upgrade))]
+    lines = [f"## {_escape(headline(upgrade))}", "", _escape(" ".join(opening(upgrade)))]
     for section in sections(upgrade):
         lines += ["", f"### {section.title}", ""]
         for entry in section.entries:
@@ -48,18 +51,32 @@ def judgement_json(judgement: Judgement) -> dict[str, Any]:
     return {"verdict": judgement.verdict, "cause": judgement.cause or None, "findings": findings}
 
 
+def speed_json(speed: Speed | None) -> dict[str, Any] | None:
+    return {**vars(speed), "change": speed.change} if speed else None
+
+
+def timing_json(outcome: Outcome) -> dict[str, float | None] | None:
+    figures = {
+        "step_seconds": outcome.scores.step_seconds,
+        "examples_per_second": outcome.throughput,
+        "first_step_seconds": outcome.scores.first_step_seconds,
+        "peak_bytes": outcome.scores.peak_bytes,
+        "scaling": outcome.scaling,
+    }
+    return {name: value if math.isfinite(value) else None for name, value in figures.items()} if outcome.timed else None
+
+
 def _case_json(case: Comparison) -> dict[str, Any]:
-    speed = case.speed
     return {
         "case": case.case,
-        "old": judgement_json(case.old),
-        "new": judgement_json(case.new),
+        "old": judgement_json(case.old) | {"timing": timing_json(case.outcomes[0])},
+        "new": judgement_json(case.new) | {"timing": timing_json(case.outcomes[1])},
         "change": case.change,
         "reference_change": case.reference_change,
         "blocks": case.blocks,
         "faster_but_wrong": case.faster_than is not None,
         "faster_than": case.faster_than,
-        "speed": speed and {"ratio": speed.ratio, "low": speed.low, "high": speed.high, "change": speed.change},
+        "speed": speed_json(case.speed),
     }
 
 

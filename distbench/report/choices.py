@@ -17,5 +17,8 @@ class ShowFormat(StrEnum):
 class Value(StrEnum):
     VERDICT = "verdict"
     THROUGHPUT = "throughput"
+    SCALING = "scaling"
+    FIRST_STEP = "first-step"
+    MEMORY = "memory"
     ACCURACY = "accuracy"
     LOSS = "loss"

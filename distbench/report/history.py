@@ -11,14 +11,19 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from distbench.judge.faster import faster_but_wrong
 from distbench.judge.findings import Verdict
 from distbench.judge.history import Cell, History
-from distbench.report.check import judgement_json
+from distbench.judge.pace import Speeds, paces
+from distbench.report.check import judgement_json, speed_json, timing_json
 from distbench.report.choices import Value
 
 _TITLES = {
     Value.VERDICT: "verdicts against one device",
-    Value.THROUGHPUT: "examples a second (timed apart, so a gap below 1.5x may be noise)",
+    Value.THROUGHPUT: "examples a second (trust only the changes below the table, which were timed in pairs)",
+    Value.SCALING: "speed over one device's (logical CPU devices show the framework's overhead, not hardware scaling)",
+    Value.FIRST_STEP: "seconds to the end of the first step, with tracing and compiling",
+    Value.MEMORY: "peak resident memory, in MB",
     Value.ACCURACY: "accuracy of the trained weights, evaluated on one device",
     Value.LOSS: "loss of the trained weights, evaluated on one device",
 }
@@ -33,19 +38,25 @@ def verdict_style(verdict: Verdict) -> str:
     return "bold red" if verdict.is_fault else "green" if verdict is Verdict.OK else "yellow"
 
 
-def _numbers(cell: Cell) -> dict[Value, float]:
-    scores = cell.outcome.scores
-    throughput = (cell.outcome.batch_size or math.nan) / scores.step_seconds
-    numbers = {Value.ACCURACY: scores.accuracy, Value.LOSS: scores.loss, Value.THROUGHPUT: throughput}
-    return {value: number for value, number in numbers.items() if not math.isnan(number)}
+def _number(cell: Cell, value: Value) -> str | None:
+    outcome, scores = cell.outcome, cell.outcome.scores
+    number, form = {
+        Value.THROUGHPUT: (outcome.throughput, ",.0f"),
+        Value.SCALING: (outcome.scaling, ".2f"),
+        Value.FIRST_STEP: (scores.first_step_seconds, ".1f"),
+        Value.MEMORY: (scores.peak_bytes / 1e6, ",.0f"),
+        Value.ACCURACY: (scores.accuracy, ".3f"),
+        Value.LOSS: (scores.loss, ".3f"),
+    }.get(value, (math.nan, ""))
+    return None if math.isnan(number) else format(number, form)
 
 
 def _cell_text(cell: Cell | None, value: Value) -> Text:
     if cell is None:
         return Text("-", "dim")
     text = str(cell.judgement.verdict)
-    if (number := _numbers(cell).get(value)) is not None:
-        text = f"{number:,.0f}" if value is Value.THROUGHPUT else f"{number:.3f}"
+    if number := _number(cell, value):
+        text = number
     elif value is not Value.VERDICT and not cell.judgement.findings:
         text = "n/a"
     return Text(text + "~" * bool(cell.changed) + "*" * cell.outdated, verdict_style(cell.judgement.verdict))
@@ -98,7 +109,19 @@ def _causes(history: History) -> Iterator[RenderableType]:
                 yield Padding.indent(Text.assemble(("changed: ", "yellow"), cell.changed), 2)
 
 
-def render(history: History, value: Value, width: int) -> Iterator[RenderableType]:
+def _speeds(history: History, speeds: Speeds) -> Iterator[RenderableType]:
+    for case, cells in history.cases.items():
+        for pace in paces((cell.outcome for cell in cells.values()), speeds):
+            lines = [Text.assemble(("speed: ", "yellow"), each.text) for each in pace.shifts]
+            if (found := faster_but_wrong(pace.outcome, pace.rivals)) and found.confirmed:
+                text = f"{1 / found.speed.ratio:.2f}x faster than {found.than}"
+                lines.append(Text.assemble(("faster but wrong: ", "bold red"), text))
+            if lines:
+                yield Text.assemble((case, "bold"), f" on {pace.outcome.stack}")
+                yield from (Padding.indent(line, 2) for line in lines)
+
+
+def render(history: History, speeds: Speeds, value: Value, width: int) -> Iterator[RenderableType]:
     yield Text(f"{history.track}: {_TITLES[value]}", "bold")
     for table in _tables(history, value, width):
         yield table
@@ -112,9 +135,13 @@ def render(history: History, value: Value, width: int) -> Iterator[RenderableTyp
     for mark, meaning in itertools.compress(_MARKS.items(), used):
         yield Text(f"{mark} {meaning}", "dim")
     yield from _causes(history)
+    yield from _speeds(history, speeds)
 
 
-def as_json(histories: list[History]) -> str:
+def as_json(histories: list[History], speeds: Speeds) -> str:
+    against: dict[tuple[str, str, str], dict[str, object]] = {}
+    for (case, version, old, new), speed in speeds.items():
+        against.setdefault((case, version, new), {})[old] = speed_json(speed)
     rows = [
         {
             "case": case,
@@ -122,6 +149,8 @@ def as_json(histories: list[History]) -> str:
             **judgement_json(cell.judgement),
             "reference_change": cell.changed,
             "outdated": cell.outdated,
+            "timing": timing_json(cell.outcome),
+            "speed_against": against.get((case, cell.outcome.version, stack), {}),
         }
         for history in histories
         for case, cells in history.cases.items()

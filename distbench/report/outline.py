@@ -1,10 +1,12 @@
 """What a report on an upgrade says, and in which order. The text and Markdown reports only lay it out."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from distbench.judge.findings import Verdict
-from distbench.judge.speed import Speed
+from distbench.judge.outcome import Outcome
+from distbench.judge.speed import Speed, SpeedChange
 from distbench.judge.upgrade import Change, Comparison, Decision, Upgrade
 
 
@@ -21,6 +23,10 @@ class Section:
     entries: list[Entry]
 
 
+def _is(case: Comparison, change: SpeedChange) -> bool:
+    return case.speed is not None and case.speed.change is change
+
+
 # A case is listed under the first that fits.
 _SECTIONS: list[tuple[str, Callable[[Comparison], bool]]] = [
     ("Faster but wrong", lambda case: case.faster_than is not None),
@@ -30,6 +36,8 @@ _SECTIONS: list[tuple[str, Callable[[Comparison], bool]]] = [
     ("Without evidence", lambda case: case.doubt is not None),
     ("Fixed", lambda case: case.change is Change.FIXED),
     ("Wrong on both, so not blocking", lambda case: bool(case.new.faults)),
+    ("Slower, but not shown to be beyond the budget", lambda case: _is(case, SpeedChange.SLOWER)),
+    ("Faster", lambda case: _is(case, SpeedChange.FASTER)),
     ("Skipped on both", lambda case: case.new.verdict is Verdict.SKIPPED),
     ("Unchanged", lambda case: True),
 ]
@@ -39,7 +47,19 @@ def headline(upgrade: Upgrade) -> str:
     return f"{upgrade.decision.upper()}: {upgrade.old} to {upgrade.new}"
 
 
-def next_step(upgrade: Upgrade) -> str:
+def opening(upgrade: Upgrade) -> list[str]:
+    return list(filter(None, [_next_step(upgrade), _speeds(upgrade)]))
+
+
+def _speeds(upgrade: Upgrade) -> str:
+    counts = Counter(case.speed.change for case in upgrade.cases if case.speed)
+    if not counts or upgrade.old == upgrade.new:
+        return ""
+    text = f"Speed: {', '.join(f'{counts[change]} {change}' for change in SpeedChange if counts[change])}."
+    return text + " A larger --timing-seconds, or fewer cases, would settle more." * (SpeedChange.UNDECIDED in counts)
+
+
+def _next_step(upgrade: Upgrade) -> str:
     count = len(upgrade.cases)
     if upgrade.decision is Decision.NO_GO:
         blocking = [case for case in upgrade.cases if case.blocks]
@@ -81,8 +101,23 @@ def _entry(case: Comparison) -> Entry:
     details.append(case.reference_change or "")
     if case.change is Change.FIXED or (case.change is Change.REGRESSED and old is new):
         details.append(f"before: {case.old.cause}")
+    if case.speed and case.speed.pairs and (case.own or case.speed.changed):
+        details.append(_timings(*case.outcomes))
     return Entry(case.case, summary, tuple(filter(None, details)))
 
 
+def _timings(old: Outcome, new: Outcome) -> str:
+    parts = [
+        f"{new.throughput:,.0f} examples a second (was {old.throughput:,.0f})",
+        f"first step {new.scores.first_step_seconds:.1f} s ({old.scores.first_step_seconds:.1f})",
+        f"peak memory {new.scores.peak_bytes / 1e6:,.0f} MB ({old.scores.peak_bytes / 1e6:,.0f})",
+    ]
+    if new.scaling > 0 and old.scaling > 0:
+        parts.append(f"{new.scaling:.2f}x one device's speed ({old.scaling:.2f}x)")
+    return ", ".join(parts)
+
+
 def _speed(speed: Speed) -> str:
+    if speed.change is SpeedChange.UNDECIDED and not speed.pairs:
+        return "speed undecided (not timed in pairs)"
     return f"step time {speed.ratio:.2f}x ({speed.low:.2f} to {speed.high:.2f}, {speed.change})"

@@ -30,7 +30,7 @@ from distbench.train.protocol import GPU_VARIABLE
 _READY = "distbench-lock.txt"
 
 # What `clean` removes. The stacks added to this machine's catalogue stay, since results refer to them.
-_DISPOSABLE = ("stacks", "uv", "bridges", "logs", "vega")
+_DISPOSABLE = ("stacks", "uv", "bridges", "logs", "checks", "vega")
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ def holding_cache(mode: int = fcntl.LOCK_SH) -> Iterator[None]:
 
 
 def clean() -> int:
-    """Remove the installed stacks, their downloads and the logs. Returns the bytes freed."""
+    """Remove the installed stacks, their downloads, the logs and what checks have kept. Returns the bytes freed."""
     with holding_cache(fcntl.LOCK_EX | fcntl.LOCK_NB):
         folders = [cache_dir() / name for name in _DISPOSABLE if (cache_dir() / name).is_dir()]
         stats = (path.lstat() for folder in folders for path in folder.rglob("*"))

@@ -1,8 +1,12 @@
-"""Whether this machine has a GPU, told without TensorFlow."""
+"""What this machine has to train with, told without TensorFlow."""
 
+import contextlib
 import functools
 import os
 import subprocess
+from pathlib import Path
+
+import psutil
 
 from distbench.records.schema import Record
 from distbench.strategies import parse_strategy
@@ -25,6 +29,33 @@ def has_gpu() -> bool:
 def expects_gpu() -> bool:
     """There is one, and the user has not hidden it."""
     return os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() not in ("", "-1") and has_gpu()
+
+
+def _container(name: str) -> list[int]:
+    """The numbers in one of this process's cgroup files. A container sees its host's cores and memory otherwise."""
+    try:
+        return [int(word) for word in Path("/sys/fs/cgroup", name).read_text().split()]
+    except (OSError, ValueError):  # "max" is no limit
+        return []
+
+
+def cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota = _container("cpu.max")
+    return max(min(allowed, round(quota[0] / quota[1])), 1) if quota else allowed
+
+
+def memory() -> int:
+    return min([psutil.virtual_memory().total, *_container("memory.max")])
+
+
+def is_short_of_memory() -> bool:
+    """Whether the largest of our processes would not fit a few times over."""
+    ours = 0
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            ours = max(ours, child.memory_info().rss)
+    return 4 * ours > min(memory(), psutil.virtual_memory().available + ours)
 
 
 def fell_back_to_cpu(record: Record) -> bool:

@@ -1,4 +1,4 @@
-"""One job's workload on its devices: builds, fits and evaluates models, under the watchdog."""
+"""One session's workload on its devices: builds, fits and evaluates models, under the watchdog."""
 
 import contextlib
 import functools
@@ -19,12 +19,11 @@ from distbench.train.data import Data, read_data
 from distbench.train.heartbeat import Heartbeat
 from distbench.train.loading import load_workloads
 from distbench.train.neutraliser import Neutraliser
-from distbench.train.protocol import SETUP_SECONDS, SPACING, Job
+from distbench.train.protocol import SEED, SETUP_SECONDS, SPACING, Job
 from distbench.train.randomness import numpy_initializers, seed_everything
+from distbench.train.state import State, read_state, write_state
 from distbench.train.watch import Watch
 from distbench.workload import defines
-
-SEED = 0
 
 # Twins are nudged in opposite directions, by several float32 units or one unit of a coarser dtype. So when
 # rounding tips a ReLU over its edge under a strategy, one of the twins nearly always tips it too.
@@ -46,6 +45,10 @@ def load(path: Path) -> Any:
         return pickle.load(stream)
 
 
+def _shapes(state: State) -> dict[Any, Any]:
+    return {key: value.shape for key, value in state.items()}
+
+
 class Bench:
     def __init__(self, job: Job, build_strategy: Callable[[], Any], heartbeat: Heartbeat) -> None:
         self.job = job
@@ -58,11 +61,14 @@ class Bench:
         self.variants = parse_strategy(job.strategy)
         self.rounding = job.rounding
         """The spacing of numbers near 1. It is known once a model has been built."""
+        self.traced: Any = None
+        """A model that has been seen to train, once rewound, as a new one does. Tracing costs more than training."""
         self._own_step = defines(type(self.workload), "loop_step")
         self.loops = self._own_step or bool(self.variants.loop)
         self._check_variants()
         self._setup_seconds = max(SETUP_SECONDS, self.workload.stall_timeout)
         self._data = self._read_data()
+        self._shuffled: tuple[int, Data] | None = None
         self._names_taken = dict(compat.name_counters())
 
     def _check_variants(self) -> None:
@@ -74,7 +80,7 @@ class Bench:
             raise Skip("a custom loop takes no class_weight; return sample weights from data()")
 
     def _read_data(self) -> Data:
-        """data() runs in every job, since model() may rely on what it did, but the first result is used."""
+        """data() runs in every session, since model() may rely on what it did, but the first result is used."""
         self.heartbeat.enter("data()", self._setup_seconds)
         seed_everything(SEED)
         data = read_data(self.workload)
@@ -88,21 +94,24 @@ class Bench:
 
     def data(self, seed: int = SEED) -> Data:
         """Arrays are shuffled once, by NumPy."""
-        return self._data.shuffled(seed) if self.workload.fit_options.get("shuffle", True) else self._data
+        if self._shuffled is None or self._shuffled[0] != seed:
+            shuffles = self.workload.fit_options.get("shuffle", True)
+            self._shuffled = seed, self._data.shuffled(seed) if shuffles else self._data
+        return self._shuffled[1]
 
     @property
     def nudges(self) -> tuple[float, float]:
         size = max(FLOAT32_NUDGE, self.rounding)
         return size, -size
 
-    def build(self, seed: int = SEED, *, one_device: bool = False) -> Any:
+    def build(self, seed: int = SEED) -> Any:
         self.heartbeat.enter("model()", self._setup_seconds)
         seed_everything(seed)
         compat.name_counters().clear()
         compat.name_counters().update(self._names_taken)
         if self.variants.precision:
             keras.mixed_precision.set_global_policy(_POLICIES[self.variants.precision])
-        with contextlib.nullcontext() if one_device else self._scope(), numpy_initializers(seed):
+        with self._scope(), numpy_initializers(seed):
             model = self.workload.model()
             if not isinstance(model, keras.Model):
                 raise WorkloadError(f"model() must return a Keras model, not {type(model).__name__}")
@@ -112,29 +121,54 @@ class Bench:
             has_call = type(model).call is not keras.Model.call
             if has_call and not all(layer.built for layer in [model, *model.layers]):
                 model(next(iter(self._data.train.dataset(self.workload.batch_size)))[0])
-            self._apply_variants(model, one_device=one_device)
+            self._apply_variants(model)
         self.rounding = max(self.rounding, compat.rounding(model))
         if not self.job.as_written:
             self.neutraliser.lower_loss_scale(model)
-        if self._splits or (one_device and self.job.shards > 1):
+        if self._splits:
             splitting.split_keras_steps(model, self.job.shards, training=not self.loops)
         return model
+
+    def steps_at_once(self, model: Any) -> int:
+        """How many steps lie between two calls of a callback."""
+        return 1 if self.loops else compat.steps_per_execution(model)
+
+    def unused(self) -> Any:
+        """A model as build() gives it, but already traced if that can be had."""
+        return self.traced if self.traced is not None and self.rewind(self.traced) else self.build()
+
+    def rewind(self, model: Any) -> bool:
+        """Gives a trained model the variables of a new one, if they match. Any other state stays as it is."""
+        new = self.build()
+        try:
+            for optimizer in compat.optimizers(new):
+                compat.build_optimizer(optimizer, new.trainable_weights)
+        except Exception:  # a custom step may mean it for other variables
+            return False
+        state = read_state(new)
+        if _shapes(state) != _shapes(read_state(model)):
+            return False
+        write_state(model, state)
+        return True
 
     @property
     def _splits(self) -> bool:
         return self.job.shards > 1 and self.strategy.num_replicas_in_sync == 1
 
-    def _apply_variants(self, model: Any, *, one_device: bool) -> None:
+    def _apply_variants(self, model: Any) -> None:
         """A variant that does not take hold is skipped, never run as the plain case under the variant's name."""
         if policy := _POLICIES.get(self.variants.precision):
             dtype = policy.removeprefix("mixed_")
             if not any(layer.compute_dtype == dtype for layer in compat.layers(model) if layer.weights):
                 raise Skip(f"no layer with weights computes in {dtype}: model() sets its own dtypes")
         if self.variants.xla and self.variants.kind != TPU:  # a TPU compiles every step
-            wanted = self.variants.xla == XLA and not (self.loops or one_device)
+            wanted = self.variants.xla == XLA and not self.loops
             model.jit_compile = wanted
             if wanted and not model.jit_compile:
                 raise Skip("Keras declines jit_compile=True for this model under this strategy; +xla-grad may run")
+
+    def fit_around(self, model: Any, callbacks: tuple[Any, Any], phase: str = "restarted steps") -> None:
+        self.fit(model, first=callbacks[:1], last=callbacks[1:], phase=phase, steps_only=True)
 
     def fit(
         self,

@@ -1,13 +1,19 @@
 """Everything that differs between Keras versions or is private to Keras, found by feature."""
 
+import functools
 import importlib
+import sys
+import tempfile
 from collections import defaultdict
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from distbench.train.arrays import digest, leaves, map_arrays
 from distbench.train.protocol import SPACING
 
 # Keras 2 reaches TensorFlow through tf.compat.v2, whose modules are other objects with the same functions.
@@ -18,6 +24,10 @@ PyDataset: Any = getattr(keras.utils, "PyDataset", None) or keras.utils.Sequence
 # Keras 2's names for figures.
 _RENAMED = {"lr": "learning_rate"}
 
+# For training, validation and evaluation. Larger arrays take longer to recognise than to trace for.
+_DATASETS_KEPT = 3
+_MOST_BYTES_KEPT = 32 * 2**20
+
 
 def _private(module: str) -> Any:
     return importlib.import_module(f"{keras.Model.__module__.partition('.')[0]}.src.{module}")
@@ -26,6 +36,13 @@ def _private(module: str) -> Any:
 def tf_variable(variable: Any) -> Any:
     """The tf.Variable inside a Keras variable, or inside Keras 2's wrapper that casts it."""
     return getattr(variable, "_variable", variable) if isinstance(variable, tf.Variable) else variable.value
+
+
+def read(variable: Any) -> Any:
+    """A copy of its value. For a plain variable, numpy() takes several times as long, which every step would pay."""
+    if type(variable).__name__ == "ResourceVariable":
+        variable = tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=variable.dtype)
+    return np.asarray(variable.numpy())
 
 
 def variable_name(variable: Any) -> str:
@@ -167,6 +184,38 @@ def disable_autotuning() -> None:
         return finalise(dataset).with_options(options)
 
     tf.data.Dataset._apply_debug_options = without_autotuning
+
+
+def keep_array_datasets() -> None:
+    """Keras 3 traces a new dataset whenever it is given arrays. With this it does so once for the same arrays."""
+    try:
+        adapter = _private("trainers.data_adapters.array_data_adapter").ArrayDataAdapter
+        make = adapter.get_tf_dataset
+    except (ImportError, AttributeError):
+        return
+    kept: dict[str, Any] = {}
+
+    def get_tf_dataset(self: Any) -> Any:
+        inputs = getattr(self, "_inputs", None)
+        arrays = leaves(inputs)
+        plain = arrays and all(isinstance(each, np.ndarray) and each.dtype.kind in "fiub" for each in arrays)
+        if not plain or getattr(self, "_shuffle", True) or sum(each.nbytes for each in arrays) > _MOST_BYTES_KEPT:
+            return make(self)
+        forms = map_arrays(lambda array: f"{array.dtype}{array.shape}", inputs)
+        key = repr((forms, digest(inputs), getattr(self, "_batch_size", id(self))))
+        kept[key] = kept.pop(key) if key in kept else make(self)
+        if len(kept) > _DATASETS_KEPT:
+            del kept[next(iter(kept))]
+        return kept[key]
+
+    adapter.get_tf_dataset = get_tf_dataset
+
+
+def keep_generated_code_in(folder: Path) -> None:
+    """AutoGraph writes a temporary file for each function, and removes them at an exit that a job never reaches."""
+    loader: Any = sys.modules.get("tensorflow.python.autograph.pyct.loader")
+    if hasattr(loader, "tempfile"):
+        loader.tempfile = SimpleNamespace(NamedTemporaryFile=functools.partial(tempfile.NamedTemporaryFile, dir=folder))
 
 
 def compute_in_float32(model: Any) -> None:

@@ -69,6 +69,8 @@ def _usable_gpus(strategy: Strategy, needed: int) -> list[Any]:
             "and an empty CUDA_VISIBLE_DEVICES runs on the CPU"
         )
     if len(gpus) >= needed:
+        for gpu in gpus:  # or the first of two processes that take turns would leave the other no memory
+            tf.config.experimental.set_memory_growth(gpu, True)
         return list(gpus[:needed])
     have = f"it needs {needed} GPU{'s' * (needed > 1)}, and there {'is' if len(gpus) == 1 else 'are'} {len(gpus)}"
     if strategy.communication == "nccl":

@@ -24,7 +24,7 @@ class Neutraliser:
     def __init__(self) -> None:
         self.neutralised: set[str] = set()
         self.random_left: set[str] = set()
-        self._normalising: set[str] = set()
+        self.normalising: set[str] = set()
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -73,8 +73,8 @@ class Neutraliser:
         def neutral_call(layer: Any, inputs: Any, training: Any = None, **kwargs: Any) -> Any:
             if training and layer.trainable and not layer.synchronized:
                 self.neutralised.add("BatchNormalization")
-                self._normalising.add(layer.name)
-            if layer.name not in self._normalising:
+                self.normalising.add(layer.name)
+            if layer.name not in self.normalising:
                 return call(layer, inputs, training=training, **kwargs)
             values = tf.cast(inputs, "float32")
             square = tf.reduce_mean(tf.square(values), list(range(1, values.shape.rank)), keepdims=True)

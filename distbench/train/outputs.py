@@ -1,12 +1,15 @@
 """What a workload's after_fit() gives under a strategy, against what it gives on one device from the same state."""
 
+import contextlib
+import itertools
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from distbench.errors import WorkloadError
-from distbench.records.schema import Output
+from distbench.records.schema import AGREEMENT, Output
 from distbench.train.bench import Bench, load, save
 from distbench.train.projections import Projector
 from distbench.train.restarts import around_steps
@@ -17,21 +20,37 @@ Arrays = dict[str, Any]
 
 def expect_outputs(bench: Bench, trained: State) -> tuple[Output, ...]:
     """On one device. The arrays are kept for `check_outputs`."""
-    expected = _after_fit(bench, trained)
-    twins = [_after_fit(bench, nudged(trained, nudge)) for nudge in bench.nudges]
-    noise = {name: max(_gap(twin.get(name), array) for twin in twins) for name, array in expected.items()}
+    model = _started(bench)
+    expected = _after_fit(bench, model, trained)
+
+    def noise_of(models: Iterable[Any]) -> dict[str, float]:
+        twins = [
+            _after_fit(bench, each, nudged(trained, nudge)) for nudge, each in zip(bench.nudges, models, strict=False)
+        ]
+        return {name: max(_gap(twin.get(name), array) for twin in twins) for name, array in expected.items()}
+
+    # The same model spares tracing, unless after_fit() has done something to it.
+    noise = None
+    with contextlib.suppress(Exception):
+        noise = noise_of(itertools.repeat(model))
+    if noise is None or not all(gap <= AGREEMENT for gap in noise.values()):
+        noise = noise_of(_started(bench) for _ in bench.nudges)
     save(bench.job.scratch / "outputs", (expected, noise))
     return _compare(expected, expected, noise)
 
 
 def check_outputs(bench: Bench, trained: State) -> tuple[Output, ...]:
-    return _compare(_after_fit(bench, trained), *load(bench.job.scratch / "outputs"))
+    return _compare(_after_fit(bench, _started(bench), trained), *load(bench.job.scratch / "outputs"))
 
 
-def _after_fit(bench: Bench, trained: State) -> Arrays:
+def _started(bench: Bench) -> Any:
+    """One step builds the optimizer."""
     model = bench.build()
-    first, last = around_steps({1}, lambda *_: None, lambda *_: None)
-    bench.fit(model, first=[first], last=[last], steps_only=True)  # one step builds the optimizer
+    bench.fit_around(model, around_steps({1}, lambda *_: None, lambda *_: None), phase="fit")
+    return model
+
+
+def _after_fit(bench: Bench, model: Any, trained: State) -> Arrays:
     write_state(model, trained)
     given = bench.after_fit(model)
     if not isinstance(given, dict):

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from distbench.records.schema import Output, Peer, Spread, Step, Timing
+from distbench.records.schema import Output, Peer, Spread, Timing
 from distbench.train.protocol import Sketch, Trained
+from distbench.train.updates import Compared
 
 
 def combine(values: Sequence[Any]) -> object:
@@ -19,7 +20,7 @@ def combine(values: Sequence[Any]) -> object:
             for worker, each in enumerate(others, 1)
         )
         spreads = list(_spreads([each.sketches for each in values]))
-        return Trained(replace(first.run, peers=peers, spreads=(*spreads[:1], *spreads[1:][-1:])), first.steps)
+        return replace(first, run=replace(first.run, peers=peers, spreads=(*spreads[:1], *spreads[1:][-1:])))
     if isinstance(first, Timing):
         return replace(first, peak_bytes=max(each.peak_bytes for each in values))
     if isinstance(first, tuple):
@@ -27,7 +28,7 @@ def combine(values: Sequence[Any]) -> object:
     return first
 
 
-def _wrongness(result: Output | Step) -> float:
+def _wrongness(result: Output | Compared) -> float:
     gap = result.gap if isinstance(result, Output) else result.overall.gap
     return math.inf if math.isnan(gap) else gap
 

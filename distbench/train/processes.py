@@ -19,9 +19,14 @@ CONTEXT: Any = multiprocessing.get_context("fork" if LINUX else "spawn")
 
 
 def adopt_orphans() -> None:
-    """What a workload starts then stays among the server's children, even in a session of its own."""
+    """What a workload starts then stays among this process's children, even in a session of its own."""
     if LINUX:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def die_with_parent() -> None:
+    if LINUX:
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
 
 
 @contextlib.contextmanager
@@ -39,8 +44,8 @@ def running(target: Callable[..., None], *arguments: object) -> Iterator[Any]:
 
 def _run(target: Callable[..., None], *arguments: object) -> None:
     os.setpgid(0, 0)  # so that whatever the workload starts ends with it
+    die_with_parent()
     if LINUX:
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
         with contextlib.suppress(OSError):  # when memory runs out, let the kernel take this job alone
             Path("/proc/self/oom_score_adj").write_text("1000")
     target(*arguments)

@@ -1,28 +1,38 @@
-"""What the host and a stack's server say to each other. Each job runs in a process of its own."""
+"""What the host and a stack's server say to each other.
 
-from dataclasses import dataclass
+The jobs of one session run in one process, and differ only in their task and its arguments. A later job may use a
+model that an earlier one traced, but never needs to: all that it needs is in the scratch folder.
+"""
+
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from distbench.records.schema import Devices, Failure, Reference, Run, Step
+from distbench.records.schema import Devices, Failure, Reference, Run
 from distbench.strategies import SINGLE
 from distbench.tiers import Tier
+from distbench.train.updates import Compared
 
 Task = Literal[
     "describe",
     "start",
     "reference",
-    "prepare_restarts",
     "train",
+    "evaluate",
+    "step_noise",
+    "prepare_recheck",
     "recheck",
     "expect_outputs",
     "outputs",
     "rehearse",
     "time",
+    "block",
 ]
 
 # Importing, loading data and tracing take no steps, so they have this allowance instead of `stall_timeout`.
 SETUP_SECONDS = 300.0
+
+SEED = 0
 
 # A model that is random by design also trains from these seeds.
 OTHER_SEEDS = (1, 2, 3)
@@ -43,14 +53,17 @@ class Job:
     scratch: Path = Path()
     """Where the jobs that share a reference leave weights for each other. The workload's data is a level up."""
     as_written: bool = False
-    recheck: tuple[int, ...] = ()
-    """The steps to restart once more. Without them, restarts are sampled throughout training."""
-    seed: int = 0
+    steps: tuple[int, ...] = ()
+    """The steps to restart once more, for a recheck."""
+    block: int = 0
+    """How many steps to time."""
+    seed: int = SEED
     """Of the initial weights, the batch order and random draws, for a training as written."""
     shards: int = 1
     """A model on one device takes each batch in this many parts, as that many replicas would."""
     rounding: float = 0.0
     """Twins are nudged by at least this, for a device that rounds more coarsely than its dtypes say."""
+    watch_reading: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +71,8 @@ class Reply:
     value: object = None
     failure: Failure | None = None
     devices: Devices | None = None
+    read: dict[str, str] = field(default_factory=dict)
+    """With `watch_reading`: the files that were read, and a stamp of each."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +93,8 @@ class Declared:
     strategies: tuple[str, ...]
     requires: tuple[str, ...]
     tier: Tier
+    may_write: bool
+    """Whether it has callbacks or after_fit(), which may keep checkpoints at a fixed path."""
 
 
 @dataclass(frozen=True)
@@ -93,8 +110,12 @@ class Sketch:
 @dataclass(frozen=True)
 class Trained:
     run: Run
-    steps: tuple[Step, ...]
-    sketches: tuple[Sketch, ...] = ()
+    """Its figures on one device are left to an "evaluate" job."""
+    evaluated: bool
+    """Whether the strategy ran evaluate(). A custom loop asks nothing of Keras's own steps."""
+    steps: tuple[Compared, ...]
+    sketches: tuple[Sketch, ...]
+    step_seconds: float
 
 
 @dataclass(frozen=True)
@@ -102,3 +123,4 @@ class Referenced:
     reference: Reference
     has_outputs: bool
     """Whether the workload defines after_fit()."""
+    step_seconds: float

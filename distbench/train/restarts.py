@@ -4,21 +4,21 @@ A restart happens inside an ordinary fit(), so the step meets the same batch, ca
 does in a whole training. Chaos has no time to act in one step.
 """
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
-from distbench.records.schema import Step, Update
+from distbench.records.schema import Update
 from distbench.train.bench import load, save
 from distbench.train.state import (
     TRAINABLE,
-    Key,
     State,
     length,
     nudged,
@@ -28,6 +28,7 @@ from distbench.train.state import (
     start_from,
     write_state,
 )
+from distbench.train.updates import ALL, Compared, Key, Noise
 
 # How many steps are restarted: fewer for a large model, so that the saved states fit the budget.
 MOST_STEPS = 24
@@ -37,12 +38,6 @@ SCRATCH_BYTES = 2 * 2**30
 # A variable that barely moves is measured against this share of what its kind moved, so that a gradient
 # which is zero but for rounding does not look 100% wrong.
 IDLE_SHARE = 0.01
-
-# Only for ranking variables whose twins agreed exactly; and how many kinds of variable a record keeps.
-_LEAST_NOISE = 1e-5
-_KINDS_KEPT = 4
-
-_ALL: Key = ("all weights", 0)
 
 
 def sample_steps(last_steps: list[int], weights: State) -> tuple[int, ...]:
@@ -87,7 +82,6 @@ def around_steps(
 class _Expected:
     before: State
     after: State
-    noise: dict[Key, float] = field(default_factory=dict)
 
 
 class Restarts:
@@ -95,13 +89,14 @@ class Restarts:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.results: list[Step] = []
+        self.results: dict[int, Compared] = {}
+        self.noise: Noise = {}
 
     @property
     def steps(self) -> set[int]:
         return {int(path.name) for path in self._folder.glob("*") if path.name.isdigit()}
 
-    def capture(self, steps: Collection[int], jitter: float) -> tuple[Any, Any]:
+    def capture(self, steps: Collection[int], *, jitter: float = 0.0, stop: bool = True) -> tuple[Any, Any]:
         """Callbacks that save the states, after moving the weights by `jitter` of themselves."""
         self._folder.mkdir(exist_ok=True)
         for stale in self._folder.iterdir():
@@ -110,63 +105,73 @@ class Restarts:
 
         def before(step: int, model: Any) -> None:
             # An optimizer may build its variables in step 1, so every run takes that step with a fresh one.
-            starts[step] = nudged(read_state(model, optimizer=step > 1), jitter)
-            write_state(model, starts[step])
+            starts[step] = read_state(model, optimizer=step > 1)
+            if jitter:
+                starts[step] = nudged(starts[step], jitter)
+                write_state(model, starts[step])
 
         def after(step: int, model: Any) -> None:
             save(self._folder / str(step), _Expected(starts.pop(step), read_state(model)))
 
-        return around_steps(steps, before, after)
+        return around_steps(steps, before, after, stop=stop)
 
     def twin(self, nudge: float) -> tuple[Any, Any]:
-        """Callbacks that repeat the steps from states nudged by `nudge`, and add what they see to the noise."""
+        """Callbacks that repeat the steps from states nudged by `nudge`, and add what they see to `noise`."""
 
-        def add_noise(step: int, expected: _Expected, updates: dict[Key, tuple[str, Update]]) -> None:
-            if not nudge and math.isinf(updates[_ALL][1].gap):  # only the reference overflowed, and skipped its step
+        def add_noise(compared: Compared) -> None:
+            if not nudge and math.isinf(compared.overall.gap):  # only the reference overflowed, and skipped its step
                 return
-            for key, (_, update) in updates.items():
-                expected.noise[key] = float(np.max([expected.noise.get(key, 0.0), update.gap]))
-            save(self._folder / str(step), expected)
+            noise = self.noise.setdefault(compared.step, {})
+            for key, (_, update) in compared.updates.items():
+                noise[key] = float(np.max([noise.get(key, 0.0), update.gap]))
 
-        return self._replay(self.steps, nudge, add_noise, stop=True)
+        return self._replay(self.steps, functools.partial(_restart, nudge), add_noise, stop=True)
 
-    def check(self, steps: Collection[int], *, stop: bool = True) -> tuple[Any, Any]:
-        """Callbacks that repeat the steps from the very same states, and add them to `results`."""
+    def check(self, steps: Collection[int]) -> tuple[Any, Any]:
+        """Callbacks that repeat the steps from the very same states, and put them in `results`."""
+        return self._replay(steps, functools.partial(_restart, 0.0), self._keep, stop=True)
 
-        def add_result(step: int, expected: _Expected, updates: dict[Key, tuple[str, Update]]) -> None:
-            overall = updates.pop(_ALL)[1]
-            worst = dict(sorted(updates.values(), key=lambda item: _excess(item[1])))  # the last of each kind
-            kept = sorted(worst.values(), key=_excess, reverse=True)[:_KINDS_KEPT]
-            self.results.append(Step(step, overall, tuple(update for update in kept if update.gap != 0)))
+    def follow(self, steps: Collection[int]) -> tuple[Any, Any]:
+        """Callbacks that compare the steps as a whole training takes them, and put them in `results`.
 
-        return self._replay(steps, 0.0, add_result, stop=stop)
+        One that agrees needs no restart. One that does not may only have started elsewhere, and tells nothing.
+        """
+
+        def start(step: int, model: Any, expected: State) -> State:
+            return expected if step == 1 else read_state(model)
+
+        return self._replay(steps, start, self._keep, stop=False)
+
+    def _keep(self, compared: Compared) -> None:
+        self.results[compared.step] = compared
 
     def _replay(
         self,
         steps: Collection[int],
-        nudge: float,
-        use: Callable[[int, _Expected, dict[Key, tuple[str, Update]]], None],
+        start: Callable[[int, Any, State], State],
+        use: Callable[[Compared], None],
         *,
         stop: bool,
     ) -> tuple[Any, Any]:
-        pending: dict[int, tuple[_Expected, State]] = {}
+        pending: dict[int, tuple[State, _Expected]] = {}
 
         def before(step: int, model: Any) -> None:
             expected = load(self._folder / str(step))
-            start = nudged(expected.before, nudge) if nudge else expected.before
-            (start_from if step == 1 else write_state)(model, start)
-            pending[step] = expected, start
+            if step == 1:
+                start_from(model, expected.before)
+            pending[step] = start(step, model, expected.before), expected
 
         def after(step: int, model: Any) -> None:
-            expected, start = pending.pop(step)
-            use(step, expected, _compare(model, start, expected))
+            use(Compared(step, _compare(model, *pending.pop(step))))
 
         return around_steps(steps, before, after, stop=stop)
 
 
-def _excess(update: Update) -> float:
-    excess = update.gap / max(update.noise, _LEAST_NOISE)
-    return math.inf if math.isnan(excess) else excess
+def _restart(nudge: float, step: int, model: Any, expected: State) -> State:
+    state = nudged(expected, nudge) if nudge else expected
+    if nudge or step > 1:
+        write_state(model, state)
+    return state
 
 
 @dataclass(frozen=True)
@@ -182,10 +187,10 @@ class _Sums:
     def __add__(self, other: "_Sums") -> "_Sums":
         return _Sums(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
 
-    def update(self, name: str, noise: float, least_scale: float = 0.0) -> Update:
+    def update(self, name: str, least_scale: float = 0.0) -> Update:
         ours, theirs = math.sqrt(self.ours), math.sqrt(self.theirs)
         gap = share(math.sqrt(self.error), max(theirs, least_scale))
-        return Update(name, gap, noise, share(ours, theirs), self.product / (ours * theirs or math.inf))
+        return Update(name, gap, 0.0, share(ours, theirs), self.product / (ours * theirs or math.inf))
 
 
 def _sums(start: Any, end: Any, expected_start: Any, expected_end: Any) -> _Sums:
@@ -206,9 +211,9 @@ def _compare(model: Any, start: State, expected: _Expected) -> dict[Key, tuple[s
         key = slot.key
         sums[key] = _sums(start.get(key, 0), slot.read(), expected.before.get(key, 0), expected.after[key])
         kinds[slot.kind] += sums[key]
-    updates = {_ALL: (TRAINABLE, kinds[TRAINABLE].update(_ALL[0], expected.noise.get(_ALL, 0.0)))}
+    updates = {ALL: (TRAINABLE, kinds[TRAINABLE].update(ALL[0]))}
     for slot in present:
         kind, own = kinds[slot.kind], sums[slot.key]
         least_scale = IDLE_SHARE * math.sqrt(share(kind.theirs * own.size, kind.size))
-        updates[slot.key] = slot.kind, own.update(slot.name, expected.noise.get(slot.key, 0.0), least_scale)
+        updates[slot.key] = slot.kind, own.update(slot.name, least_scale)
     return updates

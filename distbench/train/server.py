@@ -1,6 +1,6 @@
-"""A stack's server: imports TensorFlow once, runs no operation, and starts watched processes for each job.
+"""A stack's server: imports TensorFlow once, runs no operation, and forks a watchdog for each session.
 
-A job needs its own process, because devices are set once and a second MirroredStrategy fails in the same one.
+A session needs its own process, because devices are set once and a second MirroredStrategy fails in the same one.
 """
 
 import contextlib
@@ -10,6 +10,7 @@ import platform
 import sys
 import time
 import traceback
+from multiprocessing import reduction
 from multiprocessing.connection import Connection
 
 from distbench.train import processes
@@ -17,6 +18,8 @@ from distbench.train.failures import describe_exception
 from distbench.train.loading import import_keras
 from distbench.train.protocol import Hello
 from distbench.train.watchdog import supervise
+
+_EXIT_SECONDS = 1
 
 
 def serve(host: Connection) -> None:
@@ -34,9 +37,12 @@ def serve(host: Connection) -> None:
     with contextlib.suppress(EOFError, ConnectionError):  # the host has finished, or was killed
         host.send(Hello(keras.__version__, tf.__version__, platform.python_version()))
         while True:
-            job = host.recv()
-            print(f"== {time.strftime('%X')} {job.task}: {job.workload or job.file.name}/{job.strategy}", flush=True)
-            host.send(supervise(job, host))
+            with Connection(reduction.recv_handle(host)) as session:
+                processes.CONTEXT.Process(target=supervise, args=(session,)).start()
+    deadline = time.monotonic() + _EXIT_SECONDS
+    for child in processes.CONTEXT.active_children():  # each ends its own workers, once the host has gone
+        child.join(max(deadline - time.monotonic(), 0))
+    processes.end_orphans()
 
 
 if __name__ == "__main__":

@@ -10,12 +10,11 @@ import tensorflow as tf
 from distbench.records.schema import Spread
 from distbench.train import compat
 from distbench.train.randomness import Streams
+from distbench.train.updates import Key
 
 TRAINABLE = "weights"
 FIXED = "other weights"
 
-Key = tuple[str, int]
-"""A variable's owner and position. Names need not be unique."""
 State = dict[Key, Any]
 
 
@@ -43,7 +42,7 @@ class Slot:
 
 
 def _as_array(variable: Any) -> Any:
-    array = np.asarray(variable.numpy())
+    array = compat.read(variable)
     return array.astype("float32") if variable.dtype.is_floating and array.itemsize < 4 else array
 
 

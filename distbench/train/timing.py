@@ -1,80 +1,96 @@
-"""Times a model's steps, with no probe on it."""
+"""Times a model's steps in blocks, with no probe on it. Between two blocks it waits, so that another may run."""
 
-import contextlib
 import resource
 import statistics
 import sys
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import keras
+import tensorflow as tf
 
+from distbench.errors import WorkloadError
 from distbench.records.schema import Timing
-from distbench.train import compat
+from distbench.train.arrays import leaves
 from distbench.train.bench import Bench
+from distbench.train.data import Data
+from distbench.train.examples import Examples
+from distbench.train.protocol import Job
 
-WARM_UP_STEPS = 5
-BLOCK_STEPS = 20
-BLOCKS = 8
+WARM_UP_STEPS = 4
 
-# Slow steps end the timing early, once there are a few of them.
-BUDGET_SECONDS = 3.0
-FEWEST_STEPS = 5
-
-# Workers must all stop after the same step, so they cannot go by their clocks.
-WORKER_STEPS = 2 * BLOCK_STEPS
-
-
-class _Enough(Exception):
-    """Leaves fit() at once; `stop_training` would still validate."""
+# Starting an epoch can cost as much as a hundred small steps. So short data goes round until it has this many
+# steps, or this size.
+EPOCH_STEPS = 600
+EPOCH_BYTES = 32 * 2**20
 
 
-class _Start(keras.callbacks.Callback):
-    at = 0.0
+class _Clock(keras.callbacks.Callback):
+    """A step lasts from the end of the one before. An epoch's first lasts from its own beginning."""
 
-    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        self.at = time.perf_counter()
-
-
-class _Stop(keras.callbacks.Callback):
-    """Keras turns a step's logs into numbers before its callbacks see them, which waits for the device."""
-
-    def __init__(self, start: _Start, workers: int) -> None:
+    def __init__(self, answer: Callable[[object], Job], bench: Bench, at_once: int, *, on_cpu: bool) -> None:
         super().__init__()
-        self.seconds: list[float] = []
-        self.first_step_ended = 0.0
-        self._start = start
-        self._on_the_clock = workers == 1
-        self._steps = BLOCKS * BLOCK_STEPS if workers == 1 else WORKER_STEPS
+        self.steps = 0
+        self._answer, self._bench, self._at_once, self._on_cpu = answer, bench, at_once, on_cpu
+        self._began = self._last = time.perf_counter()
+        self._first_step: float | None = None
+        self._compile_seconds: float | None = None
+        self._wanted = WARM_UP_STEPS
+        self._seconds: list[float] = []
+
+    def restart(self) -> None:
+        self._last = time.perf_counter()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if not self._on_cpu:
+            tf.test.experimental.sync_devices()
         now = time.perf_counter()
-        self.first_step_ended = self.first_step_ended or now
-        self.seconds.append(now - self._start.at)
-        timed = len(self.seconds) - WARM_UP_STEPS
-        spent = self._on_the_clock and now - self.first_step_ended > BUDGET_SECONDS
-        if timed >= self._steps or (spent and timed >= FEWEST_STEPS):
-            raise _Enough
+        self.steps += 1
+        if self._first_step is None:
+            self._first_step = now - self._began
+        else:
+            self._seconds.append(now - self._last)
+        if len(self._seconds) >= self._wanted:
+            self._report(self._first_step)
+        self.restart()
+
+    def _report(self, first_step: float) -> None:
+        if self._compile_seconds is None:
+            self._compile_seconds = max(first_step - statistics.median(self._seconds), 0.0)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        seconds = tuple(each / self._at_once for each in self._seconds)
+        self._wanted = self._answer(Timing(seconds, self._compile_seconds, peak)).block
+        self._seconds = []
+        self._bench.heartbeat.enter("timing", self._bench.workload.stall_timeout + first_step)
 
 
-def time_steps(bench: Bench) -> Timing:
-    """Steps are timed with the workload's callbacks. A short training is repeated."""
-    model = bench.build()
-    start = _Start()
-    stop = _Stop(start, bench.variants.workers)
-    at_once = 1 if bench.loops else compat.steps_per_execution(model)
-    data, size = bench.data(), bench.workload.batch_size
-    if len(data.train) >= size:  # starting an epoch can cost as much as a hundred small steps
-        data = data.lengthened((WARM_UP_STEPS + BLOCKS * BLOCK_STEPS) * size)
-    began = time.perf_counter()
-    with contextlib.suppress(_Enough):
-        while True:
-            taken = len(stop.seconds)
-            bench.fit(model, first=[start], last=[stop], phase="timing", data=data, steps_only=True)
-            if len(stop.seconds) == taken:
-                break
-    steady = [seconds / at_once for seconds in stop.seconds[WARM_UP_STEPS:] or stop.seconds[-1:]]
-    blocks = [statistics.median(steady[at : at + BLOCK_STEPS]) for at in range(0, len(steady), BLOCK_STEPS)]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    compile_seconds = stop.first_step_ended - began - statistics.median(steady) * at_once
-    return Timing(tuple(blocks), max(compile_seconds, 0.0), peak)
+class _EpochStart(keras.callbacks.Callback):
+    """Goes first, and takes validation and the making of an iterator off the clock."""
+
+    def __init__(self, clock: _Clock) -> None:
+        super().__init__()
+        self._clock = clock
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        if batch == 0:
+            self._clock.restart()
+
+
+def time_steps(bench: Bench, answer: Callable[[object], Job], *, on_cpu: bool) -> NoReturn:
+    """Answers with the steps that warm up, then with those of each "block" job. The workload's callbacks run too."""
+    model, data = bench.build(), _lengthened(bench.data(), bench.workload.batch_size)
+    clock = _Clock(answer, bench, bench.steps_at_once(model), on_cpu=on_cpu)
+    while True:
+        taken = clock.steps
+        bench.fit(model, first=[_EpochStart(clock)], last=[clock], phase="timing", data=data, steps_only=True)
+        if clock.steps == taken:
+            raise WorkloadError("fit() returned without taking a step")
+
+
+def _lengthened(data: Data, batch_size: int) -> Data:
+    train = data.train
+    if not isinstance(train, Examples) or len(train) < batch_size:
+        return data
+    batch_bytes = sum(array.nbytes for array in leaves(train.arrays)) * batch_size / len(train)
+    return data.lengthened(min(EPOCH_STEPS, int(EPOCH_BYTES / max(batch_bytes, 1))) * batch_size)

@@ -1,20 +1,24 @@
 """Follows a whole training step by step, and sums it up against the reference's."""
 
 import math
+import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
 from distbench.errors import WorkloadError
-from distbench.records.schema import Curve, Departure, Epoch, Figures, Mark, Run, Spread
+from distbench.records.schema import AGREEMENT, Curve, Departure, Epoch, Figures, Mark, Run, Spread
 from distbench.train import compat
+from distbench.train.bench import Bench
 from distbench.train.projections import Projector
-from distbench.train.protocol import Sketch
+from distbench.train.protocol import SEED, Job, Sketch
 from distbench.train.state import (
     TRAINABLE,
+    Slot,
     State,
     distance,
     length,
@@ -33,6 +37,9 @@ CURVE_POINTS = 80
 DEPARTURE_JUMP = 10
 DEPARTURES = 3
 
+# Chaos seldom parts two trainings within this many steps.
+FIRST_STEPS = 8
+
 
 @dataclass
 class Trace:
@@ -49,7 +56,9 @@ class Trace:
     first_nan_step: int | None = None
     spreads: list[Spread] = field(default_factory=list)
     sketches: list[Sketch] = field(default_factory=list)
+    first_figures: list[Figures] = field(default_factory=list)
     last_figures: Figures = field(default_factory=dict)
+    step_seconds: float = 0.0
 
 
 class Tracer(keras.callbacks.Callback):
@@ -58,15 +67,16 @@ class Tracer(keras.callbacks.Callback):
     def __init__(self, initial: State, banded: Collection[str], *, sketched: bool) -> None:
         super().__init__()
         self.trace = Trace(initial)
+        self._weights: list[Slot] = []
         self._project = Projector(trainable(initial))
         self._banded = banded
         self._sketchers = {key: Projector({key: value}) for key, value in initial.items()} if sketched else {}
 
     def _moved(self) -> Any:
-        weights = {slot.key: slot.read() for slot in slots(self.model, optimizer=False) if slot.key[0] == TRAINABLE}
-        return self._project(weights, self.trace.initial)
+        return self._project({slot.key: slot.read() for slot in self._weights}, self.trace.initial)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._weights = [slot for slot in slots(self.model, optimizer=False) if slot.key[0] == TRAINABLE]
         self.trace.learning_rates.append(compat.learning_rate(self.model))
         if self.trace.last_steps:
             self.trace.moved_after.append(self._moved())
@@ -79,6 +89,8 @@ class Tracer(keras.callbacks.Callback):
         trace.losses.append(loss)
         trace.moved.append(self._moved())
         step = len(trace.losses)
+        if step <= FIRST_STEPS:
+            trace.first_figures.append(figures)
         if trace.first_nan_step is None and not math.isfinite(loss):
             trace.first_nan_step = step
         if not trace.spreads and step.bit_count() == 1:
@@ -107,6 +119,56 @@ class Tracer(keras.callbacks.Callback):
         self.trace.moved_after.append(self._moved())
         self._compare_replicas()
         return self.trace
+
+
+class _Stopwatch(keras.callbacks.Callback):
+    """Goes ahead of the other callbacks at a step's end, and is started after them at its beginning."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.seconds: list[float] = []
+        self._began = 0.0
+
+    def start(self) -> None:
+        self._began = time.perf_counter()
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self.seconds.append(time.perf_counter() - self._began)
+
+
+def follow(
+    bench: Bench, model: Any, *, seed: int = SEED, around: tuple[Any, ...] = (), like: Trace | None = None
+) -> Trace:
+    """`around` are a callback to go first, and any to go last. It stops early if it does not start `like` another."""
+    tracer = Tracer(read_state(model, optimizer=False), bench.workload.bands, sketched=bench.variants.workers > 1)
+    watch = _Stopwatch()
+
+    class Last(keras.callbacks.Callback):
+        def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+            watch.start()
+
+        def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+            if like and len(watch.seconds) == FIRST_STEPS and not starts_alike(tracer.trace, like):
+                self.model.stop_training = True
+
+    bench.fit(model, first=[watch, *around[:1]], last=[*around[1:], tracer, Last()], data=bench.data(seed))
+    trace = tracer.finish()
+    trace.step_seconds = float(np.quantile(watch.seconds, 0.25)) / bench.steps_at_once(model)
+    return trace
+
+
+def trace_path(job: Job) -> Path:
+    return job.scratch / ("as-written" if job.as_written else "exact")
+
+
+def starts_alike(trace: Trace, reference: Trace) -> bool:
+    """In the weights and in what was reported, over the first steps."""
+    ours, theirs = trace.first_figures, reference.first_figures
+    if [each.keys() for each in ours] != [each.keys() for each in theirs]:
+        return False
+    figures = ((one[name], other[name]) for one, other in zip(ours, theirs, strict=True) for name in one)
+    gaps = _gaps(trace.moved[:FIRST_STEPS], reference.moved)
+    return all(gap <= AGREEMENT for gap in gaps) and all(math.isclose(*pair, rel_tol=AGREEMENT) for pair in figures)
 
 
 def _gaps(ours: list[Any], theirs: list[Any]) -> list[float]:

@@ -1,4 +1,4 @@
-"""Runs one job, in a process for each worker, and turns an exception, a death or a stall into its failure."""
+"""Runs a session's jobs, in a process for each worker, and turns an exception, a death or a stall into a failure."""
 
 import contextlib
 import faulthandler
@@ -11,10 +11,12 @@ import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
-from typing import IO, Any
+from pathlib import Path
+from typing import IO, Any, cast
 
 from distbench.errors import Skip
 from distbench.records.schema import Devices, Failure
+from distbench.sources import PACKAGE
 from distbench.strategies import MULTIWORKER, parse_strategy
 from distbench.train import processes
 from distbench.train.cluster import Cluster, local_cluster
@@ -23,6 +25,7 @@ from distbench.train.heartbeat import Heartbeat
 from distbench.train.loading import import_keras
 from distbench.train.peers import combine
 from distbench.train.protocol import Job, Reply
+from distbench.train.reading import Stamps, watch_reading
 
 _POLL_SECONDS = 0.5
 _EXIT_SECONDS = 5
@@ -37,6 +40,12 @@ class _Worker:
     devices: Devices | None = None
     reply: Reply | None = None
     died: bool = False
+
+    def give(self, job: Job) -> None:
+        self.reply = None
+        self.heartbeat.enter("start-up")
+        with contextlib.suppress(ConnectionError):  # reading will show that it has died
+            self.inbox.send(job)
 
     def read(self) -> None:
         while not (self.reply or self.died):
@@ -58,26 +67,43 @@ class _Worker:
         return self.reply.failure if self.reply else None
 
 
-def supervise(job: Job, host: Connection) -> Reply:
-    """Raises EOFError once the host has gone."""
-    strategy = parse_strategy(job.strategy)
-    with contextlib.ExitStack() as ending:
+def supervise(host: Connection) -> None:
+    """Until a job fails, or the host sends None or goes. Closing `host` tells it that every process has ended."""
+    processes.die_with_parent()
+    processes.adopt_orphans()
+    with host, contextlib.suppress(EOFError, ConnectionError), contextlib.ExitStack() as ending:
         ending.callback(processes.end_orphans)
-        cluster = ending.enter_context(local_cluster(strategy.workers)) if strategy.kind == MULTIWORKER else None
-        workers = [ending.enter_context(_started(job, cluster, index)) for index in range(strategy.workers)]
-        failure = _watch(workers, host)
-        value = None if failure else combine([each.reply.value for each in workers if each.reply])
-        return Reply(value, failure, workers[0].devices)
+        workers: list[_Worker] = []
+        while job := host.recv():
+            if job.task != "block":
+                print(
+                    f"== {time.strftime('%X')} {job.task}: {job.workload or job.file.name}/{job.strategy}", flush=True
+                )
+            workers = workers or _start_workers(job, ending)
+            for each in workers:
+                each.give(job)
+            failure = _watch(workers, host)
+            value = None if failure else combine([each.reply.value for each in workers if each.reply])
+            read = {path: stamp for each in workers if each.reply for path, stamp in each.reply.read.items()}
+            host.send(Reply(value, failure, workers[0].devices, read))
+            if failure:
+                break
+
+
+def _start_workers(job: Job, ending: contextlib.ExitStack) -> list[_Worker]:
+    strategy = parse_strategy(job.strategy)
+    cluster = ending.enter_context(local_cluster(strategy.workers)) if strategy.kind == MULTIWORKER else None
+    return [ending.enter_context(_started(cluster, index)) for index in range(strategy.workers)]
 
 
 @contextlib.contextmanager
-def _started(job: Job, cluster: Cluster | None, index: int) -> Iterator[_Worker]:
+def _started(cluster: Cluster | None, index: int) -> Iterator[_Worker]:
     heartbeat = Heartbeat(index if cluster else None)
-    inbox, outbox = processes.CONTEXT.Pipe(duplex=False)
+    inbox, outbox = processes.CONTEXT.Pipe()
     with (
         inbox,
         tempfile.NamedTemporaryFile("r", errors="replace") as stacks,
-        processes.running(_work, job, cluster, heartbeat, outbox, stacks.name) as process,
+        processes.running(_work, cluster, heartbeat, outbox, stacks.name) as process,
     ):
         outbox.close()
         yield _Worker(process, heartbeat, inbox, stacks)
@@ -136,23 +162,35 @@ def _hang(workers: list[_Worker], reason: str) -> Failure:
     return replace(failure, detail="\n".join(parts))
 
 
-def _work(job: Job, cluster: Cluster | None, heartbeat: Heartbeat, outbox: Connection, stacks_path: str) -> None:
+def _work(cluster: Cluster | None, heartbeat: Heartbeat, outbox: Connection, stacks_path: str) -> None:
     stacks = os.open(stacks_path, os.O_WRONLY)
     faulthandler.enable(stacks)
     faulthandler.register(signal.SIGUSR1, stacks)
+    read: Stamps = {}
+
+    def send(reply: Reply) -> None:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        outbox.send(replace(reply, read=dict(read)))
+
+    def answer(value: object) -> Job:
+        send(Reply(value))
+        return cast(Job, outbox.recv())
+
     try:
+        job = outbox.recv()
         if cluster:
             cluster.join(heartbeat.worker or 0)
         import_keras()
         from distbench.train import tasks
 
-        reply = Reply(tasks.perform(job, heartbeat, outbox.send))
+        if job.watch_reading:
+            scratch = [job.scratch.parent] if job.scratch.is_absolute() else []
+            read = watch_reading([PACKAGE, Path(__file__).parents[1], *scratch])
+        tasks.perform(job, heartbeat, outbox.send, answer)
     except Skip as reason:
-        reply = Reply(failure=heartbeat.failure("skipped", str(reason)))
+        send(Reply(failure=heartbeat.failure("skipped", str(reason))))
     except BaseException as error:  # a workload may also call sys.exit()
         traceback.print_exc()
         detail = without_values(traceback.format_exc())
-        reply = Reply(failure=heartbeat.failure("crashed", describe_exception(error), detail))
-    sys.stdout.flush()
-    sys.stderr.flush()
-    outbox.send(reply)
+        send(Reply(failure=heartbeat.failure("crashed", describe_exception(error), detail)))

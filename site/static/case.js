@@ -68,7 +68,9 @@
       pick(row);
       picker.elements.stack.focus({ preventScroll: true });
     };
-    const numbers = [speed(row), ownLoss(row), loss(row.loss_reference), share(row.accuracy_case), share(row.accuracy_reference)];
+    const scaling = row.throughput_case && row.throughput_reference && `${(row.throughput_case / row.throughput_reference).toFixed(2)}x`;
+    const costs = [row.first_step && `${row.first_step.toFixed(1)} s`, row.peak_bytes && `${whole(row.peak_bytes / 1e6)} MB`];
+    const numbers = [speed(row), scaling, ...costs, ownLoss(row), loss(row.loss_reference), share(row.accuracy_case), share(row.accuracy_reference)];
     const notes = [row.faster_but_wrong && "faster but wrong", row.event, row.outdated && "an older version of the workload"];
     return element("tr", row === picked ? { "aria-current": "true" } : {},
       element("th", { scope: "row" }, link),

@@ -28,15 +28,18 @@ distbench.compare = (() => {
 
   function compareCase(data, from, to) {
     const [old, next] = [from, to].map((at) => data.states[data.stateAt[at]]);
-    const found = { case: data.case, page: data.page, old, next, change: null, blocks: false, gone: [] };
+    const found = { case: data.case, page: data.page, old, next, change: null, blocks: false, gone: [], speeds: [] };
     if (!old || !next) return { ...found, doubt: `was not measured on ${old ? "the new stack" : next ? "the old stack" : "either stack"}` };
     if (old.version !== next.version) return { ...found, doubt: "was measured with two versions of the workload or of distbench" };
     const moved = data.subjects[data.moved[data.classAt[from]][data.classAt[to]]];
     const gone = goneBetween(old, next);
     const change = changeBetween(old, next, moved, gone);
-    const [before, after] = [data.stepTimeAt[from], data.stepTimeAt[to]];
-    const blocks = change === "regressed" || change === "changed";
-    return { ...found, change, blocks, moved, gone, doubt: doubtAbout(old, next), ratio: before && after && after / before };
+    // Confirmed changes in speed: between these very stacks, or else on the way from one to the other.
+    const direct = data.speeds.find((each) => each.from === from && each.to === to);
+    const onTheWay = (each) => (each.to - each.from) * (to - from) > 0 && [each.from, each.to].every((at) => (at - from) * (at - to) <= 0);
+    const speeds = direct ? [direct] : data.speeds.filter(onTheWay);
+    const blocks = change === "regressed" || change === "changed" || Boolean(direct?.blocks);
+    return { ...found, change, blocks, moved, gone, doubt: doubtAbout(old, next), speeds };
   }
 
   // `from` and `to` are places in the machine's list of stacks.

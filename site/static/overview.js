@@ -5,6 +5,7 @@
   const { draw, load, objects, onView, passes, withQuery } = distbench;
   const LEAST_SPEED = 2.2;
   const LEAST_POINTS = 8;
+  const TIMED = { faster: "confirmed", slower: "confirmed", same: "no real change", undecided: "undecided", unconfirmed: "unconfirmed" };
 
   function point(row, { machine, track }) {
     const accuracy = 100 * row.accuracy_change;
@@ -12,7 +13,7 @@
     return {
       ...row, machine, track, accuracy,
       speed: row.gain,
-      "speed change": `${(faster ? row.gain : 1 / row.gain).toFixed(2)}x ${faster ? "faster" : "slower"} (unconfirmed)`,
+      "speed change": `${(faster ? row.gain : 1 / row.gain).toFixed(2)}x ${faster ? "faster" : "slower"} (${TIMED[row.timed]})`,
       "accuracy change": `${accuracy > 0 ? "+" : ""}${accuracy.toFixed(1)} points`,
     };
   }

@@ -12,6 +12,7 @@
   const SECTIONS = [
     ["breaks", "What breaks", ({ change }) => change === "regressed"],
     ["changed", "Changed on one device", ({ change }) => change === "changed"],
+    ["slower", "Slower", ({ blocks }) => blocks],
     ["doubts", "Without evidence", ({ doubt }) => doubt],
     ["fixed", "What is fixed", ({ change }) => change === "fixed"],
     ["stays", "What stays wrong", ({ next }) => next.faults.length > 0],
@@ -73,13 +74,12 @@
     return `There is too little evidence for a go: ${why}.`;
   }
 
-  function slowdown(cases, noise) {
-    const slower = cases.filter(({ ratio }) => ratio > noise);
-    const most = Math.max(...slower.map(({ ratio }) => ratio));
-    return slower.length ? ` It timed up to ${most.toFixed(1)}x slower in ${count(slower)} (unconfirmed).` : "";
+  function slowdown(cases) {
+    const slower = cases.filter(({ speeds }) => speeds.some(({ blocks }) => blocks));
+    return slower.length ? ` On the way, a slowdown beyond the budget is confirmed in ${count(slower)}.` : "";
   }
 
-  function safest(cases, unmatched, { from, to, all }, noise) {
+  function safest(cases, unmatched, { from, to, all }) {
     const later = all.filter(({ track, at }) => track === to.track && (track !== from.track || at >= from.at));
     const safe = !unmatched.length && later.findLast(({ at }) => compare(cases, from.at, at).decision === "go");
     if (!safe) return [`No version is known to be safe from ${from.name}.`];
@@ -87,11 +87,11 @@
     const wrong = compared.filter(({ next }) => next.faults.length);
     const link = element("a", { id: "safe", href: withQuery("", { from: from.name, to: safe.name }, location.search) }, safe.name);
     return ["The newest safe version is ", link, safe.at === from.at && ", the one in use",
-      wrong.length ? `, with ${count(wrong)} still wrong.` : ".", safe !== to && slowdown(compared, noise)];
+      wrong.length ? `, with ${count(wrong)} still wrong.` : ".", safe !== to && slowdown(compared)];
   }
 
-  function caseItem(each, machine, { from, to }, noise) {
-    const { old, next, change, ratio } = each;
+  function caseItem(each, machine, { from, to }, stacks) {
+    const { old, next, change, speeds } = each;
     const shown = change === "fixed" || !next ? from : to;
     const link = withQuery(each.page, { machine, track: shown.track, stack: shown.name });
     const texts = [
@@ -99,7 +99,7 @@
       ...(next?.causes ?? []),
       each.moved && `On one device, this moved between the stacks: ${each.moved}.`,
     ];
-    if (ratio && Math.max(ratio, 1 / ratio) > noise) texts.push(`Step time ${ratio.toFixed(2)}x (unconfirmed).`);
+    texts.push(...speeds.map((step) => `Step time ${step.ratio.toFixed(2)}x from ${stacks[step.from].name} to ${stacks[step.to].name}, confirmed in pairs.`));
     const verdicts = [old, next].map((side) => verdict(side?.verdict ?? "not measured"));
     return element("li", { "data-case": each.case, "data-change": change ?? "" },
       element("div", {}, element("a", { href: link }, each.case), element("br", {}), verdicts[0], " to ", verdicts[1]),
@@ -124,8 +124,8 @@
       .map((group) => command("check", from.name, to.name,
         distinct(group.map(fileOf)).filter(Boolean).map((file) => `--workload=${file}`),
         narrowed ? group.flatMap((each) => distbench.caseOption(each.case)) : []));
-    return element("section", { class: "card", id: "speed" }, element("h2", {}, "Speed is unconfirmed"),
-      element("p", {}, "These two stacks were never timed together, so speed plays no part in the decision. To confirm it on your machine:"), commands);
+    return element("section", { class: "card", id: "speed" }, element("h2", {}, "Speed on your machine"),
+      element("p", {}, "Speed counts in this decision only where these very two stacks were timed in pairs. This times them:"), commands);
   }
 
   form.onchange = ({ target }) => {
@@ -156,10 +156,10 @@
     document.getElementById("decision").replaceChildren(element("section", { class: style, "data-decision": decision },
       element("h2", {}, element("strong", {}, decision.toUpperCase()), ` ${ends.from.name} to ${ends.to.name}`,
         wrong.length > 0 && `, but still wrong in ${count(wrong)}`),
-      element("p", {}, summary(decision, found.cases, unmatched), decision === "go" && slowdown(found.cases, data.noise)),
-      element("p", {}, safest(cases, unmatched, ends, data.noise))));
+      element("p", {}, summary(decision, found.cases, unmatched), decision === "go" && slowdown(found.cases)),
+      element("p", {}, safest(cases, unmatched, ends))));
     document.getElementById("report").replaceChildren(
-      ...sections(found.cases, (each) => caseItem(each, machine, ends, data.noise)),
+      ...sections(found.cases, (each) => caseItem(each, machine, ends, data.stacks)),
       ...(cases.length && ends.from.name !== ends.to.name ? [speedSection(cases, narrowed, ends)] : []));
   });
 })();

@@ -120,3 +120,20 @@ class Regression(Workload):
     def data(self):
         x, _ = blobs()
         return {"left": x[:, :4], "right": x[:, 4:]}, (x[:, :1] * 2, x[:, 5:6] - 1)
+
+
+class WarmingUp(Small):
+    """It counts its steps where Keras cannot see, so a second training of one model differs from the first."""
+
+    epochs = 1
+
+    def model(self):
+        model, steps = super().model(), tf.Variable(0.0, aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA)
+        apply = model.optimizer.apply_gradients
+
+        def warming_up(pairs):
+            share = tf.minimum(steps.assign_add(1.0) / 8, 1.0)
+            return apply([(gradient * share, variable) for gradient, variable in pairs])
+
+        model.optimizer.apply_gradients = warming_up
+        return model

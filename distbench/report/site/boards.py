@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from distbench.judge.faster import FasterButWrong, faster_but_wrong, rivals_along
+from distbench.judge.faster import FasterButWrong, Rival, faster_but_wrong
 from distbench.judge.faults import Fault, faults
 from distbench.judge.history import Cell, History, histories
 from distbench.judge.outcome import Outcome
-from distbench.judge.speed import Speed, SpeedChange, step_time_interval
+from distbench.judge.pace import Pace, Shift, Speeds, paces
+from distbench.judge.speed import step_time_interval
 from distbench.judge.upgrade import Change, change_between
 from distbench.report.site.looks import NOT_MEASURED
 from distbench.stacks.names import order
 
 # The table's columns. `gain` and `accuracy_change` are against the stack or device that `against` names.
+# `timed` is what pairs say of that gain, or "unconfirmed" without any.
 _COLUMNS = (
     "case",
     "stack",
@@ -34,9 +36,12 @@ _COLUMNS = (
     "loss_reference",
     "accuracy_case",
     "accuracy_reference",
+    "first_step",
+    "peak_bytes",
     "against",
     "gain",
     "accuracy_change",
+    "timed",
 )
 
 
@@ -49,7 +54,10 @@ class Board:
     """Releases after the last that was measured."""
     faults: list[Fault]
     faster: dict[tuple[str, str], FasterButWrong]
-    """By case and stack."""
+    """By case and stack. Some may be unconfirmed."""
+    shifts: list[Shift]
+    speeds: Speeds
+    """The machine's, on all its tracks."""
     table: pd.DataFrame
     """A row for every case on every stack, in order."""
 
@@ -61,7 +69,9 @@ class Board:
         return stack.removeprefix(f"{self.track}-")
 
 
-def boards(machine: str, outcomes: Sequence[Outcome], releases: dict[str, list[str]]) -> Iterator[Board]:
+def boards(
+    machine: str, outcomes: Sequence[Outcome], speeds: Speeds, releases: dict[str, list[str]]
+) -> Iterator[Board]:
     """`releases` are the catalogue's, by track."""
     for measured in histories(outcomes):
         first, last = order(measured.stacks[0]), order(measured.stacks[-1])
@@ -69,41 +79,43 @@ def boards(machine: str, outcomes: Sequence[Outcome], releases: dict[str, list[s
         between = (name for name in known if first < order(name) < last)
         history = replace(measured, stacks=sorted({*measured.stacks, *between}, key=order))
         faster: dict[tuple[str, str], FasterButWrong] = {}
-        rows = []
+        rows, shifts = [], []
         for case, cells in history.cases.items():
-            rivals = {each.stack: found for each, found in rivals_along(cell.outcome for cell in cells.values())}
+            along = {each.outcome.stack: each for each in paces((cell.outcome for cell in cells.values()), speeds)}
             for stack in history.stacks:
                 if cell := cells.get(stack):
-                    if found := faster_but_wrong(cell.outcome, rivals.get(stack, [])):
+                    pace = along.get(stack) or Pace(cell.outcome, None, None, None, None)
+                    if found := faster_but_wrong(cell.outcome, pace.rivals):
                         faster[case, stack] = found
-                    rows.append(_row(cell, rivals.get(stack, []), found))
+                    shifts += (own := pace.shifts)
+                    rows.append(_row(cell, pace, found, own))
                 else:
                     rows.append((case, stack, NOT_MEASURED, "", False, False, "", False))
         table = pd.DataFrame([row + (math.nan,) * (len(_COLUMNS) - len(row)) for row in rows], columns=_COLUMNS)
-        yield Board(machine, history, [name for name in known if order(name) > last], faults(history), faster, table)
+        newer = [name for name in known if order(name) > last]
+        yield Board(machine, history, newer, faults(history), faster, shifts, speeds, table)
 
 
-def _row(cell: Cell, rivals: list[tuple[Outcome, Speed]], faster: FasterButWrong | None) -> tuple[object, ...]:
+def _row(cell: Cell, pace: Pace, faster: FasterButWrong | None, shifts: list[Shift]) -> tuple[object, ...]:
     outcome = cell.outcome
     ours, theirs, batch = outcome.scores, outcome.reference_scores, outcome.batch_size or math.nan
     shortest, longest = step_time_interval(ours.step_seconds, ours.block_seconds)
     against: tuple[object, ...] = ()
-    if faster:
-        against = faster.than, 1 / faster.speed.ratio, ours.accuracy - faster.scores.accuracy
-    elif rivals:
-        rival, speed = rivals[-1]
-        against = rival.stack, 1 / speed.ratio, ours.accuracy - rival.scores.accuracy
+    if rival := Rival(faster.than, faster.scores, faster.speed) if faster else pace.right or pace.before:
+        timed = str(rival.speed.change) if rival.speed.pairs else "unconfirmed"
+        against = rival.name, 1 / rival.speed.ratio, ours.accuracy - rival.scores.accuracy, timed
+    events = "; ".join([*_events(cell), *(each.text for each in shifts)])
     return (
         *(outcome.case, outcome.stack, str(cell.judgement.verdict), outcome.version, cell.outdated),
-        *(cell.changed is not None, "; ".join(_events(cell, rivals)), faster is not None, outcome.own_file),
+        *(cell.changed is not None, events, bool(faster and faster.confirmed), outcome.own_file),
         *(batch / ours.step_seconds, batch / longest, batch / shortest, batch / theirs.step_seconds),
-        *(ours.loss, theirs.loss, ours.accuracy, theirs.accuracy),
+        *(ours.loss, theirs.loss, ours.accuracy, theirs.accuracy, ours.first_step_seconds, ours.peak_bytes),
         *against,
     )
 
 
-def _events(cell: Cell, rivals: list[tuple[Outcome, Speed]]) -> Iterator[str]:
-    """What is new since the stack before."""
+def _events(cell: Cell) -> Iterator[str]:
+    """What is new in fidelity since the stack before."""
     if cell.previous is None:
         return
     before, after = cell.previous.judgement, cell.judgement
@@ -115,6 +127,3 @@ def _events(cell: Cell, rivals: list[tuple[Outcome, Speed]]) -> Iterator[str]:
         yield f"still {after.verdict}, {how}"
     if cell.changed:
         yield cell.changed
-    for rival, speed in rivals:
-        if rival is cell.previous and speed.change in (SpeedChange.FASTER, SpeedChange.SLOWER):
-            yield f"{max(speed.ratio, 1 / speed.ratio):.1f}x {speed.change} than before (unconfirmed)"

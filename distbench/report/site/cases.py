@@ -10,7 +10,7 @@ from distbench.report.site.boards import Board
 from distbench.report.site.pages import Pages
 from distbench.report.site.scripts import write_data
 
-_NOT_SHOWN = ["case", "changed", "against", "gain", "accuracy_change"]
+_NOT_SHOWN = ["case", "changed", "against", "gain", "accuracy_change", "timed"]
 
 
 def write_cases(pages: Pages, boards: Sequence[Board]) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 import altair as alt
 from altair.utils.schemapi import debug_mode
 
-from distbench.judge import thresholds as t
 from distbench.report.site.looks import LOOKS
 
 Spec = dict[str, Any]
@@ -57,17 +56,15 @@ def _verdicts(chart: alt.Chart, *tooltip: str, size: int = 130) -> Any:
 
 def _speed_against_accuracy() -> Spec:
     """Each of `points` is one case on one stack. `extent` spans the plot, and `danger` is its lower right corner."""
-    x = alt.X("speed:Q", title="speed change (unconfirmed)").scale(type="log", nice=False)
+    x = alt.X("speed:Q", title="speed change").scale(type="log", nice=False)
     x = x.axis(labelExpr="format(datum.value, '.2~f') + 'x'", values=_SPEEDS, labelOverlap="greedy")
     y = alt.Y("accuracy:Q", title="accuracy change, in points").scale(nice=False).axis(format="~f", tickCount=6)
     danger = _data("danger").encode(x, y)
-    noise = alt.Chart(alt.InlineData([{"speed": 1 / t.PROCESS_NOISE}, {"speed": t.PROCESS_NOISE}]))
     points = _data("points").encode(x, y)
     layers = [
         _data("extent").mark_point(opacity=0, aria=False).encode(x, y),
         danger.mark_rect(color=_DANGER, opacity=0.12, aria=False).encode(x2=alt.datum(1), y2=alt.datum(0)),
         danger.mark_text(text="faster, and less accurate", align="right", dx=-8, dy=-12, color=_DANGER, fontSize=12),
-        noise.mark_rule(color=_MUTED, strokeDash=_DASH, aria=False).encode(x),
         _verdicts(points, "case", "stack", "verdict", "against", "speed change", "accuracy change"),
         points.transform_filter("datum.label")
         .mark_text(align="right", dx=-10, color=_TEXT)

@@ -1,4 +1,4 @@
-"""The overview: faster but wrong, the newest stack, the map of verdicts, and speed against accuracy."""
+"""The overview: faster but wrong, the newest stack, changes in speed, the map, and speed against accuracy."""
 
 import itertools
 import math
@@ -9,8 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from distbench.judge.faster import ONE_DEVICE, FasterButWrong
+from distbench.judge.faster import FasterButWrong
 from distbench.judge.findings import Verdict
+from distbench.judge.pace import Shift
+from distbench.records.schema import ONE_DEVICE
 from distbench.report.site.addresses import case_page
 from distbench.report.site.boards import Board
 from distbench.report.site.entries import Entry
@@ -20,6 +22,9 @@ from distbench.report.site.scripts import write_data
 
 # Beyond this many points, those of one case and verdict that would cover each other are drawn once.
 _MOST_POINTS = 2000
+
+# The overview lists the speed changes of this many stacks. A case's page has all its own.
+_MOST_SHIFTS = 20
 
 # HTML's limit on the columns that one cell spans.
 _WIDEST_CELL = 1000
@@ -49,13 +54,15 @@ def write_overview(pages: Pages, boards: Sequence[Board], entries: Sequence[Entr
         "index.html",
         "overview.html",
         filters=filters(boards),
-        headlines=sorted(_headlines(entries), key=lambda each: _rank(each.cases[0])),
+        headlines=sorted(_headlines(entries, confirmed=True), key=lambda each: _rank(each.cases[0])),
+        suspects=sorted(_headlines(entries, confirmed=False), key=lambda each: _rank(each.cases[0])),
         entries=entries,
         boards=[
             {
                 "board": board,
                 "newest": _newest(board),
                 "sound": _sound_ranges(board),
+                "shifts": _shifts(board),
                 "map": dict(_map(board)),
                 "measured": set().union(*board.history.cases.values()),
             }
@@ -79,15 +86,23 @@ def _rank(found: FasterButWrong) -> tuple[bool, bool, float, float]:
     return found.than == ONE_DEVICE, drifted_only, 0.0 if math.isnan(drop) else -drop, found.speed.ratio
 
 
-def _headlines(entries: Sequence[Entry]) -> Iterator[Headline]:
+def _headlines(entries: Sequence[Entry], *, confirmed: bool) -> Iterator[Headline]:
     for entry in entries:
         stacks, cases = entry.board.history.stacks, []
         for episode in entry.fault.episodes if entry.fault else ():
             if episode.lead.verdict in (Verdict.DRIFTED, Verdict.COLLAPSED):
                 found = (entry.board.faster.get((episode.case, stacks[place])) for place in episode.findings)
-                cases += sorted(filter(None, found), key=_rank)[:1]
+                cases += sorted((each for each in found if each and each.confirmed == confirmed), key=_rank)[:1]
         if cases:
             yield Headline(entry, sorted(cases, key=_rank))
+
+
+def _shifts(board: Board) -> list[tuple[str, list[Shift]]]:
+    """By stack, the newest first, and the largest slowdown first in each."""
+    by_stack: dict[str, list[Shift]] = {}
+    for each in sorted(board.shifts, key=lambda each: -each.since.speed.ratio):
+        by_stack.setdefault(each.outcome.stack, []).append(each)
+    return [(stack, by_stack[stack]) for stack in reversed(board.history.stacks) if stack in by_stack][:_MOST_SHIFTS]
 
 
 def _newest(board: Board) -> dict[str, object]:
@@ -129,7 +144,7 @@ def _map(board: Board) -> Iterator[tuple[str, list[Stretch]]]:
 
 
 def _points(board: Board) -> dict[str, object]:
-    columns = ["case", "stack", "verdict", "against", "gain", "accuracy_change", "faster_but_wrong"]
+    columns = ["case", "stack", "verdict", "against", "gain", "accuracy_change", "timed", "faster_but_wrong"]
     table = board.table[board.table["verdict"] != NOT_MEASURED]
     points = table[columns].replace([math.inf, -math.inf], math.nan).dropna()
     absent = table.drop(points.index)

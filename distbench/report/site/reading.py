@@ -7,6 +7,7 @@ from typing import Any
 
 from distbench.judge.findings import Judgement
 from distbench.judge.outcome import Outcome, Repeats
+from distbench.judge.pace import Speeds, speeds_of
 from distbench.records.schema import Record, StackInfo, Trial
 from distbench.records.store import Store
 from distbench.report.site.addresses import stack_details
@@ -23,6 +24,8 @@ class Measured:
     """Usually one. A workload's `requires` or another Python makes more."""
     setups: dict[tuple[str, str], tuple[int, str]]
     """By case and version: which install it ran in, and on which devices."""
+    speeds: Speeds
+    """Against other stacks and one device, where they were timed in pairs."""
     problems: list[str]
 
 
@@ -56,7 +59,7 @@ class _Reader:
                 self._written[key] = judgement, address
                 details.append(own | _details(record, judgement))
         write_data(self._site, address, details)
-        return Measured(self._machine, outcomes, installs, setups, store.problems)
+        return Measured(self._machine, outcomes, installs, setups, speeds_of(store.pairings(stack)), store.problems)
 
 
 def _details(record: Record, judgement: Judgement) -> dict[str, Any]:

@@ -4,15 +4,18 @@ import itertools
 import sys
 from collections.abc import Sequence
 
-from distbench.judge import thresholds as t
 from distbench.judge.findings import Judgement, Verdict
 from distbench.judge.history import Cell, case_order, split_case
 from distbench.judge.references import Differences
+from distbench.judge.speed import Speed
 from distbench.judge.upgrade import limits
 from distbench.report.site.addresses import case_page, slug
 from distbench.report.site.boards import Board
 from distbench.report.site.pages import Pages
 from distbench.report.site.scripts import write_data
+
+_Confirmed = tuple[str, int, int, Speed]
+"""A change in speed: the records' version, and the places of the old and the new stack."""
 
 
 def write_upgrade(pages: Pages, boards: Sequence[Board]) -> None:
@@ -28,6 +31,11 @@ def _machine(boards: list[Board]) -> dict[str, object]:
     stacks = [(board, stack) for board in boards for stack in (*board.history.stacks, *board.newer)]
     cases = sorted({case for board in boards for case in board.history.cases}, key=case_order)
     differences = boards[0].history.differences
+    places = {stack: place for place, (_, stack) in enumerate(stacks)}
+    confirmed: dict[str, list[_Confirmed]] = {}
+    for (case, version, old, new), speed in boards[0].speeds.items():
+        if speed.changed and old in places and new in places:
+            confirmed.setdefault(case, []).append((version, places[old], places[new], speed))
     return {
         "stacks": [{"name": stack, "track": board.track} for board, stack in stacks],
         "cases": [
@@ -35,14 +43,14 @@ def _machine(boards: list[Board]) -> dict[str, object]:
                 case,
                 [board.history.cases.get(case, {}).get(stack) for board, stack in stacks],
                 differences[split_case(case)[0]],
+                confirmed.get(case, []),
             )
             for case in cases
         ],
-        "noise": t.PROCESS_NOISE,
     }
 
 
-def _case(case: str, cells: list[Cell | None], differences: Differences) -> dict[str, object]:
+def _case(case: str, cells: list[Cell | None], differences: Differences, speeds: list[_Confirmed]) -> dict[str, object]:
     outcomes = [cell.outcome if cell else None for cell in cells]
     states: dict[tuple[Judgement, str, str | None], int] = {}
     places = [
@@ -54,7 +62,12 @@ def _case(case: str, cells: list[Cell | None], differences: Differences) -> dict
         "page": case_page(case),
         "states": [{**_state(judgement), "version": version, "ownFile": file} for judgement, version, file in states],
         "stateAt": places,
-        "stepTimeAt": [each.scores.step_seconds if each and each.timed else None for each in outcomes],
+        "speeds": [
+            {"from": one, "to": other, "ratio": speed.ratio, "blocks": speed.over_budget}
+            for version, old, new, forward in speeds
+            if all(each and each.timed and each.version == version for each in (outcomes[old], outcomes[new]))
+            for one, other, speed in ((old, new, forward), (new, old, forward.inverse))
+        ],
         "classAt": classes,
         "moved": moved,
         "subjects": subjects,

@@ -18,7 +18,8 @@ def write_pages(measured: list[Measured], results: Path, site: Path, *, with_asv
     found: list[Board] = []
     for machine in sorted({each.machine for each in measured}):
         outcomes = [outcome for each in measured if each.machine == machine for outcome in each.outcomes]
-        found += boards(machine, outcomes, releases)
+        speeds = {key: speed for each in measured if each.machine == machine for key, speed in each.speeds.items()}
+        found += boards(machine, outcomes, speeds, releases)
     listed = entries(found)
     pages = Pages(site, found, with_asv=with_asv, unreadable=unreadable)
     pages.write("static/verdicts.css", "verdicts.css")

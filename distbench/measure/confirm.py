@@ -1,0 +1,120 @@
+"""Times in pairs what a sweep's results claim about speed: steps, drift, and faster but wrong."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from distbench.errors import StackError
+from distbench.judge.faster import is_wrong
+from distbench.judge.history import histories
+from distbench.judge.outcome import outcome
+from distbench.judge.pace import Key, key_of, paces, speeds_of
+from distbench.judge.speed import unpaired
+from distbench.measure.pairing import Duel, looks_large, sample
+from distbench.measure.progress import Progress
+from distbench.measure.suite import Case
+from distbench.measure.timing import Side, lacks_reference_timing, lacks_timing, with_timings
+from distbench.measure.workers import Workers
+from distbench.records.schema import ONE_DEVICE, Record
+from distbench.records.store import Store
+from distbench.stacks.names import order, track_of
+
+_Wanted = tuple[str, str, Case]
+"""The new side, the old one, and the case."""
+
+
+class Confirmer:
+    """Each comparison gets one pair, and a large change as many as it takes. The rest is up to `seconds` a stack."""
+
+    def __init__(
+        self, workers: Workers, store: Store, cases: Sequence[Case], stacks: Collection[str], progress: Progress
+    ) -> None:
+        self._workers, self._store, self._cases, self._stacks, self._progress = workers, store, cases, stacks, progress
+        self._pairings = {key_of(each): each for each in store.pairings()}
+        self._done: set[_Wanted] = set()
+
+    def forget(self) -> None:
+        """Those of the sweep's stacks are then timed afresh."""
+        self._pairings = {key: each for key, each in self._pairings.items() if not self._is_ours(each.old, each.new)}
+
+    def time_stack(self, stack: str, seconds: float, *, top_up: bool) -> None:
+        """Against the stack before. A case's first pair also gives its record's own timing."""
+        wanted = [(stack, before, case) for case in self._cases if (before := self._before(stack, case))]
+        self._sample(wanted, seconds, top_up=top_up)
+        for case in self._cases:  # a workload's reference comes first
+            record = self._record(stack, case)
+            if record and (lacks_timing(record) or lacks_reference_timing(record)):
+                self._progress.begin(f"timing {case.name} on {stack}")
+                side = Side(self._workers.get(stack), case)
+                self._store.put(with_timings(record, side, lambda case: self._record(stack, case)))
+
+    def confirm_rest(self, seconds: float, *, top_up: bool) -> None:
+        """What only the whole history shows. One finding can move where the next drift is counted from."""
+        while wanted := sorted(
+            set(self._wanted()) - self._done, key=lambda each: (order(each[0]), each[1], each[2].name)
+        ):
+            self._sample([each for each in wanted if each[:2] == wanted[0][:2]], seconds, top_up=top_up)
+
+    def _record(self, stack: str, case: Case) -> Record | None:
+        return self._store.get(stack, case.workload, case.strategy, case.version)
+
+    def _before(self, stack: str, case: Case) -> str | None:
+        if (record := self._record(stack, case)) is None or record.failure:
+            return None
+        records = filter(None, (self._record(name, case) for name in reversed(self._store.stacks())))
+        timed = (each.stack.name for each in records if each.timing and track_of(each.stack.name) == track_of(stack))
+        return max((name for name in timed if order(name) < order(stack)), key=order, default=None)
+
+    def _is_ours(self, *sides: str) -> bool:
+        return any(side in self._stacks for side in sides)
+
+    def _wanted(self) -> Iterator[_Wanted]:
+        cases = {case.name: case for case in self._cases}
+        records = (self._record(stack, case) for stack in self._store.stacks() for case in self._cases)
+        speeds = speeds_of(self._pairings.values())
+        for history in histories(map(outcome, filter(None, records))):
+            for name, cells in history.cases.items():
+                for pace in paces((cell.outcome for cell in cells.values()), speeds):
+                    rivals = [pace.before, pace.start, *(pace.rivals if is_wrong(pace.outcome) else [])]
+                    for rival in filter(None, rivals):
+                        sides = [rival.name, pace.outcome.stack]
+                        old, new = sides if rival.name == ONE_DEVICE else sorted(sides, key=order)
+                        if self._is_ours(old, new):
+                            yield new, old, cases[name]
+
+    def _sample(self, wanted: list[_Wanted], seconds: float, *, top_up: bool) -> None:
+        self._done.update(wanted)
+        duels = [duel for each in wanted if (duel := self._duel(each, top_up=top_up))]
+        self._workers.wait()
+        sample(duels, seconds, self._progress, self._keep)
+        for duel in duels:
+            if duel.failed:
+                self._progress.say(f"{duel.name} could not be timed in pairs: {duel.failed.failure.reason}")
+            elif (speed := duel.speed).changed:
+                self._progress.say(
+                    f"{duel.name}: {speed.change}, step time {speed.ratio:.2f}x ({speed.low:.2f} to {speed.high:.2f})"
+                )
+
+    def _duel(self, wanted: _Wanted, *, top_up: bool) -> Duel | None:
+        """None if it has been timed already, or a side does not install."""
+        new, old, case = wanted
+        key: Key = case.name, case.version, old, new
+        pairing = self._pairings.get(key)
+        if pairing and ((speed := speeds_of([pairing])[key]).settled or not (top_up or looks_large(speed))):
+            return None
+        try:
+            side = Side(self._workers.get(new), case)
+            other = side.on_one_device if old == ONE_DEVICE else Side(self._workers.get(old), case)
+        except StackError as error:
+            self._progress.say(f"{case.name} on {new} stays unconfirmed against {old}: {error}")
+            return None
+        comparisons = max(len(self._cases) * len(self._stacks), pairing.comparisons if pairing else 1)
+        return Duel(
+            other, side, unpaired(1.0, 1.0), comparisons, least_pairs=1, pairs=list(pairing.pairs if pairing else ())
+        )
+
+    def _keep(self, duel: Duel) -> None:
+        pairing = self._store.put_pairing(duel.pairing())
+        self._pairings[key_of(pairing)] = pairing
+        record = self._record(pairing.new, duel.new.case)
+        if record and lacks_timing(record):
+            self._store.put(replace(record, timing=duel.pairs[-1][1]))

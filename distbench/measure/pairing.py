@@ -1,0 +1,116 @@
+"""Decides which comparison gets the next pair of processes, until all are settled or the time is spent."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from distbench.judge import thresholds as t
+from distbench.judge.speed import Speed, paired
+from distbench.measure.progress import Progress
+from distbench.measure.timing import Side, TimingFailed, take_turns
+from distbench.records.schema import ONE_DEVICE, Pair, Pairing
+from distbench.strategies import SINGLE, TPU, parse_strategy
+
+# What looks like a large change gets up to this many pairs, whatever they cost.
+_OWED_PAIRS = 4
+
+# The order of timing, in standard errors: suspicion counts only so far, and then it matters what a case is.
+_MOST_SUSPICION = 2.0
+_MODEL_FIRST = 2.0
+_STRATEGY_FIRST = 1.0
+_BEGUN_FIRST = 0.5
+
+
+@dataclass(eq=False)
+class Duel:
+    """One comparison of speed, while it is being sampled."""
+
+    old: Side
+    new: Side
+    apart: Speed
+    """What is known without pairs."""
+    comparisons: int = 1
+    least_pairs: int = 0
+    faster_matters: bool = True
+    pairs: list[Pair] = field(default_factory=list)
+    failed: TimingFailed | None = None
+
+    @property
+    def speed(self) -> Speed:
+        return paired(self.pairs, self.comparisons) if self.pairs else self.apart
+
+    @property
+    def name(self) -> str:
+        return f"{self.new.case.name} on {self.new.worker.installed.stack.name} against {self.against}"
+
+    @property
+    def against(self) -> str:
+        return self.old.worker.installed.stack.name if self.old.case == self.new.case else ONE_DEVICE
+
+    def pairing(self) -> Pairing:
+        case, stack = self.new.case, self.new.worker.installed.stack.name
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        return Pairing(
+            case.workload, case.strategy, case.version, self.against, stack, now, self.comparisons, (*self.pairs,)
+        )
+
+
+def sample(
+    duels: Sequence[Duel], seconds: float, progress: Progress, keep: Callable[[Duel], None], *, one_blocks: bool = False
+) -> None:
+    """Pairs that are owed come first and are free; the rest share `seconds`. `keep` is called after each.
+
+    With `one_blocks`, a slowdown beyond the budget decides the matter, and no others are owed their pairs.
+    """
+    # A TPU serves one process at a time.
+    speeds = {duel: duel.speed for duel in duels if parse_strategy(duel.new.case.strategy).kind != TPU}
+    while True:
+        decided = one_blocks and any(speed.over_budget for duel, speed in speeds.items() if duel.against != ONE_DEVICE)
+        unsettled = [duel for duel, speed in speeds.items() if not (duel.failed or _is_settled(duel, speed))]
+        owed = [duel for duel in unsettled if _is_owed(duel, speeds[duel], slower_matters=not decided)]
+        if not (waiting := owed or (unsettled if seconds > 0 else [])):
+            return
+        duel = max(waiting, key=lambda duel: _priority(duel, speeds[duel]))
+        progress.begin(f"timing {duel.name}, pair {len(duel.pairs) + 1}")
+        began = time.monotonic()
+        try:
+            # Whatever comes of being started first must not always fall to one side.
+            flip = -1 if len(duel.pairs) % 2 else 1
+            old, new = take_turns(*(duel.old, duel.new)[::flip])[::flip]
+        except TimingFailed as failed:
+            duel.failed = failed
+        else:
+            duel.pairs.append((old, new))
+            speeds[duel] = duel.speed
+            keep(duel)
+        seconds -= 0 if owed else time.monotonic() - began
+
+
+def _is_settled(duel: Duel, speed: Speed) -> bool:
+    """Against one device, all that is asked is whether the case is faster."""
+    return speed.settled or (duel.against == ONE_DEVICE and speed.pairs > 0 and speed.low >= 1)
+
+
+def looks_large(speed: Speed) -> bool:
+    """And has not yet had the pairs that this earns."""
+    large = 1 + t.SLOWDOWN_BUDGET if speed.pairs else t.PROCESS_NOISE
+    return speed.pairs < _OWED_PAIRS and not 1 / large <= speed.ratio <= large
+
+
+def _is_owed(duel: Duel, speed: Speed, *, slower_matters: bool) -> bool:
+    if speed.pairs < duel.least_pairs:
+        return True
+    matters = duel.faster_matters if speed.ratio < 1 else slower_matters and duel.against != ONE_DEVICE
+    return matters and looks_large(speed)
+
+
+def _priority(duel: Duel, speed: Speed) -> float:
+    """Mostly how far beyond the budget it seems to lie."""
+    change, case = math.log(speed.ratio), duel.new.case
+    change = -change if duel.against == ONE_DEVICE else abs(change) if duel.faster_matters else change
+    error = math.log(min(speed.high / speed.ratio, speed.ratio / speed.low, t.PROCESS_NOISE)) / 3
+    suspicion = min((change - math.log1p(t.SLOWDOWN_BUDGET)) / error, _MOST_SUSPICION)
+    kind = _MODEL_FIRST * (not case.is_probe) + _STRATEGY_FIRST * (case.strategy != SINGLE)
+    return suspicion + kind + _BEGUN_FIRST * bool(speed.pairs)

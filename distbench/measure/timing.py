@@ -1,0 +1,121 @@
+"""Times a case in a process of its own, or two that take turns. Nothing else may run meanwhile."""
+
+import contextlib
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import cast
+
+from distbench.measure.fidelity import lanes
+from distbench.measure.suite import Case
+from distbench.measure.worker import Session, Worker
+from distbench.records.schema import Failure, Record, Timing
+from distbench.strategies import parse_strategy
+from distbench.train.protocol import Job
+
+# The machine's speed wanders within tens of milliseconds, and turns cancel only what is slower than they are.
+BLOCK_SECONDS = 0.03
+
+# More rounds would gain little on a process's own bias. Slow steps get fewer, once they have taken this long.
+ROUNDS = 32
+FEWEST_ROUNDS = 6
+ROUNDS_SECONDS = 4.0
+
+# Alone, a process gains nothing from more: the next would differ by a quarter.
+ROUNDS_ALONE = 12
+
+
+@dataclass(frozen=True)
+class Side:
+    worker: Worker
+    case: Case
+
+    @property
+    def on_one_device(self) -> "Side":
+        return Side(self.worker, replace(self.case, strategy=parse_strategy(self.case.strategy).reference))
+
+
+class TimingFailed(Exception):
+    def __init__(self, side: Side, failure: Failure) -> None:
+        self.side = side
+        self.failure = failure
+
+
+class _Process:
+    def __init__(self, side: Side, session: Session, scratch: Path) -> None:
+        self.side = side
+        self.blocks: list[float] = []
+        self.warm: Timing
+        self._session = session
+        self._job = Job("time", side.case.file, side.case.workload, side.case.strategy, scratch, as_written=True)
+
+    def start(self) -> None:
+        self._session.send(self._job)
+
+    def wait(self) -> None:
+        self.warm = self._receive()
+
+    def take_turn(self, steps: int) -> None:
+        self._session.send(replace(self._job, task="block", block=steps))
+        block = self._receive()
+        self.blocks.append(statistics.fmean(block.step_seconds))
+        self.warm = replace(self.warm, peak_bytes=block.peak_bytes)
+
+    def _receive(self) -> Timing:
+        reply = self._session.receive(self._job)
+        if reply.failure:
+            raise TimingFailed(self.side, reply.failure)
+        return cast(Timing, reply.value)
+
+
+def take_turns(*sides: Side) -> list[Timing]:
+    """Each in a new process, in blocks of steps. Which of them goes first changes with every round."""
+    with contextlib.ExitStack() as ending:
+        processes = []
+        for side in sides:
+            scratch = Path(ending.enter_context(tempfile.TemporaryDirectory(prefix="distbench-")), "timing")
+            scratch.mkdir()
+            processes.append(_Process(side, ending.enter_context(side.worker.session()), scratch))
+        # Tracing takes one core.
+        together = lanes() >= sum(parse_strategy(side.case.strategy).workers for side in sides)
+        for group in [processes] if together and not sides[0].case.may_write else [[each] for each in processes]:
+            for each in group:
+                each.start()
+            for each in group:
+                each.wait()
+        steps = max(round(BLOCK_SECONDS / max(min(each.warm.step_seconds) for each in processes)), 1)
+        deadline = time.monotonic() + ROUNDS_SECONDS
+        for done in range(0, ROUNDS if len(sides) > 1 else ROUNDS_ALONE, 2):
+            if done >= FEWEST_ROUNDS and time.monotonic() > deadline:
+                break
+            for each in [*processes, *reversed(processes)]:
+                each.take_turn(steps)
+        return [replace(each.warm, step_seconds=tuple(each.blocks)) for each in processes]
+
+
+def lacks_timing(record: Record) -> bool:
+    return not (record.timing or record.failure)
+
+
+def lacks_reference_timing(record: Record) -> bool:
+    needless = record.failure or record.reference_failure or parse_strategy(record.strategy).is_reference
+    return not (needless or record.reference_timing)
+
+
+def with_timings(record: Record, side: Side, stored: Callable[[Case], Record | None]) -> Record:
+    """Times what is still missing, alone. The reference's timing is that of its own case, if that is `stored`."""
+    try:
+        if lacks_timing(record):
+            record = replace(record, timing=take_turns(side)[0])
+    except TimingFailed as failed:
+        return replace(record, failure=failed.failure)
+    if not lacks_reference_timing(record):
+        return record
+    known = stored(side.on_one_device.case)
+    try:
+        return replace(record, reference_timing=(known and known.timing) or take_turns(side.on_one_device)[0])
+    except TimingFailed as failed:
+        return replace(record, reference_failure=failed.failure)

@@ -1,0 +1,44 @@
+"""Notes the files that a workload reads, so that its results are not reused once one has changed."""
+
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+Stamps = dict[str, str]
+
+_EVENTS = frozenset(["open", "os.listdir", "os.scandir"])
+
+
+def stamp(path: str) -> str:
+    try:
+        if Path(path).is_dir():
+            return repr(sorted(each.name for each in Path(path).iterdir()))
+        status = Path(path).stat()
+    except (OSError, ValueError):
+        return "missing"
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def watch_reading(ignored: Iterable[Path]) -> Stamps:
+    """Fills what it returns from now on. It sees what Python opens, not what TensorFlow's kernels do."""
+    stamps: Stamps = {}
+    folders = (sys.prefix, sys.base_prefix, "/proc", "/sys", "/dev", *ignored)
+    prefixes = tuple(f"{each}{os.sep}" for each in folders)
+
+    def note(event: str, arguments: tuple[Any, ...]) -> None:
+        if event not in _EVENTS or not isinstance(arguments[0], str | bytes | os.PathLike):
+            return
+        if event == "open" and arguments[2] & (os.O_WRONLY | os.O_CREAT):
+            return
+        name = os.fsdecode(arguments[0])
+        if event != "open" and "importlib" in sys._getframe(1).f_code.co_filename:  # a search for a module
+            return
+        path = str(Path(name).absolute())
+        if not (path in stamps or f"{path}{os.sep}".startswith(prefixes) or "__pycache__" in path):
+            stamps[path] = ""  # stamping a folder lists it
+            stamps[path] = stamp(path)
+
+    sys.addaudithook(note)
+    return stamps
