@@ -91,13 +91,13 @@ OTHER_FAULT_FACTOR = 10
 # taken in pairs are trusted no further.
 PROCESS_NOISE = 1.5
 
-# Two processes of one stack differ by about this much for as long as they live, so one pair confirms nothing.
-PROCESS_BIAS = 0.015
+# Two processes of one stack differ by up to about this much for as long as they live, so one pair confirms nothing.
+PROCESS_BIAS = 0.02
 FEWEST_PAIRS = 2
 MOST_PAIRS = 8
 
 # Pairs may scatter more than that. So few of them tell the excess poorly, and it counts as if from this many more.
-PRIOR_PAIRS = 3
+PRIOR_PAIRS = 1
 
 # The chance of any false change in a whole report. Each comparison is looked at after every pair, which on
 # Pocock's boundary for MOST_PAIRS looks costs as much as this many tests.

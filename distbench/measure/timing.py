@@ -18,6 +18,7 @@ from distbench.train.protocol import Job
 
 # The machine's speed wanders within tens of milliseconds, and turns cancel only what is slower than they are.
 BLOCK_SECONDS = 0.03
+MOST_BLOCK_STEPS = 20
 
 # More rounds would gain little on a process's own bias. Slow steps get fewer, once they have taken this long.
 ROUNDS = 32
@@ -86,7 +87,8 @@ def take_turns(*sides: Side) -> list[Timing]:
                 each.start()
             for each in group:
                 each.wait()
-        steps = max(round(BLOCK_SECONDS / max(min(each.warm.step_seconds) for each in processes)), 1)
+        slowest = max(min(each.warm.step_seconds) for each in processes)
+        steps = min(max(round(BLOCK_SECONDS / slowest), 1), MOST_BLOCK_STEPS)
         deadline = time.monotonic() + ROUNDS_SECONDS
         for done in range(0, ROUNDS if len(sides) > 1 else ROUNDS_ALONE, 2):
             if done >= FEWEST_ROUNDS and time.monotonic() > deadline:

@@ -25,6 +25,7 @@ Task = Literal[
     "expect_outputs",
     "outputs",
     "rehearse",
+    "fit",
     "time",
     "block",
 ]

@@ -115,4 +115,5 @@ _FIDELITY_TASKS: dict[str, Callable[[Bench], object]] = {
     "expect_outputs": lambda bench: expect_outputs(bench, load(bench.job.scratch / "trained")),
     "outputs": lambda bench: check_outputs(bench, load(bench.job.scratch / "trained")),
     "rehearse": _rehearse,
+    "fit": lambda bench: bench.fit(bench.build()),  # the bare training, which perf/speed.py holds the others against
 }

@@ -1,0 +1,35 @@
+"""Do speed verdicts hold, and what does distbench itself cost? Run nothing else meanwhile.
+
+It prints a line for each target, and exits 1 if any is missed.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable
+
+from timing import cost, harness, power, releases
+
+from distbench.stacks.install import holding_cache
+
+
+def main() -> None:
+    parts: dict[str, Callable[[], list[bool]]] = {
+        "cost": cost.run,
+        "harness": harness.run,
+        "releases": releases.run,
+        "power": lambda: power.run(arguments.trials),
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", action="append", choices=parts, help="run this part alone. May be repeated")
+    parser.add_argument("--trials", type=int, default=20, help="of each planted slowdown")
+    arguments = parser.parse_args()
+    met = []
+    with holding_cache():
+        for name in arguments.only or parts:
+            print(f"== {name}", flush=True)
+            met += parts[name]()
+    sys.exit(0 if all(met) else 1)
+
+
+if __name__ == "__main__":
+    main()

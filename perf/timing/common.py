@@ -1,0 +1,47 @@
+"""What the parts share: stacks, commands, and a line for each target."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+from distbench.measure.worker import Worker, new_log
+from distbench.stacks.catalogue import Catalogue
+from distbench.stacks.install import Installed, install
+
+
+def installed(name: str) -> Installed:
+    catalogue = Catalogue()
+    stack = catalogue.find(name)
+    return install(stack, catalogue.lock(stack))
+
+
+def worker(name: str) -> Worker:
+    return Worker(installed(name), new_log())
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def distbench(*arguments: str) -> str:
+    command = [sys.executable, "-m", "distbench", *arguments]
+    done = subprocess.run(command, cwd=tempfile.gettempdir(), capture_output=True, text=True)
+    if done.returncode not in (0, 1):
+        sys.exit(f"distbench {' '.join(arguments)} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def check(*arguments: str) -> dict[str, Any]:
+    """Its cases, by name."""
+    return {case["case"]: case for case in json.loads(distbench("check", *arguments, "--format=json"))["cases"]}
+
+
+def target(text: str, met: object) -> bool:
+    print(f"{'met   ' if met else 'MISSED'} {text}", flush=True)
+    return bool(met)

@@ -1,0 +1,111 @@
+"""The quick tier's fidelity pass, against the same trainings with no probe on them."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from distbench.judge.verdict import judge
+from distbench.measure.fidelity import lanes, measure_fidelity
+from distbench.measure.suite import Case, Selection, Suite
+from distbench.measure.worker import Worker
+from distbench.records.schema import Record
+from distbench.strategies import parse_strategy
+from distbench.train.protocol import Job
+
+from .common import installed, seconds, target, worker
+
+LEAST_GAIN = 5.0
+MOST_OVER_FLOOR = 1.15
+
+# The pass is timed on the release with most of the known faults. The other two have the rest.
+STACK = "keras-3.8.0"
+FAULTS = {
+    STACK: {
+        "DenseSGD/mirrored-2": "not a number",
+        "EmbeddingRMSprop/mirrored-2": "crashed",
+        "Strategies/multiworker-2": "crashed",
+        "Strategies/central-storage-2": "wrong figures",
+        "LastBatchOfOne/mirrored-2": "wrong updates",
+        "GlobalClipNorm/mirrored-2": "wrong updates",
+        "StepsPerExecution/mirrored-2": "crashed",
+        "Accumulation/mirrored-2": "crashed",
+        "Overflow/mirrored-2": "weights not finite",
+        "BatchNorm/mirrored-2": "replicas apart",
+        "OwnLoop/mirrored-2": "crashed",
+    },
+    "keras-3.5.0": {"DenseSGD/mirrored-2": "wrong updates"},
+    "keras-3.4.1": {"DenseSGD/mirrored-2": "replicas apart"},
+}
+
+Trainings = dict[tuple[Path, str, str], int]
+"""How many there are of a workload under a strategy."""
+
+
+def run() -> list[bool]:
+    installed(STACK)
+    records: dict[Case, Record] = {}
+    ours = seconds(lambda: records.update(_pass(STACK, [])))
+    trainings = _trainings(records)
+    floor, fresh = seconds(lambda: _floor(trainings)), seconds(lambda: _in_fresh_processes(trainings))
+    missed = [
+        f"{case} on {stack}"
+        for stack, expected in FAULTS.items()
+        for case, kinds in _kinds((records if stack == STACK else _pass(stack, list(expected))).values())
+        if case in expected and expected[case] not in kinds
+    ]
+    missed += sorted(FAULTS[STACK].keys() - {case.name for case in records})
+    count = sum(map(len, FAULTS.values()))
+    print(f"       {len(records)} cases in {ours:.0f} s on {lanes()} cores, with {sum(trainings.values())} trainings")
+    return [
+        target(f"each in a fresh process: {fresh:.0f} s, so {fresh / ours:.1f}x faster", fresh >= LEAST_GAIN * ours),
+        target(f"the floor: {floor:.0f} s, so {ours / floor:.2f}x that", ours <= MOST_OVER_FLOOR * floor),
+        target(f"{count - len(missed)} of {count} known faults found {', '.join(missed)}", not missed),
+    ]
+
+
+def _pass(stack: str, patterns: list[str]) -> dict[Case, Record]:
+    with worker(stack) as one:
+        cases = Selection(patterns).of(Suite.of([]).cases(one))
+        return {case: record for _, case, record in measure_fidelity([(one, case) for case in cases])}
+
+
+def _kinds(records: Iterable[Record]) -> Iterator[tuple[str, set[str]]]:
+    return ((record.case, {each.kind for each in judge(record).faults}) for record in records)
+
+
+def _trainings(records: dict[Case, Record]) -> Trainings:
+    """Whole trainings alone: no restarted step, split reference, evaluation or after_fit()."""
+    found: Trainings = {}
+    for case, record in records.items():
+        strategy, trials = parse_strategy(case.strategy), [each for each in (record.exact, record.as_written) if each]
+        if trials:
+            found[case.file, case.workload, strategy.reference] = sum(1 + len(each.reference.twins) for each in trials)
+        if not strategy.is_reference:
+            found[case.file, case.workload, case.strategy] = max(len(trials), 1)
+    return found
+
+
+def _train(one: Worker, file: Path, workload: str, strategy: str, times: int) -> None:
+    with tempfile.TemporaryDirectory(prefix="distbench-") as folder, one.session() as session:
+        scratch = Path(folder, "bare")
+        scratch.mkdir()
+        for _ in range(times):
+            if session.run(Job("fit", file, workload, strategy, scratch, as_written=True)).failure:
+                break
+
+
+def _floor(trainings: Trainings) -> None:
+    """One import, and all cores. A reference and its twins share a process."""
+    longest_first = sorted(trainings, key=lambda each: -parse_strategy(each[2]).replicas)
+    with worker(STACK) as one, ThreadPoolExecutor(lanes()) as pool:
+        list(pool.map(lambda each: _train(one, *each, trainings[each]), longest_first))
+
+
+def _in_fresh_processes(trainings: Trainings) -> None:
+    """As plain asv runs benchmarks: one after another, each with an import of its own."""
+    for training, times in trainings.items():
+        for _ in range(times):
+            with contextlib.closing(worker(STACK)) as one:
+                _train(one, *training, 1)

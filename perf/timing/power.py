@@ -1,0 +1,104 @@
+"""How often a planted slowdown is found, by pairs and by `asv compare`, on a quiet machine and beside a busy one."""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from asv.commands.compare import Compare
+from asv_runner.statistics import compute_stats
+
+from distbench.judge import thresholds as t
+from distbench.judge.speed import SpeedChange, unpaired
+from distbench.measure import TIMING_SECONDS
+from distbench.measure.pairing import Duel, sample
+from distbench.measure.suite import Case
+from distbench.measure.timing import Side
+from distbench.measure.worker import Worker
+
+from .common import target, worker
+
+STACK = "keras-3.15.1"
+CASE = Case(Path(__file__).resolve().with_name("slowed.py"), "Slowed", "mirrored-2", "")
+
+# Each planted share, and in how many of the trials it must be found. None must give no alarm.
+PLANTED = {0.0: 0.0, 0.05: 0.80, 0.10: 0.95}
+
+# asv's default, and one low enough for it to see 5%.
+ASV_FACTORS = (1.1, 1.025)
+
+
+def run(trials: int) -> list[bool]:
+    met = []
+    with contextlib.ExitStack() as ending:
+        old = ending.enter_context(_started(0.0))
+        new = {share: ending.enter_context(_started(share)) for share in PLANTED}
+        for machine, neighbour in (("quiet", contextlib.nullcontext()), ("busy", _busy_neighbour())):
+            with neighbour:
+                rounds = [{share: _trial(old, new[share]) for share in PLANTED} for _ in range(trials)]
+            met += [_report(machine, share, [each[share] for each in rounds]) for share in PLANTED]
+    return met
+
+
+def _started(share: float) -> Worker:
+    with mock.patch.dict(os.environ, PLANTED_SLOWDOWN=str(share)):
+        started = worker(STACK)
+        started.start()
+    return started
+
+
+@contextlib.contextmanager
+def _busy_neighbour() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def _trial(old: Worker, new: Worker) -> Duel:
+    """As `check` times a user's one case."""
+    duel = Duel(Side(old, CASE), Side(new, CASE), unpaired(1.0, 1.0), least_pairs=t.FEWEST_PAIRS)
+    sample([duel], TIMING_SECONDS, mock.Mock(), lambda _: None)
+    if duel.failed:
+        sys.exit(f"the workload failed: {duel.failed.failure.reason}")
+    print(f"  {duel.speed}", file=sys.stderr)
+    return duel
+
+
+def _asv_compare(duel: Duel, factor: float) -> tuple[bool, bool]:
+    """Whether it is worse, and whether it is better. asv runs one process after another, so it gets the old side's
+    blocks from every other pair, and the new side's from those in between.
+    """
+
+    def results(side: int) -> list[tuple[Any, ...]]:
+        samples = [block for pair in duel.pairs[side::2] for block in pair[side].step_seconds]
+        value, stats = compute_stats(samples, 1)
+        return [("time_step", [], [value], [stats], [samples], "0", "machine", "stack")]
+
+    with mock.patch.multiple("asv.commands.compare", Benchmarks=mock.Mock(load=lambda _: {}), color_print=mock.Mock()):
+        worse, better = Compare.print_table(None, "old", "new", factor, False, results(0), results(1))
+    return worse, better
+
+
+def _report(machine: str, share: float, duels: list[Duel]) -> bool:
+    speeds = [duel.speed for duel in duels]
+    ours = sum(speed.change is SpeedChange.SLOWER if share else speed.changed for speed in speeds)
+    theirs = [
+        f"{sum(worse or (better and not share) for worse, better in (_asv_compare(each, factor) for each in duels))}"
+        f" at factor {factor}"
+        for factor in ASV_FACTORS
+    ]
+    what = f"{share:.0%} slower: found" if share else "same stack: alarms"
+    undecided = sum(speed.change is SpeedChange.UNDECIDED for speed in speeds)
+    text = (
+        f"{machine}, {what} {ours} of {len(duels)} ({undecided} undecided; median ratio "
+        f"{statistics.median(speed.ratio for speed in speeds):.3f}; "
+        f"{statistics.fmean(speed.pairs for speed in speeds):.1f} pairs); asv compare {', '.join(theirs)}"
+    )
+    return target(text, ours >= PLANTED[share] * len(duels) if share else ours == 0)
