@@ -1,6 +1,7 @@
 """`distbench check` on real stacks, from the checkout and from installs outside it."""
 
 import json
+import py_compile
 import shutil
 import subprocess
 import sys
@@ -32,7 +33,7 @@ class Mine(Workload):
 """
 
 READING_WORKLOAD = """
-import glob
+import sys
 import keras
 import numpy as np
 from distbench import Workload
@@ -46,7 +47,10 @@ class Mine(Workload):
         return model
 
     def data(self):
-        x = np.random.rand(int(open(glob.glob("*.txt")[0]).read()), 4)
+        sys.path.append("elsewhere")
+        from settings import EXAMPLES
+
+        x = np.random.rand(EXAMPLES, 4)
         return x, x.sum(axis=1)
 """
 
@@ -74,10 +78,14 @@ def test_what_moves_on_one_device_and_a_gross_slowdown_are_no_go(tmp_path):
 
 def test_a_check_is_not_reused_once_a_file_that_the_workload_read_has_changed(tmp_path):
     (tmp_path / "mine.py").write_text(READING_WORKLOAD)
-    for examples, status in (("64", 0), ("0", 2)):
-        (tmp_path / "size.txt").write_text(examples)
+    module = tmp_path / "elsewhere" / "settings.py"
+    module.parent.mkdir()
+    module.write_text("EXAMPLES = 64")
+    py_compile.compile(module)  # so that only its bytecode is opened
+    for status in (0, 2):
         report, _ = checked(SOUND, SOUND, "--workload=mine.py", cwd=tmp_path, status=status)
         assert report["notes"] == []
+        module.write_text("EXAMPLES = 0")
 
 
 def test_without_evidence_there_is_no_go(tmp_path):

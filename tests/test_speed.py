@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from variants import pairing
 
 from distbench.judge import thresholds as t
-from distbench.judge.speed import paired, unpaired
+from distbench.judge.speed import Speed, paired, unpaired
 from distbench.measure import pairing as sampling
 from distbench.measure.suite import Case
 from distbench.measure.timing import Side, TimingFailed
@@ -86,6 +86,11 @@ def test_a_change_is_found(ratio, change, least):
 def test_false_alarms_are_rare_over_a_whole_report(bias):
     reports = [Machine(seed, bias).sample(duels(*[1] * 10), math.inf) for seed in range(60)]
     assert sum(any(speed.changed for speed in report) for report in reports) <= t.FALSE_ALARM * len(reports)
+
+
+def test_a_slowdown_that_could_still_block_is_sampled_on():
+    assert not Speed(1.19, 1.02, 1.39, pairs=2).settled
+    assert Speed(1.08, 1.02, 1.14, pairs=2).settled
 
 
 def test_a_spent_budget_leaves_cases_undecided_but_never_one_that_looks_gross():

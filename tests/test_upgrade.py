@@ -74,7 +74,7 @@ def test_a_fix_that_costs_speed_blocks_without_advice_to_stay(variants):
 
 def test_undecided_speed_is_said_and_does_not_block(variants):
     ok = variants["ok"]
-    upgrade = Upgrade("a", "b", [compare(ok, ok, unpaired(1, 3)), compare(ok, ok, Speed(1.05, 1.02, 1.08, 3))])
+    upgrade = Upgrade("a", "b", [compare(ok, ok, unpaired(1, 1.3)), compare(ok, ok, Speed(1.05, 1.02, 1.08, 3))])
     assert upgrade.decision == "go"
     for text in (
         "Speed: 1 slower, 1 undecided.",
@@ -82,6 +82,7 @@ def test_undecided_speed_is_said_and_does_not_block(variants):
         "Slower, but not shown to be beyond the budget",
     ):
         assert text in as_text(upgrade)
+    assert Upgrade("a", "b", [compare(ok, ok, unpaired(1, 3))]).decision == "undecided", "unless it looks gross"
 
 
 def test_reports_open_with_the_decision_and_keep_text_as_text(variants):

@@ -51,10 +51,8 @@ class Speed:
         """Whether further pairs could no longer alter what is said, or whether it blocks."""
         if self.pairs >= t.MOST_PAIRS or (self.pairs >= t.FEWEST_PAIRS and self.is_within(t.RESOLUTION)):
             return True
-        if not self.changed:
-            return False
-        lowest_in_the_end = self.ratio * (self.low / self.ratio) ** math.sqrt(self.pairs / t.MOST_PAIRS)
-        return self.over_budget or lowest_in_the_end <= 1 + t.SLOWDOWN_BUDGET
+        # No interval gets narrower than the least effect, so a ratio that close to the budget can never block.
+        return self.changed and (self.over_budget or self.ratio <= (1 + t.SLOWDOWN_BUDGET) * (1 + t.LEAST_EFFECT))
 
     @property
     def inverse(self) -> "Speed":

@@ -105,7 +105,7 @@ FALSE_ALARM = 0.05
 LOOKS = 4
 
 # A change must be beyond the first figure to be called one. Sampling ends once it cannot reach the second.
-LEAST_EFFECT = 0.01
+LEAST_EFFECT = 0.015
 RESOLUTION = 0.05
 
 # NEW may be this much slower than OLD. Small steps along a track are a drift once they add up to as much.

@@ -57,6 +57,8 @@ class Comparison:
             return f"{self.case} is newly skipped"
         if self.own and not (self.old.trained or self.new.trained):
             return f"{self.case} trains on neither stack"
+        if self.speed and not self.speed.pairs and self.speed.ratio > t.PROCESS_NOISE:
+            return f"{self.case} looks {self.speed.ratio:.1f}x slower, but was not timed in pairs"
         return None
 
 

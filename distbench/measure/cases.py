@@ -1,6 +1,5 @@
 """Measures a workload's fidelity on one stack: the order of the jobs, and the record that they add up to."""
 
-import contextlib
 import functools
 import tempfile
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from typing import Any
 from distbench.judge.quality import random_shortfall
 from distbench.judge.steps import steps_to_recheck
 from distbench.judge.verdict import differs_from_reference
+from distbench.measure.causes import has_outside_cause
 from distbench.measure.suite import Case
 from distbench.measure.worker import Session, Worker
 from distbench.records.schema import Failure, Record, Run, Trial
@@ -99,9 +99,12 @@ class WorkloadJobs:
         exact = self._trial(baseline)
         self._note(exact=exact)
         if (replicas := self._record.replicas) > 1 and differs_from_reference(exact, replicas):
-            with contextlib.suppress(_JobFailed):  # what cannot be split stands against the plain reference
+            try:
                 if self._splitting_matters(baseline, exact):
                     self._note(split=self._trial(replace(baseline, shards=replicas)))
+            except _JobFailed as failed:  # what cannot be split stands against the plain reference
+                if has_outside_cause(failed.failure):
+                    raise
         if exact.reference.neutralised or exact.reference.random_left:
             self._measure_as_written(baseline)
         if found.has_outputs:

@@ -12,13 +12,14 @@ from distbench.judge.outcome import outcome
 from distbench.judge.pace import key_of
 from distbench.judge.speed import IDENTICAL, Speed, unpaired
 from distbench.judge.upgrade import Comparison, Upgrade, compare
-from distbench.measure.fidelity import has_outside_cause, measure_fidelity
+from distbench.measure.causes import has_outside_cause
+from distbench.measure.fidelity import measure_fidelity
 from distbench.measure.pairing import Duel, sample
 from distbench.measure.progress import Progress
 from distbench.measure.reuse import Kept, digest
 from distbench.measure.suite import Case, Selection, Suite
 from distbench.measure.threads import in_background
-from distbench.measure.timing import Side
+from distbench.measure.timing import Side, TimingFailed, take_turns
 from distbench.measure.worker import Worker
 from distbench.records.schema import ONE_DEVICE, Record, Timing
 from distbench.stacks.catalogue import Catalogue
@@ -103,10 +104,19 @@ class _Check:
         spent.parent.mkdir(parents=True, exist_ok=True)
         spent.touch()
         for duel in duels:
-            failed = duel.failed
-            if failed and failed.side in self._records and not has_outside_cause(failed.failure):
-                record = replace(self._records[failed.side], failure=failed.failure)
-                self._records[failed.side] = self._kept[failed.side.worker].put(record)
+            if duel.failed and duel.failed.side in self._records:
+                self._blame(duel.failed)
+
+    def _blame(self, failed: TimingFailed) -> None:
+        """A failure in timing is the case's verdict, unless it came of having two processes."""
+        side, failure = failed.side, failed.failure
+        if has_outside_cause(failure):
+            try:
+                take_turns(side)
+                return
+            except TimingFailed as again:
+                failure = again.failure
+        self._records[side] = self._kept[side.worker].put(replace(self._records[side], failure=failure))
 
     def _duels_of(self, case: Case) -> list[Duel]:
         old, new = Side(self._old, case), Side(self._new, case)

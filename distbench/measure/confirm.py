@@ -21,6 +21,10 @@ from distbench.stacks.names import order, track_of
 _Wanted = tuple[str, str, Case]
 """The new side, the old one, and the case."""
 
+# How many comparisons a case has on a stack, on average at most: the stack before, and one that only the whole
+# history shows. The count is needed before that history is.
+_RIVALS = 2
+
 
 class Confirmer:
     """Each comparison gets one pair, and a large change as many as it takes. The rest is up to `seconds` a stack."""
@@ -52,7 +56,7 @@ class Confirmer:
         while wanted := sorted(
             set(self._wanted()) - self._done, key=lambda each: (order(each[0]), each[1], each[2].name)
         ):
-            self._sample([each for each in wanted if each[:2] == wanted[0][:2]], seconds, top_up=top_up)
+            seconds = self._sample([each for each in wanted if each[:2] == wanted[0][:2]], seconds, top_up=top_up)
 
     def _record(self, stack: str, case: Case) -> Record | None:
         return self._store.get(stack, case.workload, case.strategy, case.version)
@@ -81,11 +85,11 @@ class Confirmer:
                         if self._is_ours(old, new):
                             yield new, old, cases[name]
 
-    def _sample(self, wanted: list[_Wanted], seconds: float, *, top_up: bool) -> None:
+    def _sample(self, wanted: list[_Wanted], seconds: float, *, top_up: bool) -> float:
         self._done.update(wanted)
         duels = [duel for each in wanted if (duel := self._duel(each, top_up=top_up))]
         self._workers.wait()
-        sample(duels, seconds, self._progress, self._keep)
+        left = sample(duels, seconds, self._progress, self._keep)
         for duel in duels:
             if duel.failed:
                 self._progress.say(f"{duel.name} could not be timed in pairs: {duel.failed.failure.reason}")
@@ -93,6 +97,7 @@ class Confirmer:
                 self._progress.say(
                     f"{duel.name}: {speed.change}, step time {speed.ratio:.2f}x ({speed.low:.2f} to {speed.high:.2f})"
                 )
+        return left
 
     def _duel(self, wanted: _Wanted, *, top_up: bool) -> Duel | None:
         """None if it has been timed already, or a side does not install."""
@@ -107,7 +112,7 @@ class Confirmer:
         except StackError as error:
             self._progress.say(f"{case.name} on {new} stays unconfirmed against {old}: {error}")
             return None
-        comparisons = max(len(self._cases) * len(self._stacks), pairing.comparisons if pairing else 1)
+        comparisons = max(_RIVALS * len(self._cases) * len(self._stacks), pairing.comparisons if pairing else 1)
         return Duel(
             other, side, unpaired(1.0, 1.0), comparisons, least_pairs=1, pairs=list(pairing.pairs if pairing else ())
         )

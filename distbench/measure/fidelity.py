@@ -3,15 +3,15 @@
 import contextlib
 import os
 import queue
-import re
 import threading
 from collections.abc import Iterator, Sequence
 
 from distbench.errors import DistbenchError
 from distbench.measure.cases import WorkloadJobs
+from distbench.measure.causes import has_outside_cause
 from distbench.measure.suite import Case
 from distbench.measure.worker import Worker
-from distbench.records.schema import Failure, Record
+from distbench.records.schema import Record
 from distbench.stacks.machine import cores, expects_gpu, memory
 from distbench.strategies import TPU_VARIABLE, parse_strategy
 
@@ -19,10 +19,6 @@ JOBS_VARIABLE = "DISTBENCH_JOBS"
 
 # For a reference and a strategy of a small model. A larger one that runs out is measured again, alone.
 _BYTES_A_LANE = 2**30
-
-_OUTSIDE_CAUSE = re.compile(
-    r"SIGKILL|MemoryError|ResourceExhausted|bad_alloc|OSError|\[Errno |(NotFound|PermissionDenied|DataLoss)Error"
-)
 
 _Piece = tuple[Worker, list[Case]]
 
@@ -36,13 +32,6 @@ def lanes() -> int:
     if expects_gpu() or os.environ.get(TPU_VARIABLE):
         return 1
     return max(min(cores(), memory() // _BYTES_A_LANE - 1), 1)
-
-
-def has_outside_cause(failure: Failure | None) -> bool:
-    """Whether it may be down to memory or files, and so to other processes, rather than to the stack."""
-    if failure is None or failure.kind != "crashed":
-        return False
-    return failure.phase in ("import", "data()") or bool(_OUTSIDE_CAUSE.search(failure.reason))
 
 
 def measure_fidelity(work: Sequence[tuple[Worker, Case]]) -> Iterator[tuple[Worker, Case, Record]]:

@@ -59,10 +59,11 @@ class Duel:
 
 def sample(
     duels: Sequence[Duel], seconds: float, progress: Progress, keep: Callable[[Duel], None], *, one_blocks: bool = False
-) -> None:
+) -> float:
     """Pairs that are owed come first and are free; the rest share `seconds`. `keep` is called after each.
 
     With `one_blocks`, a slowdown beyond the budget decides the matter, and no others are owed their pairs.
+    Returns the seconds that are left.
     """
     # A TPU serves one process at a time.
     speeds = {duel: duel.speed for duel in duels if parse_strategy(duel.new.case.strategy).kind != TPU}
@@ -71,7 +72,7 @@ def sample(
         unsettled = [duel for duel, speed in speeds.items() if not (duel.failed or _is_settled(duel, speed))]
         owed = [duel for duel in unsettled if _is_owed(duel, speeds[duel], slower_matters=not decided)]
         if not (waiting := owed or (unsettled if seconds > 0 else [])):
-            return
+            return seconds
         duel = max(waiting, key=lambda duel: _priority(duel, speeds[duel]))
         progress.begin(f"timing {duel.name}, pair {len(duel.pairs) + 1}")
         began = time.monotonic()

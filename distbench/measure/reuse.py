@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from distbench.files import cache_dir, write_atomically
-from distbench.measure.fidelity import has_outside_cause
+from distbench.measure.causes import has_outside_cause
 from distbench.measure.suite import Case, Suite
 from distbench.measure.worker import Worker
 from distbench.records.schema import Record

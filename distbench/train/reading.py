@@ -1,5 +1,7 @@
 """Notes the files that a workload reads, so that its results are not reused once one has changed."""
 
+import contextlib
+import importlib.util
 import os
 import sys
 from collections.abc import Iterable
@@ -36,6 +38,9 @@ def watch_reading(ignored: Iterable[Path]) -> Stamps:
         if event != "open" and "importlib" in sys._getframe(1).f_code.co_filename:  # a search for a module
             return
         path = str(Path(name).absolute())
+        if path.endswith(".pyc"):  # Python opens no source while its bytecode is up to date
+            with contextlib.suppress(ValueError):
+                path = importlib.util.source_from_cache(path)
         if not (path in stamps or f"{path}{os.sep}".startswith(prefixes) or "__pycache__" in path):
             stamps[path] = ""  # stamping a folder lists it
             stamps[path] = stamp(path)

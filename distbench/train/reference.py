@@ -31,7 +31,8 @@ def train_reference(bench: Bench) -> Referenced:
     planned = sample_steps(_planned_steps(bench, model), read_state(model, optimizer=False))
     test_function, model.test_function = model.test_function, None
     trace = follow(bench, model, around=() if job.as_written else restarts.capture(planned, stop=False))
-    if not bench.neutraliser.normalising:  # else it has learned from training which layers to treat in evaluation
+    # Training shows the neutraliser which layers to treat in evaluation, and a callback may change the model.
+    if not (bench.neutraliser.normalising or defines(type(bench.workload), "callbacks")):
         model.test_function = model.test_function or test_function
     save(trace_path(job), trace)
     save(trace_path(job).with_name(f"{trace_path(job).name}-normalising"), bench.neutraliser.normalising)

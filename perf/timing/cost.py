@@ -10,10 +10,11 @@ MOST_IMPORTS = 50
 
 
 def run() -> list[bool]:
-    python = [installed(each) for each in (OLD, NEW)][0].python
+    python = installed(OLD).python
+    installed(NEW)
 
     def imports() -> list[float]:
-        command = [python, "-c", "import tensorflow"]
+        command = [str(python), "-c", "import tensorflow"]
         return [seconds(lambda: subprocess.run(command, capture_output=True, check=True)) for _ in range(3)]
 
     reports, before = [], imports()

@@ -39,8 +39,9 @@ FAULTS = {
     "keras-3.4.1": {"DenseSGD/mirrored-2": "replicas apart"},
 }
 
-Trainings = dict[tuple[Path, str, str], int]
-"""How many there are of a workload under a strategy."""
+_Training = tuple[Path, str, str]
+"""A file, a workload in it, and a strategy."""
+Trainings = dict[_Training, int]
 
 
 def run() -> list[bool]:
@@ -87,12 +88,12 @@ def _trainings(records: dict[Case, Record]) -> Trainings:
     return found
 
 
-def _train(one: Worker, file: Path, workload: str, strategy: str, times: int) -> None:
+def _train(one: Worker, training: _Training, times: int) -> None:
     with tempfile.TemporaryDirectory(prefix="distbench-") as folder, one.session() as session:
         scratch = Path(folder, "bare")
         scratch.mkdir()
         for _ in range(times):
-            if session.run(Job("fit", file, workload, strategy, scratch, as_written=True)).failure:
+            if session.run(Job("fit", *training, scratch, as_written=True)).failure:
                 break
 
 
@@ -100,7 +101,7 @@ def _floor(trainings: Trainings) -> None:
     """One import, and all cores. A reference and its twins share a process."""
     longest_first = sorted(trainings, key=lambda each: -parse_strategy(each[2]).replicas)
     with worker(STACK) as one, ThreadPoolExecutor(lanes()) as pool:
-        list(pool.map(lambda each: _train(one, *each, trainings[each]), longest_first))
+        list(pool.map(lambda each: _train(one, each, trainings[each]), longest_first))
 
 
 def _in_fresh_processes(trainings: Trainings) -> None:
@@ -108,4 +109,4 @@ def _in_fresh_processes(trainings: Trainings) -> None:
     for training, times in trainings.items():
         for _ in range(times):
             with contextlib.closing(worker(STACK)) as one:
-                _train(one, *training, 1)
+                _train(one, training, 1)

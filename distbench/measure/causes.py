@@ -1,0 +1,16 @@
+"""Tells a failure that says little about the stack, and is worth trying again alone."""
+
+import re
+
+from distbench.records.schema import Failure
+
+_OUTSIDE_CAUSE = re.compile(
+    r"SIGKILL|MemoryError|ResourceExhausted|bad_alloc|OSError|\[Errno |(NotFound|PermissionDenied|DataLoss)Error"
+)
+
+
+def has_outside_cause(failure: Failure | None) -> bool:
+    """Whether it may be down to memory or files, and so to other processes, rather than to the stack."""
+    if failure is None or failure.kind != "crashed":
+        return False
+    return failure.phase in ("import", "data()") or bool(_OUTSIDE_CAUSE.search(failure.reason))
