@@ -17,11 +17,12 @@ def main() -> None:
         "cost": cost.run,
         "harness": harness.run,
         "releases": releases.run,
-        "power": lambda: power.run(arguments.trials),
+        "power": lambda: power.run(arguments.trials, arguments.strategy),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=parts, help="run this part alone. May be repeated")
     parser.add_argument("--trials", type=int, default=20, help="of each planted slowdown")
+    parser.add_argument("--strategy", default="single", help="under which they are planted")
     arguments = parser.parse_args()
     met = []
     with holding_cache():

@@ -88,7 +88,7 @@ def _paces(timed: list[Outcome], speeds: Speeds) -> Iterator[Pace]:
             after = bisect.bisect(right, index)
             place = min(right[max(after - 1, 0) : after + 1], key=lambda place: abs(place - index))
             nearest = _rival(timed[place], each, speeds)
-        if before and _is_large(before.speed):
+        if before and (_is_large(before.speed) or before.speed.looks_gross):
             origin, total = index, 0.0
         elif before:
             total += math.log(before.speed.ratio) if before.speed.pairs else 0.0

@@ -47,6 +47,10 @@ class Speed:
         return self.low > 1 + t.SLOWDOWN_BUDGET
 
     @property
+    def looks_gross(self) -> bool:
+        return self.pairs > 0 and abs(math.log(self.ratio)) > math.log1p(t.GROSS_SPEED_CHANGE)
+
+    @property
     def settled(self) -> bool:
         """Whether further pairs could no longer alter what is said, or whether it blocks."""
         if self.pairs >= t.MOST_PAIRS or (self.pairs >= t.FEWEST_PAIRS and self.is_within(t.RESOLUTION)):

@@ -111,6 +111,9 @@ RESOLUTION = 0.05
 # NEW may be this much slower than OLD. Small steps along a track are a drift once they add up to as much.
 SLOWDOWN_BUDGET = 0.10
 
+# Pairs that lie this far out on average are not noise, even while their scatter keeps the interval wide.
+GROSS_SPEED_CHANGE = 0.20
+
 # --- asv's series, which must be finite and above zero
 
 SERIES_FLOOR = 1e-6

@@ -13,7 +13,7 @@ from distbench.measure.timing import Side, TimingFailed, take_turns
 from distbench.records.schema import ONE_DEVICE, Pair, Pairing
 from distbench.strategies import SINGLE, TPU, parse_strategy
 
-# What looks like a large change gets up to this many pairs, whatever they cost.
+# What looks like a large change gets up to this many pairs, whatever they cost. A gross one gets all.
 _OWED_PAIRS = 4
 
 # The order of timing, in standard errors: suspicion counts only so far, and then it matters what a case is.
@@ -97,7 +97,7 @@ def _is_settled(duel: Duel, speed: Speed) -> bool:
 def looks_large(speed: Speed) -> bool:
     """And has not yet had the pairs that this earns."""
     large = 1 + t.SLOWDOWN_BUDGET if speed.pairs else t.PROCESS_NOISE
-    return speed.pairs < _OWED_PAIRS and not 1 / large <= speed.ratio <= large
+    return speed.looks_gross or (speed.pairs < _OWED_PAIRS and not 1 / large <= speed.ratio <= large)
 
 
 def _is_owed(duel: Duel, speed: Speed, *, slower_matters: bool) -> bool:

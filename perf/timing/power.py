@@ -24,7 +24,7 @@ from distbench.measure.worker import Worker
 from .common import target, worker
 
 STACK = "keras-3.15.1"
-CASE = Case(Path(__file__).resolve().with_name("slowed.py"), "Slowed", "mirrored-2", "")
+WORKLOAD = Path(__file__).resolve().with_name("slowed.py")
 
 # Each planted share, and in how many of the trials it must be found. None must give no alarm.
 PLANTED = {0.0: 0.0, 0.05: 0.80, 0.10: 0.95}
@@ -33,14 +33,16 @@ PLANTED = {0.0: 0.0, 0.05: 0.80, 0.10: 0.95}
 ASV_FACTORS = (1.1, 1.025)
 
 
-def run(trials: int) -> list[bool]:
-    met = []
+def run(trials: int, strategy: str) -> list[bool]:
+    met, case = [], Case(WORKLOAD, "Slowed", strategy, "")
     with contextlib.ExitStack() as ending:
         old = ending.enter_context(_started(0.0))
         new = {share: ending.enter_context(_started(share)) for share in PLANTED}
         for machine, neighbour in (("quiet", contextlib.nullcontext()), ("busy", _busy_neighbour())):
             with neighbour:
-                rounds = [{share: _trial(old, new[share]) for share in PLANTED} for _ in range(trials)]
+                rounds = [
+                    {share: _trial(Side(old, case), Side(new[share], case)) for share in PLANTED} for _ in range(trials)
+                ]
             met += [_report(machine, share, [each[share] for each in rounds]) for share in PLANTED]
     return met
 
@@ -61,9 +63,9 @@ def _busy_neighbour() -> Iterator[None]:
             process.kill()
 
 
-def _trial(old: Worker, new: Worker) -> Duel:
+def _trial(old: Side, new: Side) -> Duel:
     """As `check` times a user's one case."""
-    duel = Duel(Side(old, CASE), Side(new, CASE), unpaired(1.0, 1.0), least_pairs=t.FEWEST_PAIRS)
+    duel = Duel(old, new, unpaired(1.0, 1.0), least_pairs=t.FEWEST_PAIRS)
     sample([duel], TIMING_SECONDS, mock.Mock(), lambda _: None)
     if duel.failed:
         sys.exit(f"the workload failed: {duel.failed.failure.reason}")
@@ -81,7 +83,7 @@ def _asv_compare(duel: Duel, factor: float) -> tuple[bool, bool]:
         value, stats = compute_stats(samples, 1)
         return [("time_step", [], [value], [stats], [samples], "0", "machine", "stack")]
 
-    with mock.patch.multiple("asv.commands.compare", Benchmarks=mock.Mock(load=lambda _: {}), color_print=mock.Mock()):
+    with mock.patch("asv.commands.compare.Benchmarks.load", return_value={}), contextlib.redirect_stdout(None):
         worse, better = Compare.print_table(None, "old", "new", factor, False, results(0), results(1))
     return worse, better
 
