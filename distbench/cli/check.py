@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from distbench.cli import options
-from distbench.measure import TIMING_SECONDS
+from distbench.measure import QUICK_TIMING_SECONDS, TIMING_SECONDS
 from distbench.report.choices import CheckFormat
+from distbench.tiers import Tier
 
 
 def check(
@@ -27,7 +28,9 @@ def check(
     from distbench.report.check import RENDERERS
 
     suite = Suite.of(workloads or [], None if workloads else find_project().benchmarks)
-    selection, seconds = Selection(cases or [], tier), TIMING_SECONDS if timing_seconds is None else timing_seconds
+    plain = not (suite.has_own_files or cases) and tier in (None, Tier.QUICK)
+    seconds = timing_seconds if timing_seconds is not None else QUICK_TIMING_SECONDS if plain else TIMING_SECONDS
+    selection = Selection(cases or [], tier)
     with measuring() as (log, progress):
         upgrade = checking.check(old, new, suite, selection, log, progress, seconds=seconds, force=force)
     print(RENDERERS[format](upgrade))

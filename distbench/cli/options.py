@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from distbench.measure import TIMING_SECONDS
+from distbench.measure import QUICK_TIMING_SECONDS, TIMING_SECONDS
 from distbench.tiers import Tier
 
 Workloads = Annotated[
@@ -34,7 +34,8 @@ TimingSeconds = Annotated[
         "--timing-seconds",
         min=0,
         metavar="SECONDS",
-        help=f"Time to spend on settling speed, beyond what a large change needs. Default: {TIMING_SECONDS:.0f}.",
+        help=f"Time to spend on settling speed, beyond what a large change needs. Default: {TIMING_SECONDS:.0f}, "
+        f"or {QUICK_TIMING_SECONDS:.0f} for a check of the whole built-in quick tier.",
     ),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Also measure what is already measured.")]
