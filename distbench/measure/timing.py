@@ -1,6 +1,7 @@
 """Times a case in a process of its own, or two that take turns. Nothing else may run meanwhile."""
 
 import contextlib
+import itertools
 import statistics
 import tempfile
 import time
@@ -16,7 +17,11 @@ from distbench.records.schema import Failure, Record, Timing
 from distbench.strategies import parse_strategy
 from distbench.train.protocol import Job
 
-# The machine's speed wanders within tens of milliseconds, and turns cancel only what is slower than they are.
+# The machine's speed wanders within a few milliseconds, and turns cancel only what is slower than they are. Turns of
+# a whole block left three times the noise.
+TURN_SECONDS = 0.003
+
+# A block is the mean of its turns, so that a stall every few steps counts in full.
 BLOCK_SECONDS = 0.03
 MOST_BLOCK_STEPS = 20
 
@@ -50,6 +55,7 @@ class _Process:
         self.side = side
         self.blocks: list[float] = []
         self.warm: Timing
+        self._steps: list[float] = []
         self._session = session
         self._job = Job("time", side.case.file, side.case.workload, side.case.strategy, scratch, as_written=True)
 
@@ -61,9 +67,13 @@ class _Process:
 
     def take_turn(self, steps: int) -> None:
         self._session.send(replace(self._job, task="block", block=steps))
-        block = self._receive()
-        self.blocks.append(statistics.fmean(block.step_seconds))
-        self.warm = replace(self.warm, peak_bytes=block.peak_bytes)
+        turn = self._receive()
+        self._steps += turn.step_seconds
+        self.warm = replace(self.warm, peak_bytes=turn.peak_bytes)
+
+    def end_block(self) -> None:
+        self.blocks.append(statistics.fmean(self._steps))
+        self._steps.clear()
 
     def _receive(self) -> Timing:
         reply = self._session.receive(self._job)
@@ -73,7 +83,7 @@ class _Process:
 
 
 def take_turns(*sides: Side) -> list[Timing]:
-    """Each in a new process, in blocks of steps. Which of them goes first changes with every round."""
+    """Each in a new process, a few steps at a time. Which of them goes first changes with every turn."""
     with contextlib.ExitStack() as ending:
         processes = []
         for side in sides:
@@ -87,15 +97,24 @@ def take_turns(*sides: Side) -> list[Timing]:
                 each.start()
             for each in group:
                 each.wait()
-        slowest = max(min(each.warm.step_seconds) for each in processes)
-        steps = min(max(round(BLOCK_SECONDS / slowest), 1), MOST_BLOCK_STEPS)
-        deadline = time.monotonic() + ROUNDS_SECONDS
-        for done in range(0, ROUNDS if len(sides) > 1 else ROUNDS_ALONE, 2):
-            if done >= FEWEST_ROUNDS and time.monotonic() > deadline:
-                break
-            for each in [*processes, *reversed(processes)]:
-                each.take_turn(steps)
+        _rounds(processes)
         return [replace(each.warm, step_seconds=tuple(each.blocks)) for each in processes]
+
+
+def _rounds(processes: list[_Process]) -> None:
+    slowest, alone = max(min(each.warm.step_seconds) for each in processes), len(processes) == 1
+    block = min(max(round(BLOCK_SECONDS / slowest), 1), MOST_BLOCK_STEPS)
+    turn = block if alone else min(max(round(TURN_SECONDS / slowest), 1), block)
+    orders = itertools.cycle([processes, processes[::-1]])
+    deadline = time.monotonic() + ROUNDS_SECONDS
+    for done in range(ROUNDS_ALONE if alone else ROUNDS):
+        if done >= FEWEST_ROUNDS and done % 2 == 0 and time.monotonic() > deadline:
+            break
+        for order in itertools.islice(orders, block // turn):
+            for each in order:
+                each.take_turn(turn)
+        for each in processes:
+            each.end_block()
 
 
 def lacks_timing(record: Record) -> bool:
