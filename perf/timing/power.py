@@ -1,6 +1,7 @@
 """How often a planted slowdown is found, by pairs and by `asv compare`, on a quiet machine and beside a busy one."""
 
 import contextlib
+import io
 import os
 import statistics
 import subprocess
@@ -83,7 +84,7 @@ def _asv_compare(duel: Duel, factor: float) -> tuple[bool, bool]:
         value, stats = compute_stats(samples, 1)
         return [("time_step", [], [value], [stats], [samples], "0", "machine", "stack")]
 
-    with mock.patch("asv.commands.compare.Benchmarks.load", return_value={}), contextlib.redirect_stdout(None):
+    with mock.patch("asv.commands.compare.Benchmarks.load", return_value={}), contextlib.redirect_stdout(io.StringIO()):
         worse, better = Compare.print_table(None, "old", "new", factor, False, results(0), results(1))
     return worse, better
 
