@@ -59,7 +59,7 @@ def _literal_requires(node: ast.ClassDef) -> Iterator[str]:
                         yield item.value
 
 
-def _parse(file: Path) -> ast.Module:
+def parse(file: Path) -> ast.Module:
     try:
         return ast.parse(file.read_bytes())
     except OSError as error:
@@ -76,7 +76,7 @@ def _local_modules(file: Path) -> Iterator[tuple[ast.Module, Path]]:
     queue = [file]
     for path in queue:
         try:
-            tree = _parse(path)
+            tree = parse(path)
         except WorkloadError:
             if path == file:
                 raise
@@ -150,7 +150,7 @@ def _code(tree: ast.Module) -> str:
 @functools.cache
 def _package_digest(name: str) -> str:
     folder = PACKAGE / name
-    code = [_code(_parse(path)) for path in sorted(folder.glob("*.py"))]
+    code = [_code(parse(path)) for path in sorted(folder.glob("*.py"))]
     return _digest(code + [_file_digest(path) for path in sorted(folder.glob("*.npz"))])
 
 

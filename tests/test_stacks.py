@@ -10,6 +10,7 @@ from distbench.errors import StackError
 from distbench.stacks import index, locks
 from distbench.stacks.asv_repo import StackRepo
 from distbench.stacks.catalogue import SHIPPED, Catalogue
+from distbench.stacks.finder import Finder
 from distbench.stacks.install import holding_cache
 from distbench.stacks.names import name_of, parse_pins
 
@@ -33,7 +34,7 @@ def names(stacks):
     ],
 )
 def test_spellings_of_a_stack(text, name):
-    assert Catalogue().find(text).name == name
+    assert Finder().find(text).name == name
 
 
 @given(st.integers(0, 99), st.integers(0, 99), st.integers(16, 99), st.sampled_from(["", "rc1", ".dev5"]))
@@ -65,14 +66,14 @@ def test_any_text_gives_a_safe_name_or_a_stack_error(parts):
 )
 def test_bad_stacks_and_ranges(text, message):
     with pytest.raises(StackError, match=message):
-        Catalogue().select(text)
+        Finder().select(text)
 
 
 def test_a_range_holds_both_ends_in_version_order():
-    catalogue = Catalogue()
-    assert names(catalogue.select("keras-3.9.2..keras-3.11.0")) == ["keras-3.9.2", SOUND, "keras-3.11.0"]
-    assert names(catalogue.select("keras==3.12.4..3.13.0")) == ["keras-3.12.4", "keras-3.13.0"]
-    assert names(catalogue.select("..keras-3.0.1")) == ["keras-3.0.0", "keras-3.0.1"]
+    finder = Finder()
+    assert names(finder.select("keras-3.9.2..keras-3.11.0")) == ["keras-3.9.2", SOUND, "keras-3.11.0"]
+    assert names(finder.select("keras==3.12.4..3.13.0")) == ["keras-3.12.4", "keras-3.13.0"]
+    assert names(finder.select("..keras-3.0.1")) == ["keras-3.0.0", "keras-3.0.1"]
 
 
 def test_asv_gets_ranges_newest_first_and_its_own_without_the_start():
@@ -163,7 +164,9 @@ def test_refresh_adds_releases_with_the_keras_of_their_day(incomplete):
 @pytest.mark.real
 def test_a_version_outside_the_catalogue_works_and_leaves_no_hole(incomplete):
     before = (incomplete / "catalogue.json").read_text()
-    assert names(Catalogue(incomplete).select("keras-3.9.0..keras-3.9.2")) == [f"keras-3.9.{n}" for n in range(3)]
+    assert names(Finder(catalogue=Catalogue(incomplete)).select("keras-3.9.0..keras-3.9.2")) == [
+        f"keras-3.9.{n}" for n in range(3)
+    ]
     assert (incomplete / "catalogue.json").read_text() == before
     pair = Catalogue().find("keras==3.4.1,tensorflow==2.19.0")
     assert {"keras==3.4.1", "tensorflow-cpu==2.19.0"} <= set(Catalogue().lock(pair))

@@ -19,6 +19,7 @@ def check(
     format: Annotated[CheckFormat, typer.Option(help="The report's format.")] = CheckFormat.TEXT,
     force: options.Force = False,
     timing_seconds: options.TimingSeconds = None,
+    repo: options.Repo = None,
 ) -> None:
     """Train on two stacks and decide: go (exit 0), no-go (1) or undecided (2)."""
     from distbench.cli.progress import measuring
@@ -27,11 +28,14 @@ def check(
     from distbench.measure.suite import Selection, Suite
     from distbench.report.check import RENDERERS
 
-    suite = Suite.of(workloads or [], None if workloads else find_project().benchmarks)
+    project = find_project()
+    suite = Suite.of(workloads or [], project.benchmarks)
     plain = not (suite.has_own_files or cases) and tier in (None, Tier.QUICK)
     seconds = timing_seconds if timing_seconds is not None else QUICK_TIMING_SECONDS if plain else TIMING_SECONDS
     selection = Selection(cases or [], tier)
     with measuring() as (log, progress):
-        upgrade = checking.check(old, new, suite, selection, log, progress, seconds=seconds, force=force)
+        upgrade = checking.check(
+            project.finder(repo), old, new, suite, selection, log, progress, seconds=seconds, force=force
+        )
     print(RENDERERS[format](upgrade))
     raise typer.Exit(upgrade.decision.exit_status)

@@ -22,7 +22,7 @@ def doctor(
     from distbench.cli.progress import measuring
     from distbench.doctor.checkup import Doctor
     from distbench.report.doctor import as_json, as_text
-    from distbench.stacks.catalogue import Catalogue
+    from distbench.stacks.finder import Finder
     from distbench.stacks.install import install
 
     if python and stack:
@@ -30,9 +30,9 @@ def doctor(
     with measuring() as (log, progress):
         environment = dict(os.environ)
         if stack:
-            catalogue = Catalogue()
-            found = catalogue.find(stack)
-            installed = install(found, catalogue.lock(found), announce=progress.say)
+            finder = Finder()
+            found = finder.find(stack)
+            installed = install(found, finder.lock(found), announce=progress.say)
             python, environment = str(installed.python), installed.environment(environment)
         checkup = Doctor(python or _active_python(), environment, timeout, log, progress.say).examine()
     print(as_json(checkup) if format is ShowFormat.JSON else as_text(checkup))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from distbench import __version__
-from distbench.cli import check, doctor, init, publish, run, show, stacks
+from distbench.cli import bisect, check, doctor, init, publish, repro, run, show, stacks
 from distbench.errors import DistbenchError
 
 app = typer.Typer(
@@ -21,6 +21,8 @@ for command in (
     check.check,
     run.run,
     show.show,
+    bisect.bisect,
+    repro.repro,
     publish.publish,
     publish.preview,
     init.init,

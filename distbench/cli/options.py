@@ -39,3 +39,13 @@ TimingSeconds = Annotated[
     ),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Also measure what is already measured.")]
+Repo = Annotated[
+    str | None,
+    typer.Option("--repo", metavar="REPO", help="A Keras repository, as a path or URL. Its commits are then stacks."),
+]
+Finding = Annotated[
+    str | None,
+    typer.Option(
+        "--finding", metavar="KIND", help="Which of several findings, by kind or verdict. Default: the worst."
+    ),
+]

@@ -20,6 +20,7 @@ def run(
     machine: options.Machine = None,
     force: options.Force = False,
     timing_seconds: options.TimingSeconds = None,
+    repo: options.Repo = None,
 ) -> None:
     """Measure a range of stacks into the results folder. Run it again to resume."""
     from distbench.cli.progress import measuring
@@ -35,7 +36,7 @@ def run(
     store = Store(project.results, facts["machine"])
     failed = []
     with measuring() as (log, progress):
-        sweep = Sweep(suite, store, log, progress)
+        sweep = Sweep(project.finder(repo), suite, store, log, progress)
         for swept in sweep.run(stacks, Selection(cases or [], tier), force=force, seconds=timing_seconds):
             export(swept.stack, swept.cases, project.benchmarks or builtin_dir(), project.results, facts)
             if swept.error:

@@ -18,6 +18,7 @@ def show(
     results: options.Results = None,
     machine: options.Machine = None,
     format: Annotated[ShowFormat, typer.Option(help="The output's format.")] = ShowFormat.TEXT,
+    repo: options.Repo = None,
 ) -> None:
     """Show the stored results as a case by version table, with the cause of each finding."""
     from rich.console import Console
@@ -29,13 +30,13 @@ def show(
     from distbench.measure.suite import matches
     from distbench.records.store import Store
     from distbench.report.history import as_json, render
-    from distbench.stacks.catalogue import Catalogue
 
-    folder = find_project(results).results
+    project = find_project(results)
+    folder = project.results
     store = Store(folder, _choose_machine(folder, machine))
     records = [record for record in store.all() if matches(record.case, cases or [])]
     if stacks:
-        wanted = {stack.name for stack in Catalogue().select(stacks)}
+        wanted = {stack.name for stack in project.finder(repo).select(stacks)}
         records = [record for record in records if record.stack.name in wanted]
     speeds = speeds_of(store.pairings())
     for problem in store.problems:
@@ -43,14 +44,15 @@ def show(
     if not records:
         raise DistbenchError(f"no record in {store.folder} matches; `distbench run RANGE` measures more")
     found = histories(map(outcome, records))
+    commits = {record.stack.name: record.stack.keras_commit for record in records if record.stack.keras_commit}
     if format is ShowFormat.JSON:
-        print(as_json(found, speeds))
+        print(as_json(found, speeds, commits))
         return
     console = Console()
     if not console.is_terminal:
         console.width = 10_000  # a file or a pipe gets whole lines
     for history in found:
-        for part in render(history, speeds, value, console.width):
+        for part in render(history, speeds, commits, value, console.width):
             console.print(part)
         console.print()
 

@@ -21,7 +21,7 @@ def stacks(
     rows = [("stack", "track", "keras", "tensorflow", "released", "")]
     for each in catalogue.all():
         state = "installed" if each.name in installed else ""
-        rows.append((each.name, each.track or "-", each.keras, each.tensorflow, each.date[:10], state))
+        rows.append((each.name, each.track or "-", each.keras or "-", each.tensorflow or "-", each.date[:10], state))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip())

@@ -103,11 +103,11 @@ def _all_episodes(history: History) -> Iterator[Episode]:
         for stack, cell in cells.items():
             lines.setdefault(cell.outcome.version, {})[places[stack]] = cell.judgement
         for line in lines.values():
-            families = dict.fromkeys(_family(finding) for judgement in line.values() for finding in judgement.faults)
+            families = dict.fromkeys(family_of(finding) for judgement in line.values() for finding in judgement.faults)
             yield from _folded([each for family in families for each in _episodes(case, family, line, len(places))])
 
 
-def _family(finding: Finding) -> Family:
+def family_of(finding: Finding) -> Family:
     """A figure that grows with every step is NaN after a long epoch, and merely wrong after a short one."""
     return ("wrong figures" if finding.verdict is Verdict.NAN else finding.kind), finding.pattern
 
@@ -116,7 +116,7 @@ def _size(finding: Finding) -> float:
     return math.inf if finding.verdict is Verdict.NAN else finding.size
 
 
-def _dwarfs(one: Finding, other: Finding) -> bool:
+def dwarfs(one: Finding, other: Finding) -> bool:
     return _size(one) > t.OTHER_FAULT_FACTOR * _size(other)
 
 
@@ -127,12 +127,12 @@ def _episodes(case: str, family: Family, line: dict[int, Judgement], end: int) -
     earlier: list[int] = []
     for place, judgement in line.items():
         for episode in running:
-            if _rules_out(judgement, episode.latest):
+            if rules_out(judgement, episode.latest):
                 episode.clear_after = place
         running = [each for each in running if each.clear_after == end]
-        if finding := next((each for each in judgement.faults if _family(each) == family), None):
-            if not running or _dwarfs(finding, running[-1].latest):
-                clear = next((before for before in reversed(earlier) if _rules_out(line[before], finding)), -1)
+        if finding := next((each for each in judgement.faults if family_of(each) == family), None):
+            if not running or dwarfs(finding, running[-1].latest):
+                clear = next((before for before in reversed(earlier) if rules_out(line[before], finding)), -1)
                 episodes.append(Episode(case, family, clear, end))
                 running.append(episodes[-1])
             running[-1].findings[place] = [finding]
@@ -140,27 +140,27 @@ def _episodes(case: str, family: Family, line: dict[int, Judgement], end: int) -
     return episodes
 
 
-def _rules_out(judgement: Judgement, finding: Finding) -> bool:
+def rules_out(judgement: Judgement, finding: Finding) -> bool:
     """Whether a case that was judged so cannot have had this finding, hidden behind another."""
     if finding.verdict in (Verdict.CRASHED, Verdict.HUNG):
         return judgement.trained
     if not judgement.conclusive:
         return False
-    kind, pattern = _family(finding)
+    kind, pattern = family_of(finding)
     if kind == "wrong figures":
         if judgement.weights_not_finite:
             return False
         if finding.verdict is Verdict.MISREPORTED and pattern == IN_TRAINING and judgement.has(Verdict.DRIFTED):
             return False  # with other weights, there is nothing to hold a running loss against
     # A case has one finding of a kind, which tells of what went wrong first.
-    other = next((each for each in judgement.faults if _family(each)[0] == kind), None)
+    other = next((each for each in judgement.faults if family_of(each)[0] == kind), None)
     if other is None:
         return True
     if other.pattern == pattern:
-        return _dwarfs(finding, other)
+        return dwarfs(finding, other)
     if kind == "wrong figures":
         return other.pattern != IN_TRAINING
-    return not (_dwarfs(other, finding) or (other.step or 0) < (finding.step or 0))
+    return not (dwarfs(other, finding) or (other.step or 0) < (finding.step or 0))
 
 
 def _folded(episodes: list[Episode]) -> list[Episode]:

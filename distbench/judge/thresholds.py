@@ -85,6 +85,9 @@ WORSE_EXTENT = 0.2
 # Along a track, a finding this many times larger than before is taken for another fault.
 OTHER_FAULT_FACTOR = 10
 
+# Two errors whose messages share this much, apart from names and numbers, are one. Commits reword them a little.
+SAME_ERROR = 0.7
+
 # --- Speed
 
 # On a shared machine one case took 2.8 to 4.2 ms a step from one process to the next. Timings that were not

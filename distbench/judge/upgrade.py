@@ -77,7 +77,7 @@ def compare(old: Outcome, new: Outcome, speed: Speed | None = None, one_device: 
 
 
 def change_between(before: Judgement, after: Judgement, *, moved: bool) -> Change:
-    if any(_is_new_or_worse(finding, before) for finding in after.faults):
+    if any(is_new_or_worse(finding, before) for finding in after.faults):
         return Change.REGRESSED
     if moved:
         return Change.CHANGED
@@ -90,7 +90,7 @@ def limits(finding: Finding) -> tuple[float, float]:
     return t.WORSE_FACTOR * finding.size, finding.extent + t.WORSE_EXTENT
 
 
-def _is_new_or_worse(finding: Finding, before: Judgement) -> bool:
+def is_new_or_worse(finding: Finding, before: Judgement) -> bool:
     earlier = next((other for other in before.faults if other.kind == finding.kind), None)
     if earlier is None:
         return True

@@ -22,12 +22,13 @@ from distbench.measure.threads import in_background
 from distbench.measure.timing import Side, TimingFailed, take_turns
 from distbench.measure.worker import Worker
 from distbench.records.schema import ONE_DEVICE, Record, Timing
-from distbench.stacks.catalogue import Catalogue
+from distbench.stacks.finder import Finder
 from distbench.stacks.install import install
 from distbench.stacks.machine import fell_back_to_cpu
 
 
 def check(
+    finder: Finder,
     old: str,
     new: str,
     suite: Suite,
@@ -39,11 +40,10 @@ def check(
     force: bool,
 ) -> Upgrade:
     """`seconds` is what timing may spend beyond the pairs that it owes."""
-    catalogue = Catalogue()
     extra = suite.requires()
-    stacks = list(dict.fromkeys([catalogue.find(old), catalogue.find(new)]))  # one, if they are the same
+    stacks = list(dict.fromkeys([finder.find(old), finder.find(new)]))  # one, if they are the same
     installing = [
-        in_background(functools.partial(install, each, catalogue.lock(each), extra, progress.say)) for each in stacks
+        in_background(functools.partial(install, each, finder.lock(each), extra, progress.say)) for each in stacks
     ]
     installs = [each.result() for each in installing]
     with contextlib.ExitStack() as cleanup:

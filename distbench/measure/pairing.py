@@ -74,19 +74,24 @@ def sample(
         if not (waiting := owed or (unsettled if seconds > 0 else [])):
             return seconds
         duel = max(waiting, key=lambda duel: _priority(duel, speeds[duel]))
-        progress.begin(f"timing {duel.name}, pair {len(duel.pairs) + 1}")
         began = time.monotonic()
-        try:
-            # Whatever comes of being started first must not always fall to one side.
-            flip = -1 if len(duel.pairs) % 2 else 1
-            old, new = take_turns(*(duel.old, duel.new)[::flip])[::flip]
-        except TimingFailed as failed:
-            duel.failed = failed
-        else:
-            duel.pairs.append((old, new))
+        take_pair(duel, progress)
+        if not duel.failed:
             speeds[duel] = duel.speed
             keep(duel)
         seconds -= 0 if owed else time.monotonic() - began
+
+
+def take_pair(duel: Duel, progress: Progress) -> None:
+    progress.begin(f"timing {duel.name}, pair {len(duel.pairs) + 1}")
+    # Whatever comes of being started first must not always fall to one side.
+    flip = -1 if len(duel.pairs) % 2 else 1
+    try:
+        old, new = take_turns(*(duel.old, duel.new)[::flip])[::flip]
+    except TimingFailed as failed:
+        duel.failed = failed
+    else:
+        duel.pairs.append((old, new))
 
 
 def _is_settled(duel: Duel, speed: Speed) -> bool:

@@ -9,6 +9,8 @@ from asv.machine import Machine, MachineCollection
 from asv.util import UserError
 
 from distbench.errors import DistbenchError
+from distbench.stacks.asv_settings import SETTINGS
+from distbench.stacks.finder import Finder
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,11 @@ class Project:
     benchmarks: Path | None
     """None where the folder is no distbench project: the built-in workloads apply."""
     asv_settings: dict[str, Any] = field(default_factory=dict)
+
+    def finder(self, repository: str | None) -> Finder:
+        """The repository that was given, or else asv's, if that is a real one."""
+        asvs = self.asv_settings.get("repo")
+        return Finder(repository or (asvs if asvs != SETTINGS["repo"] else None))
 
 
 def find_project(results: Path | None = None) -> Project:

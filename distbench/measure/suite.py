@@ -2,7 +2,7 @@
 
 import fnmatch
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
@@ -10,6 +10,7 @@ from distbench.errors import WorkloadError
 from distbench.files import builtin_dir
 from distbench.measure.worker import Worker
 from distbench.sources import record_version, required_packages, suite_files
+from distbench.strategies import SINGLE, parse_strategy
 from distbench.tiers import Tier
 from distbench.train.protocol import Declared, Job
 
@@ -71,6 +72,22 @@ class Selection:
         found = [case for case in cases if matches(case.name, [pattern])]
         highest = self.tier.rank if self.tier else min((case.tier.rank for case in found), default=0)
         return [case for case in found if case.tier.rank <= highest]
+
+
+def one_case(name: str, cases: Sequence[Case]) -> Case:
+    """A workload's name alone stands for its one strategy. A full name may have any strategy."""
+    found = [case for case in cases if matches(case.name, [name])]
+    if len(found) > 1:
+        found = [case for case in found if case.strategy != SINGLE]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise WorkloadError(f"{name!r} is several cases; name one of {', '.join(case.name for case in found)}")
+    workload, _, strategy = name.partition("/")
+    if other := next((case for case in cases if case.workload == workload), None):
+        parse_strategy(strategy)
+        return replace(other, strategy=strategy)
+    raise WorkloadError(f"no case matches {name!r}. The cases are {', '.join(case.name for case in cases)}")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from distbench.measure.progress import Progress
 from distbench.measure.suite import Case, Selection, Suite
 from distbench.measure.workers import Workers
 from distbench.records.store import Store
-from distbench.stacks.catalogue import Catalogue
+from distbench.stacks.finder import Finder
 from distbench.stacks.names import Stack
 
 
@@ -27,23 +27,21 @@ class Swept:
 
 
 class Sweep:
-    def __init__(self, suite: Suite, store: Store, log: Path, progress: Progress) -> None:
+    def __init__(self, finder: Finder, suite: Suite, store: Store, log: Path, progress: Progress) -> None:
         self._suite = suite
         self._store = store
         self._progress = progress
-        self._catalogue = Catalogue()
-        self._workers = Workers(
-            self._catalogue, suite.requires(), log, progress
-        )  # a file that is not Python fails here
+        self._finder = finder
+        self._workers = Workers(finder, suite.requires(), log, progress)  # a file that is not Python fails here
 
     def run(self, stacks_text: str, selection: Selection, *, force: bool, seconds: float | None) -> Iterator[Swept]:
         """Each record is stored as soon as it is measured. A stack that fails to install does not stop the rest.
 
         `seconds` is what timing may spend on each stack. Given, it also goes to what earlier runs left unsettled.
         """
-        stacks = self._catalogue.select(stacks_text)
+        stacks = self._finder.select(stacks_text)
         with contextlib.closing(self._workers):
-            cases = self._discover(stacks)
+            cases = discover(self._suite, self._workers, stacks, self._progress)
             selected = self._select(selection, cases)
             work = {stack: [case for case in selected if force or not self._has(stack, case)] for stack in stacks}
             count = sum(map(len, work.values()))
@@ -85,15 +83,16 @@ class Sweep:
         for _, _, record in measure_fidelity([(worker, case) for case in cases]):
             self._progress.finish(self._store.put(record))
 
-    def _discover(self, stacks: list[Stack]) -> list[Case]:
-        """A workload may need a later Keras than the range's first. Where it does not load, its cases crash."""
-        self._progress.begin("loading the workloads")
-        try:
-            cases = self._suite.cases(self._workers.get(stacks[0].name))
-        except DistbenchError:
-            if len(stacks) == 1:
-                raise
-            cases = self._suite.cases(self._workers.get(stacks[-1].name))
-        if not cases:
-            raise WorkloadError("the benchmark folder has no subclass of distbench.Workload")
-        return cases
+
+def discover(suite: Suite, workers: Workers, stacks: list[Stack], progress: Progress) -> list[Case]:
+    """A workload may need a later Keras than the range's first. Where it does not load, its cases crash."""
+    progress.begin("loading the workloads")
+    try:
+        cases = suite.cases(workers.get(stacks[0].name))
+    except DistbenchError:
+        if len(stacks) == 1:
+            raise
+        cases = suite.cases(workers.get(stacks[-1].name))
+    if not cases:
+        raise WorkloadError("the benchmark folder has no subclass of distbench.Workload")
+    return cases

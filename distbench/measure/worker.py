@@ -203,12 +203,13 @@ class Worker:
             hello = Hello(error=describe_exit(process.wait()))
         if hello.error:
             raise StackError(f"{stack.name} is installed but does not import: {hello.error}. See {self.log}")
-        if (Version(hello.keras), Version(hello.tensorflow)) != (
-            Version(stack.keras),
-            Version(stack.tensorflow),
-        ):
+        versions = (stack.keras, hello.keras), (stack.tensorflow, hello.tensorflow)
+        if any(wanted and Version(wanted) != Version(found) for wanted, found in versions):
             raise StackError(
-                f"{stack.name} should have Keras {stack.keras} and TensorFlow {stack.tensorflow}, but it imports "
-                f"{hello.keras} and {hello.tensorflow}; run `distbench clean` to install it again"
+                f"{stack.name} should have Keras {stack.keras or hello.keras} and TensorFlow "
+                f"{stack.tensorflow or hello.tensorflow}, but it imports {hello.keras} and {hello.tensorflow}; "
+                "run `distbench clean` to install it again"
             )
-        return StackInfo(stack.name, stack.keras, stack.tensorflow, hello.python, self.installed.packages())
+        keras, tensorflow = (wanted or found for wanted, found in versions)
+        commits = stack.commit, self.installed.tensorflow_commit()
+        return StackInfo(stack.name, keras, tensorflow, hello.python, self.installed.packages(), *commits)

@@ -8,7 +8,7 @@ from distbench.errors import StackError
 from distbench.measure.progress import Progress
 from distbench.measure.threads import in_background
 from distbench.measure.worker import Worker
-from distbench.stacks.catalogue import Catalogue
+from distbench.stacks.finder import Finder
 from distbench.stacks.install import install
 
 # The stack that is measured, the one before it and the one after. Each holds TensorFlow in memory.
@@ -16,8 +16,8 @@ _MOST_ALIVE = 3
 
 
 class Workers:
-    def __init__(self, catalogue: Catalogue, extra: tuple[str, ...], log: Path, progress: Progress) -> None:
-        self._catalogue, self._extra, self._log, self._progress = catalogue, extra, log, progress
+    def __init__(self, finder: Finder, extra: tuple[str, ...], log: Path, progress: Progress) -> None:
+        self._finder, self._extra, self._log, self._progress = finder, extra, log, progress
         self._workers: dict[str, Future[Worker]] = {}
         """The last is the one that was asked for last."""
         self._made: list[Worker] = []
@@ -44,8 +44,8 @@ class Workers:
             worker.close()
 
     def _start(self, name: str) -> Worker:
-        stack = self._catalogue.find(name)
-        installed = install(stack, self._catalogue.lock(stack), self._extra, self._progress.say)
+        stack = self._finder.find(name)
+        installed = install(stack, self._finder.lock(stack), self._extra, self._progress.say)
         if note := installed.note():
             self._progress.say(note)
         worker = Worker(installed, self._log)

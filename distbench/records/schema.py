@@ -241,12 +241,84 @@ class Devices:
 
 
 @dataclass(frozen=True, slots=True)
+class Commit:
+    """What is not known of it is empty."""
+
+    hash: str
+    subject: str = ""
+    date: str = ""
+    parent: str = ""
+    """The first."""
+    url: str = ""
+    approximate: bool = False
+    """A Keras nightly has only a date, and a work tree holds more than its commit."""
+
+    def __str__(self) -> str:
+        text = f"{self.hash[:10]} {self.subject}".strip() or f"the newest as of {self.date[:16].replace('T', ' ')} UTC"
+        return text + " (approximate)" * self.approximate
+
+
+@dataclass(frozen=True, slots=True)
 class StackInfo:
     name: str
     keras: str
     tensorflow: str
     python: str
     packages: dict[str, str]
+    keras_commit: Commit | None = None
+    """None for a release."""
+    tensorflow_commit: Commit | None = None
+    """The one that its wheel names."""
+
+
+@dataclass(frozen=True, slots=True)
+class Narrowing:
+    """Where one stage of a bisection ended: the change lies after the stack `before`, and by `after`."""
+
+    level: str
+    """releases, nightlies, wheels or commits."""
+    before: str
+    after: str
+    among: int
+    """How many stacks could have brought it."""
+    measured: int
+    """How many of those the search looked at."""
+    undecided: tuple[str, ...] = ()
+    """The stacks in between, of which nothing could be told."""
+
+
+@dataclass(frozen=True, slots=True)
+class Bisection:
+    workload: str
+    strategy: str
+    version: str
+    good: str
+    bad: str
+    measured_at: str
+    kind: str
+    """That of the finding which was followed, or `changed` or `slower`."""
+    cause: str
+    change: Literal["introduced", "fixed"]
+    blamed: Literal["keras", "tensorflow", "either", "both"] | None
+    narrowings: tuple[Narrowing, ...]
+    """The coarsest first."""
+    commit: Commit | None
+    """That of the last `after`, if it alone is left."""
+    confirmed: bool
+    monotonic: bool
+    notes: tuple[str, ...] = ()
+
+    @property
+    def case(self) -> str:
+        return f"{self.workload}/{self.strategy}"
+
+    @property
+    def first_bad(self) -> str | None:
+        """A commit's hash, or else a stack's name. None where it is not down to one that was confirmed."""
+        last = self.narrowings[-1]
+        if last.undecided or not self.confirmed:
+            return None
+        return self.commit.hash if self.commit and not self.commit.approximate else last.after
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,12 @@
 """Records on disk: RESULTS/MACHINE/records/STACK/WORKLOAD.STRATEGY.VERSION.jsonl, one line of JSON each.
 
-Pairings lie beside them, in RESULTS/MACHINE/pairs/NEW/WORKLOAD.STRATEGY.VERSION.OLD.jsonl.
+Pairings lie beside them, in RESULTS/MACHINE/pairs/NEW/WORKLOAD.STRATEGY.VERSION.OLD.jsonl, and bisections in
+RESULTS/MACHINE/bisections/.
 
 They do not end in .json, because asv takes every such file under its results folder for its own.
 """
 
+import hashlib
 import io
 import os
 import re
@@ -13,8 +15,8 @@ from pathlib import Path
 
 from distbench.errors import DistbenchError, RecordError
 from distbench.files import write_atomically
-from distbench.records.schema import Pairing, Record
-from distbench.records.text import dumps, load_pairing, loads
+from distbench.records.schema import Bisection, Pairing, Record
+from distbench.records.text import dumps, load_bisection, load_pairing, loads
 
 
 def machines(results: Path) -> list[str]:
@@ -79,6 +81,18 @@ class Store:
     def put_pairing(self, pairing: Pairing) -> Pairing:
         name = f"{pairing.workload}.{pairing.strategy}.{pairing.version}.{pairing.old.replace(' ', '-')}.jsonl"
         return load_pairing(_write(self.folder.with_name("pairs") / pairing.new / name, dumps(pairing), load_pairing))
+
+    def bisections(self) -> Iterator[Bisection]:
+        for path in sorted(self.folder.with_name("bisections").glob("*.jsonl")):
+            try:
+                yield load_bisection(path.read_bytes())
+            except (OSError, RecordError) as error:
+                self.problems.append(f"{path} cannot be read: {error}")
+
+    def put_bisection(self, found: Bisection) -> Bisection:
+        question = hashlib.sha256(repr([found.good, found.bad, found.kind]).encode()).hexdigest()[:8]
+        name = f"{found.workload}.{found.strategy}.{found.version}.{question}.jsonl"
+        return load_bisection(_write(self.folder.with_name("bisections") / name, dumps(found), load_bisection))
 
     def _read(self, path: str, stack: str) -> Record | None:
         try:

@@ -1,4 +1,4 @@
-"""A record or a pairing as one line of strict JSON, with its format version."""
+"""A record, a pairing or a bisection as one line of strict JSON, with its format version."""
 
 import codecs
 import contextlib
@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from distbench.errors import DistbenchError, RecordError
-from distbench.records.schema import FORMAT, Pairing, Record, Trial
+from distbench.records.schema import FORMAT, Bisection, Pairing, Record, Trial
 from distbench.stacks.names import order
 from distbench.strategies import parse_strategy
 
@@ -38,7 +38,7 @@ _FEWEST_ROUNDS = 4
 _DIGITS = 7
 
 
-def dumps(record: Record | Pairing) -> str:
+def dumps(record: Record | Pairing | Bisection) -> str:
     return json.dumps({"format": FORMAT, **_plain(asdict(record))}, separators=(",", ":"), allow_nan=False) + "\n"
 
 
@@ -89,6 +89,14 @@ def load_pairing(text: str | bytes) -> Pairing:
             if not (min(blocks) > 0 and math.isfinite(sum(blocks))):
                 raise RecordError("a block in it has no time")
         return pairing
+
+
+def load_bisection(text: str | bytes) -> Bisection:
+    with _reading(text) as data:
+        bisection = msgspec.json.decode(data, type=Bisection)
+        if not bisection.narrowings:
+            raise RecordError("it has narrowed nothing")
+        return bisection
 
 
 @functools.lru_cache(_TRIALS_KEPT)

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import textwrap
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +11,7 @@ from distbench.judge.outcome import Outcome
 from distbench.judge.speed import Speed
 from distbench.judge.upgrade import Comparison, Upgrade
 from distbench.report.choices import CheckFormat
+from distbench.report.markdown import escape
 from distbench.report.outline import headline, opening, sections
 
 _WIDTH = 110
@@ -29,20 +29,14 @@ def as_text(upgrade: Upgrade) -> str:
     return "\n".join(lines)
 
 
-def _escape(text: str) -> str:
-    """Names and errors stay text: no markup, HTML or links, and a zero-width space against @mentions."""
-    escaped = re.sub(r"[\\`*_\[\]<>|~&#!$]", r"\\\g<0>", " ".join(text.split()))
-    return escaped.replace("@", "@\u200b").replace("://", ":\u200b//")
-
-
 def as_markdown(upgrade: Upgrade) -> str:
-    lines = [f"## {_escape(headline(upgrade))}", "", _escape(" ".join(opening(upgrade)))]
+    lines = [f"## {escape(headline(upgrade))}", "", escape(" ".join(opening(upgrade)))]
     for section in sections(upgrade):
         lines += ["", f"### {section.title}", ""]
         for entry in section.entries:
-            lines.append(f"- **{_escape(entry.case)}**: {_escape(entry.summary)}")
-            lines += [f"  - {_escape(detail)}" for detail in entry.details]
-    lines += [f"\nNote: {_escape(note)}." for note in upgrade.notes]
+            lines.append(f"- **{escape(entry.case)}**: {escape(entry.summary)}")
+            lines += [f"  - {escape(detail)}" for detail in entry.details]
+    lines += [f"\nNote: {escape(note)}." for note in upgrade.notes]
     return "\n".join(lines)
 
 

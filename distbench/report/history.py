@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 from collections.abc import Iterator
+from dataclasses import asdict
 
 from rich import box
 from rich.console import RenderableType
@@ -15,8 +16,10 @@ from distbench.judge.faster import faster_but_wrong
 from distbench.judge.findings import Verdict
 from distbench.judge.history import Cell, History
 from distbench.judge.pace import Speeds, paces
+from distbench.records.schema import Commit
 from distbench.report.check import judgement_json, speed_json, timing_json
 from distbench.report.choices import Value
+from distbench.stacks.names import label
 
 _TITLES = {
     Value.VERDICT: "verdicts against one device",
@@ -68,7 +71,7 @@ def _tables(history: History, value: Value, width: int) -> Iterator[Table]:
     used = 0
     pages: list[list[list[Text]]] = []
     for stack in history.stacks:
-        column = [Text(stack.removeprefix(f"{history.track}-"))]
+        column = [Text(label(stack, history.track))]
         column += [_cell_text(cells.get(stack), value) for cells in history.cases.values()]
         needed = max(map(len, column)) + 2
         if not pages or used + needed > width:
@@ -100,8 +103,8 @@ def _causes(history: History) -> Iterator[RenderableType]:
                 where = f"{first} to {rest[-1]} (figures from the first)" if rest else first
                 yield Text.assemble((case, "bold"), f" on {where}")
                 for each in judgement.findings:
-                    label = each.verdict if each.kind == each.verdict else f"{each.verdict} ({each.kind})"
-                    yield Padding.indent(Text.assemble((f"{label}: ", verdict_style(each.verdict)), each.cause), 2)
+                    name = each.verdict if each.kind == each.verdict else f"{each.verdict} ({each.kind})"
+                    yield Padding.indent(Text.assemble((f"{name}: ", verdict_style(each.verdict)), each.cause), 2)
         for stack, cell in cells.items():
             if cell.changed and (cell.outcome.workload, stack) not in told:
                 told.add((cell.outcome.workload, stack))
@@ -121,7 +124,9 @@ def _speeds(history: History, speeds: Speeds) -> Iterator[RenderableType]:
                 yield from (Padding.indent(line, 2) for line in lines)
 
 
-def render(history: History, speeds: Speeds, value: Value, width: int) -> Iterator[RenderableType]:
+def render(
+    history: History, speeds: Speeds, commits: dict[str, Commit], value: Value, width: int
+) -> Iterator[RenderableType]:
     yield Text(f"{history.track}: {_TITLES[value]}", "bold")
     for table in _tables(history, value, width):
         yield table
@@ -134,11 +139,14 @@ def render(history: History, speeds: Speeds, value: Value, width: int) -> Iterat
     ]
     for mark, meaning in itertools.compress(_MARKS.items(), used):
         yield Text(f"{mark} {meaning}", "dim")
+    for stack in history.stacks:
+        if commit := commits.get(stack):
+            yield Text(f"{stack}, of {commit.date[:10]}: {commit}", "dim")
     yield from _causes(history)
     yield from _speeds(history, speeds)
 
 
-def as_json(histories: list[History], speeds: Speeds) -> str:
+def as_json(histories: list[History], speeds: Speeds, commits: dict[str, Commit]) -> str:
     against: dict[tuple[str, str, str], dict[str, object]] = {}
     for (case, version, old, new), speed in speeds.items():
         against.setdefault((case, version, new), {})[old] = speed_json(speed)
@@ -146,6 +154,7 @@ def as_json(histories: list[History], speeds: Speeds) -> str:
         {
             "case": case,
             "stack": stack,
+            "commit": asdict(commits[stack]) if stack in commits else None,
             **judgement_json(cell.judgement),
             "reference_change": cell.changed,
             "outdated": cell.outdated,

@@ -14,8 +14,10 @@ from asv.environment import Environment, EnvironmentUnavailable
 from distbench.errors import DistbenchError
 from distbench.sources import required_packages, suite_files
 from distbench.stacks.asv_repo import StackRepo
+from distbench.stacks.finder import Finder
 from distbench.stacks.install import Installed, bridge, install
 from distbench.stacks.locks import this_machine
+from distbench.stacks.names import KERAS
 
 # This asv process's own choice of stack. It is on disk because `asv run --parallel` installs in a subprocess.
 _CHOICES = tempfile.TemporaryDirectory(prefix="distbench-")
@@ -50,14 +52,19 @@ class StackEnvironment(Environment):
     def installed_commit_hash(self) -> str | None:
         return self._choice.read_text() if self._choice.exists() else None
 
-    def install_project(self, conf: Any, repo: StackRepo, commit_hash: str) -> None:
-        stack = repo.stack(commit_hash)
+    def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
+        """`repo` is ours, or asv's own for a git repository of Keras."""
+        try:
+            finder = repo.finder if isinstance(repo, StackRepo) else Finder(repo._path)
+            stack = repo.stack(commit_hash) if isinstance(repo, StackRepo) else finder.find(f"{KERAS}@{commit_hash}")
+        except DistbenchError as error:
+            raise util.UserError(str(error)) from None
         if stack.hash != commit_hash:
             raise util.UserError("`asv run TAGS` would store names as hashes; `asv run ALL` runs the same stacks")
         self._choice.unlink(missing_ok=True)
         try:
             extra = required_packages(suite_files(Path(conf.benchmark_dir)))
-            self._installed = install(stack, repo.catalogue.lock(stack), extra, log.info)
+            self._installed = install(stack, finder.lock(stack), extra, log.info)
         except DistbenchError as error:
             log.error(str(error))
             raise util.ProcessError(["install", stack.name], 2, "", str(error)) from None

@@ -8,8 +8,8 @@ from asv.repo import NoSuchNameError, Repo
 from asv.util import UserError
 
 from distbench.errors import DistbenchError
-from distbench.stacks.catalogue import Catalogue
-from distbench.stacks.names import FIRST_RELEASE, KERAS, Stack
+from distbench.stacks.finder import Finder
+from distbench.stacks.names import FIRST_RELEASE, KERAS, NIGHTLIES, Stack
 
 # Users' ranges hold both ends. asv builds some of its own that must leave out the start.
 _AFTER = "after:"
@@ -21,7 +21,7 @@ class StackRepo(Repo):
 
     def __init__(self, url: str, mirror_path: str) -> None:
         try:
-            self.catalogue = Catalogue()
+            self.finder = Finder()
         except DistbenchError as error:
             raise UserError(str(error)) from None
 
@@ -33,7 +33,7 @@ class StackRepo(Repo):
         """New releases come from `distbench stacks --refresh`, so that asv works offline."""
 
     def _by_hash(self, text: str) -> Stack | None:
-        return self.catalogue.with_hash(text) if re.fullmatch(r"[0-9a-f]{6,40}", text) else None
+        return self.finder.with_hash(text) if re.fullmatch(r"[0-9a-f]{6,40}", text) else None
 
     def stack(self, name: str | None) -> Stack:
         """From a stack's name or hash, or a track's name; ^ or ~N goes back along the track."""
@@ -41,16 +41,19 @@ class StackRepo(Repo):
         assert match is not None
         text = KERAS if match[1] == "HEAD" else match[1]
         try:
-            known = self.catalogue.track(text)[-1] if text in FIRST_RELEASE else self._by_hash(text)
-            stack = known or self.catalogue.find(text)
+            known = self.finder.track(text)[-1] if text in FIRST_RELEASE else self._by_hash(text)
+            stack = known or self.finder.find(text)
+            back = len(match[2] or "") or int(match[3] or 0)
+            if back and stack.source and stack.commit:
+                return self.finder.find(f"{stack.source}@{stack.commit.hash}~{back}")
+            line = self.finder.track(stack.track) if stack.track and back else [stack]
         except DistbenchError as error:
             # A hash may be that of a result from another machine's catalogue, which asv can still compare.
             raise (NoSuchNameError(text) if re.fullmatch("[0-9a-f]+", text) else UserError(str(error))) from None
-        back = len(match[2] or "") or int(match[3] or 0)
-        line = self.catalogue.track(stack.track) if stack.track and back else [stack]
-        if line.index(stack) < back:
+        place = [each.name for each in line].index(stack.name)
+        if place < back:
             raise UserError(f"{stack.name} has no stack that far before it")
-        return line[line.index(stack) - back]
+        return line[place - back]
 
     def get_hash_from_name(self, name: str | None) -> str:
         return self.stack(name).hash
@@ -72,10 +75,10 @@ class StackRepo(Repo):
         """Newest first, as git lists them."""
         text = range.removeprefix(_AFTER).removesuffix("^!")
         try:
-            if text not in FIRST_RELEASE:
+            if not (text in FIRST_RELEASE or text in NIGHTLIES or "@" in text or "/" in text):
                 ends = text.split("..")
                 text = "..".join(end if re.fullmatch(r"(\d+\.\d.*)?", end) else self.stack(end).name for end in ends)
-            stacks = self.catalogue.select(text)
+            stacks = self.finder.select(text)
         except NoSuchNameError as error:
             raise UserError(f"no stack has the hash {error}") from None
         except DistbenchError as error:
@@ -83,15 +86,18 @@ class StackRepo(Repo):
         return [stack.hash for stack in reversed(stacks[range.startswith(_AFTER) :])]
 
     def get_branch_commits(self, branch: str | None) -> list[str]:
-        if (branch or KERAS) not in FIRST_RELEASE:
-            raise UserError(f"unknown branch {branch!r} in asv.conf.json; the tracks are {', '.join(FIRST_RELEASE)}")
-        return self.get_hashes_from_range(branch or KERAS)
+        """Of nightlies, commits and wheels, those that were measured, so that publishing works offline."""
+        track = branch or KERAS
+        if not (track in FIRST_RELEASE or track in NIGHTLIES or "@" in track):
+            tracks = ", ".join([*FIRST_RELEASE, *NIGHTLIES])
+            raise UserError(f"unknown branch {branch!r} in asv.conf.json; the tracks are {tracks}")
+        return [stack.hash for stack in reversed(self.finder.catalogue.track(track))]
 
     def get_tags(self) -> dict[str, str]:
-        return {stack.name: stack.hash for stack in self.catalogue.all() if stack.track}
+        return {stack.name: stack.hash for stack in self.finder.catalogue.all() if stack.track}
 
     def get_revisions(self, commits: Iterable[str]) -> dict[str, int]:
-        known = [stack.hash for stack in self.catalogue.all()]
+        known = [stack.hash for stack in self.finder.catalogue.all()]
         wanted = set(commits)
         line = known + sorted(wanted.difference(known))
         return {commit: number for number, commit in enumerate(line) if commit in wanted}

@@ -39,6 +39,9 @@ class Catalogue:
     def all(self) -> list[Stack]:
         return sorted(self._stacks.values(), key=lambda stack: order(stack.name))
 
+    def get(self, name: str) -> Stack | None:
+        return self._stacks.get(name)
+
     def with_hash(self, prefix: str) -> Stack | None:
         return next((stack for stack in self._stacks.values() if stack.hash.startswith(prefix)), None)
 
@@ -52,8 +55,12 @@ class Catalogue:
                 return locks.read_lock(path)
         raise StackError(f"the lock of {stack.name} is missing; remove {self._local} to resolve it again")
 
+    def remember(self, stack: Stack) -> None:
+        if _read(self._local).get(stack.name) != stack:
+            self._list(self._local, stack)
+
     def find(self, text: str) -> Stack:
-        """The stack that `text` names. One that is new is looked up on the index, locked and remembered."""
+        """The release or pair of releases that `text` names. A new one is looked up, locked and remembered."""
         pins = parse_pins(text)
         if known := self._stacks.get(name_of(pins)):
             return known
@@ -66,26 +73,6 @@ class Catalogue:
         earlier = {other: date for other, date in available.items() if other < version}
         list(self._add_missing(self._local, package, earlier))  # or a range up to it would have holes
         return stack
-
-    def select(self, text: str) -> list[Stack]:
-        """A track, one stack, or FIRST..LAST with both ends included and either left open. Oldest first."""
-        if text in FIRST_RELEASE:
-            return self.track(text)
-        if ".." not in text:
-            return [self.find(text)]
-        first_text, last_text = (part.strip() for part in text.split("..", 1))
-        first = self.find(first_text) if first_text else None
-        if first and last_text[:1].isdigit():
-            last_text = f"{first.track}-{last_text}"
-        last = self.find(last_text) if last_text else None
-        tracks = {stack.track for stack in (first, last) if stack}
-        if len(tracks) != 1 or None in tracks:
-            raise StackError(f"both ends of {text!r} must be on one track; `distbench stacks` lists them")
-        line = self.track(str(tracks.pop()))
-        start, stop = line.index(first or line[0]), line.index(last or line[-1])
-        if start > stop:
-            raise StackError(f"{text!r} runs backwards; write {line[stop].name}..{line[start].name}")
-        return line[start : stop + 1]
 
     def refresh(self) -> Iterator[Stack | StackError]:
         """Add the index's new releases: to the committed catalogue in a checkout, else to this machine's."""
@@ -117,7 +104,8 @@ class Catalogue:
             line = self.track(KERAS)
             prefer = self.lock(line[-1]) if line else ()
             tensorflow = str(FIXED_TENSORFLOW)
-            lock = locks.resolve(name, locks.LOCKED, tensorflow=tensorflow, keras=str(version), prefer=prefer)
+            wanted = locks.LOCKED.tensorflow(tensorflow)
+            lock = locks.resolve(name, locks.LOCKED, tensorflow=wanted, keras=f"{KERAS}=={version}", prefer=prefer)
         elif date is None:
             raise StackError(
                 f"the package index gives no upload date for {name}, so the Keras of its day is unknown; "
@@ -126,7 +114,8 @@ class Catalogue:
         else:
             tensorflow = str(version)
             built = index.releases(locks.LOCKED.distribution).get(version) or date
-            lock = locks.resolve(name, locks.LOCKED, tensorflow=tensorflow, keras=None, as_of=max(date, built))
+            wanted = locks.LOCKED.tensorflow(tensorflow)
+            lock = locks.resolve(name, locks.LOCKED, tensorflow=wanted, keras=None, as_of=max(date, built))
         keras = locks.pinned(lock, KERAS)
         if keras is None:
             raise StackError(f"{name} does not depend on Keras; name one, as in keras==3.10.0,{name}")
@@ -141,8 +130,8 @@ class Catalogue:
         lock = locks.resolve(
             stack.name,
             locks.LOCKED,
-            tensorflow=stack.tensorflow,
-            keras=stack.keras,
+            tensorflow=locks.LOCKED.tensorflow(stack.tensorflow),
+            keras=f"{KERAS}=={stack.keras}",
             prefer=self.lock(tensorflow),
         )
         return self._save(self._local, stack, lock)
@@ -169,10 +158,13 @@ class Catalogue:
 
     def _save(self, home: Path, stack: Stack, lock: locks.Lock) -> Stack:
         write_atomically(_lock_path(home, stack), "\n".join(lock) + "\n")
+        return self._list(home, stack)
+
+    def _list(self, home: Path, stack: Stack) -> Stack:
         self._local.mkdir(parents=True, exist_ok=True)
         with FileLock(self._local / "writing"):
             stacks = _read(home) | {stack.name: stack}
-            rows = ",\n".join(json.dumps(asdict(stacks[name])) for name in sorted(stacks, key=order))
+            rows = ",\n".join(_row(stacks[name]) for name in sorted(stacks, key=order))
             write_atomically(home / "catalogue.json", f"[\n{rows}\n]\n")
         self._stacks[stack.name] = stack
         return stack
@@ -186,6 +178,10 @@ def _read(home: Path) -> dict[str, Stack]:
         return {}
     except msgspec.DecodeError:
         raise StackError(f"{path} is damaged; restore it, or remove it and run `distbench stacks --refresh`") from None
+
+
+def _row(stack: Stack) -> str:
+    return json.dumps({name: value for name, value in asdict(stack).items() if value is not None or name == "track"})
 
 
 def _lock_path(home: Path, stack: Stack) -> Path:

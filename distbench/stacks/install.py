@@ -7,7 +7,9 @@ import importlib.metadata
 import importlib.util
 import json
 import os
+import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -19,10 +21,12 @@ from packaging.utils import canonicalize_name
 
 from distbench.errors import StackError, WorkloadError
 from distbench.files import cache_dir, write_atomically
+from distbench.records.schema import Commit
 from distbench.sources import PACKAGE
 from distbench.stacks import locks
+from distbench.stacks.bytecode import compile_bytecode
 from distbench.stacks.machine import expects_gpu
-from distbench.stacks.names import KERAS, TENSORFLOW, TF_KERAS, Stack
+from distbench.stacks.names import KERAS, KERAS_NIGHTLY, TENSORFLOW, TF_KERAS, Stack
 from distbench.stacks.uv import run_uv
 from distbench.train.protocol import GPU_VARIABLE
 
@@ -30,7 +34,16 @@ from distbench.train.protocol import GPU_VARIABLE
 _READY = "distbench-lock.txt"
 
 # What `clean` removes. The stacks added to this machine's catalogue stay, since results refer to them.
-_DISPOSABLE = ("stacks", "uv", "bridges", "logs", "checks", "vega")
+_DISPOSABLE = ("stacks", "builds", "repositories", "uv", "bridges", "logs", "checks", "vega")
+
+_PACKAGES = "lib/*/site-packages"
+_TENSORFLOW_COMMITS = "https://github.com/tensorflow/tensorflow/commit/"
+
+# Before 3.3, only Keras's release script moved its modules into keras.src, where the measuring code looks for them.
+_KERAS_SRC = """import sys
+
+sys.modules.update({f"keras.src{name[5:]}": module for name, module in sys.modules.items() if name[:6] == "keras."})
+"""
 
 
 @dataclass(frozen=True)
@@ -55,7 +68,7 @@ class Installed:
         }
 
     def _distributions(self) -> dict[str, importlib.metadata.Distribution]:
-        paths = [str(path) for path in self.folder.glob("lib/*/site-packages")]
+        paths = [str(path) for path in self.folder.glob(_PACKAGES)]
         return {canonicalize_name(each.name): each for each in importlib.metadata.distributions(path=paths)}
 
     def packages(self) -> dict[str, str]:
@@ -63,19 +76,33 @@ class Installed:
 
     def note(self) -> str | None:
         """Says so when the Keras pin overrides TensorFlow's own bound on Keras."""
-        for name, distribution in self._distributions().items():
-            wanted = map(Requirement, distribution.requires or []) if name.startswith(TENSORFLOW) else ()
-            for each in wanted:
-                if (
-                    each.name == KERAS
-                    and not self.stack.is_keras_2
-                    and not each.specifier.contains(self.stack.keras, prereleases=True)
-                ):
-                    return (
-                        f"Keras {self.stack.keras} overrides TensorFlow {self.stack.tensorflow}'s "
-                        f"bound, keras{each.specifier}"
-                    )
+        keras, tensorflow = self.stack.keras, self._tensorflow()
+        for each in map(Requirement, tensorflow.requires or []) if keras and not self.stack.is_keras_2 else ():
+            if each.name == KERAS and not each.specifier.contains(keras, prereleases=True):
+                return f"Keras {keras} overrides TensorFlow {tensorflow.version}'s bound, keras{each.specifier}"
         return None
+
+    def _tensorflow(self) -> importlib.metadata.Distribution:
+        return next(each for name, each in self._distributions().items() if locks.is_tensorflow(name))
+
+    def tensorflow_commit(self) -> Commit | None:
+        """Only importing it tells, so the answer is kept for every stack with the same wheel."""
+        tensorflow = self._tensorflow()
+        wheel = repr([tensorflow.name, tensorflow.version, tensorflow.read_text("direct_url.json"), self._own_wheel])
+        path = cache_dir() / "stacks" / f"{hashlib.sha256(wheel.encode()).hexdigest()[:16]}.commit"
+        if not path.is_file():
+            command = [str(self.python), "-P", "-c", "import tensorflow as tf; print(tf.version.GIT_VERSION)"]
+            done = subprocess.run(command, env=self.environment(os.environ), capture_output=True, text=True)
+            if done.returncode:
+                return None
+            write_atomically(path, done.stdout)
+        if not (match := re.search(r"(?:-g|^)([0-9a-f]{7,40})(?:-dirty)?$", path.read_text(), re.MULTILINE)):
+            return None
+        return Commit(match[1], url="" if self._own_wheel else f"{_TENSORFLOW_COMMITS}{match[1]}")
+
+    @property
+    def _own_wheel(self) -> str | None:
+        return next((part for part in self.stack.name.split(",") if part.startswith(f"{TENSORFLOW}@")), None)
 
 
 def install(
@@ -94,8 +121,9 @@ def install(
         announce(f"installing {stack.name}")
         if extra or target != locks.LOCKED:
             name = " with ".join([stack.name, *extra])
-            keras = locks.pinned(lock, KERAS)
-            lock = locks.resolve(name, target, tensorflow=stack.tensorflow, keras=keras, extra=extra, prefer=lock)
+            tensorflow = target.tensorflow(stack.tensorflow) if stack.tensorflow else locks.tensorflow_in(lock)
+            keras = locks.keras_in(lock)
+            lock = locks.resolve(name, target, tensorflow=tensorflow, keras=keras, extra=extra, prefer=lock)
             lock = locks.with_keras_2(lock, stack.keras) if stack.is_keras_2 else lock
         shutil.rmtree(folder, ignore_errors=True)
         try:
@@ -111,9 +139,20 @@ def _build(installed: Installed, lock: locks.Lock) -> None:
     run_uv(["venv", "--no-project", "--python", sys.executable, folder], folder=folder.parent, failure=failure)
     pins = folder / "pins.txt"
     write_atomically(pins, "\n".join(lock) + "\n")
-    options: list[str | Path] = ["--python", installed.python, "--no-deps", "--compile-bytecode", "-r", pins]
-    run_uv(["pip", "install", *options], folder=folder, failure=failure)
+    run_uv(["pip", "install", "--python", installed.python, "--no-deps", "-r", pins], folder=folder, failure=failure)
+    [packages] = folder.glob(_PACKAGES)
+    if (packages / KERAS).is_dir() and not (packages / KERAS / "src").is_dir():
+        write_atomically(packages / KERAS / "src.py", _KERAS_SRC)
+    compile_bytecode(packages, _most_alike(lock))
     pins.replace(folder / _READY)
+
+
+def _most_alike(lock: locks.Lock) -> Path | None:
+    """The packages of the installed stack that shares most with this one."""
+    tensorflow = locks.tensorflow_in(lock)
+    shared = {ready: set(locks.read_lock(ready)) & set(lock) for ready in cache_dir().glob(f"stacks/*/{_READY}")}
+    best = max(shared, key=lambda ready: (tensorflow in shared[ready], len(shared[ready])), default=None)
+    return best and next(best.parent.glob(_PACKAGES), None)
 
 
 def _check_requirements(extra: tuple[str, ...]) -> None:
@@ -122,7 +161,7 @@ def _check_requirements(extra: tuple[str, ...]) -> None:
             name = canonicalize_name(Requirement(text).name)
         except InvalidRequirement:
             raise WorkloadError(f"requires holds {text!r}, which is not a package requirement") from None
-        if name in (KERAS, TF_KERAS, TENSORFLOW, "tensorflow-cpu"):
+        if name in (KERAS, KERAS_NIGHTLY, TF_KERAS) or locks.is_tensorflow(name):
             raise WorkloadError(f"requires cannot hold {text!r}: the stack under test provides {name}")
 
 

@@ -3,18 +3,23 @@
 import functools
 import os
 import platform
+import re
 import sys
 import tempfile
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from distbench.stacks.machine import has_gpu
-from distbench.stacks.names import TF_KERAS
+from distbench.stacks.names import KERAS, KERAS_NIGHTLY, TF_KERAS
 from distbench.stacks.uv import run_uv
 from distbench.strategies import TPU_VARIABLE
 
 Lock = tuple[str, ...]
+
+_KERAS = (KERAS, KERAS_NIGHTLY)
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,9 @@ class Target:
     python: str
     system: str
     distribution: str
+
+    def tensorflow(self, version: object) -> str:
+        return f"{self.distribution}=={version}"
 
 
 # The catalogue's locks. Any other machine resolves its own, keeping as many of their pins as it can.
@@ -52,20 +60,18 @@ def resolve(
     prefer: Lock = (),
     as_of: datetime | None = None,
 ) -> Lock:
-    """A Keras pin overrides TensorFlow's bound. Without one, `as_of` gives TensorFlow the Keras of its day."""
+    """`tensorflow` and `keras` are requirements. That of Keras overrides TensorFlow's own; without one, `as_of` gives
+    TensorFlow the Keras of its day.
+    """
+    # Both distributions of Keras install the same files.
+    unwanted = [f"{each}; sys_platform == 'never'" for each in _KERAS if keras and distribution_of(keras) != each]
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        (folder / "wanted.in").write_text("\n".join([f"{target.distribution}=={tensorflow}", *extra]))
-        (folder / "overrides.in").write_text(f"keras=={keras}" if keras else "")
-        (folder / "lock.txt").write_text("\n".join(prefer))  # uv keeps the pins that it finds in its output
-        arguments: list[str | Path] = [
-            "pip",
-            "compile",
-            "wanted.in",
-            "--override=overrides.in",
-            "-o",
-            "lock.txt",
-        ]
+        (folder / "wanted.in").write_text("\n".join(filter(None, [tensorflow, keras, *extra])))
+        (folder / "overrides.in").write_text("\n".join([keras or "", *unwanted]))
+        # uv keeps the pins that it finds in its output.
+        (folder / "lock.txt").write_text("\n".join(pin for pin in prefer if " @ " not in pin))
+        arguments: list[str | Path] = ["pip", "compile", "wanted.in", "--override=overrides.in", "-o", "lock.txt"]
         arguments += ["--no-header", "--no-annotate", "--python", sys.executable]
         if target != this_machine():
             arguments += [f"--python-version={target.python}", "--python-platform=x86_64-manylinux_2_28"]
@@ -73,6 +79,22 @@ def resolve(
             arguments.append(f"--exclude-newer={(as_of + timedelta(seconds=1)).isoformat()}")
         run_uv(arguments, folder=folder, failure=f"cannot resolve {name} for Python {target.python}")
         return read_lock(folder / "lock.txt")
+
+
+def distribution_of(requirement: str) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", requirement, maxsplit=1)[0])
+
+
+def is_tensorflow(distribution: str) -> bool:
+    return bool(re.fullmatch(r"(tensorflow|tf-nightly)(-(cpu|gpu|tpu|aarch64|macos|intel|rocm))?", distribution))
+
+
+def tensorflow_in(lock: Lock) -> str:
+    return next(pin for pin in lock if is_tensorflow(distribution_of(pin)))
+
+
+def keras_in(lock: Lock) -> str | None:
+    return next((pin for pin in lock if distribution_of(pin) in _KERAS), None)
 
 
 def with_keras_2(lock: Lock, version: str) -> Lock:

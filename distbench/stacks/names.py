@@ -1,4 +1,9 @@
-"""A stack's identity, and the ways of writing one."""
+"""A stack's identity, and the ways of writing one.
+
+A name has a part for Keras, for TensorFlow, or for both: ORIGIN-VERSION. An origin is a package on the index, or
+PACKAGE@LINE for a git branch or a folder of wheels. The name alone says on which track a stack lies and where, so
+stored results need no catalogue.
+"""
 
 import functools
 import hashlib
@@ -8,20 +13,39 @@ from dataclasses import dataclass
 from packaging.version import InvalidVersion, Version
 
 from distbench.errors import StackError
+from distbench.records.schema import Commit
 
 KERAS = "keras"
 TENSORFLOW = "tensorflow"
 TF_KERAS = "tf-keras"
+KERAS_NIGHTLY = "keras-nightly"
+TF_NIGHTLY = "tf-nightly"
 
 # Each track follows the releases of one package, from this version on.
 FIRST_RELEASE = {KERAS: Version("3.0.0"), TF_KERAS: Version("2.16.0"), TENSORFLOW: Version("2.16.0")}
 
+# Each nightly, and the package that it stands in for.
+NIGHTLIES = {KERAS_NIGHTLY: KERAS, TF_NIGHTLY: TENSORFLOW}
+
+WORK_TREE = f"{KERAS}@worktree"
+
 # The Keras track's one TensorFlow. Stored results name only the Keras version, so this cannot change.
 FIXED_TENSORFLOW = Version("2.18.0")
 
+# Of a commit's hash, in a name.
+SHORT_HASH = 10
+
+Pins = dict[str, Version]
+"""Versions by origin."""
+
 _FORMS = (
-    "write it as keras==3.8.0, keras-3.8.0, tensorflow==2.19.0, tf-keras==2.18.0 or keras==3.8.0,tensorflow==2.18.0"
+    "write it as keras==3.8.0, keras-3.8.0, tensorflow==2.19.0, tf-keras==2.18.0, keras==3.8.0,tensorflow==2.18.0, "
+    "keras-nightly==latest, or REPOSITORY@COMMIT"
 )
+_PUBLISHED = re.compile(
+    r"\s*(keras[-_]nightly|tf[-_]nightly|keras|tf[-_]keras|tensorflow)(?:(?<=[wy])[-_]cpu)?\s*(?:==|-)\s*(\S+)\s*"
+)
+_BUILT = re.compile(r"\s*((?:keras|tensorflow)@[a-z0-9_.-]+)-(\d[a-z0-9.]*\+[a-z0-9.]+)\s*")
 
 
 @dataclass(frozen=True)
@@ -29,20 +53,40 @@ class Stack:
     name: str
     keras: str
     tensorflow: str
+    """Like `keras`, empty where only installing it tells."""
     date: str
-    """When the release was uploaded, in ISO 8601."""
+    """When the release was uploaded or the commit was made, in ISO 8601."""
     track: str | None
     """None for a pre-release, or a pair of versions that no track holds."""
+    commit: Commit | None = None
+    """Keras's, unless it is a release."""
+    source: str | None = None
+    """The repository, work tree or wheel that it is made from."""
 
     @property
     def is_keras_2(self) -> bool:
         """Then `keras` is the version of tf-keras."""
         return TF_KERAS in parse_pins(self.name)
 
+    @property
+    def is_released(self) -> bool:
+        return parse_pins(self.name).keys() <= FIRST_RELEASE.keys()
+
     @functools.cached_property
     def hash(self) -> str:
-        """Stands for a commit hash in asv. It follows from the name, so a backport changes no other."""
+        """A commit's own. Any other stands for one in asv, and follows from the name, so a backport changes none."""
+        if self.source and self.commit and not self.commit.approximate:
+            return self.commit.hash
         return hashlib.sha1(self.name.encode(), usedforsecurity=False).hexdigest()
+
+
+def package_of(origin: str) -> str:
+    return NIGHTLIES.get(origin) or origin.partition("@")[0]
+
+
+def line_name(text: str) -> str:
+    """A branch's or a folder's name, as it stands in a stack's."""
+    return re.sub(r"[^a-z0-9_]+", lambda odd: odd[0] if odd[0] == "." else "-", text.lower())[:40].strip("-.") or "x"
 
 
 @functools.cache
@@ -54,39 +98,63 @@ def order(name: str) -> tuple[tuple[str, Version], ...]:
 @functools.cache
 def track_of(name: str) -> str:
     """The line that a stack's results are shown on. Explicit pairs have one for each TensorFlow."""
-    pins = parse_pins(name)
-    package = TF_KERAS if TF_KERAS in pins else KERAS
-    return next(iter(pins)) if len(pins) == 1 else f"{package} on {TENSORFLOW}-{pins[TENSORFLOW]}"
+    pins = sorted(parse_pins(name).items(), key=_is_tensorflow)
+    return pins[0][0] + "".join(f" on {origin}-{version}" for origin, version in pins[1:])
 
 
-def name_of(pins: dict[str, Version]) -> str:
-    if pins.get(TENSORFLOW) == FIXED_TENSORFLOW and KERAS in pins:
-        pins = {KERAS: pins[KERAS]}
-    return ",".join(f"{package}-{pins[package]}" for package in FIRST_RELEASE if package in pins)
+def label(name: str, track: str) -> str:
+    """What tells a stack from the others on its track."""
+    return re.sub(r"^\d+\+g(?=[0-9a-f]+$)", "", name.removeprefix(f"{track}-"))
 
 
-def parse_pins(text: str) -> dict[str, Version]:
-    """`keras==3.8`, `Keras-3.8.0` and `keras==3.8.0, tensorflow-cpu==2.18.0` all give versions by package."""
-    pins: dict[str, Version] = {}
+def name_of(pins: Pins) -> str:
+    if pins.get(TENSORFLOW) == FIXED_TENSORFLOW and KERAS in map(package_of, pins):
+        pins = {origin: version for origin, version in pins.items() if origin != TENSORFLOW}
+    return ",".join(f"{origin}-{version}" for origin, version in sorted(pins.items(), key=_is_tensorflow))
+
+
+def _is_tensorflow(pin: tuple[str, Version]) -> bool:
+    return package_of(pin[0]) == TENSORFLOW
+
+
+def is_name(text: str) -> bool:
+    """Whether it is written as one part of a name. It may still name nothing."""
+    return bool(_PUBLISHED.fullmatch(text.lower()) or _BUILT.fullmatch(text.lower()))
+
+
+def parse_pins(text: str) -> Pins:
+    """`keras==3.8`, `Keras-3.8.0` and `keras==3.8.0, tensorflow-cpu==2.18.0` all give versions by origin."""
+    pins: Pins = {}
     for part in text.lower().split(","):
-        match = re.fullmatch(r"\s*(keras|tf[-_]keras|tensorflow)(?:(?<=w)[-_]cpu)?\s*(?:==|-)\s*(\S+)\s*", part)
-        if not match:
-            raise StackError(f"{text!r} is not a stack; {_FORMS}")
-        package, version = match[1].replace("_", "-"), _version(match[2], text)
-        if pins.setdefault(package, version) != version:
+        origin, version = _built(part, text) or _published(part, text)
+        package = package_of(origin)
+        if any(package_of(other) == package and (other, pins[other]) != (origin, version) for other in pins):
             raise StackError(f"{text!r} pins {package} twice")
-        if version.release < FIRST_RELEASE[package].release:
-            hint = "; Keras 2 is tf-keras, as in tf-keras==2.18.0" if package == KERAS else ""
-            raise StackError(f"{package} {version} is too old; distbench runs {FIRST_RELEASE[package]} and later{hint}")
-    if KERAS in pins and TF_KERAS in pins:
+        pins[origin] = version
+    if {KERAS, TF_KERAS} <= set(map(package_of, pins)):
         raise StackError(f"{text!r} names both Keras 3 and tf-keras; a stack trains with one of them")
     return pins
 
 
+def _built(part: str, stack: str) -> tuple[str, Version] | None:
+    match = _BUILT.fullmatch(part)
+    return match and (match[1], _version(match[2], stack))
+
+
+def _published(part: str, stack: str) -> tuple[str, Version]:
+    if not (match := _PUBLISHED.fullmatch(part)):
+        raise StackError(f"{stack!r} is not a stack; {_FORMS}")
+    origin, version = match[1].replace("_", "-"), _version(match[2], stack)
+    padding = ".0" * (3 - len(version.release))
+    version = Version(version.base_version + padding + str(version).removeprefix(version.base_version))
+    if version.release < (first := FIRST_RELEASE[package_of(origin)]).release:
+        hint = "; Keras 2 is tf-keras, as in tf-keras==2.18.0" if origin == KERAS else ""
+        raise StackError(f"{origin} {version} is too old; distbench runs {first} and later{hint}")
+    return origin, version
+
+
 def _version(text: str, stack: str) -> Version:
     try:
-        version = Version(text)
+        return Version(text)
     except InvalidVersion:
         raise StackError(f"{text!r} in {stack!r} is not a version; {_FORMS}") from None
-    padding = ".0" * (3 - len(version.release))
-    return Version(version.base_version + padding + str(version).removeprefix(version.base_version))

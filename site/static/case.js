@@ -45,7 +45,7 @@
     let stretch = 0;
     return rows.map((row, at) => ({
       ...row,
-      label: row.stack.startsWith(`${track}-`) ? row.stack.slice(track.length + 1) : row.stack,
+      label: row.stack.startsWith(`${track}-`) ? row.stack.slice(track.length + 1).replace(/^\d+\+g(?=[0-9a-f]+$)/, "") : row.stack,
       stretch: at && row.version !== rows[at - 1].version ? ++stretch : stretch,
       "samples a second": speed(row) || "none",
       loss: ownLoss(row) || "none",

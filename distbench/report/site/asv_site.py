@@ -9,6 +9,8 @@ from typing import Any
 
 from distbench.errors import DistbenchError
 from distbench.stacks.asv_settings import SETTINGS
+from distbench.stacks.catalogue import Catalogue
+from distbench.stacks.git import Repository
 
 
 def has_asv_results(results: Path) -> bool:
@@ -17,7 +19,12 @@ def has_asv_results(results: Path) -> bool:
 
 def publish_asv(results: Path, settings: dict[str, Any], folder: Path) -> None:
     """`settings` are the project's own, if it has any. asv wipes `folder`."""
-    places = {"results_dir": str(results.resolve()), "html_dir": str(folder.resolve())}
+    places: dict[str, Any] = {"results_dir": str(results.resolve()), "html_dir": str(folder.resolve())}
+    if (location := settings.get("repo", SETTINGS["repo"])) != SETTINGS["repo"]:
+        places["repo"] = str(Repository(location, fetch=False).folder)
+    else:
+        measured = (each.track for each in Catalogue().all() if each.track and not each.is_released)
+        places["branches"] = list(dict.fromkeys([*(SETTINGS | settings)["branches"], *measured]))
     with tempfile.TemporaryDirectory(prefix="distbench-") as temporary:
         conf = Path(temporary, "asv.conf.json")
         conf.write_text(json.dumps(SETTINGS | settings | places | {"plugins": SETTINGS["plugins"]}))

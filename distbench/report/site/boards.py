@@ -1,7 +1,7 @@
 """A board is one machine's history on one track. Timings are compared only within a board."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -9,12 +9,13 @@ import pandas as pd
 from distbench.judge.faster import FasterButWrong, Rival, faster_but_wrong
 from distbench.judge.faults import Fault, faults
 from distbench.judge.history import Cell, History, histories
-from distbench.judge.outcome import Outcome
 from distbench.judge.pace import Pace, Shift, Speeds, paces
 from distbench.judge.speed import step_time_interval
 from distbench.judge.upgrade import Change, change_between
+from distbench.records.schema import Bisection, Commit
 from distbench.report.site.looks import NOT_MEASURED
-from distbench.stacks.names import order
+from distbench.report.site.reading import Measured
+from distbench.stacks.names import label, order
 
 # The table's columns. `gain` and `accuracy_change` are against the stack or device that `against` names.
 # `timed` is what pairs say of that gain, or "unconfirmed" without any.
@@ -60,20 +61,47 @@ class Board:
     """The machine's, on all its tracks."""
     table: pd.DataFrame
     """A row for every case on every stack, in order."""
+    commits: dict[str, Commit]
+    """Keras's, by stack, where it is no release."""
+    bisections: list[Bisection]
+    """The machine's that came down to one commit."""
+    complete: bool
+    """Whether its stacks are all that the track has between its ends, as for releases."""
 
     @property
     def track(self) -> str:
         return self.history.track
 
     def label(self, stack: str) -> str:
-        return stack.removeprefix(f"{self.track}-")
+        return label(stack, self.track)
+
+    def follows(self, before: str, stack: str) -> bool:
+        """Whether nothing at all lies between them."""
+        if self.complete:
+            return self.history.stacks.index(before) + 1 == self.history.stacks.index(stack)
+        old, new = self.commits.get(before), self.commits.get(stack)
+        return bool(old and new and not (old.approximate or new.approximate) and new.parent == old.hash)
+
+    def culprit(self, before: str, stack: str, cases: Collection[str], kinds: Collection[str]) -> Commit | None:
+        """The commit between two stacks that brought or ended a finding of one of these kinds, in one of the cases."""
+        if stack in self.commits and self.follows(before, stack):
+            return self.commits[stack]
+        for found in self.bisections:
+            stages = ((each.before, each.after) for each in found.narrowings)
+            within = any(order(before) <= order(old) and order(new) <= order(stack) for old, new in stages)
+            if within and found.case in cases and found.kind in kinds:
+                return found.commit
+        return None
 
 
 def boards(
-    machine: str, outcomes: Sequence[Outcome], speeds: Speeds, releases: dict[str, list[str]]
+    machine: str, read: Sequence[Measured], bisections: Sequence[Bisection], releases: dict[str, list[str]]
 ) -> Iterator[Board]:
     """`releases` are the catalogue's, by track."""
-    for measured in histories(outcomes):
+    speeds = {key: speed for each in read for key, speed in each.speeds.items()}
+    commits = {info.name: info.keras_commit for each in read for info in each.installs if info.keras_commit}
+    named = [each for each in bisections if each.commit and each.first_bad == each.commit.hash]
+    for measured in histories(outcome for each in read for outcome in each.outcomes):
         first, last = order(measured.stacks[0]), order(measured.stacks[-1])
         known = releases.get(measured.track, [])
         between = (name for name in known if first < order(name) < last)
@@ -93,7 +121,9 @@ def boards(
                     rows.append((case, stack, NOT_MEASURED, "", False, False, "", False))
         table = pd.DataFrame([row + (math.nan,) * (len(_COLUMNS) - len(row)) for row in rows], columns=_COLUMNS)
         newer = [name for name in known if order(name) > last]
-        yield Board(machine, history, newer, faults(history), faster, shifts, speeds, table)
+        yield Board(
+            machine, history, newer, faults(history), faster, shifts, speeds, table, commits, named, bool(known)
+        )
 
 
 def _row(cell: Cell, pace: Pace, faster: FasterButWrong | None, shifts: list[Shift]) -> tuple[object, ...]:

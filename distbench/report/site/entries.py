@@ -1,15 +1,16 @@
 """Faults in words, as the overview, the faults page, the feed and the downloads list them."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
 from distbench.judge.faults import Episode, Fault
 from distbench.judge.findings import Finding, Verdict
+from distbench.judge.symptom import CHANGED
+from distbench.records.schema import Commit
 from distbench.report.site.addresses import slug
 from distbench.report.site.boards import Board
-
-CHANGED = "changed"
 
 _TITLES = {
     "replicas apart": "Replicas disagree with each other",
@@ -68,6 +69,20 @@ class Entry:
         return [each.case for each in self.affected]
 
     @property
+    def _kinds(self) -> set[str]:
+        findings = (found for each in self.fault.episodes for found in each.findings.values()) if self.fault else ()
+        return {finding.kind for found in findings for finding in found} or {CHANGED}
+
+    @functools.cached_property
+    def introduced_by(self) -> Commit | None:
+        before = self.last_good
+        return self.board.culprit(before, self.introduced_in, self.cases, self._kinds) if before else None
+
+    @functools.cached_property
+    def fixed_by(self) -> Commit | None:
+        return self.board.culprit(self.last_bad, self.fixed_in, self.cases, self._kinds) if self.fixed_in else None
+
+    @property
     def span(self) -> str:
         if self.last_bad == self.introduced_in:
             return self.introduced_in
@@ -115,10 +130,10 @@ def _entry(board: Board, fault: Fault) -> Entry:
         status=Status.FIXED if fixed else Status.PRESENT if fault.last == len(stacks) - 1 else Status.UNKNOWN,
         last_good=stacks[before] if before >= 0 else None,
         introduced_in=stacks[first],
-        introduced_exactly=before == first - 1 >= 0,
+        introduced_exactly=before >= 0 and board.follows(stacks[before], stacks[first]),
         last_bad=stacks[fault.last],
         fixed_in=stacks[after] if fixed else None,
-        fixed_exactly=fixed and after == fault.last + 1,
+        fixed_exactly=fixed and board.follows(stacks[fault.last], stacks[after]),
         affected=[_affected(each, stacks) for each in episodes],
         updated=max(cases[case][stack].outcome.measured_at for case, stack in places if stack in cases[case]),
         fault=fault,
@@ -153,7 +168,7 @@ def _changes(board: Board) -> Iterator[Entry]:
             status=Status.UNKNOWN,
             last_good=stacks[since],
             introduced_in=name,
-            introduced_exactly=stacks[since + 1] == name,
+            introduced_exactly=board.follows(stacks[since], name),
             last_bad=name,
             fixed_in=None,
             fixed_exactly=False,

@@ -14,7 +14,7 @@ from distbench.report.site.pages import Pages, filters
 FORMAT = 1
 
 _FIELDS = ("title", "verdict", "status", "last_good", "introduced_in", "last_bad", "fixed_in")
-_COLUMNS = ["id", "machine", "track", *_FIELDS, "cases", "cause"]
+_COLUMNS = ["id", "machine", "track", *_FIELDS, "cases", "cause", "introduced_by", "fixed_by"]
 
 
 def write_faults(pages: Pages, boards: Sequence[Board], entries: Sequence[Entry]) -> None:
@@ -43,6 +43,8 @@ def _row(entry: Entry) -> dict[str, object]:
         **{name: getattr(entry, name) for name in _FIELDS},
         "cases": [asdict(each) for each in entry.affected],
         "cause": entry.affected[0].cause,
+        "introduced_by": entry.introduced_by and entry.introduced_by.hash,
+        "fixed_by": entry.fixed_by and entry.fixed_by.hash,
     }
 
 

@@ -12,7 +12,8 @@ import pandas as pd
 from distbench.judge.faster import FasterButWrong
 from distbench.judge.findings import Verdict
 from distbench.judge.pace import Shift
-from distbench.records.schema import ONE_DEVICE
+from distbench.judge.symptom import SLOWER
+from distbench.records.schema import ONE_DEVICE, Commit
 from distbench.report.site.addresses import case_page
 from distbench.report.site.boards import Board
 from distbench.report.site.entries import Entry
@@ -97,12 +98,16 @@ def _headlines(entries: Sequence[Entry], *, confirmed: bool) -> Iterator[Headlin
             yield Headline(entry, sorted(cases, key=_rank))
 
 
-def _shifts(board: Board) -> list[tuple[str, list[Shift]]]:
-    """By stack, the newest first, and the largest slowdown first in each."""
+def _shifts(board: Board) -> list[tuple[str, list[Shift], Commit | None]]:
+    """By stack, the newest first, and the largest slowdown first in each. The commit is one that made any of them."""
     by_stack: dict[str, list[Shift]] = {}
     for each in sorted(board.shifts, key=lambda each: -each.since.speed.ratio):
         by_stack.setdefault(each.outcome.stack, []).append(each)
-    return [(stack, by_stack[stack]) for stack in reversed(board.history.stacks) if stack in by_stack][:_MOST_SHIFTS]
+    found = []
+    for stack in [stack for stack in reversed(board.history.stacks) if stack in by_stack][:_MOST_SHIFTS]:
+        culprits = (board.culprit(each.since.name, stack, [each.outcome.case], [SLOWER]) for each in by_stack[stack])
+        found.append((stack, by_stack[stack], next(filter(None, culprits), None)))
+    return found
 
 
 def _newest(board: Board) -> dict[str, object]:
@@ -124,6 +129,8 @@ def _sound_ranges(board: Board) -> list[list[str]]:
     table = table[table["case"].isin(runs)].assign(ok=table["verdict"] == Verdict.OK)
     stacks = table.groupby("stack", sort=False).agg(ok=("ok", "all"), changed=("changed", "any"))
     starts = stacks["changed"] | ~stacks["ok"]
+    if not board.complete:  # nothing is known of what lies between two that were measured
+        starts |= np.array([True, *(not board.follows(*two) for two in itertools.pairwise(stacks.index))])
     return [list(group.index) for _, group in stacks[stacks["ok"]].groupby(starts.cumsum())]
 
 

@@ -18,7 +18,7 @@ from distbench.stacks.catalogue import Catalogue
 def write_stacks(
     pages: Pages, boards: Sequence[Board], measured: Sequence[Measured], results: Path, catalogue: Catalogue
 ) -> None:
-    released = {stack.name: stack.date[:10] for stack in catalogue.all()}
+    released = {stack.name: stack.date[:10] for stack in catalogue.all() if not stack.source}
     by_name = {(each.machine, each.outcomes[0].stack): each for each in measured}
     case_row = pages.part("case_row")
     for board in boards:

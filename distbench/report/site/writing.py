@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from distbench.records.store import Store
 from distbench.report.site import cases, faults, overview, stacks, upgrade
 from distbench.report.site.boards import Board, boards
 from distbench.report.site.entries import entries
@@ -17,9 +18,8 @@ def write_pages(measured: list[Measured], results: Path, site: Path, *, with_asv
     releases = {track: [stack.name for stack in catalogue.track(track)] for track in FIRST_RELEASE}
     found: list[Board] = []
     for machine in sorted({each.machine for each in measured}):
-        outcomes = [outcome for each in measured if each.machine == machine for outcome in each.outcomes]
-        speeds = {key: speed for each in measured if each.machine == machine for key, speed in each.speeds.items()}
-        found += boards(machine, outcomes, speeds, releases)
+        bisections = list(Store(results, machine).bisections())
+        found += boards(machine, [each for each in measured if each.machine == machine], bisections, releases)
     listed = entries(found)
     pages = Pages(site, found, with_asv=with_asv, unreadable=unreadable)
     pages.write("static/verdicts.css", "verdicts.css")

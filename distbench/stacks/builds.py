@@ -1,0 +1,89 @@
+"""Locks the stacks that are no release. A commit is first built into a wheel, by its own packaging."""
+
+import shutil
+import sys
+import tempfile
+from datetime import datetime
+from pathlib import Path
+
+from filelock import FileLock
+from packaging.version import Version
+
+from distbench.errors import StackError
+from distbench.files import cache_dir
+from distbench.stacks import commits, index, locks, wheels
+from distbench.stacks.git import Repository
+from distbench.stacks.names import KERAS, TENSORFLOW, TF_NIGHTLY, WORK_TREE, Stack, parse_pins
+from distbench.stacks.uv import run_uv
+
+
+def lock(stack: Stack, keras: Stack | None, tensorflow: Stack, prefer: locks.Lock) -> locks.Lock:
+    """Of `stack`, from its parts. Without a Keras, it gets that of its TensorFlow's day."""
+    return locks.resolve(
+        stack.name,
+        locks.this_machine(),
+        tensorflow=_tensorflow_requirement(tensorflow),
+        keras=_keras_requirement(keras) if keras else None,
+        prefer=prefer,
+        as_of=None if keras or tensorflow.source else datetime.fromisoformat(tensorflow.date),
+    )
+
+
+def _keras_requirement(stack: Stack) -> str:
+    [(origin, version)] = parse_pins(stack.name).items()
+    return f"{KERAS} @ {_wheel(stack).as_uri()}" if stack.source else f"{origin}=={version}"
+
+
+def _tensorflow_requirement(stack: Stack) -> str:
+    distribution = locks.this_machine().distribution
+    if stack.source:
+        file = Path(stack.source)
+        if not (file.is_file() and stack.name.endswith(wheels.digest_of(file))):
+            raise StackError(f"{file} is no longer the wheel of {stack.name}")
+        extra = "[and-cuda]" * distribution.endswith("[and-cuda]")
+        return f"{file.name.partition('-')[0].replace('_', '-')}{extra} @ {file.as_uri()}"
+    version: Version | None = parse_pins(stack.name).get(TF_NIGHTLY)
+    if version is None:
+        return locks.this_machine().tensorflow(stack.tensorflow)
+    distribution = distribution.replace(TENSORFLOW, TF_NIGHTLY)
+    if distribution.endswith("-cpu") and not _is_published(distribution, version):  # it is built only on some nights
+        distribution = TF_NIGHTLY
+    return f"{distribution}=={version}"
+
+
+def _is_published(distribution: str, version: Version) -> bool:
+    try:
+        return version in index.releases(distribution)
+    except StackError:
+        return False
+
+
+def _wheel(stack: Stack) -> Path:
+    folder = cache_dir() / "builds" / stack.name
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not folder.is_dir():
+            with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as temporary:
+                source, built = Path(temporary, "source"), Path(temporary, "built")
+                source.mkdir()
+                _export(stack, source)
+                options: list[str | Path] = ["--wheel", "--no-sources", "--python", sys.executable, "--out-dir", built]
+                run_uv(["build", *options, source], folder=Path(temporary), failure=f"cannot build {stack.name}")
+                built.replace(folder)
+    if found := next(folder.glob(f"{KERAS}-*.whl"), None):
+        return found
+    raise StackError(f"{stack.name} is not Keras: it builds {', '.join(each.name for each in folder.glob('*.whl'))}")
+
+
+def _export(stack: Stack, folder: Path) -> None:
+    assert stack.source and stack.commit
+    repository = Repository(stack.source, fetch=False)
+    if stack.track != WORK_TREE:
+        repository.export(repository.resolve(stack.commit.hash), folder)
+        return
+    files = repository.work_files()
+    for file in files:
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(repository.folder / file, folder / file)
+    if not stack.name.endswith(commits.digest_of(folder, files)):
+        raise StackError(f"{repository} has changed since it was {stack.name}; name the folder to measure it as it is")

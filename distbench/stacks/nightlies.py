@@ -1,0 +1,45 @@
+"""keras-nightly and tf-nightly, as stacks."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from packaging.version import Version
+
+from distbench.records.schema import Commit
+from distbench.stacks import index
+from distbench.stacks.git import Repository
+from distbench.stacks.names import FIRST_RELEASE, FIXED_TENSORFLOW, KERAS_NIGHTLY, NIGHTLIES, Stack, name_of
+
+# A repository whose newest commit is older than a nightly by more than this may just not have been fetched.
+_STALE = timedelta(days=7)
+
+
+def nightlies(track: str) -> list[Stack]:
+    """Those on the index, oldest first."""
+    first = FIRST_RELEASE[NIGHTLIES[track]].release
+    available = sorted(index.releases(track).items())
+    return [_stack(track, version, uploaded) for version, uploaded in available if version.release >= first]
+
+
+def _stack(track: str, version: Version, uploaded: datetime | None) -> Stack:
+    name, built = name_of({track: version}), _built_at(version) or uploaded or datetime.now(UTC)
+    date = (uploaded or built).astimezone(UTC).isoformat(timespec="seconds")
+    if track != KERAS_NIGHTLY:
+        return Stack(name, "", "", date, track)
+    commit = Commit("", date=built.astimezone(UTC).isoformat(timespec="seconds"), approximate=True)
+    return Stack(name, str(version), str(FIXED_TENSORFLOW), date, track, commit)
+
+
+def _built_at(version: Version) -> datetime | None:
+    """The version ends in the day, and Keras's in the hour too."""
+    if match := re.fullmatch(r"(20\d\d)(0[1-9]|1[0-2])([0-3]\d)([01]\d|2[0-3])?", str(version.dev)):
+        year, month, day, hour = (int(each or 0) for each in match.groups())
+        return datetime(year, month, 1, hour, tzinfo=UTC) + timedelta(days=day - 1)
+    return None
+
+
+def likely_commit(dated: Commit, repository: Repository) -> Commit:
+    """A Keras nightly names none. It was built from about the main branch's newest at that hour."""
+    built = datetime.fromisoformat(dated.date)
+    found = repository.commit_at(built)
+    return found if found and built - datetime.fromisoformat(found.date) < _STALE else dated

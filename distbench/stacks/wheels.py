@@ -1,0 +1,61 @@
+"""A folder of the user's own TensorFlow wheels, as a track. Builds of one version are ordered by their files' times."""
+
+import hashlib
+import zipfile
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from packaging.tags import sys_tags
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
+
+from distbench.errors import StackError
+from distbench.stacks.locks import is_tensorflow
+from distbench.stacks.names import SHORT_HASH, TENSORFLOW, Stack, line_name, order
+
+
+def wheels_in(folder: Path, known: Iterable[Stack]) -> list[Stack]:
+    """Those that this Python can install, oldest first. Builds of one version may lie in a subfolder each."""
+    files = sorted(file for pattern in ("*.whl", "*/*.whl") for file in folder.glob(pattern) if _version(file))
+    if not files:
+        raise StackError(f"{folder} is no git repository, and has no TensorFlow wheel that this Python can install")
+    known = list(known)
+    stacks = {each.name: each for each in (_stack(file, folder, known) for file in files)}
+    return [stacks[name] for name in sorted(stacks, key=order)]
+
+
+def wheel(file: Path, known: Iterable[Stack]) -> Stack:
+    if not _version(file):
+        raise StackError(f"{file} is not a TensorFlow wheel that this Python can install")
+    return _stack(file, file.resolve().parent, list(known))
+
+
+def _version(file: Path) -> Version | None:
+    try:
+        name, version, _, tags = parse_wheel_filename(file.name)
+    except InvalidWheelFilename:
+        return None
+    return version if is_tensorflow(name) and not tags.isdisjoint(sys_tags()) else None
+
+
+def _stack(file: Path, folder: Path, known: list[Stack]) -> Stack:
+    """A wheel keeps its name when it is copied or moved."""
+    version, ending = _version(file), f".h{digest_of(file)}"
+    assert version is not None
+    date = datetime.fromtimestamp(file.stat().st_mtime, UTC)
+    track = f"{TENSORFLOW}@{line_name(folder.resolve().name)}"
+    name = f"{track}-{version.public}+{date:%Y%m%d%H%M%S}{ending}"
+    if same := next((each for each in known if each.source and each.name.endswith(ending)), None):
+        return Stack(same.name, "", "", same.date, same.track, source=str(file.resolve()))
+    return Stack(name, "", "", date.isoformat(timespec="seconds"), track, source=str(file.resolve()))
+
+
+def digest_of(file: Path) -> str:
+    """From the archive's own checksums, so that a folder of large wheels need not be read through."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            entries = [(each.filename, each.file_size, each.CRC) for each in archive.infolist()]
+    except (OSError, zipfile.BadZipFile) as error:
+        raise StackError(f"{file} cannot be read as a wheel: {error}") from None
+    return hashlib.sha256(repr(entries).encode()).hexdigest()[:SHORT_HASH]
