@@ -1,4 +1,5 @@
 import pytest
+from github import serving_github
 from helpers import DATA, serving
 from hypothesis import settings
 from sites import browser, odd_site, page, real_site  # noqa: F401  (fixtures)
@@ -19,6 +20,12 @@ def record():
 @pytest.fixture
 def variants(record):
     return variants_of(record)
+
+
+@pytest.fixture
+def github():
+    with serving_github() as server:
+        yield server
 
 
 @pytest.fixture

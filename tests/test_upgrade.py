@@ -11,7 +11,8 @@ from distbench.judge.outcome import outcome
 from distbench.judge.speed import Speed, unpaired
 from distbench.judge.upgrade import Upgrade
 from distbench.judge.verdict import judge
-from distbench.report.check import as_json, as_markdown, as_text
+from distbench.report.check import as_json, as_text
+from distbench.report.comment import as_markdown
 
 
 def compare(old, new, speed=None, own=False):

@@ -11,9 +11,10 @@ from distbench.bisection import lines
 from distbench.bisection.probing import Prober
 from distbench.bisection.search import search
 from distbench.errors import DistbenchError
+from distbench.judge.findings import SLOWER
 from distbench.judge.outcome import Outcome
 from distbench.judge.speed import SpeedChange
-from distbench.judge.symptom import SLOWER, Symptom, symptoms
+from distbench.judge.symptom import Symptom, symptoms
 from distbench.records.schema import Bisection, Narrowing
 from distbench.stacks.finder import Finder
 from distbench.stacks.git import Repository

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from distbench.errors import StackError
 from distbench.judge import thresholds as t
+from distbench.judge.findings import SLOWER
 from distbench.judge.outcome import Outcome, outcome
 from distbench.judge.pace import key_of
 from distbench.judge.speed import Speed, unpaired
-from distbench.judge.symptom import SLOWER, Symptom
+from distbench.judge.symptom import Symptom
 from distbench.measure.confirm import Confirmer
 from distbench.measure.fidelity import measure_fidelity
 from distbench.measure.pairing import Duel, take_pair

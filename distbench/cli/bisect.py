@@ -26,18 +26,19 @@ def bisect(
     """Find the release or commit that brought or fixed a finding. Exits 1 if it is not down to one."""
     from distbench.bisection.hunt import Hunt, choose_symptom
     from distbench.bisection.probing import Prober
+    from distbench.cli.choosing import choose
     from distbench.cli.progress import measuring
     from distbench.files import builtin_dir
-    from distbench.measure.project import find_project, machine_facts
-    from distbench.measure.suite import Suite, one_case
+    from distbench.measure.project import machine_facts
+    from distbench.measure.suite import one_case
     from distbench.measure.sweep import discover
     from distbench.measure.workers import Workers
     from distbench.records.store import Store
     from distbench.report.asv_results import export
     from distbench.report.bisection import as_json, as_text
 
-    project, facts = find_project(results), machine_facts(machine)
-    suite, finder = Suite.of(workloads or [], project.benchmarks), project.finder(repo)
+    chosen = choose(workloads, results=results, repo=repo)
+    project, suite, finder, facts = chosen.project, chosen.suite, chosen.finder, machine_facts(machine)
     store = Store(project.results, facts["machine"])
     ends = [finder.find(good), finder.find(bad)]
     if ends[0].name == ends[1].name:

@@ -1,41 +1,73 @@
 """distbench check"""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from distbench.cli import options
+from distbench.errors import DistbenchError
 from distbench.measure import QUICK_TIMING_SECONDS, TIMING_SECONDS
-from distbench.report.choices import CheckFormat
+from distbench.report.choices import SUFFIXES, CheckFormat
 from distbench.tiers import Tier
 
 
 def check(
-    old: Annotated[str, typer.Argument(metavar="OLD", help="The stack in use, such as keras==3.10.0.")],
-    new: Annotated[str, typer.Argument(metavar="NEW", help="The stack to move to.")],
+    old: Annotated[
+        str, typer.Argument(metavar="OLD", help="The stack in use: keras==3.10.0, current, a file, REF:FILE.")
+    ],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="The stack to move to. It may be latest.")],
     workloads: options.Workloads = None,
     cases: options.Cases = None,
     tier: options.Tiers = None,
     format: Annotated[CheckFormat, typer.Option(help="The report's format.")] = CheckFormat.TEXT,
+    reports: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--report", metavar="FILE", help=f"Also write it here, as {', '.join(SUFFIXES)}. May be repeated."
+        ),
+    ] = None,
     force: options.Force = False,
     timing_seconds: options.TimingSeconds = None,
     repo: options.Repo = None,
 ) -> None:
     """Train on two stacks and decide: go (exit 0), no-go (1) or undecided (2)."""
+    from distbench.cli.choosing import choose
     from distbench.cli.progress import measuring
+    from distbench.files import write_atomically
     from distbench.measure import check as checking
-    from distbench.measure.project import find_project
-    from distbench.measure.suite import Selection, Suite
-    from distbench.report.check import RENDERERS
+    from distbench.report.comment import not_run
+    from distbench.report.formats import RENDERERS
 
-    project = find_project()
-    suite = Suite.of(workloads or [], project.benchmarks)
-    plain = not (suite.has_own_files or cases) and tier in (None, Tier.QUICK)
-    seconds = timing_seconds if timing_seconds is not None else QUICK_TIMING_SECONDS if plain else TIMING_SECONDS
-    selection = Selection(cases or [], tier)
-    with measuring() as (log, progress):
-        upgrade = checking.check(
-            project.finder(repo), old, new, suite, selection, log, progress, seconds=seconds, force=force
-        )
+    if odd := [path for path in reports or [] if path.suffix.lower() not in SUFFIXES]:
+        raise DistbenchError(f"--report {odd[0]} must end in one of {', '.join(SUFFIXES)}")
+    files = {path: SUFFIXES[path.suffix.lower()] for path in reports or []}
+    what = "The check could not run"
+    try:
+        chosen = choose(workloads, cases, tier, repo=repo)
+        what, usual = "There is no baseline to compare with", what
+        chosen.finder.find(old)
+        what, suite, selection = usual, chosen.suite, chosen.selection
+        plain = not (suite.has_own_files or selection.patterns) and selection.tier in (None, Tier.QUICK)
+        seconds = timing_seconds if timing_seconds is not None else QUICK_TIMING_SECONDS if plain else TIMING_SECONDS
+        with measuring() as (log, progress):
+            upgrade = checking.check(
+                chosen.finder,
+                old,
+                new,
+                suite,
+                selection,
+                log,
+                progress,
+                policy=chosen.policy,
+                seconds=seconds,
+                force=force,
+            )
+    except DistbenchError as error:  # or a pull request would keep the comment of an earlier run
+        for path in (path for path, kind in files.items() if kind is CheckFormat.MARKDOWN):
+            write_atomically(path, not_run(old, new, what, str(error)) + "\n")
+        raise
     print(RENDERERS[format](upgrade))
+    for path, kind in files.items():
+        write_atomically(path, RENDERERS[kind](upgrade) + "\n")
     raise typer.Exit(upgrade.decision.exit_status)

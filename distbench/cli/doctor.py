@@ -1,7 +1,6 @@
 """distbench doctor"""
 
 import os
-import sys
 from typing import Annotated
 
 import typer
@@ -22,6 +21,7 @@ def doctor(
     from distbench.cli.progress import measuring
     from distbench.doctor.checkup import Doctor
     from distbench.report.doctor import as_json, as_text
+    from distbench.stacks.current import active_python
     from distbench.stacks.finder import Finder
     from distbench.stacks.install import install
 
@@ -34,12 +34,6 @@ def doctor(
             found = finder.find(stack)
             installed = install(found, finder.lock(found), announce=progress.say)
             python, environment = str(installed.python), installed.environment(environment)
-        checkup = Doctor(python or _active_python(), environment, timeout, log, progress.say).examine()
+        checkup = Doctor(python or active_python(), environment, timeout, log, progress.say).examine()
     print(as_json(checkup) if format is ShowFormat.JSON else as_text(checkup))
     raise typer.Exit(0 if checkup.healthy else 1)
-
-
-def _active_python() -> str:
-    """distbench may be installed as a tool, apart from the environment that the user has activated."""
-    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-    return f"{active}/bin/python" if active else sys.executable

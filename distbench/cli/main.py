@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from distbench import __version__
-from distbench.cli import bisect, check, doctor, init, publish, repro, run, show, stacks
+from distbench.cli import advise, bisect, check, comment, doctor, init, publish, repro, run, show, stacks
 from distbench.errors import DistbenchError
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app = typer.Typer(
 )
 for command in (
     check.check,
+    comment.comment,
+    advise.advise,
     run.run,
     show.show,
     bisect.bisect,
@@ -28,6 +30,7 @@ for command in (
     init.init,
     doctor.doctor,
     stacks.stacks,
+    stacks.resolve,
     stacks.clean,
 ):
     app.command()(command)

@@ -25,19 +25,19 @@ def repro(
     results: options.Results = None,
 ) -> None:
     """Write a standalone script, its pins and a bug report. Exits 1 if the script does not show the fault."""
+    from distbench.cli.choosing import choose
     from distbench.cli.progress import measuring
     from distbench.files import write_atomically
     from distbench.judge.verdict import judge
-    from distbench.measure.project import find_project
-    from distbench.measure.suite import Suite, one_case
+    from distbench.measure.suite import one_case
     from distbench.measure.sweep import discover
     from distbench.measure.workers import Workers
     from distbench.records.store import Store, machines
     from distbench.report import repro as report
     from distbench.repro.package import REPORT, Reproducer
 
-    project = find_project(results)
-    suite, finder = Suite.of(workloads or [], project.benchmarks), project.finder(repo)
+    given = choose(workloads, results=results, repo=repo)
+    project, suite, finder = given.project, given.suite, given.finder
     found_stack = finder.find(stack)
     folder = output or Path(re.sub(r"[^\w.+-]+", "-", f"repro-{found_stack.name}-{case}"))
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):

@@ -23,21 +23,21 @@ def run(
     repo: options.Repo = None,
 ) -> None:
     """Measure a range of stacks into the results folder. Run it again to resume."""
+    from distbench.cli.choosing import choose
     from distbench.cli.progress import measuring
     from distbench.files import builtin_dir
-    from distbench.measure.project import find_project, machine_facts
-    from distbench.measure.suite import Selection, Suite
+    from distbench.measure.project import machine_facts
     from distbench.measure.sweep import Sweep
     from distbench.records.store import Store
     from distbench.report.asv_results import export
 
-    project, facts = find_project(results), machine_facts(machine)
-    suite = Suite.of(workloads or [], project.benchmarks)
+    chosen = choose(workloads, cases, tier, results=results, repo=repo)
+    project, facts = chosen.project, machine_facts(machine)
     store = Store(project.results, facts["machine"])
     failed = []
     with measuring() as (log, progress):
-        sweep = Sweep(project.finder(repo), suite, store, log, progress)
-        for swept in sweep.run(stacks, Selection(cases or [], tier), force=force, seconds=timing_seconds):
+        sweep = Sweep(chosen.finder, chosen.suite, store, log, progress)
+        for swept in sweep.run(stacks, chosen.selection, force=force, seconds=timing_seconds):
             export(swept.stack, swept.cases, project.benchmarks or builtin_dir(), project.results, facts)
             if swept.error:
                 progress.say(str(swept.error))

@@ -1,7 +1,6 @@
 """distbench show"""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -23,6 +22,7 @@ def show(
     """Show the stored results as a case by version table, with the cause of each finding."""
     from rich.console import Console
 
+    from distbench.cli.choosing import machine_to_read
     from distbench.judge.history import histories
     from distbench.judge.outcome import outcome
     from distbench.judge.pace import speeds_of
@@ -33,7 +33,7 @@ def show(
 
     project = find_project(results)
     folder = project.results
-    store = Store(folder, _choose_machine(folder, machine))
+    store = Store(folder, machine_to_read(folder, machine))
     records = [record for record in store.all() if matches(record.case, cases or [])]
     if stacks:
         wanted = {stack.name for stack in project.finder(repo).select(stacks)}
@@ -55,17 +55,3 @@ def show(
         for part in render(history, speeds, commits, value, console.width):
             console.print(part)
         console.print()
-
-
-def _choose_machine(results: Path, asked: str | None) -> str:
-    from distbench.measure.project import machine_facts
-    from distbench.records.store import machines, no_records
-
-    measured, name = machines(results), machine_facts(asked)["machine"]
-    if not measured:
-        raise no_records(results)
-    if name in measured:
-        return name
-    if asked is None and len(measured) == 1:
-        return measured[0]
-    raise DistbenchError(f"{results} has no records from {name}; give --machine one of: {', '.join(measured)}")

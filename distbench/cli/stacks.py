@@ -1,10 +1,11 @@
-"""distbench stacks, distbench clean"""
+"""distbench stacks, distbench resolve, distbench clean"""
 
 import sys
 from typing import Annotated
 
 import typer
 
+from distbench.cli import options
 from distbench.errors import StackError
 
 
@@ -33,6 +34,22 @@ def stacks(
         )
     if errors := [str(each) for each in added if isinstance(each, StackError)]:
         raise StackError("\n".join(errors))
+
+
+def resolve(
+    stack: Annotated[str, typer.Argument(metavar="STACK", help="Such as requirements.txt, REF:uv.lock or latest.")],
+    workloads: options.Workloads = None,
+    repo: options.Repo = None,
+) -> None:
+    """Print the stack that a name or file comes to, and its pins. Nothing is installed."""
+    from distbench.cli.choosing import choose
+
+    finder = choose(workloads, repo=repo).finder
+    found = finder.find(stack)
+    lock = finder.lock(found)
+    for line in finder.resolved:
+        print(line, file=sys.stderr)
+    print(f"# {found.name}", *lock, sep="\n")
 
 
 def clean() -> None:

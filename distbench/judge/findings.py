@@ -5,6 +5,25 @@ import math
 from dataclasses import dataclass
 from enum import StrEnum
 
+# What can block an upgrade beside a finding's kind: a change on one device, and a slowdown.
+CHANGED, SLOWER = "changed", "slower"
+
+# Of the findings that are faults. Users write them, so they do not change.
+KINDS = (
+    "hung",
+    "crashed",
+    "weights not finite",
+    "worse model",
+    "not a number",
+    "wrong updates",
+    "replicas apart",
+    "moved between steps",
+    "other learning rate",
+    "other steps",
+    "wrong figures",
+    "wrong outputs",
+)
+
 
 class Verdict(StrEnum):
     """Best first. docs/method.md defines them."""

@@ -29,6 +29,7 @@ class Speed:
     high: float
     pairs: int = 0
     """Of processes that took turns. 0 where the sides were timed apart."""
+    budget: float = t.SLOWDOWN_BUDGET
 
     @property
     def change(self) -> SpeedChange:
@@ -44,7 +45,7 @@ class Speed:
 
     @property
     def over_budget(self) -> bool:
-        return self.low > 1 + t.SLOWDOWN_BUDGET
+        return self.low > 1 + self.budget
 
     @property
     def looks_gross(self) -> bool:
@@ -53,10 +54,12 @@ class Speed:
     @property
     def settled(self) -> bool:
         """Whether further pairs could no longer alter what is said, or whether it blocks."""
-        if self.pairs >= t.MOST_PAIRS or (self.pairs >= t.FEWEST_PAIRS and self.is_within(t.RESOLUTION)):
+        if self.pairs >= t.MOST_PAIRS or (
+            self.pairs >= t.FEWEST_PAIRS and self.is_within(min(t.RESOLUTION, self.budget))
+        ):
             return True
         # No interval gets narrower than the least effect, so a ratio that close to the budget can never block.
-        return self.changed and (self.over_budget or self.ratio <= (1 + t.SLOWDOWN_BUDGET) * (1 + t.LEAST_EFFECT))
+        return self.changed and (self.over_budget or self.ratio <= (1 + self.budget) * (1 + t.LEAST_EFFECT))
 
     @property
     def inverse(self) -> "Speed":

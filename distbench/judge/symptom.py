@@ -6,12 +6,10 @@ from dataclasses import dataclass
 
 from distbench.judge import thresholds as t
 from distbench.judge.faults import dwarfs, rules_out
-from distbench.judge.findings import Finding, Judgement, Verdict
+from distbench.judge.findings import CHANGED, Finding, Judgement, Verdict
 from distbench.judge.outcome import Outcome
 from distbench.judge.references import Differences
 from distbench.judge.upgrade import is_new_or_worse
-
-CHANGED, SLOWER = "changed", "slower"
 
 
 @dataclass(frozen=True)

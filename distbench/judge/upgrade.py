@@ -1,12 +1,12 @@
 """Judges a move from one stack to another: each case's change, and go or no-go."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from distbench.judge import thresholds as t
 from distbench.judge.faster import Rival, faster_but_wrong
-from distbench.judge.findings import Finding, Judgement, Verdict
+from distbench.judge.findings import CHANGED, SLOWER, Finding, Judgement, Verdict
 from distbench.judge.outcome import Outcome
 from distbench.judge.references import Differences
 from distbench.judge.speed import Speed
@@ -43,10 +43,23 @@ class Comparison:
     own: bool
     """The user's own case, as against a built-in one."""
     outcomes: tuple[Outcome, Outcome]
+    traceback: str = ""
+    """Of a failure on the new stack."""
+    excused: Mapping[str, str] = field(default_factory=dict)
+    """The reason for each kind that the project has accepted."""
+    outgrown: frozenset[str] = frozenset()
+    """The kinds that it has accepted, but not as bad as they now are."""
+
+    @property
+    def grounds(self) -> list[str]:
+        """The kinds that block."""
+        kinds = [each.kind for each in self.new.faults if is_new_or_worse(each, self.old) or each.kind in self.outgrown]
+        kinds += [CHANGED] * bool(self.reference_change) + [SLOWER] * bool(self.speed and self.speed.over_budget)
+        return [kind for kind in kinds if kind not in self.excused]
 
     @property
     def blocks(self) -> bool:
-        return self.change in (Change.REGRESSED, Change.CHANGED) or bool(self.speed and self.speed.over_budget)
+        return bool(self.grounds)
 
     @property
     def doubt(self) -> str | None:
@@ -106,6 +119,8 @@ class Upgrade:
     unmatched: Sequence[str] = ()
     """Patterns that selected no case."""
     notes: Sequence[str] = ()
+    stale: Sequence[str] = ()
+    """Accepted findings that have expired or are gone."""
 
     @property
     def doubts(self) -> list[str]:

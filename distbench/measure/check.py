@@ -7,6 +7,7 @@ from pathlib import Path
 
 from distbench.errors import WorkloadError
 from distbench.judge import thresholds as t
+from distbench.judge.accepted import Policy
 from distbench.judge.faster import is_wrong, races_one_device
 from distbench.judge.outcome import outcome
 from distbench.judge.pace import key_of
@@ -36,12 +37,15 @@ def check(
     log: Path,
     progress: Progress,
     *,
+    policy: Policy,
     seconds: float,
     force: bool,
 ) -> Upgrade:
     """`seconds` is what timing may spend beyond the pairs that it owes."""
     extra = suite.requires()
     stacks = list(dict.fromkeys([finder.find(old), finder.find(new)]))  # one, if they are the same
+    for line in finder.resolved:
+        progress.say(line)
     installing = [
         in_background(functools.partial(install, each, finder.lock(each), extra, progress.say)) for each in stacks
     ]
@@ -53,22 +57,24 @@ def check(
         declared = [each.result() for each in [in_background(each.cases) for each in kept.values()]]
         if differing := sorted({case.name for case in declared[0]} ^ {case.name for case in declared[-1]}):
             raise WorkloadError(f"these cases exist on only one of the two stacks: {', '.join(differing)}")
-        checking = _Check(kept, selection.of(declared[0]), progress)
+        checking = _Check(kept, selection.of(declared[0]), policy, progress)
         checking.measure_fidelity()
         if len(workers) > 1:
             checking.time(seconds)
     unmatched = selection.unmatched(declared[0])
-    notes = [note for each in installs if (note := each.note())] + checking.notes()
+    notes = finder.resolved + [note for each in installs if (note := each.note())] + checking.notes()
     if left_out := selection.left_out(declared[0]):
         notes.append(left_out)
     elif unmatched:
         notes.append(f"The cases are {', '.join(case.name for case in declared[0])}")
-    return Upgrade(stacks[0].name, stacks[-1].name, checking.comparisons(), unmatched, notes)
+    cases = [policy.apply(each) for each in checking.comparisons()]
+    stale = list(policy.stale(cases, [case.name for case in declared[0]]))
+    return Upgrade(stacks[0].name, stacks[-1].name, cases, unmatched, notes, stale)
 
 
 class _Check:
-    def __init__(self, kept: dict[Worker, Kept], cases: list[Case], progress: Progress) -> None:
-        self._kept, self._cases, self._progress = kept, cases, progress
+    def __init__(self, kept: dict[Worker, Kept], cases: list[Case], policy: Policy, progress: Progress) -> None:
+        self._kept, self._cases, self._policy, self._progress = kept, cases, policy, progress
         self._old, self._new = next(iter(kept)), next(reversed(kept))
         sides = [Side(worker, case) for case in cases for worker in kept]
         self._records = {side: record for side in sides if (record := kept[side.worker].get(side.case))}
@@ -90,6 +96,7 @@ class _Check:
         earlier = {key_of(each): each for each in store.pairings()}
         for duel in duels:
             duel.comparisons = len(duels)
+            duel.budget = self._policy.budget_for(duel.new.case.name, self._new.installed.stack.name)
             pairing = earlier.get(key_of(duel.pairing()))
             if pairing and all(side in self._reused or side not in self._records for side in (duel.old, duel.new)):
                 duel.pairs = list(pairing.pairs)
@@ -147,7 +154,9 @@ class _Check:
             speed = None
             if not any(self._records[side].failure for side in sides):
                 speed = duel.speed if duel else IDENTICAL
-            found.append(compare(old, new, speed, race.speed if race else None))
+            failure = self._records[sides[1]].failure
+            compared = compare(old, new, speed, race.speed if race else None)
+            found.append(replace(compared, traceback=failure.detail if failure else ""))
         return found
 
     def _timed(self, side: Side) -> Record:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from distbench.judge import thresholds as t
@@ -36,10 +36,11 @@ class Duel:
     faster_matters: bool = True
     pairs: list[Pair] = field(default_factory=list)
     failed: TimingFailed | None = None
+    budget: float = t.SLOWDOWN_BUDGET
 
     @property
     def speed(self) -> Speed:
-        return paired(self.pairs, self.comparisons) if self.pairs else self.apart
+        return replace(paired(self.pairs, self.comparisons) if self.pairs else self.apart, budget=self.budget)
 
     @property
     def name(self) -> str:
@@ -101,7 +102,7 @@ def _is_settled(duel: Duel, speed: Speed) -> bool:
 
 def looks_large(speed: Speed) -> bool:
     """And has not yet had the pairs that this earns."""
-    large = 1 + t.SLOWDOWN_BUDGET if speed.pairs else t.PROCESS_NOISE
+    large = 1 + min(t.SLOWDOWN_BUDGET, speed.budget) if speed.pairs else t.PROCESS_NOISE
     return speed.looks_gross or (speed.pairs < _OWED_PAIRS and not 1 / large <= speed.ratio <= large)
 
 

@@ -20,10 +20,10 @@ class Project:
     """None where the folder is no distbench project: the built-in workloads apply."""
     asv_settings: dict[str, Any] = field(default_factory=dict)
 
-    def finder(self, repository: str | None) -> Finder:
+    def finder(self, repository: str | None, requires: tuple[str, ...] = ()) -> Finder:
         """The repository that was given, or else asv's, if that is a real one."""
         asvs = self.asv_settings.get("repo")
-        return Finder(repository or (asvs if asvs != SETTINGS["repo"] else None))
+        return Finder(repository or (asvs if asvs != SETTINGS["repo"] else None), requires=requires)
 
 
 def find_project(results: Path | None = None) -> Project:

@@ -44,7 +44,9 @@ class Kept:
 
     def __init__(self, worker: Worker, suite: Suite, *, force: bool) -> None:
         self._worker, self._suite = worker, suite
-        self._folder = cache_dir() / "checks" / digest(_conditions(suite), worker.installed.folder)
+        self._folder = (
+            cache_dir() / "checks" / digest(_conditions(suite), worker.installed.folder, worker.installed.stack.name)
+        )
         self._read: dict[str, str] | None = None
         with contextlib.suppress(OSError, msgspec.DecodeError):
             self._read = msgspec.json.decode((self._folder / "read.json").read_bytes(), type=dict[str, str])

@@ -40,6 +40,8 @@ class Sweep:
         `seconds` is what timing may spend on each stack. Given, it also goes to what earlier runs left unsettled.
         """
         stacks = self._finder.select(stacks_text)
+        for line in self._finder.resolved:
+            self._progress.say(line)
         with contextlib.closing(self._workers):
             cases = discover(self._suite, self._workers, stacks, self._progress)
             selected = self._select(selection, cases)

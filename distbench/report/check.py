@@ -1,18 +1,16 @@
-"""The report of `distbench check`, in each format."""
+"""The report of `distbench check`, as text and as JSON."""
 
 import json
 import math
 import textwrap
-from collections.abc import Callable
 from typing import Any
 
 from distbench.judge.findings import Judgement
 from distbench.judge.outcome import Outcome
 from distbench.judge.speed import Speed
 from distbench.judge.upgrade import Comparison, Upgrade
-from distbench.report.choices import CheckFormat
-from distbench.report.markdown import escape
-from distbench.report.outline import headline, opening, sections
+from distbench.report.accepting import ACCEPTING, to_accept
+from distbench.report.outline import headline, opening, remarks, sections
 
 _WIDTH = 110
 
@@ -25,18 +23,9 @@ def as_text(upgrade: Upgrade) -> str:
         for entry in section.entries:
             lines.append(f"  {entry.case:<{width}}  {entry.summary}")
             lines += [f"    - {detail}" for detail in entry.details]
-    lines += [f"\nNote: {note}." for note in upgrade.notes]
-    return "\n".join(lines)
-
-
-def as_markdown(upgrade: Upgrade) -> str:
-    lines = [f"## {escape(headline(upgrade))}", "", escape(" ".join(opening(upgrade)))]
-    for section in sections(upgrade):
-        lines += ["", f"### {section.title}", ""]
-        for entry in section.entries:
-            lines.append(f"- **{escape(entry.case)}**: {escape(entry.summary)}")
-            lines += [f"  - {escape(detail)}" for detail in entry.details]
-    lines += [f"\nNote: {escape(note)}." for note in upgrade.notes]
+    if entries := to_accept(upgrade):
+        lines += ["", f"{ACCEPTING}:", "", textwrap.indent(entries, "  ")]
+    lines += [f"\nNote: {note}." for note in remarks(upgrade)]
     return "\n".join(lines)
 
 
@@ -46,7 +35,7 @@ def judgement_json(judgement: Judgement) -> dict[str, Any]:
 
 
 def speed_json(speed: Speed | None) -> dict[str, Any] | None:
-    return {**vars(speed), "change": speed.change} if speed else None
+    return {name: getattr(speed, name) for name in ("ratio", "low", "high", "pairs", "change")} if speed else None
 
 
 def timing_json(outcome: Outcome) -> dict[str, float | None] | None:
@@ -68,6 +57,8 @@ def _case_json(case: Comparison) -> dict[str, Any]:
         "change": case.change,
         "reference_change": case.reference_change,
         "blocks": case.blocks,
+        "blocked_by": case.grounds,
+        "accepted": [{"finding": kind, "reason": reason} for kind, reason in case.excused.items()],
         "faster_but_wrong": case.faster_than is not None,
         "faster_than": case.faster_than,
         "speed": speed_json(case.speed),
@@ -81,13 +72,7 @@ def as_json(upgrade: Upgrade) -> str:
         "new": upgrade.new,
         "doubts": upgrade.doubts,
         "notes": list(upgrade.notes),
+        "stale": list(upgrade.stale),
         "cases": [_case_json(case) for case in upgrade.cases],
     }
     return json.dumps(report, indent=2, allow_nan=False)
-
-
-RENDERERS: dict[CheckFormat, Callable[[Upgrade], str]] = {
-    CheckFormat.TEXT: as_text,
-    CheckFormat.JSON: as_json,
-    CheckFormat.MARKDOWN: as_markdown,
-}

@@ -7,6 +7,11 @@ class CheckFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     MARKDOWN = "markdown"
+    JUNIT = "junit"
+    HTML = "html"
+
+
+SUFFIXES = dict(zip((".txt", ".json", ".md", ".xml", ".html"), CheckFormat, strict=True))
 
 
 class ShowFormat(StrEnum):

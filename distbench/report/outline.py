@@ -1,10 +1,10 @@
-"""What a report on an upgrade says, and in which order. The text and Markdown reports only lay it out."""
+"""What a report on an upgrade says, and in which order. Each format only lays it out."""
 
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from distbench.judge.findings import Verdict
+from distbench.judge.findings import CHANGED, SLOWER, Verdict
 from distbench.judge.outcome import Outcome
 from distbench.judge.speed import Speed, SpeedChange
 from distbench.judge.upgrade import Change, Comparison, Decision, Upgrade
@@ -15,32 +15,51 @@ class Entry:
     case: str
     summary: str
     details: tuple[str, ...]
+    blocks: bool
+    doubt: str | None
+    traceback: str
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
     entries: list[Entry]
+    folded: bool
+    """Whether a reader can pass over it."""
 
 
 def _is(case: Comparison, change: SpeedChange) -> bool:
     return case.speed is not None and case.speed.change is change
 
 
+def _blocked_by_a_finding(case: Comparison) -> bool:
+    return bool(set(case.grounds) - {CHANGED, SLOWER})
+
+
 # A case is listed under the first that fits.
-_SECTIONS: list[tuple[str, Callable[[Comparison], bool]]] = [
-    ("Faster but wrong", lambda case: case.faster_than is not None),
-    ("Regressed", lambda case: case.change is Change.REGRESSED),
-    ("Changed on one device", lambda case: case.change is Change.CHANGED),
-    ("Slower", lambda case: case.blocks),
-    ("Without evidence", lambda case: case.doubt is not None),
-    ("Fixed", lambda case: case.change is Change.FIXED),
-    ("Wrong on both, so not blocking", lambda case: bool(case.new.faults)),
-    ("Slower, but not shown to be beyond the budget", lambda case: _is(case, SpeedChange.SLOWER)),
-    ("Faster", lambda case: _is(case, SpeedChange.FASTER)),
-    ("Skipped on both", lambda case: case.new.verdict is Verdict.SKIPPED),
-    ("Unchanged", lambda case: True),
-]
+_OPEN: dict[str, Callable[[Comparison], bool]] = {
+    "Faster but wrong": lambda case: case.faster_than is not None,
+    "Regressed": _blocked_by_a_finding,
+    "Changed on one device": lambda case: CHANGED in case.grounds,
+    "Slower": lambda case: case.blocks,
+    "Without evidence": lambda case: case.doubt is not None,
+    "Accepted": lambda case: bool(case.excused),
+    "Slower, but not shown to be beyond the budget": lambda case: _is(case, SpeedChange.SLOWER) and not case.old.faults,
+}
+_FOLDED: dict[str, Callable[[Comparison], bool]] = {
+    "Fixed": lambda case: case.change is Change.FIXED,
+    "Wrong on both, so not blocking": lambda case: bool(case.new.faults),
+    "Faster": lambda case: _is(case, SpeedChange.FASTER),
+    "Skipped on both": lambda case: case.new.verdict is Verdict.SKIPPED,
+    "Unchanged": lambda case: True,
+}
+
+# The opening names so many reasons for doubt. The cases below have them all.
+_MOST_DOUBTS = 5
+
+
+def remarks(upgrade: Upgrade) -> list[str]:
+    return [*(f"the accepted {each}" for each in upgrade.stale), *upgrade.notes]
 
 
 def headline(upgrade: Upgrade) -> str:
@@ -68,21 +87,26 @@ def _next_step(upgrade: Upgrade) -> str:
             advice = f"Only speed blocks, and only where {upgrade.old} is wrong: weigh the fixes against it."
         return f"Blocked by {len(blocking)} of {_cases(count)}. {advice}"
     if upgrade.decision is Decision.UNDECIDED:
-        return f"There is too little evidence for a go: {'; '.join(upgrade.doubts)}."
+        doubts = upgrade.doubts
+        more = [f"and {len(doubts) - _MOST_DOUBTS:,} more"] * (len(doubts) > _MOST_DOUBTS)
+        listed = "; ".join([*doubts[:_MOST_DOUBTS], *more])
+        return f"There is too little evidence for a go: {listed}. Mend that, and check again."
     wrong = sum(bool(case.new.faults) for case in upgrade.cases)
     skipped = sum(case.new.verdict is Verdict.SKIPPED for case in upgrade.cases)
     rest = [f" {label}: {_cases(some)}." for label, some in (("Still wrong", wrong), ("Skipped", skipped)) if some]
-    return f"Nothing got worse in {_cases(count - skipped)}.{''.join(rest)}"
+    accepted = sum(bool(case.excused) for case in upgrade.cases)
+    beyond = f", beyond what is accepted in {accepted}" * bool(accepted)
+    return f"Nothing got worse in {_cases(count - skipped)}{beyond}.{''.join(rest)} You can upgrade."
 
 
 def sections(upgrade: Upgrade) -> list[Section]:
     found = []
     left = list(upgrade.cases)
-    for title, fits in _SECTIONS:
+    for title, fits in (_OPEN | _FOLDED).items():
         cases = sorted(filter(fits, left), key=lambda case: -case.new.verdict.severity)
         left = [case for case in left if not fits(case)]
         if cases:
-            found.append(Section(title, [_entry(case) for case in cases]))
+            found.append(Section(title, [_entry(case) for case in cases], title in _FOLDED))
     return found
 
 
@@ -101,9 +125,11 @@ def _entry(case: Comparison) -> Entry:
     details.append(case.reference_change or "")
     if case.change is Change.FIXED or (case.change is Change.REGRESSED and old is new):
         details.append(f"before: {case.old.cause}")
+    details += [f"accepted ({kind}): {reason}" for kind, reason in case.excused.items()]
+    details += [f"{kind} is accepted, but has got worse than that" for kind in sorted(case.outgrown)]
     if case.speed and case.speed.pairs and (case.own or case.speed.changed):
         details.append(_timings(*case.outcomes))
-    return Entry(case.case, summary, tuple(filter(None, details)))
+    return Entry(case.case, summary, tuple(filter(None, details)), case.blocks, case.doubt, case.traceback)
 
 
 def _timings(old: Outcome, new: Outcome) -> str:

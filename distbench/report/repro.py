@@ -2,7 +2,7 @@
 
 import platform
 
-from distbench.report.markdown import escape, fenced
+from distbench.report.markdown import escape, fenced, folded
 from distbench.repro.package import PINS, REPORT, SCRIPT, Reproduction
 from distbench.repro.workarounds import Attempt
 
@@ -49,10 +49,10 @@ def bug_report(found: Reproduction) -> str:
     ]
     for title, settings in _workarounds(found):
         parts += [f"## {title}", "\n".join(f"- {escape(each)}" for each in settings)]
-    folded = [(SCRIPT, fenced(found.script, "python")), (PINS, fenced((found.folder / PINS).read_text()))]
+    attached = [(SCRIPT, fenced(found.script, "python")), (PINS, fenced((found.folder / PINS).read_text()))]
     if record.failure and record.failure.detail:
-        folded.insert(0, ("Traceback", fenced(record.failure.detail)))
-    parts += [f"<details><summary>{title}</summary>\n\n{body}\n\n</details>" for title, body in folded]
+        attached.insert(0, ("Traceback", fenced(record.failure.detail)))
+    parts += [folded(title, body) for title, body in attached]
     return "\n\n".join(parts) + "\n"
 
 

@@ -55,6 +55,9 @@ class Catalogue:
                 return locks.read_lock(path)
         raise StackError(f"the lock of {stack.name} is missing; remove {self._local} to resolve it again")
 
+    def add(self, stack: Stack, lock: locks.Lock) -> Stack:
+        return self._save(self._local, stack, lock)
+
     def remember(self, stack: Stack) -> None:
         if _read(self._local).get(stack.name) != stack:
             self._list(self._local, stack)

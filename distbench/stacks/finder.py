@@ -5,12 +5,17 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
+
 from distbench.errors import StackError
 from distbench.files import cache_dir, write_atomically
 from distbench.stacks import builds, commits, locks, nightlies, wheels
 from distbench.stacks.catalogue import Catalogue
+from distbench.stacks.current import current_stack
 from distbench.stacks.git import Repository, is_repository, is_url
+from distbench.stacks.install import in_place
 from distbench.stacks.names import (
+    CURRENT,
     FIRST_RELEASE,
     FIXED_TENSORFLOW,
     KERAS,
@@ -25,7 +30,12 @@ from distbench.stacks.names import (
     order,
     package_of,
     parse_pins,
+    unmarked,
 )
+from distbench.stacks.pinned import stack_for
+from distbench.stacks.wanted.files import file_named
+from distbench.stacks.wanted.model import Wanted
+from distbench.stacks.wanted.reading import read
 
 REPOSITORY_VARIABLE = "DISTBENCH_REPO"
 
@@ -38,7 +48,13 @@ _LATEST_NIGHTLY = re.compile(r"(keras|tf)[-_]nightly(\s*(==|-)\s*latest)?")
 class Finder:
     """A stack that is no release enters the catalogue only once it is locked, since a range may hold thousands."""
 
-    def __init__(self, repository: str | None = None, catalogue: Catalogue | None = None) -> None:
+    def __init__(
+        self, repository: str | None = None, catalogue: Catalogue | None = None, requires: tuple[str, ...] = ()
+    ) -> None:
+        """`requires` are the workloads' extra packages."""
+        self.resolved: list[str] = []
+        """For each file, `current` and `latest`: what it came to, in words."""
+        self._requires = requires
         self.catalogue = catalogue or Catalogue()
         self._location = repository or os.environ.get(REPOSITORY_VARIABLE) or None
         self._repositories: dict[str, Repository] = {}
@@ -73,6 +89,9 @@ class Finder:
         """One stack. Of a nightly track or a folder of wheels, the newest."""
         if known := self._seen.get(text):
             return known
+        if own := self._own(text):
+            self._seen[text] = self._seen[own.name] = own
+            return own
         pieces = [text] if _path(text) else [each.strip() for each in text.split(",")]
         if all(is_name(each) and not _path(each) and not _LATEST_NIGHTLY.fullmatch(each.lower()) for each in pieces):
             pins = parse_pins(text)
@@ -81,6 +100,20 @@ class Finder:
             pieces = [name_of({origin: version}) for origin, version in pins.items()]
         parts = [self.adopt([self._part(each)])[0] for each in pieces]
         return parts[0] if len(parts) == 1 else self._pair(parts)
+
+    def _own(self, text: str) -> Stack | None:
+        word, file = text.strip().lower(), file_named(text)
+        if word == CURRENT:
+            stack, notes = current_stack(), []
+        elif word == "latest" or file:
+            wanted = read(file) if file else Wanted({TENSORFLOW: SpecifierSet()})
+            stack = stack_for(wanted, text, self.catalogue, self.find, self._requires)
+            notes = list(dict.fromkeys(wanted.notes)) if file else []
+        else:
+            return None
+        versions = f" (Keras {stack.keras}, TensorFlow {stack.tensorflow})" * bool(stack.keras and stack.tensorflow)
+        self.resolved.append("; ".join([f"{text} is {stack.name}{versions}", *notes]))
+        return stack
 
     def _part(self, text: str) -> Stack:
         if path := _path(text):
@@ -162,7 +195,7 @@ class Finder:
             return self.track(text)
         if (path := _path(text)) and path.is_dir() and not is_repository(path):
             return self.adopt(wheels.wheels_in(path, self._known()))
-        if path or not _RANGE.search(text):
+        if path or file_named(text) or not _RANGE.search(text):
             return [self.find(text)]
         first_text, last_text = (part.strip() for part in _RANGE.split(text, 1))
         if "," in text:
@@ -201,11 +234,16 @@ class Finder:
 
     def parts(self, stack: Stack) -> tuple[Stack | None, Stack]:
         """The stacks whose Keras and whose TensorFlow it has. The first is None where TensorFlow brings its own."""
-        parts = {package_of(origin): name_of({origin: version}) for origin, version in parse_pins(stack.name).items()}
+        parts = {
+            package_of(origin): name_of({origin: version})
+            for origin, version in parse_pins(unmarked(stack.name)).items()
+        }
         tensorflow = self.find(parts.pop(TENSORFLOW, f"{TENSORFLOW}-{FIXED_TENSORFLOW}"))
         return next(map(self.find, parts.values()), None), tensorflow
 
     def lock(self, stack: Stack) -> locks.Lock:
+        if stack.is_current:
+            return tuple(map("==".join, in_place(stack).packages().items()))
         if stack.is_released:
             return self.catalogue.lock(stack)
         keras, tensorflow = self.parts(stack)

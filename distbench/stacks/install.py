@@ -25,9 +25,10 @@ from distbench.records.schema import Commit
 from distbench.sources import PACKAGE
 from distbench.stacks import locks
 from distbench.stacks.bytecode import compile_bytecode
+from distbench.stacks.current import package_folders
 from distbench.stacks.machine import expects_gpu
 from distbench.stacks.names import KERAS, KERAS_NIGHTLY, TENSORFLOW, TF_KERAS, Stack
-from distbench.stacks.uv import run_uv
+from distbench.stacks.uv import run_uv, without_secrets
 from distbench.train.protocol import GPU_VARIABLE
 
 # Written last: a folder without it was cut short, and is built again.
@@ -53,13 +54,14 @@ class Installed:
 
     @property
     def python(self) -> Path:
-        return self.folder / "bin" / "python"
+        return Path(self.stack.source or "") if self.stack.is_current else self.folder / "bin" / "python"
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         """`base`, less what would put other packages, another Keras or a cluster in the stack's place."""
         dropped = ("PYTHONHOME", "TF_USE_LEGACY_KERAS", "TF_CONFIG", GPU_VARIABLE)
         switches = {"TF_USE_LEGACY_KERAS": self.stack.is_keras_2, GPU_VARIABLE: expects_gpu()}
-        return {name: value for name, value in base.items() if name not in dropped} | {
+        switches["PYTHONDONTWRITEBYTECODE"] = self.stack.is_current
+        return {name: value for name, value in without_secrets(base).items() if name not in dropped} | {
             **{name: "1" for name, on in switches.items() if on},
             "PATH": os.pathsep.join([str(self.python.parent), base.get("PATH", os.defpath)]),
             "PYTHONPATH": str(bridge()),
@@ -69,7 +71,9 @@ class Installed:
 
     def _distributions(self) -> dict[str, importlib.metadata.Distribution]:
         paths = [str(path) for path in self.folder.glob(_PACKAGES)]
-        return {canonicalize_name(each.name): each for each in importlib.metadata.distributions(path=paths)}
+        paths = package_folders(str(self.python)) if self.stack.is_current else paths
+        found = reversed(list(importlib.metadata.distributions(path=paths)))  # the first on the path wins
+        return {canonicalize_name(each.name): each for each in found if each.name}
 
     def packages(self) -> dict[str, str]:
         return {name: each.version for name, each in sorted(self._distributions().items())}
@@ -102,7 +106,12 @@ class Installed:
 
     @property
     def _own_wheel(self) -> str | None:
-        return next((part for part in self.stack.name.split(",") if part.startswith(f"{TENSORFLOW}@")), None)
+        own = (part for part in self.stack.name.split(",") if part.startswith(f"{TENSORFLOW}@"))
+        return self.stack.name if self.stack.is_current else next(own, None)
+
+
+def in_place(stack: Stack) -> Installed:
+    return Installed(stack, Path(stack.source or "").parents[1])
 
 
 def install(
@@ -110,6 +119,8 @@ def install(
 ) -> Installed:
     """`extra` are the packages that workloads require; they get a copy of the stack of their own."""
     _check_requirements(extra)
+    if stack.is_current:
+        return in_place(stack)
     target = locks.this_machine()
     identity = json.dumps([lock, extra, vars(target), sys.base_prefix])
     folder = cache_dir() / "stacks" / f"{stack.name}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"

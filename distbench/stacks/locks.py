@@ -59,6 +59,7 @@ def resolve(
     extra: tuple[str, ...] = (),
     prefer: Lock = (),
     as_of: datetime | None = None,
+    constraints: tuple[str, ...] = (),
 ) -> Lock:
     """`tensorflow` and `keras` are requirements. That of Keras overrides TensorFlow's own; without one, `as_of` gives
     TensorFlow the Keras of its day.
@@ -73,6 +74,9 @@ def resolve(
         (folder / "lock.txt").write_text("\n".join(pin for pin in prefer if " @ " not in pin))
         arguments: list[str | Path] = ["pip", "compile", "wanted.in", "--override=overrides.in", "-o", "lock.txt"]
         arguments += ["--no-header", "--no-annotate", "--python", sys.executable]
+        if constraints:  # they could lead to an old version without a wheel, whose build would have to run
+            (folder / "constraints.in").write_text("\n".join(constraints))
+            arguments += ["--constraint=constraints.in", "--no-build"]
         if target != this_machine():
             arguments += [f"--python-version={target.python}", "--python-platform=x86_64-manylinux_2_28"]
         if as_of:

@@ -29,6 +29,9 @@ NIGHTLIES = {KERAS_NIGHTLY: KERAS, TF_NIGHTLY: TENSORFLOW}
 
 WORK_TREE = f"{KERAS}@worktree"
 
+# A release whose other packages are a project's own, or the active environment's: keras-3.8.0+pins.HASH.
+OWN_PINS, CURRENT = "pins", "current"
+
 # The Keras track's one TensorFlow. Stored results name only the Keras version, so this cannot change.
 FIXED_TENSORFLOW = Version("2.18.0")
 
@@ -69,6 +72,11 @@ class Stack:
         return TF_KERAS in parse_pins(self.name)
 
     @property
+    def is_current(self) -> bool:
+        """Then `source` is the environment's Python."""
+        return f"+{CURRENT}." in self.name
+
+    @property
     def is_released(self) -> bool:
         return parse_pins(self.name).keys() <= FIRST_RELEASE.keys()
 
@@ -82,6 +90,15 @@ class Stack:
 
 def package_of(origin: str) -> str:
     return NIGHTLIES.get(origin) or origin.partition("@")[0]
+
+
+def marked(name: str, mark: str, digest: str) -> str:
+    first, *rest = name.split(",")
+    return ",".join([f"{first}+{mark}.h{digest[:8]}", *rest])
+
+
+def unmarked(name: str) -> str:
+    return re.sub(rf"\+({OWN_PINS}|{CURRENT})\.\w+", "", name)
 
 
 def line_name(text: str) -> str:
@@ -99,7 +116,8 @@ def order(name: str) -> tuple[tuple[str, Version], ...]:
 def track_of(name: str) -> str:
     """The line that a stack's results are shown on. Explicit pairs have one for each TensorFlow."""
     pins = sorted(parse_pins(name).items(), key=_is_tensorflow)
-    return pins[0][0] + "".join(f" on {origin}-{version}" for origin, version in pins[1:])
+    beside = "".join(f" on {origin}-{version}" for origin, version in pins[1:])
+    return pins[0][0] + beside + ", with own pins" * (unmarked(name) != name)
 
 
 def label(name: str, track: str) -> str:

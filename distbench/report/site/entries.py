@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from distbench.judge.faults import Episode, Fault
-from distbench.judge.findings import Finding, Verdict
-from distbench.judge.symptom import CHANGED
+from distbench.judge.findings import CHANGED, Finding, Verdict
 from distbench.records.schema import Commit
 from distbench.report.site.addresses import slug
 from distbench.report.site.boards import Board

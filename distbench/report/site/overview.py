@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from distbench.judge.faster import FasterButWrong
-from distbench.judge.findings import Verdict
+from distbench.judge.findings import SLOWER, Verdict
 from distbench.judge.pace import Shift
-from distbench.judge.symptom import SLOWER
 from distbench.records.schema import ONE_DEVICE, Commit
 from distbench.report.site.addresses import case_page
 from distbench.report.site.boards import Board

@@ -1,0 +1,83 @@
+# Measures new releases and nightlies, stores the results, and deploys the site.
+# The job that runs the code under test has no right to write.
+name: Measure
+
+on:
+  schedule:
+    - cron: "17 6 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: measure
+
+jobs:
+  measure:
+    runs-on: ubuntu-latest
+    timeout-minutes: 330
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: scripts/setup
+      - name: Measure what is new
+        run: |
+          status=0
+          .venv/bin/distbench stacks --refresh || status=1
+          for range in keras-3.15.1.. tensorflow-2.21.0.. keras-nightly==latest tf-nightly==latest; do
+            timeout 75m .venv/bin/distbench run "$range" --machine github-ubuntu || status=1
+          done
+          exit "$status"
+      - if: ${{ !cancelled() }} # a nightly that does not install loses no other result
+        uses: actions/upload-artifact@v4
+        with:
+          name: measured
+          path: |
+            results
+            distbench/stacks/catalogue.json
+            distbench/stacks/locks
+
+  publish:
+    needs: measure
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+      pages: write
+      id-token: write
+    environment:
+      name: github-pages
+      url: ${{ steps.deploy.outputs.page_url }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          ref: ${{ github.ref }}
+      - uses: actions/download-artifact@v4
+        with:
+          name: measured
+          path: ${{ runner.temp }}/measured
+      - name: Store the results
+        run: |
+          for path in results distbench/stacks/catalogue.json distbench/stacks/locks; do
+            cp -rT "$RUNNER_TEMP/measured/$path" "$path"
+            git add "$path"
+          done
+          if ! git diff --cached --quiet; then
+            git -c user.name='github-actions[bot]' -c user.email='41898282+github-actions[bot]@users.noreply.github.com' \
+              commit -m 'Measure new releases and nightlies'
+            git push
+          fi
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: scripts/site
+      - uses: actions/upload-pages-artifact@v3
+        with:
+          path: public
+      - id: deploy
+        uses: actions/deploy-pages@v4

@@ -1,0 +1,48 @@
+"""What a command works on. Its options come first, then [tool.distbench], then asv.conf.json."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from distbench.errors import DistbenchError
+from distbench.judge.accepted import Policy
+from distbench.measure.project import Project, find_project, machine_facts
+from distbench.measure.settings import read_settings
+from distbench.measure.suite import Selection, Suite
+from distbench.records.store import machines, no_records
+from distbench.stacks.finder import Finder
+from distbench.tiers import Tier
+
+
+@dataclass(frozen=True)
+class Chosen:
+    project: Project
+    suite: Suite
+    selection: Selection
+    finder: Finder
+    policy: Policy
+
+
+def choose(
+    workloads: list[Path] | None,
+    cases: list[str] | None = None,
+    tier: Tier | None = None,
+    *,
+    results: Path | None = None,
+    repo: str | None = None,
+) -> Chosen:
+    """The settings' cases are those of the settings' workloads, so --workload sets them aside too."""
+    project, settings = find_project(results), read_settings()
+    suite = Suite.of(workloads or settings.workloads, project.benchmarks)
+    selection = Selection(cases or (() if workloads else settings.cases), tier or settings.tier)
+    return Chosen(project, suite, selection, project.finder(repo, suite.requires()), settings.policy)
+
+
+def machine_to_read(results: Path, asked: str | None) -> str:
+    measured, name = machines(results), machine_facts(asked)["machine"]
+    if not measured:
+        raise no_records(results)
+    if name in measured:
+        return name
+    if asked is None and len(measured) == 1:
+        return measured[0]
+    raise DistbenchError(f"{results} has no records from {name}; give --machine one of: {', '.join(measured)}")

@@ -1,0 +1,43 @@
+"""An upgrade's report as JUnit XML: what blocks is a failure, and missing evidence is an error."""
+
+from xml.etree import ElementTree
+
+from distbench.judge.findings import Verdict
+from distbench.judge.upgrade import Upgrade
+from distbench.report.markdown import printable
+from distbench.report.outline import headline, opening, remarks, sections
+
+
+def _add(parent: ElementTree.Element, tag: str, text: str = "", **attributes: str) -> ElementTree.Element:
+    element = ElementTree.SubElement(parent, tag, {name: printable(value) for name, value in attributes.items()})
+    element.text = printable(text) or None
+    return element
+
+
+def as_junit(upgrade: Upgrade) -> str:
+    root = ElementTree.Element("testsuites")
+    suite = _add(root, "testsuite", name=f"distbench: {upgrade.old} to {upgrade.new}")
+    skipped = {case.case for case in upgrade.cases if case.new.verdict is Verdict.SKIPPED}
+    for entry in (entry for section in sections(upgrade) for entry in section.entries):
+        workload, _, strategy = entry.case.rpartition("/")
+        test = _add(suite, "testcase", classname=workload, name=strategy)
+        details = "\n".join(filter(None, [entry.summary, *entry.details, entry.traceback]))
+        if entry.blocks or entry.doubt:
+            _add(
+                test,
+                "failure" if entry.blocks else "error",
+                details,
+                message=entry.summary if entry.blocks else entry.doubt or "",
+            )
+        elif entry.case in skipped:
+            _add(test, "skipped", message=details)
+        else:
+            _add(test, "system-out", details)
+    of_cases = {case.doubt for case in upgrade.cases}
+    for doubt in (each for each in upgrade.doubts if each not in of_cases):
+        _add(_add(suite, "testcase", classname="distbench", name=doubt), "error", message=doubt)
+    _add(suite, "system-out", "\n".join([headline(upgrade), *opening(upgrade), *remarks(upgrade)]))
+    counted = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
+    suite.attrib |= {name: str(len(suite.findall(path))) for name, path in counted.items()}
+    ElementTree.indent(root)
+    return str(ElementTree.tostring(root, encoding="us-ascii", xml_declaration=True), "ascii")

@@ -1,0 +1,24 @@
+"""An upgrade's report as one HTML file, with no script and nothing to load."""
+
+from distbench import __version__
+from distbench.files import site_sources
+from distbench.judge.upgrade import Upgrade
+from distbench.report.markdown import printable
+from distbench.report.outline import headline, opening, remarks, sections
+
+
+def as_html(upgrade: Upgrade) -> str:
+    import jinja2  # a repeated check has to be quick
+
+    source = (site_sources() / "templates" / "ticket.html").read_text(encoding="utf-8")
+    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    page = template.render(
+        decision=upgrade.decision,
+        headline=headline(upgrade),
+        opening=opening(upgrade),
+        remarks=remarks(upgrade),
+        sections=sections(upgrade),
+        measured=max((each.measured_at for case in upgrade.cases for each in case.outcomes), default=""),
+        version=__version__,
+    )
+    return printable(page).encode("ascii", "xmlcharrefreplace").decode()

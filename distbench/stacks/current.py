@@ -1,0 +1,77 @@
+"""The active environment as a stack. It is run where it is, and nothing is installed or written there."""
+
+import hashlib
+import importlib.metadata
+import json
+import os
+import subprocess
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from distbench.errors import StackError
+from distbench.stacks.locks import is_tensorflow
+from distbench.stacks.names import (
+    CURRENT,
+    KERAS,
+    KERAS_NIGHTLY,
+    TENSORFLOW,
+    TF_KERAS,
+    Stack,
+    marked,
+    name_of,
+    parse_pins,
+)
+
+_ASK = """
+import importlib.util, json, sys
+keras = importlib.util.find_spec("keras")
+print(json.dumps([sys.version_info[:2], sys.path, keras and keras.origin]))
+"""
+
+
+def active_python() -> str:
+    """distbench may be installed as a tool, apart from the environment that the user has activated."""
+    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    return f"{active}/bin/python" if active else sys.executable
+
+
+def _ask(python: str) -> tuple[list[int], list[str], str | None]:
+    environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
+    try:
+        done = subprocess.run([python, "-B", "-c", _ASK], cwd="/", env=environment, capture_output=True, check=True)
+        version, paths, keras = json.loads(done.stdout.splitlines()[-1])
+    except (OSError, subprocess.CalledProcessError, ValueError, IndexError):
+        raise StackError(f"the active environment's Python, {python}, does not run") from None
+    return version, list(filter(None, paths)), keras
+
+
+def package_folders(python: str) -> list[str]:
+    return _ask(python)[1]
+
+
+def current_stack() -> Stack:
+    """Its name changes with any package's version, and with any edit to Keras's files."""
+    python = active_python()
+    version, paths, keras_file = _ask(python)
+    found = reversed(list(importlib.metadata.distributions(path=paths)))
+    packages = {canonicalize_name(each.name or ""): each.version for each in found}
+    tensorflow = next((version for name, version in packages.items() if is_tensorflow(name)), None)
+    legacy = os.environ.get("TF_USE_LEGACY_KERAS") == "1" and TF_KERAS in packages
+    keras = next(
+        (version for name, version in packages.items() if name in ([TF_KERAS] if legacy else [KERAS, KERAS_NIGHTLY])),
+        None,
+    )
+    if not (tensorflow and keras):
+        raise StackError(f"the active environment, that of {python}, has no {'Keras' if tensorflow else 'TensorFlow'}")
+    if version < [3, 11]:
+        raise StackError("`current` needs Python 3.11 or later; give the output of `pip freeze` as a file in its place")
+    pins = f"{TF_KERAS if legacy else KERAS}=={Version(keras).public},{TENSORFLOW}=={Version(tensorflow).public}"
+    home = Path(keras_file).parent if keras_file else None
+    files = (home.parent if home.name == "api" else home).rglob("*.py") if home else ()
+    identity = python, sorted(packages.items()), max((each.stat().st_mtime_ns for each in files), default=0)
+    name = marked(name_of(parse_pins(pins)), CURRENT, hashlib.sha256(repr(identity).encode()).hexdigest())
+    return Stack(name, "", "", datetime.now(UTC).isoformat(timespec="seconds"), None, source=python)

@@ -1,0 +1,93 @@
+"""The Action's own commands, in a scratch repository and against a local server."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from github import TOKEN
+from helpers import ROOT, WORKLOADS
+from scratch_history import commit, git
+
+pytestmark = pytest.mark.real
+
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
+
+WORKLOAD = """
+import os
+from small import Small, blobs
+
+assert not any("ghs_" in value for value in os.environ.values())
+
+class Long(Small):
+    batch_size = 2
+    epochs = 1
+
+    def data(self):
+        return blobs(512)
+"""
+# Speed is left out of it, so that a noisy machine decides nothing.
+SETTINGS = '[tool.distbench]\nworkloads = ["model.py"]\ncases = ["Long/mirrored-2"]\nslowdown-budget = "900%"\n'
+
+
+def run_action(repo, runner, github):
+    """As a runner does, but with this environment in place of a new install. Gives the decision and the status."""
+    values = {f"inputs.{name}": each["default"] for name, each in ACTION["inputs"].items()} | {"inputs.token": TOKEN}
+    for step in ACTION["runs"]["steps"][2:]:
+        own = {name: re.sub(r"\$\{\{ (\S+) \}\}", lambda m: values[m[1]], text) for name, text in step["env"].items()}
+        (runner / "output").write_text("")
+        given = {"RUNNER_TEMP": str(runner), "GITHUB_OUTPUT": str(runner / "output"), "GH_TOKEN": TOKEN}
+        done = subprocess.run(
+            ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]],
+            cwd=repo,
+            env=os.environ | github.variables(runner) | given | own,
+            capture_output=True,
+            text=True,
+        )
+        assert TOKEN not in done.stdout + done.stderr
+        assert done.returncode == 0 or step["id"] == "comment", done.stderr
+        for name, value in (line.split("=", 1) for line in (runner / "output").read_text().splitlines()):
+            values[f"steps.{step['id']}.outputs.{name}"] = value
+    return values["steps.check.outputs.decision"], done.returncode
+
+
+def test_a_bump_gets_one_comment_that_accepting_turns_to_go(tmp_path, github):
+    repo, runner = tmp_path / "repo", tmp_path / "runner"
+    repo.mkdir()
+    runner.mkdir()
+    (runner / "distbench").symlink_to(Path(sys.executable).parents[1])
+    git(repo, "init", "-q", "-b", "main")
+    files = {"small.py": (WORKLOADS / "small.py").read_text(), "model.py": WORKLOAD, "pyproject.toml": SETTINGS}
+    for name, text in (files | {"requirements.txt": "tensorflow==2.18.0\nkeras==3.6.0\n"}).items():
+        (repo / name).write_text(text)
+    commit(repo, "Start")
+
+    def propose(name, text):
+        """Checks out the pull request's merge commit, as actions/checkout does."""
+        git(repo, "checkout", "-q", "bump")
+        (repo / name).write_text(text)
+        git(repo, "commit", "-qam", "Change")
+        git(repo, "checkout", "-q", "--detach", "main")
+        git(repo, "merge", "-q", "--no-ff", "-m", "Merge", "bump")
+
+    git(repo, "branch", "bump")
+    propose("requirements.txt", "tensorflow==2.18.0\nkeras==3.6.0\npandas\n")
+    assert (run_action(repo, runner, github), github.comments) == (("same", 0), [])
+
+    propose("requirements.txt", "tensorflow==2.18.0\nkeras==3.7.0\n")
+    assert run_action(repo, runner, github) == ("no-go", 1)
+    [first] = (each["body"] for each in github.comments)
+    assert "## NO-GO: keras-3.6.0 to keras-3.7.0" in first
+    assert "are NaN" in first
+
+    assert run_action(repo, runner, github) == ("no-go", 1)
+    assert [method for method, *_ in github.requests if method != "GET"] == ["POST", "PATCH"]
+
+    entries = first.partition("```toml\n")[2].partition("```")[0]
+    propose("pyproject.toml", SETTINGS + entries.replace('reason = ""', 'reason = "we do not read the log"'))
+    assert run_action(repo, runner, github) == ("go", 0)
+    [last] = (each["body"] for each in github.comments)
+    assert all(text in last for text in ("## GO:", "are NaN", "we do not read the log"))

@@ -1,0 +1,138 @@
+"""[tool.distbench]: accepted findings, and advice from stored results."""
+
+import json
+from dataclasses import replace
+from datetime import date
+
+import pytest
+from helpers import COMMITTED, distbench
+from variants import on
+
+from distbench.errors import DistbenchError
+from distbench.judge.accepted import Accepted, Policy
+from distbench.judge.outcome import outcome
+from distbench.judge.speed import Speed
+from distbench.judge.upgrade import Upgrade, compare
+from distbench.measure.settings import read_settings
+from distbench.records.store import Store
+from distbench.report.accepting import to_accept
+from distbench.report.check import as_text
+
+TODAY = date(2030, 1, 1)
+
+
+@pytest.fixture
+def settings(tmp_path, monkeypatch):
+    def read(text):
+        (tmp_path / "pyproject.toml").write_text(text, encoding="utf-16")
+        return read_settings()
+
+    (tmp_path / "below").mkdir()
+    monkeypatch.chdir(tmp_path / "below")
+    return read
+
+
+def test_settings_are_found_above_the_working_folder(settings, tmp_path):
+    found = settings('[tool.distbench]\nworkloads = ["m.py"]\ncases = ["A*"]\ntier = "full"\nslowdown-budget = "25%"')
+    assert (found.workloads, found.cases, found.tier) == ((tmp_path / "m.py",), ("A*",), "full")
+    assert found.slowdown_budget == 0.25
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("workload = []", "unknown key 'workload'; did you mean 'workloads'"),
+        ('tier = "ful"', "did you mean 'full'"),
+        ("slowdown-budget = 10", 'such as "10%"'),
+        ('cases = "A"', "Expected `array`.*cases"),
+        ('accepted = [{case = "A", finding = "nan", reason = " "}]', "needs a reason"),
+        ('accepted = [{case = "A", finding = "nan", reason = "x", expiry = 2030-01-01}]', "did you mean 'expires'"),
+        ('accepted = [{case = "A", finding = "nan", reason = "x", expires = "soon"}]', "date.*expires"),
+        ('accepted = [{case = "A", finding = "crash", reason = "x"}]', "did you mean 'crashed'"),
+    ],
+)
+def test_a_mistake_is_named(settings, text, message):
+    with pytest.raises(DistbenchError, match=message):
+        settings(f"[tool.distbench]\n{text}")
+
+
+def upgrade(policy, old, new, speed=None):
+    cases = [policy.apply(compare(outcome(old), outcome(new), speed))]
+    return Upgrade("a", "b", cases, stale=list(policy.stale(cases, [new.case])))
+
+
+@pytest.mark.parametrize(
+    ("accepted", "worse", "speeds"),
+    [
+        ("drifted", "drifted more", (None, None)),
+        ("drifted late", "drifted", (None, None)),
+        ("misreported", "misreported twice", (None, None)),
+        ("nan", "crashed", (None, None)),
+        ("ok", "ok", (Speed(1.3, 1.2, 1.4, 2), Speed(1.6, 1.5, 1.7, 2))),
+    ],
+)
+def test_the_suggested_entry_accepts_a_finding_until_it_gets_worse(settings, variants, accepted, worse, speeds):
+    ok = variants["ok"]
+    blocked = upgrade(Policy(), ok, variants[accepted], speeds[0])
+    policy = settings(to_accept(blocked).replace('""', '"known upstream"')).policy
+    passed = upgrade(policy, ok, variants[accepted], speeds[0])
+    assert (blocked.decision, passed.decision, passed.stale) == ("no-go", "go", [])
+    assert "Accepted" in as_text(passed)
+    assert "known upstream" in as_text(passed)
+    assert upgrade(policy, ok, variants[worse], speeds[1]).decision == "no-go"
+
+
+def test_an_accepted_change_holds_for_its_stack_alone(settings, variants):
+    ok, moved = variants["ok"], variants["moved"]
+    policy = settings(to_accept(upgrade(Policy(), ok, moved)).replace('""', '"meant"')).policy
+    assert [upgrade(policy, ok, each).decision for each in (moved, on(moved, "keras-3.11.0"))] == ["go", "no-go"]
+
+
+def test_an_entry_without_figures_is_held_against_the_old_stack(variants):
+    policy = Policy(accepted=[Accepted("*", "drifted", "known")])
+    assert upgrade(policy, variants["ok"], variants["drifted more"]).decision == "go"
+    assert upgrade(policy, variants["drifted"], variants["drifted more"]).decision == "no-go"
+
+
+def test_stale_entries_are_reported_and_an_expired_one_blocks(variants):
+    ok, entry = variants["ok"], Accepted("*", "nan", "known", expires=TODAY)
+    assert upgrade(Policy(accepted=[entry], today=TODAY), ok, variants["nan"]).decision == "go"
+    late = upgrade(Policy(accepted=[entry], today=date(2030, 1, 2)), ok, variants["nan"])
+    assert (late.decision, late.stale) == ("no-go", ["nan in * expired on 2030-01-01, and no longer counts"])
+    policy = Policy(accepted=[entry, replace(entry, case="Gone")], today=TODAY)
+    assert upgrade(policy, ok, ok).stale == ["nan in * no longer occurs; remove it", "nan in Gone matches no case"]
+    assert len(upgrade(policy, ok, variants["crashed"]).stale) == 1, "a crash may hide it"
+
+
+def test_the_budget_decides_whether_a_slowdown_blocks(variants):
+    ok, speed = variants["ok"], Speed(1.3, 1.2, 1.4, 2)
+    assert [upgrade(Policy(budget), ok, ok, speed).decision for budget in (0.15, 0.25)] == ["no-go", "go"]
+
+
+def advised(folder, *arguments, status=0):
+    done = distbench("advise", *arguments, "--format=json", cwd=folder, status=status)
+    report = json.loads(done.stdout)
+    return report["safe"], {each["stack"]: each for each in report["versions"]}
+
+
+def test_advice_from_the_committed_results_passes_over_the_slow_release(tmp_path):
+    options = f"--results={COMMITTED.parent}", f"--machine={COMMITTED.name}", "--case=Dense*/mirrored-2"
+    safe, versions = advised(tmp_path, "keras==3.10.0", *options)
+    assert safe == "keras-3.15.1"
+    assert {each["finding"] for each in versions["keras-3.16.0"]["blockers"]} == {"slower"}
+
+
+def test_advice_says_what_blocks_and_what_was_never_measured(tmp_path, variants):
+    store = Store(tmp_path / "results", "mine")
+    for stack, name in {"3.13.2": "ok", "3.14.0": "ok", "3.14.1": "nan", "3.15.0": "ok"}.items():
+        store.put(on(variants[name], f"keras-{stack}", workload="One"))
+        if stack != "3.15.0":
+            store.put(on(variants["ok"], f"keras-{stack}", workload="Other"))
+    for start in ([], ["keras==3.13.2"]):
+        safe, versions = advised(tmp_path, *start)
+        assert safe == "keras-3.14.0"
+        assert versions["keras-3.14.1"]["blockers"][0]["finding"] == "not a number"
+        assert versions["keras-3.15.0"]["never_measured"] == ["Other/mirrored-2"]
+    text = distbench("advise", "keras==3.14.0", cwd=tmp_path, status=1).stdout
+    assert text.startswith("Stay on keras-3.14.0")
+    assert "keras-3.16.0: undecided\n  never measured: any of the cases" in text
