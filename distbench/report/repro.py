@@ -7,13 +7,15 @@ from distbench.repro.package import PINS, REPORT, SCRIPT, Reproduction
 from distbench.repro.workarounds import Attempt
 
 
-def _attempt(attempt: Attempt) -> str:
-    return attempt.setting if attempt.works else f"{attempt.setting} ({attempt.judgement.verdict})"
+def _attempt(attempt: Attempt, kind: str) -> str:
+    judgement = attempt.judgement
+    gone = judgement.conclusive and all(each.kind != kind for each in judgement.faults)
+    return f"{attempt.setting} ({'this finding is gone, but it is ' * gone}{judgement.verdict})"
 
 
 def _workarounds(found: Reproduction) -> list[tuple[str, list[str]]]:
-    working = [_attempt(each) for each in found.attempts if each.works]
-    failing = [_attempt(each) for each in found.attempts if not each.works]
+    working = [each.setting for each in found.attempts if each.works]
+    failing = [_attempt(each, found.finding.kind) for each in found.attempts if not each.works]
     groups = [("Measured to work", working or ["nothing that was tried"]), ("Tried, and not right", failing)]
     return [group for group in groups if group[1]] if found.attempts else []
 

@@ -33,7 +33,7 @@ RESERVED = frozenset(
         r"\w+",
         """STRATEGY ONE_DEVICE batched build train evaluate with_weights_of finish show run watch figures not_finite
         movement model expected observed name wrong lost gap length trained one other apart weight variable first others
-        is_worse last_step stepped normalize module cpu resolver""",
+        is_worse last_step stepped normalize module cpu resolver said""",
     )
 )
 

@@ -53,7 +53,7 @@ def _tensorflow_requirement(stack: Stack) -> str:
 
 def _is_published(distribution: str, version: Version) -> bool:
     try:
-        return version in index.releases(distribution)
+        return version in index.releases(distribution, installable=True)
     except StackError:
         return False
 
@@ -67,6 +67,8 @@ def _wheel(stack: Stack) -> Path:
                 source, built = Path(temporary, "source"), Path(temporary, "built")
                 source.mkdir()
                 _export(stack, source)
+                if (source / KERAS).is_dir() and not (source / KERAS / "src").is_dir():
+                    raise StackError(f"{stack.name} is older than Keras 3.3, when only a release script made its API")
                 options: list[str | Path] = ["--wheel", "--no-sources", "--python", sys.executable, "--out-dir", built]
                 run_uv(["build", *options, source], folder=Path(temporary), failure=f"cannot build {stack.name}")
                 built.replace(folder)

@@ -1,6 +1,7 @@
 """The user's package index: where it is, and which releases it has."""
 
 import configparser
+import functools
 import os
 import re
 import sys
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import requests
+from packaging.tags import Tag, sys_tags
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 from pypi_simple import (
     PYPI_SIMPLE_ENDPOINT,
@@ -81,8 +84,23 @@ def hide_credentials(text: str) -> str:
     return re.sub(r"(?<=://)[^/\s]+@", "****@", text)
 
 
-def releases(package: str) -> dict[Version, datetime | None]:
-    """Each version that is not yanked, with the time of its last upload where the index gives one."""
+@functools.cache
+def _tags() -> frozenset[Tag]:
+    return frozenset(sys_tags())
+
+
+def fits_here(wheel: str) -> bool:
+    try:
+        return not _tags().isdisjoint(parse_wheel_filename(wheel)[3])
+    except (InvalidWheelFilename, InvalidVersion):
+        return False
+
+
+def releases(package: str, *, installable: bool = False) -> dict[Version, datetime | None]:
+    """Each version that is not yanked, with the time of its last upload where the index gives one.
+
+    With `installable`, only those with a wheel for this Python and this machine.
+    """
     try:
         with PyPISimple(configured_index() or PYPI_SIMPLE_ENDPOINT) as index:
             index.s.verify = pip_setting("cert") or True
@@ -102,6 +120,6 @@ def releases(package: str) -> dict[Version, datetime | None]:
             version = Version(file.version or "")
         except InvalidVersion:
             continue
-        if not file.is_yanked:
+        if not file.is_yanked and (not installable or fits_here(file.filename)):
             uploads.setdefault(version, []).extend([file.upload_time] if file.upload_time else [])
     return {version: max(times, default=None) for version, times in uploads.items()}

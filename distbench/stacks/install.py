@@ -40,12 +40,6 @@ _DISPOSABLE = ("stacks", "builds", "repositories", "uv", "bridges", "logs", "che
 _PACKAGES = "lib/*/site-packages"
 _TENSORFLOW_COMMITS = "https://github.com/tensorflow/tensorflow/commit/"
 
-# Before 3.3, only Keras's release script moved its modules into keras.src, where the measuring code looks for them.
-_KERAS_SRC = """import sys
-
-sys.modules.update({f"keras.src{name[5:]}": module for name, module in sys.modules.items() if name[:6] == "keras."})
-"""
-
 
 @dataclass(frozen=True)
 class Installed:
@@ -152,8 +146,6 @@ def _build(installed: Installed, lock: locks.Lock) -> None:
     write_atomically(pins, "\n".join(lock) + "\n")
     run_uv(["pip", "install", "--python", installed.python, "--no-deps", "-r", pins], folder=folder, failure=failure)
     [packages] = folder.glob(_PACKAGES)
-    if (packages / KERAS).is_dir() and not (packages / KERAS / "src").is_dir():
-        write_atomically(packages / KERAS / "src.py", _KERAS_SRC)
     compile_bytecode(packages, _most_alike(lock))
     pins.replace(folder / _READY)
 

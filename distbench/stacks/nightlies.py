@@ -1,24 +1,32 @@
 """keras-nightly and tf-nightly, as stacks."""
 
+import contextlib
 import re
 from datetime import UTC, datetime, timedelta
 
 from packaging.version import Version
 
+from distbench.errors import StackError
 from distbench.records.schema import Commit
 from distbench.stacks import index
 from distbench.stacks.git import Repository
-from distbench.stacks.names import FIRST_RELEASE, FIXED_TENSORFLOW, KERAS_NIGHTLY, NIGHTLIES, Stack, name_of
+from distbench.stacks.locks import this_machine
+from distbench.stacks.names import FIRST_RELEASE, FIXED_TENSORFLOW, KERAS_NIGHTLY, NIGHTLIES, TF_NIGHTLY, Stack, name_of
 
 # A repository whose newest commit is older than a nightly by more than this may just not have been fetched.
 _STALE = timedelta(days=7)
 
 
 def nightlies(track: str) -> list[Stack]:
-    """Those on the index, oldest first."""
+    """Those on the index that this machine can install, oldest first."""
     first = FIRST_RELEASE[NIGHTLIES[track]].release
-    available = sorted(index.releases(track).items())
-    return [_stack(track, version, uploaded) for version, uploaded in available if version.release >= first]
+    available = index.releases(track, installable=True)
+    if track == TF_NIGHTLY and this_machine().distribution.endswith("-cpu"):
+        with contextlib.suppress(StackError):  # a mirror may lack it
+            available |= index.releases(f"{TF_NIGHTLY}-cpu", installable=True)
+    return [
+        _stack(track, version, uploaded) for version, uploaded in sorted(available.items()) if version.release >= first
+    ]
 
 
 def _stack(track: str, version: Version, uploaded: datetime | None) -> Stack:

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from packaging.tags import sys_tags
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from distbench.errors import StackError
+from distbench.stacks.index import fits_here
 from distbench.stacks.locks import is_tensorflow
 from distbench.stacks.names import SHORT_HASH, TENSORFLOW, Stack, line_name, order
 
@@ -32,11 +32,10 @@ def wheel(file: Path, known: Iterable[Stack]) -> Stack:
 
 
 def _version(file: Path) -> Version | None:
-    try:
-        name, version, _, tags = parse_wheel_filename(file.name)
-    except InvalidWheelFilename:
+    if not fits_here(file.name):
         return None
-    return version if is_tensorflow(name) and not tags.isdisjoint(sys_tags()) else None
+    name, version, *_ = parse_wheel_filename(file.name)
+    return version if is_tensorflow(name) else None
 
 
 def _stack(file: Path, folder: Path, known: list[Stack]) -> Stack:
