@@ -94,7 +94,7 @@ def test_it_says_what_breaks_what_is_fixed_and_what_stays_wrong(page, real_site)
     expect(page.locator("[data-decision]")).to_have_attribute("data-decision", "go")
     expect(page.locator("#fixed")).to_contain_text("gradients look summed")
 
-    assert pick(page, real_site, "keras-3.6.0", "keras-3.7.0") == "no-go"
+    assert pick(page, real_site, "keras-3.10.0", "keras-3.9.2") == "no-go"
     page.get_by_label("single").check()
     expect(page.locator("[data-decision]")).to_have_attribute("data-decision", "go")
 

@@ -102,7 +102,7 @@ class Finder:
         return parts[0] if len(parts) == 1 else self._pair(parts)
 
     def _own(self, text: str) -> Stack | None:
-        word, file = text.strip().lower(), file_named(text)
+        word, file = text.strip().lower(), None if is_name(text) else file_named(text)
         if word == CURRENT:
             stack, notes = current_stack(), []
         elif word == "latest" or file:

@@ -82,14 +82,16 @@ class Board:
         old, new = self.commits.get(before), self.commits.get(stack)
         return bool(old and new and not (old.approximate or new.approximate) and new.parent == old.hash)
 
-    def culprit(self, before: str, stack: str, cases: Collection[str], kinds: Collection[str]) -> Commit | None:
+    def culprit(
+        self, before: str, stack: str, cases: Collection[str], kinds: Collection[str], change: str = ""
+    ) -> Commit | None:
         """The commit between two stacks that brought or ended a finding of one of these kinds, in one of the cases."""
         if stack in self.commits and self.follows(before, stack):
             return self.commits[stack]
         for found in self.bisections:
             stages = ((each.before, each.after) for each in found.narrowings)
             within = any(order(before) <= order(old) and order(new) <= order(stack) for old, new in stages)
-            if within and found.case in cases and found.kind in kinds:
+            if within and found.case in cases and found.kind in kinds and change in ("", found.change):
                 return found.commit
         return None
 

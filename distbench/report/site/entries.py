@@ -75,11 +75,15 @@ class Entry:
     @functools.cached_property
     def introduced_by(self) -> Commit | None:
         before = self.last_good
-        return self.board.culprit(before, self.introduced_in, self.cases, self._kinds) if before else None
+        return self.board.culprit(before, self.introduced_in, self.cases, self._kinds, "introduced") if before else None
 
     @functools.cached_property
     def fixed_by(self) -> Commit | None:
-        return self.board.culprit(self.last_bad, self.fixed_in, self.cases, self._kinds) if self.fixed_in else None
+        return (
+            self.board.culprit(self.last_bad, self.fixed_in, self.cases, self._kinds, "fixed")
+            if self.fixed_in
+            else None
+        )
 
     @property
     def span(self) -> str:
