@@ -135,4 +135,4 @@ def test_advice_says_what_blocks_and_what_was_never_measured(tmp_path, variants)
         assert versions["keras-3.15.0"]["never_measured"] == ["Other/mirrored-2"]
     text = distbench("advise", "keras==3.14.0", cwd=tmp_path, status=1).stdout
     assert text.startswith("Stay on keras-3.14.0")
-    assert "keras-3.16.0: undecided\n  never measured: any of the cases" in text
+    assert "keras-3.15.1 to keras-3.16.0: undecided\n  never measured: any of the cases" in text

@@ -72,10 +72,11 @@ def _compared(old: Outcome, new: Outcome, speed: Speed | None, *, from_nothing: 
 
 
 def _on_the_way(new: Outcome, way: list[str], speeds: Speeds) -> Speed | None:
-    """The confirmed changes from each stack to the next, taken together."""
-    steps = (speeds.get((new.case, new.version, *two)) for two in itertools.pairwise(way))
-    changes = [each for each in steps if each and each.changed]
+    """The confirmed changes from each stack to the next, taken together. The other steps may have undone them."""
+    steps = list(filter(None, (speeds.get((new.case, new.version, *two)) for two in itertools.pairwise(way))))
+    changes = [each for each in steps if each.changed]
     if not changes:
         return None
     ratio, low, high = (math.prod(getattr(each, name) for each in changes) for name in ("ratio", "low", "high"))
-    return Speed(ratio, low, high, min(each.pairs for each in changes))
+    with_all = math.prod(each.ratio for each in steps)
+    return Speed(ratio, min(low, with_all), max(high, with_all), min(each.pairs for each in changes))

@@ -1,5 +1,6 @@
 """The report of `distbench advise`."""
 
+import itertools
 import json
 from collections.abc import Iterator
 
@@ -19,27 +20,41 @@ def _doubts(candidate: Candidate) -> list[str]:
     return candidate.upgrade.doubts if candidate.upgrade.cases else []
 
 
-def as_text(advice: Advice) -> str:
+def _verdict(advice: Advice) -> str:
     safe, start = advice.safe, advice.start
     if safe:
-        lines = [f"The newest safe version is {safe.stack}" + f", coming from {start}" * bool(start) + "."]
-    elif start:
-        lines = [f"Stay on {start}: no newer version is known{' to be safe' * bool(advice.candidates)}."]
-    else:
-        lines = ["No version is known to be safe."]
-    lines.append(f"That is for {', '.join(advice.cases)}.")
+        return f"The newest safe version is {safe.stack}" + f", coming from {start}" * bool(start) + "."
+    if not start:
+        return "No version is known to be safe."
+    if any(case.old.faults for each in advice.candidates for case in each.upgrade.cases):
+        return f"No newer version is known to be safe, but {start} is wrong too."
+    return f"Stay on {start}: no newer version is known{' to be safe' * bool(advice.candidates)}."
+
+
+def _only_slower(candidate: Candidate) -> bool:
+    kinds = {each["finding"] for each in _blockers(candidate)}
+    return kinds == {SLOWER} and not (candidate.unmeasured or _doubts(candidate))
+
+
+def _reasons(candidate: Candidate) -> list[str]:
+    lines = ["{case}, {finding}: {cause}".format(**each) for each in _blockers(candidate)] + _doubts(candidate)
+    missing = ", ".join(candidate.unmeasured) if candidate.upgrade.cases else "any of the cases"
+    return lines + [f"never measured: {missing}"] * bool(candidate.unmeasured)
+
+
+def as_text(advice: Advice) -> str:
+    safe, lines = advice.safe, [_verdict(advice), f"That is for {', '.join(advice.cases)}."]
     if safe and (wrong := [case.case for case in safe.upgrade.cases if case.new.faults]):
         lines.append(f"Still wrong there, as before or as accepted: {', '.join(wrong)}.")
-    if safe and (safe.untimed or not start):
-        lines.append("Its speed was not timed against your version; `distbench check` would do that.")
-    for each in (each for each in advice.candidates if each is not safe):
-        lines += ["", f"{each.stack}: {each.decision}"]
-        lines += ["  {case}, {finding}: {cause}".format(**blocker) for blocker in _blockers(each)]
-        lines += [f"  {doubt}" for doubt in _doubts(each)]
-        if each.unmeasured:
-            lines.append(
-                f"  never measured: {'any of the cases' if not each.upgrade.cases else ', '.join(each.unmeasured)}"
-            )
+    if slower := next(filter(_only_slower, advice.candidates), None):
+        lines.append(f"Only speed blocks {slower.stack}; a larger slowdown-budget would let it pass.")
+    if not advice.start or any(each.untimed for each in advice.candidates):
+        lines.append("Not every version was timed against yours; `distbench check` would do that.")
+    others = (each for each in advice.candidates if each is not safe)
+    for (decision, reasons), alike in itertools.groupby(others, lambda each: (each.decision, _reasons(each))):
+        newest, *older = (each.stack for each in alike)
+        lines += ["", f"{older[-1]} to {newest}: {decision}" if older else f"{newest}: {decision}"]
+        lines += [f"  {each}" for each in reasons]
     return "\n".join(lines)
 
 
