@@ -73,6 +73,7 @@ def test_a_range_holds_both_ends_in_version_order():
     finder = Finder()
     assert names(finder.select("keras-3.9.2..keras-3.11.0")) == ["keras-3.9.2", SOUND, "keras-3.11.0"]
     assert names(finder.select("keras==3.12.4..3.13.0")) == ["keras-3.12.4", "keras-3.13.0"]
+    assert names(finder.select("keras==3.9.2,tensorflow==2.18.0..3.10.0")) == ["keras-3.9.2", SOUND]
     assert names(finder.select("..keras-3.0.1")) == ["keras-3.0.0", "keras-3.0.1"]
 
 

@@ -11,6 +11,8 @@ from distbench.measure import QUICK_TIMING_SECONDS, TIMING_SECONDS
 from distbench.report.choices import SUFFIXES, CheckFormat
 from distbench.tiers import Tier
 
+_NOT_RUN, _NO_BASELINE = "The check could not run", "There is no baseline to compare with"
+
 
 def check(
     old: Annotated[
@@ -42,12 +44,12 @@ def check(
     if odd := [path for path in reports or [] if path.suffix.lower() not in SUFFIXES]:
         raise DistbenchError(f"--report {odd[0]} must end in one of {', '.join(SUFFIXES)}")
     files = {path: SUFFIXES[path.suffix.lower()] for path in reports or []}
-    what = "The check could not run"
+    what = _NOT_RUN
     try:
         chosen = choose(workloads, cases, tier, repo=repo)
-        what, usual = "There is no baseline to compare with", what
+        what = _NO_BASELINE
         chosen.finder.find(old)
-        what, suite, selection = usual, chosen.suite, chosen.selection
+        what, suite, selection = _NOT_RUN, chosen.suite, chosen.selection
         plain = not (suite.has_own_files or selection.patterns) and selection.tier in (None, Tier.QUICK)
         seconds = timing_seconds if timing_seconds is not None else QUICK_TIMING_SECONDS if plain else TIMING_SECONDS
         with measuring() as (log, progress):

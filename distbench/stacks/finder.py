@@ -198,8 +198,6 @@ class Finder:
         if path or file_named(text) or not _RANGE.search(text):
             return [self.find(text)]
         first_text, last_text = (part.strip() for part in _RANGE.split(text, 1))
-        if "," in text:
-            raise StackError(f"both ends of {text!r} must be on one track, and a pair of packages is on none")
         first = self.find(first_text) if first_text else None
         if first and first.source and first.commit:
             return self._commits(first, last_text)
