@@ -97,7 +97,7 @@ class StackRepo(Repo):
         return {stack.name: stack.hash for stack in self.finder.catalogue.all() if stack.track}
 
     def get_revisions(self, commits: Iterable[str]) -> dict[str, int]:
-        known = [stack.hash for stack in self.finder.catalogue.all()]
+        known = [stack.hash for stack in sorted(self.finder.catalogue.all(), key=lambda stack: not stack.track)]
         wanted = set(commits)
         line = known + sorted(wanted.difference(known))
         return {commit: number for number, commit in enumerate(line) if commit in wanted}
