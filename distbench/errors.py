@@ -17,5 +17,18 @@ class RecordError(DistbenchError):
     """A stored record cannot be read."""
 
 
+class NewerFormat(RecordError):
+    """A later distbench wrote it, so it is neither read nor replaced."""
+
+
+class DiskFull(DistbenchError):
+    def __init__(self, folder: object) -> None:
+        super().__init__(f"the disk that holds {folder} is full. Finished results are kept; make room, and run again")
+
+
+class ClusterError(DistbenchError):
+    """A job cannot be submitted, or its nodes cannot work together."""
+
+
 class Skip(DistbenchError):
     """A case cannot run on this machine or stack. Its verdict is `skipped`, with the message as the reason."""

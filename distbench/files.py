@@ -1,12 +1,21 @@
 """Where distbench keeps things on the host, and how it writes them."""
 
+import contextlib
+import errno
+import fcntl
 import os
+import shutil
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 import platformdirs
 
+from distbench.errors import DiskFull
 from distbench.sources import PACKAGE
+
+# With less than this left, a write that failed is put down to the disk.
+_NEARLY_FULL_BYTES = 2**20
 
 
 def cache_dir() -> Path:
@@ -26,15 +35,35 @@ def site_sources() -> Path:
     return (checkout_dir() or PACKAGE) / "site"
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     """A reader sees the old file or the new one, never a part, also after a power cut."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("w", encoding="utf-8") as stream:
-            stream.write(text)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as stream:
+            stream.write(content.encode() if isinstance(content, str) else content)
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFull(path.parent) from None
+        raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def require_room(*folders: Path) -> None:
+    for folder in folders:
+        usage = shutil.disk_usage(folder)
+        if usage.free < min(_NEARLY_FULL_BYTES, usage.total):  # some network disks report no size at all
+            raise DiskFull(folder)
+
+
+@contextlib.contextmanager
+def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[int]:
+    """A child that is given the descriptor keeps the lock, should this process be killed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+") as file:
+        fcntl.flock(file, mode)
+        yield file.fileno()

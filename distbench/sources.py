@@ -12,6 +12,14 @@ from distbench.errors import WorkloadError
 
 PACKAGE = Path(__file__).resolve().parent
 
+# Any edit in train/ gives every record a new version. Where it leaves all that is measured as it was, the new digest
+# is listed here with the one that stored records have, so that they stay comparable.
+_SAME_METHOD: dict[str, str] = {}
+
+# Hand-written code stays far below these. Python's own passes over a syntax tree fail not far above.
+MOST_SOURCE_BYTES = 5 * 10**6
+MOST_NESTING = 150
+
 _READING_CALL = re.compile(r"^(load|read)|from(txt|file)$|Dataset$")
 
 
@@ -21,11 +29,18 @@ def suite_files(folder: Path) -> list[Path]:
 
 def record_version(file: Path) -> str:
     """Changes with the workload's code, the data files that it reads, and the measuring code."""
-    parts = [_package_digest("train"), _package_digest("datasets")]
+    method = _package_digest("train")
+    parts = [_SAME_METHOD.get(method, method), _package_digest("datasets")]
     for tree, folder in _local_modules(file):
         parts.append(_code(tree))
         parts += sorted({_file_digest(path) for path in _input_files(tree, folder)})
     return _digest(parts)
+
+
+def code_version(file: Path) -> str:
+    """Of the workload's code and the measuring code, as they are on disk at this moment. Data is left out."""
+    method = [_source_digest(path.read_bytes()) for path in sorted((PACKAGE / "train").glob("*.py"))]
+    return _digest(method + [_code(tree) for tree, _ in _local_modules(file)])
 
 
 def series_version(file: Path) -> str:
@@ -61,7 +76,11 @@ def _literal_requires(node: ast.ClassDef) -> Iterator[str]:
 
 def parse(file: Path) -> ast.Module:
     try:
-        return ast.parse(file.read_bytes())
+        if file.stat().st_size > MOST_SOURCE_BYTES:
+            raise WorkloadError(f"{file} is larger than the limit of {MOST_SOURCE_BYTES // 10**6} MB for code")
+        return _shallow(ast.parse(file.read_bytes()))
+    except (RecursionError, MemoryError):
+        raise WorkloadError(f"{file} is nested deeper than the limit of {MOST_NESTING} levels") from None
     except OSError as error:
         raise WorkloadError(f"cannot read {file}: {error.strerror}") from None
     except SyntaxError as error:
@@ -69,6 +88,15 @@ def parse(file: Path) -> ast.Module:
         raise WorkloadError(f"{file} does not load{line}: SyntaxError: {error.msg}") from None
     except ValueError:
         raise WorkloadError(f"{file} does not load: it is not Python source saved as UTF-8") from None
+
+
+def _shallow(tree: ast.Module) -> ast.Module:
+    level: list[ast.AST] = [tree]
+    for _ in range(MOST_NESTING):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    if level:
+        raise RecursionError
+    return tree
 
 
 def _local_modules(file: Path) -> Iterator[tuple[ast.Module, Path]]:
@@ -145,6 +173,14 @@ def _code(tree: ast.Module) -> str:
             return None if isinstance(node.value, ast.Constant) else node
 
     return ast.unparse(DropDocstrings().visit(tree))
+
+
+@functools.cache
+def _source_digest(source: bytes) -> str:
+    try:
+        return _digest([_code(ast.parse(source))])
+    except SyntaxError:
+        return "unreadable"
 
 
 @functools.cache

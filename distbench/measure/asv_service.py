@@ -26,7 +26,7 @@ from distbench.measure.timing import Side, lacks_reference_timing, lacks_timing,
 from distbench.measure.worker import Worker, new_log
 from distbench.records.schema import Record
 from distbench.records.store import Store
-from distbench.sources import record_version
+from distbench.sources import code_version, record_version
 from distbench.stacks.install import Installed, holding_cache
 from distbench.tiers import TIER_VARIABLE, Tier
 
@@ -98,7 +98,8 @@ class _Service:
 
     def _answer(self, file: str, workload: str, strategy: str, **question: str) -> dict[str, object]:
         assert self._worker is not None
-        case = Case(Path(file), workload, strategy, _version(Path(file)))
+        version, code = _versions(Path(file))
+        case = Case(Path(file), workload, strategy, version, code=code)
         stored = functools.partial(self._stored, self._worker.installed.stack.name)
         record = stored(case)
         if not record and (tier := Tier(question["tier"])).rank > _tier().rank:
@@ -111,8 +112,10 @@ class _Service:
         return {"value": series(record)[name], "cause": cause}
 
 
-# asv reads the benchmarks' versions once for a whole run, too.
-_version = functools.cache(record_version)
+@functools.cache
+def _versions(file: Path) -> tuple[str, str]:
+    """asv reads the benchmarks' versions once for a whole run, too."""
+    return record_version(file), code_version(file)
 
 
 @functools.cache

@@ -1,20 +1,21 @@
 """Measures a workload's fidelity on one stack: the order of the jobs, and the record that they add up to."""
 
+import contextlib
 import functools
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from distbench.judge.quality import random_shortfall
 from distbench.judge.steps import steps_to_recheck
 from distbench.judge.verdict import differs_from_reference
 from distbench.measure.causes import has_outside_cause
+from distbench.measure.scratch import scratch_folder
 from distbench.measure.suite import Case
 from distbench.measure.worker import Session, Worker
 from distbench.records.schema import Failure, Record, Run, Trial
+from distbench.sharing import busy
 from distbench.stacks.machine import expects_gpu, is_short_of_memory
 from distbench.strategies import NO_XLA, TPU, parse_strategy
 from distbench.train.protocol import OTHER_SEEDS, SEED, SPACING, Job, Referenced, Reply, Task, Trained
@@ -42,17 +43,24 @@ class WorkloadJobs:
     def __init__(self, worker: Worker, case: Case) -> None:
         self._case = case
         self._worker = worker
-        self._scratch = tempfile.TemporaryDirectory(prefix="distbench-")
+        self._ending = contextlib.ExitStack()
+        self._scratch = self._ending.enter_context(scratch_folder())
         self._shared: dict[tuple[Task, _Baseline, bool], Reply] = {}
         self._sessions: dict[tuple[_Baseline, bool], Session] = {}
         self._record: Record
 
     def close(self) -> None:
         self._end_sessions()
-        self._scratch.cleanup()
+        self._ending.close()
 
     def measure(self, strategy: str) -> Record:
         """Its fidelity, with no timing. Whatever was measured before a job failed stays in the record."""
+        with busy():
+            self._measure(strategy)
+        self._case.require_unchanged()
+        return self._record
+
+    def _measure(self, strategy: str) -> None:
         now = datetime.now(UTC).isoformat(timespec="seconds")
         case, parsed = self._case, parse_strategy(strategy)
         self._record = Record(case.workload, strategy, case.version, self._worker.info, now, own_file=case.own_file)
@@ -65,7 +73,6 @@ class WorkloadJobs:
                 self._measure_strategy(baseline)
         except _JobFailed as failed:
             self._note(failure=failed.failure)
-        return self._record
 
     def _measure_reference(self, baseline: _Baseline) -> None:
         found: Referenced = self._shared_job("reference", baseline)
@@ -156,7 +163,7 @@ class WorkloadJobs:
         return replace(run, evaluated=figures, peers=tuple(replace(peer, evaluated=figures) for peer in run.peers))
 
     def _job(self, task: Task, strategy: str, baseline: _Baseline, **options: Any) -> Job:
-        scratch = Path(self._scratch.name, "-".join(map(str, vars(baseline).values())))
+        scratch = self._scratch / "-".join(map(str, vars(baseline).values()))
         scratch.mkdir(exist_ok=True)
         options = {"shards": baseline.shards, "rounding": baseline.rounding} | options
         return Job(task, self._case.file, self._case.workload, strategy, scratch, **options)

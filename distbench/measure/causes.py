@@ -7,6 +7,16 @@ from distbench.records.schema import Failure
 _OUTSIDE_CAUSE = re.compile(
     r"SIGKILL|MemoryError|ResourceExhausted|bad_alloc|OSError|\[Errno |(NotFound|PermissionDenied|DataLoss)Error"
 )
+_KILLED = re.compile(r"the process (was killed by|died of) SIG(KILL|TERM|HUP|INT|USR2)")
+_DISK_FULL = re.compile("No space left on device|Disk quota exceeded")
+
+
+def was_killed(failure: Failure) -> bool:
+    return failure.kind == "crashed" and bool(_KILLED.match(failure.reason))
+
+
+def found_disk_full(failure: Failure) -> bool:
+    return failure.kind == "crashed" and bool(_DISK_FULL.search(failure.reason))
 
 
 def has_outside_cause(failure: Failure | None) -> bool:

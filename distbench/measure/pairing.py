@@ -1,7 +1,6 @@
 """Decides which comparison gets the next pair of processes, until all are settled or the time is spent."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -11,6 +10,7 @@ from distbench.judge.speed import Speed, paired
 from distbench.measure.progress import Progress
 from distbench.measure.timing import Side, TimingFailed, take_turns
 from distbench.records.schema import ONE_DEVICE, Pair, Pairing
+from distbench.sharing import own_clock
 from distbench.strategies import SINGLE, TPU, parse_strategy
 
 # What looks like a large change gets up to this many pairs, whatever they cost. A gross one gets all.
@@ -75,12 +75,12 @@ def sample(
         if not (waiting := owed or (unsettled if seconds > 0 else [])):
             return seconds
         duel = max(waiting, key=lambda duel: _priority(duel, speeds[duel]))
-        began = time.monotonic()
+        began = own_clock()
         take_pair(duel, progress)
         if not duel.failed:
             speeds[duel] = duel.speed
             keep(duel)
-        seconds -= 0 if owed else time.monotonic() - began
+        seconds -= 0 if owed else own_clock() - began
 
 
 def take_pair(duel: Duel, progress: Progress) -> None:

@@ -9,7 +9,8 @@ from typing import cast
 from distbench.errors import WorkloadError
 from distbench.files import builtin_dir
 from distbench.measure.worker import Worker
-from distbench.sources import record_version, required_packages, suite_files
+from distbench.sharing import busy
+from distbench.sources import code_version, record_version, required_packages, suite_files
 from distbench.strategies import SINGLE, parse_strategy
 from distbench.tiers import Tier
 from distbench.train.protocol import Declared, Job
@@ -24,6 +25,16 @@ class Case:
     tier: Tier = Tier.QUICK
     may_write: bool = False
     """Whether two of its trainings at once could meet in a file."""
+    code: str = ""
+    """The `code_version` of its file when `version` was taken."""
+
+    def require_unchanged(self) -> None:
+        """Each training loads the code anew, so an edit in between would pass for a change in the stack."""
+        if self.code and self.code != code_version(self.file):
+            raise WorkloadError(
+                f"{self.file.name}, a module that it imports or distbench itself was edited while {self.name} was "
+                "measured, so that result is not kept; run again"
+            )
 
     @property
     def name(self) -> str:
@@ -118,6 +129,7 @@ class Suite:
         homes: dict[str, Path] = {}
         required = set(self.requires())
         for file in self.files:
+            code = code_version(file)
             declared = _describe(worker, file)
             if self.named and not declared:
                 raise WorkloadError(f"{file} defines no subclass of distbench.Workload")
@@ -129,13 +141,15 @@ class Suite:
                     raise WorkloadError(f"{workload.name}: write `requires` as a literal list of strings")
                 may_write = workload.may_write and not file.is_relative_to(builtin_dir())
                 cases += [
-                    Case(file, workload.name, each, version, workload.tier, may_write) for each in workload.strategies
+                    Case(file, workload.name, each, version, workload.tier, may_write, code)
+                    for each in workload.strategies
                 ]
         return cases
 
 
 def _describe(worker: Worker, file: Path) -> tuple[Declared, ...]:
-    reply = worker.run(Job("describe", file))
+    with busy():
+        reply = worker.run(Job("describe", file))
     if reply.failure:
         stack = worker.installed.stack.name
         hint = ""

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import statistics
-import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,9 +10,11 @@ from pathlib import Path
 from typing import cast
 
 from distbench.measure.fidelity import lanes
+from distbench.measure.scratch import scratch_folder
 from distbench.measure.suite import Case
 from distbench.measure.worker import Session, Worker
 from distbench.records.schema import Failure, Record, Timing
+from distbench.sharing import alone
 from distbench.strategies import parse_strategy
 from distbench.train.protocol import Job
 
@@ -84,12 +85,13 @@ class _Process:
 
 def take_turns(*sides: Side) -> list[Timing]:
     """Each in a new process, a few steps at a time. Which of them goes first changes with every turn."""
-    with contextlib.ExitStack() as ending:
+    with alone(), contextlib.ExitStack() as ending:
+        ending.callback(sides[0].case.require_unchanged)
         processes = []
         for side in sides:
-            scratch = Path(ending.enter_context(tempfile.TemporaryDirectory(prefix="distbench-")), "timing")
+            scratch = ending.enter_context(scratch_folder()) / "timing"
             scratch.mkdir()
-            processes.append(_Process(side, ending.enter_context(side.worker.session()), scratch))
+            processes.append(_Process(side, ending.enter_context(side.worker.session(side.case.strategy)), scratch))
         # Tracing takes one core.
         together = lanes() >= sum(parse_strategy(side.case.strategy).workers for side in sides)
         for group in [processes] if together and not sides[0].case.may_write else [[each] for each in processes]:
@@ -102,12 +104,12 @@ def take_turns(*sides: Side) -> list[Timing]:
 
 
 def _rounds(processes: list[_Process]) -> None:
-    slowest, alone = max(min(each.warm.step_seconds) for each in processes), len(processes) == 1
+    slowest, only = max(min(each.warm.step_seconds) for each in processes), len(processes) == 1
     block = min(max(round(BLOCK_SECONDS / slowest), 1), MOST_BLOCK_STEPS)
-    turn = block if alone else min(max(round(TURN_SECONDS / slowest), 1), block)
+    turn = block if only else min(max(round(TURN_SECONDS / slowest), 1), block)
     orders = itertools.cycle([processes, processes[::-1]])
     deadline = time.monotonic() + ROUNDS_SECONDS
-    for done in range(ROUNDS_ALONE if alone else ROUNDS):
+    for done in range(ROUNDS_ALONE if only else ROUNDS):
         if done >= FEWEST_ROUNDS and done % 2 == 0 and time.monotonic() > deadline:
             break
         for order in itertools.islice(orders, block // turn):

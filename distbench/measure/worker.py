@@ -1,5 +1,6 @@
 """The host's handle on a stack's server process."""
 
+import abc
 import contextlib
 import multiprocessing
 import os
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from dataclasses import replace
 from datetime import UTC, datetime
 from multiprocessing import reduction
@@ -19,15 +21,21 @@ from typing import Any, Self
 import psutil
 from packaging.version import Version
 
-from distbench.errors import DistbenchError, StackError
-from distbench.files import builtin_dir, cache_dir
+from distbench.errors import DiskFull, DistbenchError, StackError
+from distbench.files import builtin_dir, cache_dir, require_room
+from distbench.measure.causes import found_disk_full, was_killed
 from distbench.records.schema import Failure, StackInfo
 from distbench.records.scrub import scrub
+from distbench.sharing import busy
 from distbench.stacks.install import Installed, bridge
+from distbench.strategies import SINGLE
 from distbench.train.failures import describe_exit
 from distbench.train.protocol import SETUP_SECONDS, Hello, Job, Reply
 
 _EXIT_SECONDS = 10
+
+# A scheduler or a shutdown signals one process after another. If this one is next, the training's death is no verdict.
+_GRACE_SECONDS = 2
 
 
 def end_session(leader: subprocess.Popen[Any]) -> None:
@@ -51,12 +59,8 @@ class Stopped(DistbenchError):
     """The worker was closed under a job, as after Ctrl-C. That is no result."""
 
 
-class Session:
+class Session(abc.ABC):
     """A process of a stack, or one for each worker of a cluster. It ends with its first failure."""
-
-    def __init__(self, worker: "Worker", connection: Connection) -> None:
-        self._worker = worker
-        self._connection = connection
 
     def __enter__(self) -> Self:
         return self
@@ -64,17 +68,43 @@ class Session:
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         self.close()
 
-    @property
-    def closed(self) -> bool:
-        return self._connection.closed
-
     def run(self, job: Job) -> Reply:
         self.send(replace(job, watch_reading=not job.file.is_relative_to(builtin_dir())))
         return self.receive(job)
 
+    @property
+    @abc.abstractmethod
+    def closed(self) -> bool: ...
+
+    @abc.abstractmethod
+    def send(self, job: Job) -> None: ...
+
+    @abc.abstractmethod
+    def receive(self, job: Job) -> Reply: ...
+
+    @abc.abstractmethod
+    def close(self) -> None:
+        """Returns once its processes have given back their devices."""
+
+
+class LocalSession(Session):
+    def __init__(self, worker: "Worker", connection: Connection) -> None:
+        self._worker = worker
+        self._connection = connection
+        self._interrupted = False
+
+    @property
+    def closed(self) -> bool:
+        return self._connection.closed
+
     def send(self, job: Job | None) -> None:
-        with contextlib.suppress(ConnectionError):  # receiving will show it
+        with contextlib.suppress(OSError):  # receiving will show it
             self._connection.send(job)
+
+    def interrupt(self) -> None:
+        """Makes `receive` raise Stopped in another thread."""
+        self._interrupted = True
+        self.send(None)
 
     def receive(self, job: Job) -> Reply:
         try:
@@ -85,14 +115,18 @@ class Session:
         if not reply.failure:
             return reply
         self.close()
-        if self._worker.closed:
+        if was_killed(reply.failure) and not (self._worker.closed or self._interrupted):
+            time.sleep(_GRACE_SECONDS)
+        if self._worker.closed or self._interrupted:
             raise Stopped("the measuring was stopped")
+        require_room(Path(tempfile.gettempdir()), self._worker.log.parent)
+        if found_disk_full(reply.failure):
+            raise DiskFull(f"{tempfile.gettempdir()} or another folder that {job.workload or job.file.name} writes to")
         folders = [job.file.parent, job.scratch, bridge(), Path.cwd(), Path.home(), Path(sys.base_prefix)]
         folders += [self._worker.installed.folder, cache_dir(), Path(tempfile.gettempdir())]
         return replace(reply, failure=scrub(reply.failure, [each for each in folders if each.is_absolute()]))
 
     def close(self) -> None:
-        """Returns once its processes have given back their devices."""
         if not self.closed:
             with self._connection, contextlib.suppress(EOFError, ConnectionError):
                 self.send(None)
@@ -128,20 +162,24 @@ class Worker:
             return self._started()[2]
 
     def start(self) -> None:
-        with self._lock:
+        with busy(), self._lock:
             self._started()
 
-    def session(self) -> Session:
+    def session(self, strategy: str = SINGLE) -> Session:
+        """On a cluster, the strategy decides on which nodes."""
+        return self.local_session()
+
+    def local_session(self) -> LocalSession:
         with self._lock:
             process, connection, _ = self._started()
             ours, theirs = multiprocessing.Pipe()
             with theirs, contextlib.suppress(ConnectionError):  # its first job will show it
                 reduction.send_handle(connection, theirs.fileno(), process.pid)
-            return Session(self, ours)
+            return LocalSession(self, ours)
 
     def run(self, job: Job) -> Reply:
         """In a process of its own."""
-        with self.session() as session:
+        with self.session(job.strategy) as session:
             return session.run(job)
 
     def close(self) -> None:
@@ -202,6 +240,7 @@ class Worker:
         except (EOFError, ConnectionError):
             hello = Hello(error=describe_exit(process.wait()))
         if hello.error:
+            require_room(self.log.parent)
             raise StackError(f"{stack.name} is installed but does not import: {hello.error}. See {self.log}")
         versions = (stack.keras, hello.keras), (stack.tensorflow, hello.tensorflow)
         if any(wanted and Version(wanted) != Version(found) for wanted, found in versions):

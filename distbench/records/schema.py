@@ -235,9 +235,10 @@ class Devices:
     kind: str
     """GPU, TPU, CPU or logical CPU."""
     names: tuple[str, ...]
+    nodes: int = 1
 
     def __str__(self) -> str:
-        return f"{len(self.names)} \u00d7 {self.kind}"
+        return f"{len(self.names)} \u00d7 {self.kind}" + f" on {self.nodes} nodes" * (self.nodes > 1)
 
 
 @dataclass(frozen=True, slots=True)

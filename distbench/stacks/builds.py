@@ -6,11 +6,11 @@ import tempfile
 from datetime import datetime
 from pathlib import Path
 
-from filelock import FileLock
 from packaging.version import Version
 
 from distbench.errors import StackError
-from distbench.files import cache_dir
+from distbench.files import cache_dir, locked
+from distbench.sharing import busy
 from distbench.stacks import commits, index, locks, wheels
 from distbench.stacks.git import Repository
 from distbench.stacks.names import KERAS, TENSORFLOW, TF_NIGHTLY, WORK_TREE, Stack, parse_pins
@@ -60,8 +60,7 @@ def _is_published(distribution: str, version: Version) -> bool:
 
 def _wheel(stack: Stack) -> Path:
     folder = cache_dir() / "builds" / stack.name
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
+    with busy(), locked(Path(f"{folder}.lock")):
         if not folder.is_dir():
             with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as temporary:
                 source, built = Path(temporary, "source"), Path(temporary, "built")

@@ -6,8 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from distbench.files import require_room
 
-def compile_bytecode(packages: Path, alike: Path | None) -> None:
+
+def compile_bytecode(packages: Path, alike: Path | None, holding: tuple[int, ...]) -> None:
     """Where another stack has the very same source file, its bytecode is shared too: that is most of an install."""
     for cached in alike.rglob("__pycache__/*.pyc") if alike else ():
         assert alike is not None
@@ -18,4 +20,6 @@ def compile_bytecode(packages: Path, alike: Path | None) -> None:
                 ours.parent.mkdir(exist_ok=True)
                 os.link(cached, ours)
     # Some packages carry files that do not compile, and are never imported.
-    subprocess.run([sys.executable, "-I", "-m", "compileall", "-qq", "-j0", packages], capture_output=True)
+    command = [sys.executable, "-I", "-m", "compileall", "-qq", "-j0", str(packages)]
+    subprocess.run(command, capture_output=True, pass_fds=holding)
+    require_room(packages)  # on a full disk, Python may leave bytecode that is cut short

@@ -7,11 +7,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
-from filelock import FileLock
 from packaging.version import Version
 
 from distbench.errors import StackError
-from distbench.files import cache_dir, checkout_dir, write_atomically
+from distbench.files import cache_dir, checkout_dir, locked, write_atomically
 from distbench.stacks import index, locks
 from distbench.stacks.names import (
     FIRST_RELEASE,
@@ -164,8 +163,7 @@ class Catalogue:
         return self._list(home, stack)
 
     def _list(self, home: Path, stack: Stack) -> Stack:
-        self._local.mkdir(parents=True, exist_ok=True)
-        with FileLock(self._local / "writing"):
+        with locked(self._local / "writing"):
             stacks = _read(home) | {stack.name: stack}
             rows = ",\n".join(_row(stacks[name]) for name in sorted(stacks, key=order))
             write_atomically(home / "catalogue.json", f"[\n{rows}\n]\n")

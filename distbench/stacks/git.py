@@ -10,10 +10,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from filelock import FileLock
-
 from distbench.errors import StackError
-from distbench.files import cache_dir
+from distbench.files import cache_dir, locked
 from distbench.records.schema import Commit
 from distbench.stacks.index import hide_credentials
 
@@ -163,7 +161,7 @@ def is_repository(folder: Path) -> bool:
 def _mirror(url: str, *, fetch: bool) -> Path:
     folder = cache_dir() / "repositories" / hashlib.sha256(url.encode()).hexdigest()[:16]
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
+    with locked(Path(f"{folder}.lock")):
         try:
             if not folder.is_dir():
                 partial = folder.with_suffix(".partial")

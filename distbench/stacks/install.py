@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import hashlib
 import importlib.metadata
 import importlib.util
@@ -15,13 +16,13 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from distbench.errors import StackError, WorkloadError
-from distbench.files import cache_dir, write_atomically
+from distbench.files import cache_dir, locked, write_atomically
 from distbench.records.schema import Commit
+from distbench.sharing import busy
 from distbench.sources import PACKAGE
 from distbench.stacks import locks
 from distbench.stacks.bytecode import compile_bytecode
@@ -35,7 +36,7 @@ from distbench.train.protocol import GPU_VARIABLE
 _READY = "distbench-lock.txt"
 
 # What `clean` removes. The stacks added to this machine's catalogue stay, since results refer to them.
-_DISPOSABLE = ("stacks", "builds", "repositories", "uv", "bridges", "logs", "checks", "vega")
+_DISPOSABLE = ("stacks", "builds", "repositories", "uv", "bridges", "logs", "checks", "vega", "slurm", "locks")
 
 _PACKAGES = "lib/*/site-packages"
 _TENSORFLOW_COMMITS = "https://github.com/tensorflow/tensorflow/commit/"
@@ -49,6 +50,10 @@ class Installed:
     @property
     def python(self) -> Path:
         return Path(self.stack.source or "") if self.stack.is_current else self.folder / "bin" / "python"
+
+    @property
+    def is_ready(self) -> bool:
+        return (self.folder / _READY).is_file() and self.python.exists()
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         """`base`, less what would put other packages, another Keras or a cluster in the stack's place."""
@@ -119,9 +124,10 @@ def install(
     identity = json.dumps([lock, extra, vars(target), sys.base_prefix])
     folder = cache_dir() / "stacks" / f"{stack.name}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
     installed = Installed(stack, folder)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
-        if (folder / _READY).is_file() and installed.python.exists():
+    if installed.is_ready:
+        return installed
+    with busy(), locked(Path(f"{folder}.lock")) as guard:
+        if installed.is_ready:
             return installed
         announce(f"installing {stack.name}")
         if extra or target != locks.LOCKED:
@@ -132,21 +138,23 @@ def install(
             lock = locks.with_keras_2(lock, stack.keras) if stack.is_keras_2 else lock
         shutil.rmtree(folder, ignore_errors=True)
         try:
-            _build(installed, lock)
+            _build(installed, lock, (guard,))
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
     return installed
 
 
-def _build(installed: Installed, lock: locks.Lock) -> None:
-    folder, failure = installed.folder, f"cannot install {installed.stack.name}"
-    run_uv(["venv", "--no-project", "--python", sys.executable, folder], folder=folder.parent, failure=failure)
+def _build(installed: Installed, lock: locks.Lock, holding: tuple[int, ...]) -> None:
+    """Its programs share the lock: after a kill, the next install must not begin while they still write."""
+    folder = installed.folder
+    uv = functools.partial(run_uv, failure=f"cannot install {installed.stack.name}", holding=holding)
+    uv(["venv", "--no-project", "--python", sys.executable, folder], folder=folder.parent)
     pins = folder / "pins.txt"
     write_atomically(pins, "\n".join(lock) + "\n")
-    run_uv(["pip", "install", "--python", installed.python, "--no-deps", "-r", pins], folder=folder, failure=failure)
+    uv(["pip", "install", "--python", installed.python, "--no-deps", "-r", pins], folder=folder)
     [packages] = folder.glob(_PACKAGES)
-    compile_bytecode(packages, _most_alike(lock))
+    compile_bytecode(packages, _most_alike(lock), holding)
     pins.replace(folder / _READY)
 
 
@@ -188,10 +196,9 @@ def bridge() -> Path:
 @contextlib.contextmanager
 def holding_cache(mode: int = fcntl.LOCK_SH) -> Iterator[None]:
     """Keeps `clean` away: a stack removed under a run would be recorded as crashing."""
-    cache_dir().mkdir(parents=True, exist_ok=True)
-    with (cache_dir() / "in-use").open("w") as marker:
+    with contextlib.ExitStack() as held:
         try:
-            fcntl.flock(marker, mode)
+            held.enter_context(locked(cache_dir() / "in-use", mode))
         except BlockingIOError:
             raise StackError("another distbench or asv run is using the cache; clean it afterwards") from None
         yield

@@ -21,8 +21,11 @@ def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environment.items() if not _SECRETS.fullmatch(name)}
 
 
-def run_uv(arguments: list[str | Path], *, folder: Path, failure: str) -> None:
-    """`folder` is the working folder, so that the settings of the user's own project do not change a stack."""
+def run_uv(arguments: list[str | Path], *, folder: Path, failure: str, holding: tuple[int, ...] = ()) -> None:
+    """`folder` is the working folder, so that the settings of the user's own project do not change a stack.
+
+    `holding` are locks that must last as long as uv does.
+    """
     environment = without_secrets(os.environ)
     # Stacks are hard links into uv's cache, so `distbench clean` frees nothing unless it owns that too.
     environment.setdefault("UV_CACHE_DIR", str(cache_dir() / "uv"))
@@ -33,7 +36,7 @@ def run_uv(arguments: list[str | Path], *, folder: Path, failure: str) -> None:
         environment.setdefault("SSL_CERT_FILE", certificates)
     command = [find_uv_bin(), "--quiet", "--color=never", "--no-python-downloads", *arguments]
     done = subprocess.run(
-        command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, pass_fds=holding
     )
     if done.returncode:
         said = hide_credentials(done.stderr.strip()) or f"it ended with status {done.returncode}"

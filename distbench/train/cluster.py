@@ -25,32 +25,32 @@ _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 @dataclass(frozen=True)
 class Cluster:
-    ports: tuple[int, ...]
-    namespaces: tuple[Path, ...]
+    addresses: tuple[str, ...]
+    namespaces: tuple[Path, ...] = ()
 
     def join(self, worker: int) -> None:
         for path in self.namespaces:
             with path.open() as namespace:
                 _call("setns", namespace.fileno(), _NAMESPACES[path.name])
-        addresses = [f"{_LOOPBACK}:{port}" for port in self.ports]
-        config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": worker}}
-        os.environ |= {"TF_CONFIG": json.dumps(config), "no_grpc_proxy": _LOOPBACK}
+        hosts = ",".join(sorted({address.rpartition(":")[0].strip("[]") for address in self.addresses}))
+        config = {"cluster": {"worker": self.addresses}, "task": {"type": "worker", "index": worker}}
+        os.environ |= {"TF_CONFIG": json.dumps(config), "no_grpc_proxy": hosts}
 
 
 @contextlib.contextmanager
 def local_cluster(workers: int) -> Iterator[Cluster]:
     with contextlib.ExitStack() as held:
         listeners = [held.enter_context(socket.create_server((_LOOPBACK, 0))) for _ in range(workers)]
-        ports = tuple(listener.getsockname()[1] for listener in listeners)
+        addresses = tuple(f"{_LOOPBACK}:{listener.getsockname()[1]}" for listener in listeners)
     # Only root may make a network namespace without a user namespace around it.
     for kinds in [("net",), ("user", "net")] if processes.LINUX else []:
         inbox, outbox = processes.CONTEXT.Pipe(duplex=False)
         with inbox, outbox, processes.running(_hold_namespaces, kinds, outbox) as holder:
             if inbox.recv():
-                yield Cluster(ports, tuple(Path(f"/proc/{holder.pid}/ns/{kind}") for kind in kinds))
+                yield Cluster(addresses, tuple(Path(f"/proc/{holder.pid}/ns/{kind}") for kind in kinds))
                 return
-    print(f"No network namespace is allowed here, so ports {ports} are open to the network during this job", flush=True)
-    yield Cluster(ports, ())
+    print(f"No network namespace is allowed here, so the ports of {addresses} are open to the network", flush=True)
+    yield Cluster(addresses)
 
 
 def _hold_namespaces(kinds: tuple[str, ...], outbox: Connection) -> None:

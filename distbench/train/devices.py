@@ -9,7 +9,7 @@ import tensorflow as tf
 from distbench.errors import Skip
 from distbench.records.schema import Devices
 from distbench.strategies import CENTRAL_STORAGE, MIRRORED, MULTIWORKER, ONE_DEVICE, SINGLE, TPU, TPU_VARIABLE, Strategy
-from distbench.train.protocol import GPU_VARIABLE
+from distbench.train.protocol import GPU_VARIABLE, Seat
 
 _CROSS_DEVICE_OPS = {
     "nccl": tf.distribute.NcclAllReduce,
@@ -37,16 +37,18 @@ _BUILDERS: dict[str, Callable[[Strategy, list[str]], Any]] = {
 }
 
 
-def configure(strategy: Strategy, worker: int = 0) -> tuple[Devices, Callable[[], Any]]:
+def configure(strategy: Strategy, worker: int = 0, seat: Seat | None = None) -> tuple[Devices, Callable[[], Any]]:
     """The devices, and what builds the strategy on them. It must run before any TensorFlow operation."""
     if strategy.kind == TPU:
         tpu = _connect_to_tpu()
         return Devices("TPU", tuple(f"TPU:{index}" for index in range(tpu.num_replicas_in_sync))), lambda: tpu
     wanted = range(strategy.first_device, strategy.first_device + strategy.replicas)
-    gpus = _usable_gpus(strategy, wanted.stop)
+    gpus = _usable_gpus(strategy, seat.most_on_node if seat else wanted.stop)
     if strategy.kind == MULTIWORKER:
-        tf.config.set_visible_devices(gpus[worker : worker + 1], "GPU")
-        names = (f"worker {index}, {f'GPU:{index}' if gpus else 'CPU:0'}" for index in wanted)
+        own = seat.on_node if seat else worker
+        tf.config.set_visible_devices(gpus[own : own + 1], "GPU")
+        places = {worker: own} if seat else {index: index for index in wanted}
+        names = (f"worker {index}, {f'GPU:{gpu}' if gpus else 'CPU:0'}" for index, gpu in places.items())
         devices = Devices("GPU" if gpus else "CPU", tuple(names))
         built = _multiworker(strategy)  # even importing a workload may run an operation, which is too late
         return devices, lambda: built

@@ -46,6 +46,17 @@ SPACING = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 
 @dataclass(frozen=True)
+class Seat:
+    """One worker's place in a cluster that spans nodes."""
+
+    addresses: tuple[str, ...]
+    worker: int
+    on_node: int
+    """Its index among its node's workers, and so its GPU's."""
+    most_on_node: int
+
+
+@dataclass(frozen=True)
 class Job:
     task: Task
     file: Path
@@ -65,6 +76,8 @@ class Job:
     rounding: float = 0.0
     """Twins are nudged by at least this, for a device that rounds more coarsely than its dtypes say."""
     watch_reading: bool = False
+    seat: Seat | None = None
+    """With one, the session runs only that worker, and the host combines the workers' replies."""
 
 
 @dataclass(frozen=True)

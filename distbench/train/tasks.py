@@ -29,7 +29,7 @@ def perform(
     """A session's jobs. `answer` takes one's result, and waits for the next."""
     while job.task == "describe":
         job = answer(_describe(job.file))
-    chosen, build_strategy = devices.configure(parse_strategy(job.strategy), heartbeat.worker or 0)
+    chosen, build_strategy = devices.configure(parse_strategy(job.strategy), heartbeat.worker or 0, job.seat)
     report_devices(chosen)
     compat.disable_autotuning()
     compat.keep_generated_code_in(job.scratch)

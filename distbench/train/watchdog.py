@@ -91,6 +91,8 @@ def supervise(host: Connection) -> None:
 
 
 def _start_workers(job: Job, ending: contextlib.ExitStack) -> list[_Worker]:
+    if job.seat:
+        return [ending.enter_context(_started(Cluster(job.seat.addresses), job.seat.worker))]
     strategy = parse_strategy(job.strategy)
     cluster = ending.enter_context(local_cluster(strategy.workers)) if strategy.kind == MULTIWORKER else None
     return [ending.enter_context(_started(cluster, index)) for index in range(strategy.workers)]
