@@ -96,5 +96,5 @@ class Prober:
         names = [each.name for each in stacks]
         confirmer = Confirmer(self._workers, self._store, [self.case], names, self.progress)
         for name in names:
-            confirmer.time_stack(name, 0, top_up=False)
-        confirmer.confirm_rest(0, top_up=False)
+            confirmer.time_stack(name)
+        confirmer.confirm_rest()

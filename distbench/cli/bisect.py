@@ -29,17 +29,16 @@ def bisect(
     from distbench.cli.choosing import choose
     from distbench.cli.progress import measuring
     from distbench.files import builtin_dir
-    from distbench.measure.project import machine_facts
+    from distbench.measure.plan import discover
+    from distbench.measure.project import machine_to_write
     from distbench.measure.suite import one_case
-    from distbench.measure.sweep import discover
     from distbench.measure.workers import Workers
     from distbench.records.store import Store
     from distbench.report.asv_results import export
     from distbench.report.bisection import as_json, as_text
 
     chosen = choose(workloads, results=results, repo=repo)
-    project, suite, finder, facts = chosen.project, chosen.suite, chosen.finder, machine_facts(machine)
-    store = Store(project.results, facts["machine"])
+    project, suite, finder = chosen.project, chosen.suite, chosen.finder
     ends = [finder.find(good), finder.find(bad)]
     if ends[0].name == ends[1].name:
         raise DistbenchError(f"GOOD and BAD are both {ends[0].name}")
@@ -49,11 +48,13 @@ def bisect(
         contextlib.closing(Workers(finder, suite.requires(), log, progress)) as workers,
     ):
         cases = discover(suite, workers, ends, progress)
+        facts = machine_to_write(project.results, machine, progress.say)
+        store = Store(project.results, facts["machine"])
         prober = Prober(workers, store, one_case(case, cases), progress)
         symptom = choose_symptom(prober, ends[0], ends[1], finding)
         progress.say(f"Following what {symptom.having.stack} has and {symptom.lacking.stack} lacks: {symptom.cause}")
         found = store.put_bisection(Hunt(finder, prober, symptom, *ends).run(list(store.bisections())))
         for stack in prober.measured.values():
-            export(stack, cases, project.benchmarks or builtin_dir(), project.results, facts)
+            export(stack, cases, project.benchmarks or builtin_dir(), project.results, facts, progress.say)
     print(as_json(found) if format is ShowFormat.JSON else as_text(found))
     raise typer.Exit(0 if found.first_bad else 1)

@@ -8,8 +8,10 @@ from distbench.judge.accepted import Policy
 from distbench.measure.project import Project, find_project, machine_facts
 from distbench.measure.settings import read_settings
 from distbench.measure.suite import Selection, Suite
+from distbench.records.hardware import name_for
 from distbench.records.store import machines, no_records
 from distbench.stacks.finder import Finder
+from distbench.stacks.machine import hardware
 from distbench.tiers import Tier
 
 
@@ -41,6 +43,8 @@ def machine_to_read(results: Path, asked: str | None) -> str:
     measured, name = machines(results), machine_facts(asked)["machine"]
     if not measured:
         raise no_records(results)
+    if asked is None and (own := name_for(results, name, hardware())) in measured:
+        return own
     if name in measured:
         return name
     if asked is None and len(measured) == 1:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from distbench import __version__
-from distbench.cli import advise, bisect, check, comment, doctor, init, publish, repro, run, show, stacks
+from distbench.cli import advise, bisect, check, comment, doctor, init, publish, repro, results, run, show, stacks
 from distbench.errors import DistbenchError
 
 app = typer.Typer(
@@ -23,6 +23,8 @@ for command in (
     advise.advise,
     run.run,
     show.show,
+    results.merge,
+    results.pack,
     bisect.bisect,
     repro.repro,
     publish.publish,

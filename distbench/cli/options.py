@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from distbench.errors import DistbenchError
 from distbench.measure import QUICK_TIMING_SECONDS, TIMING_SECONDS
 from distbench.tiers import Tier
 
@@ -24,9 +25,22 @@ Results = Annotated[
     Path | None,
     typer.Option("--results", metavar="DIR", help="The results folder. Default: asv.conf.json's, or ./results."),
 ]
+
+
+def folder_name(name: str | None) -> str | None:
+    if name is not None and (name != Path(name).name or name in ("", "..")):
+        raise DistbenchError(f"the machine name {name!r} cannot be the name of a folder")
+    return name
+
+
 Machine = Annotated[
     str | None,
-    typer.Option("--machine", metavar="NAME", help="The machine's name in the results. Default: the one asv uses."),
+    typer.Option(
+        "--machine",
+        metavar="NAME",
+        callback=folder_name,
+        help="The machine's name in the results. Default: the one asv uses.",
+    ),
 ]
 TimingSeconds = Annotated[
     int | None,

@@ -29,8 +29,8 @@ def repro(
     from distbench.cli.progress import measuring
     from distbench.files import write_atomically
     from distbench.judge.verdict import judge
+    from distbench.measure.plan import discover
     from distbench.measure.suite import one_case
-    from distbench.measure.sweep import discover
     from distbench.measure.workers import Workers
     from distbench.records.store import Store, machines
     from distbench.report import repro as report

@@ -1,11 +1,20 @@
 """distbench run"""
 
+import os
+from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from distbench.cli import options
-from distbench.errors import StackError
+from distbench.cluster.slurm.resources import DEFAULT_MINUTES, Resources, parse_extra, parse_minutes
+from distbench.errors import DistbenchError
+
+
+class Executor(StrEnum):
+    LOCAL = "local"
+    SLURM = "slurm"
+    LAUNCHER = "launcher"
 
 
 def run(
@@ -19,31 +28,44 @@ def run(
     results: options.Results = None,
     machine: options.Machine = None,
     force: options.Force = False,
+    timing: Annotated[bool, typer.Option(help="Without it, only fidelity. A later run adds the timing.")] = True,
     timing_seconds: options.TimingSeconds = None,
     repo: options.Repo = None,
+    shard: Annotated[str, typer.Option(metavar="I/N", help="Only the I-th of N parts of the cases.")] = "1/1",
+    executor: Annotated[
+        Executor, typer.Option(help="Here, as Slurm jobs, or on the nodes that TF_CONFIG names.")
+    ] = Executor.LOCAL,
+    partition: Annotated[str | None, typer.Option(metavar="NAME", help="Slurm: the partition.")] = None,
+    gpus: Annotated[int | None, typer.Option(min=0, metavar="N", help="Slurm: GPUs on each node of a job.")] = None,
+    cpus: Annotated[int | None, typer.Option(min=1, metavar="N", help="Slurm: cores on each node of a job.")] = None,
+    time: Annotated[
+        str | None,
+        typer.Option("--time", metavar="TIME", help=f"Slurm: a job's limit. Default: {DEFAULT_MINUTES} minutes."),
+    ] = None,
+    nodes: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Slurm: the most nodes for a case. Default: one a worker.")
+    ] = None,
+    sbatch: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OPTION", help="Slurm: another option, such as mem=16G. May be repeated."),
+    ] = None,
 ) -> None:
     """Measure a range of stacks into the results folder. Run it again to resume."""
     from distbench.cli.choosing import choose
-    from distbench.cli.progress import measuring
-    from distbench.files import builtin_dir
-    from distbench.measure.project import machine_facts
-    from distbench.measure.sweep import Sweep
-    from distbench.records.store import Store
-    from distbench.report.asv_results import export
+    from distbench.cli.executors import run_here, run_on_slurm
+    from distbench.cluster.launch import from_tf_config
+    from distbench.measure.plan import Request, Shard
 
+    slurms = {"partition": partition, "gpus": gpus, "cpus": cpus, "time": time, "nodes": nodes, "sbatch": sbatch}
+    if executor is not Executor.SLURM and (given := [name for name, value in slurms.items() if value is not None]):
+        raise DistbenchError(f"--{given[0]} needs --executor slurm")
     chosen = choose(workloads, cases, tier, results=results, repo=repo)
-    project, facts = chosen.project, machine_facts(machine)
-    store = Store(project.results, facts["machine"])
-    failed = []
-    with measuring() as (log, progress):
-        sweep = Sweep(chosen.finder, chosen.suite, store, log, progress)
-        for swept in sweep.run(stacks, chosen.selection, force=force, seconds=timing_seconds):
-            export(swept.stack, swept.cases, project.benchmarks or builtin_dir(), project.results, facts)
-            if swept.error:
-                progress.say(str(swept.error))
-                failed.append(swept.stack.name)
-        for problem in dict.fromkeys(store.problems):
-            progress.say(f"{problem}; it is kept as .unreadable")
-        progress.say(f"The records are in {store.folder}; `distbench show` gives the verdicts.")
-    if failed:
-        raise StackError(f"not measured, for the reasons above: {', '.join(failed)}")
+    request = Request(stacks, chosen.selection, Shard.parse(shard), force, timing, timing_seconds)
+    if executor is Executor.SLURM:
+        minutes = DEFAULT_MINUTES if time is None else parse_minutes(time)
+        run_on_slurm(
+            chosen, request, machine, Resources(partition, gpus, cpus, minutes, nodes, parse_extra(sbatch or []))
+        )
+    else:
+        launch = from_tf_config(os.environ.get("TF_CONFIG", "")) if executor is Executor.LAUNCHER else None
+        run_here(chosen, request, machine, launch)

@@ -24,10 +24,12 @@ from distbench.measure.project import machine_facts
 from distbench.measure.suite import Case
 from distbench.measure.timing import Side, lacks_reference_timing, lacks_timing, with_timings
 from distbench.measure.worker import Worker, new_log
+from distbench.records.hardware import claim
 from distbench.records.schema import Record
 from distbench.records.store import Store
 from distbench.sources import code_version, record_version
 from distbench.stacks.install import Installed, holding_cache
+from distbench.stacks.machine import hardware
 from distbench.tiers import TIER_VARIABLE, Tier
 
 
@@ -121,4 +123,8 @@ def _versions(file: Path) -> tuple[str, str]:
 @functools.cache
 def _service(results: Path) -> _Service:
     arguments, _ = make_argparser()[0].parse_known_args()  # asv does not tell an environment its --machine
-    return _Service(Store(results, machine_facts(getattr(arguments, "machine", None))["machine"]))
+    asked = getattr(arguments, "machine", None)
+    name = machine_facts(asked)["machine"]
+    if (owner := claim(results / name, hardware())) != hardware():  # asv would file its results under that name
+        raise UserError(f"{name} has results from other hardware ({owner}); give this one another --machine")
+    return _Service(Store(results, name))

@@ -7,14 +7,14 @@ from distbench.errors import StackError
 from distbench.judge.faster import is_wrong
 from distbench.judge.history import histories
 from distbench.judge.outcome import outcome
-from distbench.judge.pace import Key, key_of, paces, speeds_of
+from distbench.judge.pace import key_of, paces, speeds_of
 from distbench.judge.speed import unpaired
 from distbench.measure.pairing import Duel, looks_large, sample
 from distbench.measure.progress import Progress
 from distbench.measure.suite import Case
 from distbench.measure.timing import Side, lacks_reference_timing, lacks_timing, with_timings
 from distbench.measure.workers import Workers
-from distbench.records.schema import ONE_DEVICE, Record
+from distbench.records.schema import ONE_DEVICE, Pairing, Record
 from distbench.records.store import Store
 from distbench.stacks.names import order, track_of
 
@@ -30,33 +30,62 @@ class Confirmer:
     """Each comparison gets one pair, and a large change as many as it takes. The rest is up to `seconds` a stack."""
 
     def __init__(
-        self, workers: Workers, store: Store, cases: Sequence[Case], stacks: Collection[str], progress: Progress
+        self,
+        workers: Workers,
+        store: Store,
+        cases: Sequence[Case],
+        stacks: Collection[str],
+        progress: Progress,
+        *,
+        seconds: float = 0,
+        top_up: bool = False,
+        since: str = "",
+        cases_in_all: int = 0,
     ) -> None:
+        """Pairs of these stacks from before `since` are timed afresh. `cases_in_all` counts other jobs' too."""
         self._workers, self._store, self._cases, self._stacks, self._progress = workers, store, cases, stacks, progress
-        self._pairings = {key_of(each): each for each in store.pairings()}
+        self._seconds, self._top_up = seconds, top_up
+        self._comparisons = _RIVALS * max(len(cases), cases_in_all) * len(stacks)
+        self._pairings = {
+            key_of(each): each
+            for each in store.pairings()
+            if each.measured_at >= since or not self._is_ours(each.old, each.new)
+        }
         self._done: set[_Wanted] = set()
 
-    def forget(self) -> None:
-        """Those of the sweep's stacks are then timed afresh."""
-        self._pairings = {key: each for key, each in self._pairings.items() if not self._is_ours(each.old, each.new)}
+    def owes(self, stack: str | None) -> bool:
+        """Whether `time_stack` has anything to do; or, without a stack, `confirm_rest`."""
+        if stack is None:
+            return any(map(self._is_due, set(self._wanted()) - self._done))
+        return any(map(self._is_due, self._steps(stack))) or any(self._untimed(stack))
 
-    def time_stack(self, stack: str, seconds: float, *, top_up: bool) -> None:
+    def pass_over(self, stack: str) -> None:
+        """Another job has done its `time_stack`."""
+        self._done.update(self._steps(stack))
+
+    def time_stack(self, stack: str) -> None:
         """Against the stack before. A case's first pair also gives its record's own timing."""
-        wanted = [(stack, before, case) for case in self._cases if (before := self._before(stack, case))]
-        self._sample(wanted, seconds, top_up=top_up)
-        for case in self._cases:  # a workload's reference comes first
-            record = self._record(stack, case)
-            if record and (lacks_timing(record) or lacks_reference_timing(record)):
-                self._progress.begin(f"timing {case.name} on {stack}")
-                side = Side(self._workers.get(stack), case)
-                self._store.put(with_timings(record, side, lambda case: self._record(stack, case)))
+        self._sample(self._steps(stack), self._seconds)
+        for case, record in self._untimed(stack):  # a workload's reference comes first
+            self._progress.begin(f"timing {case.name} on {stack}")
+            side = Side(self._workers.get(stack), case)
+            self._store.put(with_timings(record, side, lambda case: self._record(stack, case)))
 
-    def confirm_rest(self, seconds: float, *, top_up: bool) -> None:
+    def confirm_rest(self) -> None:
         """What only the whole history shows. One finding can move where the next drift is counted from."""
+        seconds = self._seconds
         while wanted := sorted(
             set(self._wanted()) - self._done, key=lambda each: (order(each[0]), each[1], each[2].name)
         ):
-            seconds = self._sample([each for each in wanted if each[:2] == wanted[0][:2]], seconds, top_up=top_up)
+            seconds = self._sample([each for each in wanted if each[:2] == wanted[0][:2]], seconds)
+
+    def _steps(self, stack: str) -> list[_Wanted]:
+        return [(stack, before, case) for case in self._cases if (before := self._before(stack, case))]
+
+    def _untimed(self, stack: str) -> Iterator[tuple[Case, Record]]:
+        for case in self._cases:
+            if (record := self._record(stack, case)) and (lacks_timing(record) or lacks_reference_timing(record)):
+                yield case, record
 
     def _record(self, stack: str, case: Case) -> Record | None:
         return self._store.get(stack, case.workload, case.strategy, case.version)
@@ -65,8 +94,12 @@ class Confirmer:
         if (record := self._record(stack, case)) is None or record.failure:
             return None
         records = filter(None, (self._record(name, case) for name in reversed(self._store.stacks())))
-        timed = (each.stack.name for each in records if each.timing and track_of(each.stack.name) == track_of(stack))
-        return max((name for name in timed if order(name) < order(stack)), key=order, default=None)
+        # Another job may be about to time one of ours.
+        timed = (
+            each.stack.name for each in records if each.timing or (self._is_ours(each.stack.name) and not each.failure)
+        )
+        earlier = (name for name in timed if track_of(name) == track_of(stack) and order(name) < order(stack))
+        return max(earlier, key=order, default=None)
 
     def _is_ours(self, *sides: str) -> bool:
         return any(side in self._stacks for side in sides)
@@ -85,9 +118,9 @@ class Confirmer:
                         if self._is_ours(old, new):
                             yield new, old, cases[name]
 
-    def _sample(self, wanted: list[_Wanted], seconds: float, *, top_up: bool) -> float:
+    def _sample(self, wanted: list[_Wanted], seconds: float) -> float:
         self._done.update(wanted)
-        duels = [duel for each in wanted if (duel := self._duel(each, top_up=top_up))]
+        duels = [duel for each in wanted if self._is_due(each) and (duel := self._duel(each))]
         self._workers.wait()
         left = sample(duels, seconds, self._progress, self._keep)
         for duel in duels:
@@ -99,20 +132,26 @@ class Confirmer:
                 )
         return left
 
-    def _duel(self, wanted: _Wanted, *, top_up: bool) -> Duel | None:
-        """None if it has been timed already, or a side does not install."""
+    def _pairing(self, wanted: _Wanted) -> Pairing | None:
         new, old, case = wanted
-        key: Key = case.name, case.version, old, new
-        pairing = self._pairings.get(key)
-        if pairing and ((speed := speeds_of([pairing])[key]).settled or not (top_up or looks_large(speed))):
-            return None
+        return self._pairings.get((case.name, case.version, old, new))
+
+    def _is_due(self, wanted: _Wanted) -> bool:
+        if (pairing := self._pairing(wanted)) is None:
+            return True
+        speed = speeds_of([pairing])[key_of(pairing)]
+        return not speed.settled and (self._top_up or looks_large(speed))
+
+    def _duel(self, wanted: _Wanted) -> Duel | None:
+        """None if a side does not install."""
+        (new, old, case), pairing = wanted, self._pairing(wanted)
         try:
             side = Side(self._workers.get(new), case)
             other = side.on_one_device if old == ONE_DEVICE else Side(self._workers.get(old), case)
         except StackError as error:
             self._progress.say(f"{case.name} on {new} stays unconfirmed against {old}: {error}")
             return None
-        comparisons = max(_RIVALS * len(self._cases) * len(self._stacks), pairing.comparisons if pairing else 1)
+        comparisons = max(self._comparisons, pairing.comparisons if pairing else 1)
         return Duel(
             other, side, unpaired(1.0, 1.0), comparisons, least_pairs=1, pairs=list(pairing.pairs if pairing else ())
         )

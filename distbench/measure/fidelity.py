@@ -43,7 +43,7 @@ def measure_fidelity(work: Sequence[tuple[Worker, Case]]) -> Iterator[tuple[Work
     waiting = sorted(((worker, cases) for (worker, _), cases in pieces.items()), key=_size, reverse=True)
     writers = [piece for piece in waiting if piece[1][0].may_write]
     batches = [writers] * bool(writers) + [[piece] for piece in waiting if not piece[1][0].may_write]
-    count = min(lanes(), len(batches))
+    count = 1 if any(worker.spans_nodes for worker, _ in pieces) else min(lanes(), len(batches))
     again: list[_Piece] = []
     for worker, case, record in _in_parallel(batches, count):
         if count > 1 and any(map(has_outside_cause, (record.failure, record.reference_failure))):

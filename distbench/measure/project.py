@@ -1,5 +1,6 @@
 """The folder's asv settings and the machine's name, so that distbench and asv use one suite and one store."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,10 @@ from asv.machine import Machine, MachineCollection
 from asv.util import UserError
 
 from distbench.errors import DistbenchError
+from distbench.records.hardware import claim, name_apart
 from distbench.stacks.asv_settings import SETTINGS
 from distbench.stacks.finder import Finder
+from distbench.stacks.machine import hardware
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,19 @@ def find_project(results: Path | None = None) -> Project:
     return Project(results or Path("results"), None)
 
 
+def machine_to_write(results: Path, asked: str | None, say: Callable[[str], None]) -> dict[str, str]:
+    """Like `machine_facts`, under another name if this one has results from other hardware."""
+    facts, here = machine_facts(asked), hardware()
+    if (owner := claim(results / facts["machine"], here)) == here:
+        return facts
+    name = name_apart(facts["machine"], here)
+    claim(results / name, here)
+    say(f"{facts['machine']} has results from other hardware ({owner}), so those of this one ({here}) go to {name}")
+    return machine_facts(name)
+
+
 def machine_facts(name: str | None = None) -> dict[str, str]:
     """What `asv machine` stored, or else what it would."""
-    if name is not None and (name != Path(name).name or name in ("", "..")):
-        raise DistbenchError(f"the machine name {name!r} cannot be the name of a folder")
     name = name or Machine.get_unique_machine_name()
     try:
         return dict(MachineCollection.load(name))

@@ -140,10 +140,8 @@ class Suite:
                 if not set(workload.requires) <= required:
                     raise WorkloadError(f"{workload.name}: write `requires` as a literal list of strings")
                 may_write = workload.may_write and not file.is_relative_to(builtin_dir())
-                cases += [
-                    Case(file, workload.name, each, version, workload.tier, may_write, code)
-                    for each in workload.strategies
-                ]
+                case = Case(file, workload.name, SINGLE, version, workload.tier, may_write, code)
+                cases += [replace(case, strategy=each) for each in workload.strategies]
         return cases
 
 

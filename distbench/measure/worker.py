@@ -35,7 +35,7 @@ from distbench.train.protocol import SETUP_SECONDS, Hello, Job, Reply
 _EXIT_SECONDS = 10
 
 # A scheduler or a shutdown signals one process after another. If this one is next, the training's death is no verdict.
-_GRACE_SECONDS = 2
+GRACE_SECONDS = 2
 
 
 def end_session(leader: subprocess.Popen[Any]) -> None:
@@ -116,7 +116,7 @@ class LocalSession(Session):
             return reply
         self.close()
         if was_killed(reply.failure) and not (self._worker.closed or self._interrupted):
-            time.sleep(_GRACE_SECONDS)
+            time.sleep(GRACE_SECONDS)
         if self._worker.closed or self._interrupted:
             raise Stopped("the measuring was stopped")
         require_room(Path(tempfile.gettempdir()), self._worker.log.parent)
@@ -139,6 +139,9 @@ class Worker:
 
     Threads may share it, each with sessions of its own.
     """
+
+    spans_nodes = False
+    """Then only one training may run at a time, since nothing is known of the other nodes' room."""
 
     def __init__(self, installed: Installed, log: Path) -> None:
         self.installed = installed

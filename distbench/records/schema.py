@@ -242,6 +242,20 @@ class Devices:
 
 
 @dataclass(frozen=True, slots=True)
+class Hardware:
+    """What a machine's results have in common. Rounding and speed both depend on it."""
+
+    arch: str
+    cpu: str
+    cores: int
+    gpus: tuple[str, ...] = ()
+    """Their models. How many a job sees is up to the scheduler."""
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, [self.cpu or self.arch, f"{self.cores} cores", *self.gpus]))
+
+
+@dataclass(frozen=True, slots=True)
 class Commit:
     """What is not known of it is empty."""
 

@@ -7,49 +7,49 @@ They do not end in .json, because asv takes every such file under its results fo
 """
 
 import hashlib
-import io
-import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
-from distbench.errors import DistbenchError, RecordError
+from distbench.errors import DistbenchError, NewerFormat, RecordError
 from distbench.files import write_atomically
 from distbench.records.schema import Bisection, Pairing, Record
+from distbench.records.shelf import ENDING, Shelf, set_aside
 from distbench.records.text import dumps, load_bisection, load_pairing, loads
+
+RECORDS, PAIRS, BISECTIONS = "records", "pairs", "bisections"
+
+T = TypeVar("T", Record, Pairing, Bisection)
 
 
 def machines(results: Path) -> list[str]:
-    return sorted(path.parent.name for path in results.glob("*/records"))
+    return sorted(path.parent.name for path in results.glob(f"*/{RECORDS}"))
 
 
 def no_records(results: Path) -> DistbenchError:
     return DistbenchError(f"{results} has no records; get some with `distbench run keras-3.8.0..keras-3.10.0`")
 
 
-def _write(path: Path, text: str, parse: Callable[[bytes], object]) -> str:
-    if path.exists():
-        try:
-            parse(path.read_bytes())
-        except RecordError:
-            path.replace(path.with_suffix(".unreadable"))
-    write_atomically(path, text)
-    return text
+def _name(*parts: str) -> str:
+    return ".".join(parts) + ENDING
 
 
 class Store:
-    """One machine's records. `problems` names each file that could not be read; it is left where it is."""
+    """One machine's records. `problems` names each file that could not be read; none is ever removed."""
 
     def __init__(self, results: Path, machine: str) -> None:
-        self.folder = results / machine / "records"
+        self.folder = results / machine / RECORDS
         self.problems: list[str] = []
+        self._too_new: str | None = None
 
-    def _path(self, stack: str, workload: str, strategy: str, version: str) -> Path:
-        return self.folder / stack / f"{workload}.{strategy}.{version}.jsonl"
+    def require_known_formats(self) -> None:
+        """Among the files that have been asked for: measuring their cases again would be in vain."""
+        if self._too_new:
+            raise NewerFormat(self._too_new)
 
     def get(self, stack: str, workload: str, strategy: str, version: str) -> Record | None:
-        path = self._path(stack, workload, strategy, version)
-        return self._read(str(path), stack) if path.exists() else None
+        return self._read(self._shelf(RECORDS, stack), _name(workload, strategy, version), _record_on(stack))
 
     def stacks(self) -> list[str]:
         """The folders' names, with their numbers in order: 3.9 before 3.10."""
@@ -57,50 +57,71 @@ class Store:
         return sorted(names, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(12), name))
 
     def on(self, stack: str) -> Iterator[Record]:
-        with os.scandir(self.folder / stack) as entries:  # Path objects would cost as much as the parsing
-            paths = sorted(entry.path for entry in entries if entry.name.endswith(".jsonl"))
-        return filter(None, (self._read(path, stack) for path in paths))
+        return self._each(self._shelf(RECORDS, stack), _record_on(stack))
 
     def all(self) -> list[Record]:
         return [record for stack in self.stacks() for record in self.on(stack)]
 
     def put(self, record: Record) -> Record:
         """Returns the record as later readers will see it."""
-        path = self._path(record.stack.name, record.workload, record.strategy, record.version)
-        return loads(_write(path, dumps(record), loads))
+        name, stack = _name(record.workload, record.strategy, record.version), record.stack.name
+        return self._write(self._shelf(RECORDS, stack), name, record, _record_on(stack))
 
     def pairings(self, new: str | None = None) -> Iterator[Pairing]:
         """Those whose new side is that stack, or all."""
-        folder = self.folder.with_name("pairs")
-        for path in sorted((folder / new).glob("*.jsonl") if new else folder.glob("*/*.jsonl")):
-            try:
-                yield load_pairing(path.read_bytes())
-            except (OSError, RecordError) as error:
-                self.problems.append(f"{path} cannot be read: {error}")
+        for shelf in [self._shelf(PAIRS, new)] if new else self.shelves(PAIRS):
+            yield from self._each(shelf, load_pairing)
 
     def put_pairing(self, pairing: Pairing) -> Pairing:
-        name = f"{pairing.workload}.{pairing.strategy}.{pairing.version}.{pairing.old.replace(' ', '-')}.jsonl"
-        return load_pairing(_write(self.folder.with_name("pairs") / pairing.new / name, dumps(pairing), load_pairing))
+        name = _name(pairing.workload, pairing.strategy, pairing.version, pairing.old.replace(" ", "-"))
+        return self._write(self._shelf(PAIRS, pairing.new), name, pairing, load_pairing)
 
     def bisections(self) -> Iterator[Bisection]:
-        for path in sorted(self.folder.with_name("bisections").glob("*.jsonl")):
-            try:
-                yield load_bisection(path.read_bytes())
-            except (OSError, RecordError) as error:
-                self.problems.append(f"{path} cannot be read: {error}")
+        return self._each(self._shelf(BISECTIONS), load_bisection)
 
     def put_bisection(self, found: Bisection) -> Bisection:
         question = hashlib.sha256(repr([found.good, found.bad, found.kind]).encode()).hexdigest()[:8]
-        name = f"{found.workload}.{found.strategy}.{found.version}.{question}.jsonl"
-        return load_bisection(_write(self.folder.with_name("bisections") / name, dumps(found), load_bisection))
+        name = _name(found.workload, found.strategy, found.version, question)
+        return self._write(self._shelf(BISECTIONS), name, found, load_bisection)
 
-    def _read(self, path: str, stack: str) -> Record | None:
+    def shelves(self, kind: str) -> list[Shelf]:
+        """Of RECORDS or PAIRS, one for each stack."""
+        return [self._shelf(kind, path.name) for path in sorted(self.folder.with_name(kind).glob("*/"))]
+
+    def _shelf(self, *parts: str) -> Shelf:
+        return Shelf(self.folder.parent.joinpath(*parts), self.problems)
+
+    def _each(self, shelf: Shelf, parse: Callable[[bytes], T]) -> Iterator[T]:
+        return filter(None, (self._read(shelf, name, parse) for name in shelf.names()))
+
+    def _read(self, shelf: Shelf, name: str, parse: Callable[[bytes], T]) -> T | None:
         try:
-            with io.FileIO(path) as file:
-                record = loads(file.readall())
-            if record.stack.name != stack:
-                raise RecordError(f"it is a record of {record.stack.name}, in another stack's folder")
-            return record
-        except (OSError, RecordError) as error:
-            self.problems.append(f"{path} cannot be read: {error}")
+            return None if (data := shelf.read(name)) is None else parse(data)
+        except RecordError as error:
+            self.problems.append(f"{shelf.folder / name} cannot be read: {error}")
+            self._too_new = self.problems[-1] if isinstance(error, NewerFormat) else self._too_new
             return None
+
+    def _write(self, shelf: Shelf, name: str, value: T, parse: Callable[[bytes], T]) -> T:
+        path = shelf.folder / name
+        try:
+            if (data := shelf.read(name)) is not None:
+                parse(data)
+        except NewerFormat as error:
+            raise NewerFormat(f"{path} is left as it is: {error}") from None
+        except RecordError:
+            if path.exists():
+                self.problems.append(f"{path} is replaced, and the unreadable one is kept as {set_aside(path).name}")
+        text = dumps(value).encode()
+        write_atomically(path, text)
+        return parse(text)
+
+
+def _record_on(stack: str) -> Callable[[bytes], Record]:
+    def parse(data: bytes) -> Record:
+        record = loads(data)
+        if record.stack.name != stack:
+            raise RecordError(f"it is a record of {record.stack.name}, in another stack's folder")
+        return record
+
+    return parse

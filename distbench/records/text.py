@@ -11,8 +11,8 @@ from typing import Any
 
 import msgspec
 
-from distbench.errors import DistbenchError, RecordError
-from distbench.records.schema import FORMAT, Bisection, Pairing, Record, Trial
+from distbench.errors import DistbenchError, NewerFormat, RecordError
+from distbench.records.schema import FORMAT, Bisection, Hardware, Pairing, Record, Trial
 from distbench.stacks.names import order
 from distbench.strategies import parse_strategy
 
@@ -38,7 +38,7 @@ _FEWEST_ROUNDS = 4
 _DIGITS = 7
 
 
-def dumps(record: Record | Pairing | Bisection) -> str:
+def dumps(record: Record | Pairing | Bisection | Hardware) -> str:
     return json.dumps({"format": FORMAT, **_plain(asdict(record))}, separators=(",", ":"), allow_nan=False) + "\n"
 
 
@@ -62,9 +62,13 @@ def _reading(text: str | bytes) -> Iterator[bytes]:
         if not data.startswith(_OPENING):  # else it need not be parsed twice
             _check_format(msgspec.json.decode(data))
         yield data
+    except NewerFormat:
+        raise
+    except RecursionError:
+        raise RecordError("it is nested far deeper than any result") from None
     except (DistbenchError, msgspec.ValidationError) as error:
         raise RecordError(str(error)) from None
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeError) as error:
         raise RecordError(f"it is not whole JSON ({error})") from None
 
 
@@ -99,6 +103,11 @@ def load_bisection(text: str | bytes) -> Bisection:
         return bisection
 
 
+def load_hardware(text: str | bytes) -> Hardware:
+    with _reading(text) as data:
+        return msgspec.json.decode(data, type=Hardware)
+
+
 @functools.lru_cache(_TRIALS_KEPT)
 def _trial(text: bytes) -> Trial | None:
     trial: Trial | None = _TRIAL.decode(text)
@@ -115,7 +124,7 @@ def _check_format(data: object) -> None:
     if not isinstance(found, int) or found < 1:
         raise RecordError("it has no format version")
     if found > FORMAT:
-        raise RecordError(f"it has format {found} and this distbench reads up to {FORMAT}; upgrade distbench")
+        raise NewerFormat(f"it has format {found} and this distbench reads up to {FORMAT}; upgrade distbench")
 
 
 def _check_whole(record: Record) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from distbench.stacks.machine import has_gpu
+from distbench.stacks.machine import installs_for_gpu
 from distbench.stacks.names import KERAS, KERAS_NIGHTLY, TF_KERAS
 from distbench.stacks.uv import run_uv
 from distbench.strategies import TPU_VARIABLE
@@ -46,7 +46,7 @@ def this_machine() -> Target:
     elif os.environ.get(TPU_VARIABLE) == "local":
         distribution = "tensorflow-tpu"
     else:
-        distribution = "tensorflow[and-cuda]" if has_gpu() else "tensorflow-cpu"
+        distribution = "tensorflow[and-cuda]" if installs_for_gpu() else "tensorflow-cpu"
     return Target(f"{sys.version_info.major}.{sys.version_info.minor}", system, distribution)
 
 

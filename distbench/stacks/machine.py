@@ -3,13 +3,18 @@
 import contextlib
 import functools
 import os
+import platform
 import subprocess
 from pathlib import Path
 
 import psutil
+from asv.util import get_cpu_info
 
-from distbench.records.schema import Record
+from distbench.records.schema import Hardware, Record
 from distbench.strategies import parse_strategy
+
+# Set where stacks are installed for other machines that have GPUs, as on a cluster's login node.
+GPU_NODES_VARIABLE = "DISTBENCH_GPU_NODES"
 
 
 def nvidia_smi(*arguments: str) -> str:
@@ -29,6 +34,16 @@ def has_gpu() -> bool:
 def expects_gpu() -> bool:
     """There is one, and the user has not hidden it."""
     return os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() not in ("", "-1") and has_gpu()
+
+
+def installs_for_gpu() -> bool:
+    return has_gpu() or bool(os.environ.get(GPU_NODES_VARIABLE))
+
+
+@functools.cache
+def hardware() -> Hardware:
+    gpus = nvidia_smi("--query-gpu=name", "--format=csv,noheader").splitlines()
+    return Hardware(platform.machine(), get_cpu_info(), os.cpu_count() or 1, tuple(sorted(set(map(str.strip, gpus)))))
 
 
 def _container(name: str) -> list[int]:

@@ -1,0 +1,49 @@
+"""distbench merge, distbench pack"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from distbench.cli import options
+
+
+def merge(
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Results folders, or folders that hold some. They stay.")
+    ],
+    results: options.Results = None,
+    machine: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", callback=options.folder_name, help="One name for all with the same hardware."),
+    ] = None,
+) -> None:
+    """Bring other folders' results into the results folder. Nothing is lost, and no hardware is mixed."""
+    from distbench.measure.project import find_project
+    from distbench.merging import folders
+
+    target = find_project(results).results
+    merged = folders.merge(sources, target, machine)
+    for note in dict.fromkeys(merged.notes):
+        print(f"distbench: {note}", file=sys.stderr)
+    for name, counts in merged.counts.items():
+        said = ", ".join(f"{count:,} {what}" for what, count in sorted(counts.items()))
+        print(f"{target / name}: {said or 'no records'}")
+
+
+def pack(results: options.Results = None) -> None:
+    """Compress each stack's records into one archive, a tenth of their size. Every command reads them as before."""
+    from distbench.measure.project import find_project
+    from distbench.records.asv_files import updating
+    from distbench.records.store import PAIRS, RECORDS, Store, machines, no_records
+
+    folder = find_project(results).results
+    stores = [Store(folder, machine) for machine in machines(folder)]
+    if not stores:
+        raise no_records(folder)
+    with updating(folder):
+        count = sum(shelf.pack() for store in stores for kind in (RECORDS, PAIRS) for shelf in store.shelves(kind))
+    for problem in (problem for store in stores for problem in store.problems):
+        print(f"distbench: {problem}", file=sys.stderr)
+    print(f"Packed {count:,} files in {folder}.")

@@ -1,0 +1,62 @@
+"""What the chief asks of a node. Each message has a ticket, and its answer has the same one."""
+
+from dataclasses import dataclass
+
+from distbench.records.schema import Hardware
+from distbench.train.protocol import Job
+
+
+@dataclass(frozen=True)
+class Introduce:
+    """Answered with an Identity."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    hardware: Hardware
+    code: tuple[str, ...]
+    """The `code_version` of each file of the suite."""
+
+
+@dataclass(frozen=True)
+class Prepare:
+    """Install and import a stack. Answered with its packages."""
+
+    stack: str
+
+
+@dataclass(frozen=True)
+class Open:
+    """Take a seat: a session of one worker. Answered with that worker's address."""
+
+    seat: int
+    stack: str
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The next part of a file in the seat's scratch folder."""
+
+    seat: int
+    name: str
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Run:
+    """Answered with a Reply."""
+
+    seat: int
+    job: Job
+    file: int
+    """The job's, by its place in the suite: the nodes need not have the same folders."""
+
+
+@dataclass(frozen=True)
+class Close:
+    """Answered once the seat's processes have ended."""
+
+    seat: int
+
+
+Message = Introduce | Prepare | Open | Piece | Run | Close

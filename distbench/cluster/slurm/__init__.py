@@ -1,0 +1,1 @@
+"""`distbench run --executor slurm`. Only this package imports submitit."""

@@ -1,0 +1,86 @@
+"""A launched command's two parts: the chief measures as on one machine, and the others run workers for it."""
+
+import contextlib
+import functools
+import multiprocessing
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from distbench.cluster.launch import Launch, gather, join, written
+from distbench.cluster.link import Link
+from distbench.cluster.messages import Introduce, Prepare
+from distbench.cluster.node import Node
+from distbench.cluster.spread import SpreadSession
+from distbench.errors import ClusterError, StackError
+from distbench.measure.progress import Progress
+from distbench.measure.suite import Suite
+from distbench.measure.threads import in_background
+from distbench.measure.worker import Session, Worker
+from distbench.measure.workers import Workers
+from distbench.stacks.finder import Finder
+from distbench.stacks.install import Installed
+from distbench.strategies import SINGLE, parse_strategy
+
+
+class _ChiefsWorker(Worker):
+    spans_nodes = True
+
+    def __init__(
+        self, links: Sequence[Link], suite: Suite, made: dict[str, Worker], installed: Installed, log: Path
+    ) -> None:
+        super().__init__(installed, log)
+        self._links, self._suite = links, suite
+        made[installed.stack.name] = self
+
+    def start(self) -> None:
+        name = self.installed.stack.name
+        others = {link: link.ask(Prepare(name)) for link in self._links[1:]}
+        super().start()
+        for link, packages in others.items():
+            if differing := sorted(dict(packages.result().items() ^ self.info.packages.items())):
+                raise StackError(
+                    f"on the node {link.name}, {name} has another {', '.join(differing)} than on the chief"
+                )
+
+    def session(self, strategy: str = SINGLE) -> Session:
+        if (workers := parse_strategy(strategy).workers) == 1:
+            return self.local_session()
+        return SpreadSession(self._links, self._suite.files, self.installed.stack.name, workers)
+
+
+@contextlib.contextmanager
+def leading(launch: Launch | None, finder: Finder, suite: Suite, log: Path, progress: Progress) -> Iterator[Workers]:
+    """Workers whose multi-worker trainings span the launch's nodes, if there are several."""
+    if launch is None or len(launch.addresses) == 1:
+        with contextlib.closing(Workers(finder, suite.requires(), log, progress)) as workers:
+            yield workers
+        return
+    progress.say(f"Waiting for the other nodes of {len(launch.addresses)}")
+    made: dict[str, Worker] = {}
+    ours, theirs = multiprocessing.Pipe()
+    links = [Link(each, written(*at)) for each, at in zip([ours, *gather(launch)], launch.addresses, strict=True)]
+    in_background(Node(theirs, launch.addresses[0], suite, made.__getitem__, own=True).serve)
+    _require_alike(links)
+    make = functools.partial(_ChiefsWorker, links, suite, made)
+    with contextlib.closing(Workers(finder, suite.requires(), log, progress, make)) as workers:
+        yield workers
+    for link in links:
+        link.dismiss()
+
+
+def _require_alike(links: list[Link]) -> None:
+    chief, *others = (link.ask(Introduce()).result() for link in links)
+    for link, other in zip(links[1:], others, strict=True):
+        if other.code != chief.code:
+            raise ClusterError(f"the node {link.name} has other workloads or another distbench than the chief")
+        if other.hardware != chief.hardware:
+            raise ClusterError(
+                f"the node {link.name} ({other.hardware}) has other hardware than the chief ({chief.hardware})"
+            )
+
+
+def follow(launch: Launch, finder: Finder, suite: Suite, log: Path, progress: Progress) -> None:
+    """It stores nothing."""
+    progress.say(f"Running workers for the chief at {written(*launch.addresses[0])}, which has the results")
+    with contextlib.closing(Workers(finder, suite.requires(), log, progress)) as workers, join(launch) as chief:
+        Node(chief, launch.addresses[launch.rank or 0], suite, workers.get, own=False).serve()
