@@ -1,5 +1,7 @@
 """Errors whose message is meant for the user. The command line prints them without a traceback and exits 2."""
 
+import errno
+
 
 class DistbenchError(Exception):
     """Something that the user can mend."""
@@ -22,6 +24,8 @@ class NewerFormat(RecordError):
 
 
 class DiskFull(DistbenchError):
+    ERRNOS = (errno.ENOSPC, errno.EDQUOT)
+
     def __init__(self, folder: object) -> None:
         super().__init__(f"the disk that holds {folder} is full. Finished results are kept; make room, and run again")
 

@@ -1,7 +1,6 @@
 """Where distbench keeps things on the host, and how it writes them."""
 
 import contextlib
-import errno
 import fcntl
 import os
 import shutil
@@ -46,7 +45,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
             os.fsync(stream.fileno())
         partial.replace(path)
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if error.errno in DiskFull.ERRNOS:
             raise DiskFull(path.parent) from None
         raise
     finally:

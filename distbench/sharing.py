@@ -30,8 +30,10 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
-def busy() -> contextlib.AbstractContextManager[None]:
-    return _holding(fcntl.LOCK_SH)
+@contextlib.contextmanager
+def busy() -> Iterator[None]:
+    with _holding(fcntl.LOCK_SH):
+        yield
 
 
 def alone() -> contextlib.AbstractContextManager[None]:

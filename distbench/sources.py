@@ -14,11 +14,11 @@ PACKAGE = Path(__file__).resolve().parent
 
 # Any edit in train/ gives every record a new version. Where it leaves all that is measured as it was, the new digest
 # is listed here with the one that stored records have, so that they stay comparable.
-_SAME_METHOD = {"74239640cd28cba3": "76fa0cc8a1fdbc9a"}
+_SAME_METHOD = {"0a0039719d353e05": "76fa0cc8a1fdbc9a"}
 
 # Hand-written code stays far below these. Python's own passes over a syntax tree fail not far above.
 MOST_SOURCE_BYTES = 5 * 10**6
-MOST_NESTING = 150
+MOST_NESTING = 200
 
 _READING_CALL = re.compile(r"^(load|read)|from(txt|file)$|Dataset$")
 
@@ -108,7 +108,7 @@ def _local_modules(file: Path) -> Iterator[tuple[ast.Module, Path]]:
         except WorkloadError:
             if path == file:
                 raise
-            continue  # perhaps never imported; if it is, Python will say what is wrong
+            tree = ast.parse(f"bytes = {_file_digest(path)!r}")  # it may be fine for Python, or never be imported
         yield tree, path.parent
         for candidate in _imported_paths(tree, path, [file.parent, import_root(file)]):
             if candidate not in queue and candidate.is_file() and not candidate.is_relative_to(PACKAGE):

@@ -12,11 +12,14 @@ from typing import Any
 
 from distbench.files import builtin_dir, cache_dir
 from distbench.measure.suite import Case
-from distbench.records.store import Store, machines
+from distbench.records.store import Store
 from distbench.report.asv_results import export
 from distbench.stacks.names import KERAS, Stack, track_of
 
 MACHINE = {"machine": "generated"}
+
+# The committed machine whose records are all timed.
+_SOURCE = "reference-2cpu"
 
 # The real history, faults included, comes round once in this many stacks. Its newest stack fills the rest.
 _PERIOD = 100
@@ -55,7 +58,7 @@ def generate(source: Path, results: Path, stack_count: int, case_count: int, *, 
 
 def _real_history(source: Path) -> list[dict[tuple[str, str], str]]:
     """The text of each record on the Keras track, oldest stack first."""
-    store = Store(source, machines(source)[0])
+    store = Store(source, _SOURCE)
     return [
         {(path.name.split(".")[0], path.name.split(".")[1]): path.read_text() for path in sorted(folder.iterdir())}
         for folder in (store.folder / name for name in store.stacks() if track_of(name) == KERAS)

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from github import serving_github
 from helpers import DATA, serving
@@ -6,9 +8,13 @@ from sites import browser, odd_site, page, real_site  # noqa: F401  (fixtures)
 from variants import variants_of
 
 from distbench.records.text import loads
+from distbench.sharing import GROUP_VARIABLE
 
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# No test asserts a speed, so the tests that run side by side need not take turns.
+os.environ[GROUP_VARIABLE] = os.environ.get("PYTEST_XDIST_WORKER", "tests")
 
 
 @pytest.fixture

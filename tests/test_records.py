@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from helpers import DATA, distbench
+from helpers import DATA, ROOT, distbench
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,8 +12,9 @@ from distbench.errors import RecordError
 from distbench.judge.verdict import judge
 from distbench.records.schema import Timing
 from distbench.records.scrub import scrub_text
-from distbench.records.store import Store
+from distbench.records.store import Store, machines
 from distbench.records.text import dumps, loads
+from distbench.sources import record_version, suite_files
 
 TEXT = (DATA / "format-1.jsonl").read_text()
 
@@ -80,6 +81,15 @@ def test_show_names_a_damaged_file_and_uses_the_rest(record, tmp_path):
     done = distbench("show", cwd=tmp_path)
     assert "Cut.single.0.jsonl cannot be read" in done.stderr
     assert "drifted" in done.stdout
+
+
+def test_the_committed_records_are_of_todays_workloads_and_method():
+    current = {record_version(file) for file in suite_files(ROOT / "benchmarks")}
+    for machine in machines(ROOT / "results"):
+        store = Store(ROOT / "results", machine)
+        assert {record.version for record in store.all()} <= current, "measure again, or see _SAME_METHOD"
+        assert store.problems == []
+    assert sum(path.stat().st_size for path in (ROOT / "results").rglob("*")) < 20e6
 
 
 def test_show_without_results_says_how_to_get_some(tmp_path):

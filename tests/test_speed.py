@@ -131,8 +131,8 @@ def test_pairings_are_stored_and_a_damaged_one_is_named_and_kept(record, tmp_pat
     for damaged in (
         text[:-40],
         text.replace("0.0102", "0", 1),
-        text.replace("0.0102,", "", 1),
         text.replace(":1,", ":9,", 1),
+        text.replace("0.0102,", "", 1),
     ):
         path.write_text(damaged)
         assert list(store.pairings()) == []

@@ -8,7 +8,7 @@ import typer
 
 from distbench import __version__
 from distbench.cli import advise, bisect, check, comment, doctor, init, publish, repro, results, run, show, stacks
-from distbench.errors import DistbenchError
+from distbench.errors import DiskFull, DistbenchError
 
 app = typer.Typer(
     help="Does this TensorFlow/Keras version train my model correctly under my strategy, and how fast?",
@@ -55,6 +55,8 @@ def main() -> None:
     try:
         app(prog_name="distbench")
     except (DistbenchError, OSError) as error:
+        if isinstance(error, OSError) and error.errno in DiskFull.ERRNOS:
+            error = DiskFull(error.filename or "the cache, the temporary folder or the output")
         print(f"distbench: {error}", file=sys.stderr)
         sys.exit(2)
     except Exception:  # Python's own status would be 1, which means no-go

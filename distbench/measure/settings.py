@@ -15,7 +15,8 @@ from distbench.errors import DistbenchError
 from distbench.judge import thresholds as t
 from distbench.judge.accepted import Accepted, Policy
 from distbench.judge.findings import CHANGED, KINDS, SLOWER, Verdict
-from distbench.texts import decode
+from distbench.sources import MOST_NESTING
+from distbench.stacks.wanted.files import File
 from distbench.tiers import Tier
 
 _FINDINGS = list(dict.fromkeys([*KINDS, *(str(each) for each in Verdict if each.is_fault), CHANGED, SLOWER]))
@@ -39,7 +40,9 @@ def read_settings() -> Settings:
     for folder in (Path.cwd(), *Path.cwd().parents):
         if (file := folder / "pyproject.toml").is_file():
             try:
-                return _settings(_table(decode(file.read_bytes())), folder)
+                return _settings(_table(File(file).read()), folder)
+            except RecursionError:
+                raise DistbenchError(f"{file} is nested deeper than the limit of {MOST_NESTING} levels") from None
             except (ValueError, msgspec.ValidationError) as error:
                 raise DistbenchError(f"{file}, [tool.distbench]: {error}") from None
         if (folder / ".git").exists():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from distbench.measure.worker import end_session
 from distbench.records.scrub import scrub_text
+from distbench.sharing import busy
 from distbench.stacks.install import Installed
 from distbench.train.cluster import local_cluster
 
@@ -26,6 +27,7 @@ class Tried:
         return self.status == 1 and self.output.endswith("FAULT")
 
 
+@busy()
 def try_script(script: Path, installed: Installed, log: Path) -> Tried:
     environment = installed.environment(os.environ)
     del environment["PYTHONPATH"]

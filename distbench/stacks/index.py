@@ -46,7 +46,7 @@ def _uv_indexes() -> Iterator[str | None]:
     for file in files:
         try:
             settings: dict[str, Any] = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError):
+        except (OSError, ValueError, RecursionError):
             continue
         if file.name == "pyproject.toml":
             settings = settings.get("tool", {}).get("uv", {})

@@ -39,8 +39,9 @@ class Heartbeat:
     def beats(self) -> int:
         return int(self._beats.value)
 
-    def overdue(self) -> bool:
-        return bool(time.monotonic() > self._deadline.value)
+    def overdue(self, since: float) -> bool:
+        """The allowance counts from `since` at the earliest."""
+        return bool(time.monotonic() > max(self._deadline.value, since + self.allowance))
 
     def failure(self, kind: Literal["crashed", "hung", "skipped"], reason: str, detail: str = "") -> Failure:
         return Failure(kind, self._phase.value.decode(), self._step.value or None, reason, detail, self.worker)

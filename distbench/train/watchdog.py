@@ -30,6 +30,9 @@ from distbench.train.reading import Stamps, watch_reading
 _POLL_SECONDS = 0.5
 _EXIT_SECONDS = 5
 
+# If the watchdog itself has not run for this long, the whole job was suspended, as by a scheduler. That is no hang.
+_SUSPENDED_SECONDS = 3
+
 
 @dataclass
 class _Worker:
@@ -112,6 +115,7 @@ def _started(cluster: Cluster | None, index: int) -> Iterator[_Worker]:
 
 
 def _watch(workers: list[_Worker], host: Connection) -> Failure | None:
+    resumed, looked = 0.0, time.monotonic()
     while busy := [each for each in workers if not each.reply]:
         if host in wait([host, *(each.inbox for each in busy)], _POLL_SECONDS):
             raise EOFError
@@ -119,7 +123,9 @@ def _watch(workers: list[_Worker], host: Connection) -> Failure | None:
             each.read()
         if any(each.died or each.failure for each in busy):
             return _first_cause(workers, next(each for each in busy if each.died or each.failure))
-        if overdue := [each for each in busy if not each.reply and each.heartbeat.overdue()]:
+        now = time.monotonic()
+        resumed, looked = now if now - looked > _SUSPENDED_SECONDS else resumed, now
+        if overdue := [each for each in busy if not each.reply and each.heartbeat.overdue(resumed)]:
             return _hang(workers, f"no progress for {overdue[0].heartbeat.allowance:.0f} s")
     return None
 

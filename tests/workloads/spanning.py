@@ -13,7 +13,7 @@ def note_place():
     worker = json.loads(os.environ.get("TF_CONFIG", "{}")).get("task", {}).get("index")
     place = {"keras": keras.__version__, "worker": worker, "pid": os.getpid()}
     place |= {"node": os.environ.get("SLURMD_NODENAME"), "job": os.environ.get("SLURM_JOB_ID")}
-    with open("places", "a") as file:
+    with Path("places").open("a") as file:
         file.write(json.dumps(place) + "\n")
     if worker == 1 and Path("hold").exists():
         Path("held.tmp").write_text(json.dumps(place))

@@ -64,7 +64,7 @@ class Board:
     commits: dict[str, Commit]
     """Keras's, by stack, where it is no release."""
     bisections: list[Bisection]
-    """The machine's that came down to one commit."""
+    """Those that came down to one commit."""
     complete: bool
     """Whether its stacks are all that the track has between its ends, as for releases."""
 

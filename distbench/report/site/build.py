@@ -16,7 +16,7 @@ from typing import Any
 from distbench.errors import DistbenchError
 from distbench.files import site_sources
 from distbench.records.store import Store, machines, no_records
-from distbench.report.site.asv_site import has_asv_results, publish_asv
+from distbench.report.site.asv_site import publish_asv
 from distbench.report.site.drawing import write_drawing
 from distbench.report.site.output import replacing
 from distbench.report.site.reading import Measured, read_stacks
@@ -49,9 +49,12 @@ def publish(results: Path, output: Path, asv_settings: dict[str, Any] | None) ->
         measured = [each for each in measured if each.outcomes]
         if not measured:
             raise DistbenchError("\n".join([*problems, str(no_records(results))]))
-        if with_asv := asv_settings is not None and has_asv_results(results):
-            publish_asv(results, asv_settings or {}, site / "asv")
-        faults = write_pages(measured, results, site, with_asv=with_asv, unreadable=len(problems))
+        stores = {machine: Store(results, machine) for machine in machines(results)}
+        bisections = {machine: list(store.bisections()) for machine, store in stores.items()}
+        problems += [problem for store in stores.values() for problem in store.problems]
+        unreadable = len(problems)
+        with_asv = asv_settings is not None and publish_asv(results, asv_settings, site / "asv", problems)
+        faults = write_pages(measured, bisections, results, site, with_asv=with_asv, unreadable=unreadable)
     return Published(sum(len(each.outcomes) for each in measured), faults, problems)
 
 
@@ -88,7 +91,9 @@ def _start_reader() -> None:
 
 @contextlib.contextmanager
 def _reading(results: Path, batches: list[tuple[str, list[str]]], site: Path) -> Iterator[Iterator[Measured]]:
-    shutil.copytree(site_sources() / "static", site / "static", copy_function=shutil.copyfile)
+    (site / "static").mkdir()
+    for path in (site_sources() / "static").iterdir():
+        shutil.copyfile(path, site / "static" / path.name)
     pool = ProcessPoolExecutor(min(_MOST_READERS, os.cpu_count() or 1), initializer=_start_reader)
     try:
         drawing = pool.submit(write_drawing, site)

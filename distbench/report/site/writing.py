@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from distbench.records.store import Store
+from distbench.judge.findings import SLOWER
+from distbench.records.schema import Bisection
 from distbench.report.site import cases, faults, overview, stacks, upgrade
 from distbench.report.site.boards import Board, boards
 from distbench.report.site.entries import entries
@@ -12,14 +13,24 @@ from distbench.stacks.catalogue import Catalogue
 from distbench.stacks.names import FIRST_RELEASE
 
 
-def write_pages(measured: list[Measured], results: Path, site: Path, *, with_asv: bool, unreadable: int) -> int:
+def write_pages(
+    measured: list[Measured],
+    bisections: dict[str, list[Bisection]],
+    results: Path,
+    site: Path,
+    *,
+    with_asv: bool,
+    unreadable: int,
+) -> int:
     """Returns the number of faults."""
     catalogue = Catalogue()
     releases = {track: [stack.name for stack in catalogue.track(track)] for track in FIRST_RELEASE}
     found: list[Board] = []
     for machine in sorted({each.machine for each in measured}):
-        bisections = list(Store(results, machine).bisections())
-        found += boards(machine, [each for each in measured if each.machine == machine], bisections, releases)
+        # Which commit brought a fault holds for any machine that shows the fault. Speed is each machine's own.
+        others = (each for name, own in bisections.items() if name != machine for each in own if each.kind != SLOWER)
+        known = [*bisections[machine], *others]
+        found += boards(machine, [each for each in measured if each.machine == machine], known, releases)
     listed = entries(found)
     pages = Pages(site, found, with_asv=with_asv, unreadable=unreadable)
     pages.write("static/verdicts.css", "verdicts.css")

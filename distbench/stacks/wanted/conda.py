@@ -18,7 +18,7 @@ _SAME_ON_THE_INDEX = (KERAS, TF_KERAS, "numpy", "h5py", "ml-dtypes", "optree")
 def read_environment(file: File, wanted: Wanted) -> None:
     try:
         data = yaml.safe_load(file.read())
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise StackError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
     for entry in (data or {}).get("dependencies") or []:
         if isinstance(entry, dict):

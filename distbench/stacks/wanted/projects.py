@@ -15,7 +15,7 @@ def read_toml(file: File, wanted: Wanted) -> None:
     """Its content tells its kind, so a copy under another name works too."""
     try:
         data = tomllib.loads(file.read())
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except tomllib.TOMLDecodeError as error:
         raise StackError(f"{file} is not valid TOML: {error}") from None
     if "package" in data or "packages" in data:
         _read_lock(data.get("package") or data.get("packages") or [], str(file), wanted)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from distbench.errors import StackError
+from distbench.sources import MOST_NESTING
 from distbench.stacks.wanted.conda import read_environment
 from distbench.stacks.wanted.files import File
 from distbench.stacks.wanted.model import Wanted
@@ -24,6 +25,8 @@ def read(file: File) -> Wanted:
     pips = name.startswith(("requirements", "constraints")) and name.endswith(".lock")
     try:
         (read_requirements if pips else _READERS.get(file.path.suffix.lower(), read_requirements))(file, wanted)
+    except RecursionError:
+        raise StackError(f"{file} is nested deeper than the limit of {MOST_NESTING} levels") from None
     except (AttributeError, KeyError, TypeError) as error:
         raise StackError(f"{file} is not laid out as such a file is: {type(error).__name__}: {error}") from None
     if not wanted.has_tensorflow:
