@@ -52,6 +52,12 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def look_again(folder: Path) -> None:
+    """NFS remembers for up to a minute that a file was missing, unless its folder is listed."""
+    for _ in os.walk(folder):
+        pass
+
+
 def require_room(*folders: Path) -> None:
     for folder in folders:
         usage = shutil.disk_usage(folder)

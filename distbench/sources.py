@@ -21,6 +21,7 @@ MOST_SOURCE_BYTES = 5 * 10**6
 MOST_NESTING = 200
 
 _READING_CALL = re.compile(r"^(load|read)|from(txt|file)$|Dataset$")
+_WRITING_CALL = re.compile(r"^(save|write|dump|to_?(csv|file|parquet|pickle))|Checkpoint$|Writer$")
 
 
 def suite_files(folder: Path) -> list[Path]:
@@ -33,7 +34,7 @@ def record_version(file: Path) -> str:
     parts = [_SAME_METHOD.get(method, method), _package_digest("datasets")]
     for tree, folder in _local_modules(file):
         parts.append(_code(tree))
-        parts += sorted({_file_digest(path) for path in _input_files(tree, folder)})
+        parts += sorted({file_digest(path) for path in _input_files(tree, folder)})
     return _digest(parts)
 
 
@@ -41,6 +42,16 @@ def code_version(file: Path) -> str:
     """Of the workload's code and the measuring code, as they are on disk at this moment. Data is left out."""
     method = [_source_digest(path.read_bytes()) for path in sorted((PACKAGE / "train").glob("*.py"))]
     return _digest(method + [_code(tree) for tree, _ in _local_modules(file)])
+
+
+def input_digests(file: Path) -> tuple[tuple[str, str], ...]:
+    """Of the data files that it names. None if it saves anything, since it may then change them itself."""
+    modules = list(_local_modules(file))
+    calls = (node.func for tree, _ in modules for node in ast.walk(tree) if isinstance(node, ast.Call))
+    if any(_WRITING_CALL.search(ast.unparse(call).rpartition(".")[2]) for call in calls):
+        return ()
+    paths = {path.absolute() for tree, folder in modules for path in _input_files(tree, folder)}
+    return tuple((str(path), file_digest(path)) for path in sorted(paths))
 
 
 def series_version(file: Path) -> str:
@@ -51,7 +62,7 @@ def series_version(file: Path) -> str:
 def harness_version() -> str:
     """Changes with any of distbench's code that has a hand in measuring."""
     folders = (PACKAGE, *(PACKAGE / name for name in ("train", "measure", "judge", "records")))
-    return _digest([_file_digest(path) for folder in folders for path in sorted(folder.glob("*.py"))])
+    return _digest([file_digest(path) for folder in folders for path in sorted(folder.glob("*.py"))])
 
 
 def required_packages(files: Iterable[Path]) -> tuple[str, ...]:
@@ -108,7 +119,7 @@ def _local_modules(file: Path) -> Iterator[tuple[ast.Module, Path]]:
         except WorkloadError:
             if path == file:
                 raise
-            tree = ast.parse(f"bytes = {_file_digest(path)!r}")  # it may be fine for Python, or never be imported
+            tree = ast.parse(f"bytes = {file_digest(path)!r}")  # it may be fine for Python, or never be imported
         yield tree, path.parent
         for candidate in _imported_paths(tree, path, [file.parent, import_root(file)]):
             if candidate not in queue and candidate.is_file() and not candidate.is_relative_to(PACKAGE):
@@ -187,15 +198,21 @@ def _source_digest(source: bytes) -> str:
 def _package_digest(name: str) -> str:
     folder = PACKAGE / name
     code = [_code(parse(path)) for path in sorted(folder.glob("*.py"))]
-    return _digest(code + [_file_digest(path) for path in sorted(folder.glob("*.npz"))])
+    return _digest(code + [file_digest(path) for path in sorted(folder.glob("*.npz"))])
 
 
-def _file_digest(path: Path) -> str:
+def file_digest(path: Path) -> str:
     try:
-        with path.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
+        status = path.stat()
+        return _content_digest(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     except OSError:
         return "unreadable"
+
+
+@functools.cache
+def _content_digest(path: Path, stamp: object) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _digest(parts: list[str]) -> str:

@@ -22,6 +22,10 @@ XLA, XLA_GRAD, NO_XLA, LOOP = "xla", "xla-grad", "no-xla", "loop"
 # Holds the TPU's address. Without one, TensorFlow would ask a cloud's metadata server.
 TPU_VARIABLE = "DISTBENCH_TPU"
 
+# Whether a cluster's jobs ask for GPUs, 1 or 0. The login node and the jobs then install the same stacks, whatever
+# each of them can see.
+GPU_NODES_VARIABLE = "DISTBENCH_GPU_NODES"
+
 
 class _Variant(NamedTuple):
     setting: str

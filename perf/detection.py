@@ -64,7 +64,7 @@ def measure(stack_name: str, choose: Callable[[list[Case]], list[Case]], store: 
         declared = Suite(tuple(suite_files(PLANTED)), named=False).cases(worker)
         # Their callbacks keep no files, so they may all train at once.
         cases = choose([replace(case, may_write=False) for case in declared if case.strategy != SINGLE])
-        records = {case: store.get(stack.name, case.workload, case.strategy, case.version) for case in cases}
+        records = {case: case.stored(store, stack.name) for case in cases}
         for _, case, record in measure_fidelity([(worker, case) for case in cases if not records[case]]):
             records[case] = store.put(record)
             print(f"{case.name}: {judge(record).verdict}", file=sys.stderr)

@@ -72,7 +72,9 @@ def slurm():
 
 
 def on_slurm(slurm, folder, *arguments):
-    return running(slurm.inside, slurm.environment, folder, *arguments, "--executor=slurm")
+    return running(
+        slurm.inside, slurm.environment | {"SBATCH_JOB_NAME": "the user's"}, folder, *arguments, "--executor=slurm"
+    )
 
 
 def test_two_nodes_give_the_local_verdicts_though_a_job_is_killed(slurm, local, tmp_path):
@@ -124,7 +126,7 @@ def test_a_preempted_job_is_requeued_and_ctrl_c_cancels_it(slurm, local, tmp_pat
     ("option", "message"),
     [
         ("--partition=none", "give --partition one of: main, urgent"),
-        ("--sbatch=gpus-per-node=2", "Slurm refuses the job"),
+        ("--sbatch=constraint=none", "Slurm refuses the job"),
     ],
 )
 def test_what_slurm_cannot_give_is_named(slurm, local, tmp_path, option, message):

@@ -105,6 +105,25 @@ def test_merging_loses_nothing_and_twice_changes_nothing(record, variants, tmp_p
     assert files(tmp_path / "results") == merged
 
 
+def test_two_runs_add_to_each_others_pairs_unless_forced(record, tmp_path):
+    first, second = (pairing(record, "one device", SOUND, ratio) for ratio in (1.2, 1.3))
+    kept = Store(tmp_path, "ci").add_pairs(first, "")
+    assert set(Store(tmp_path, "ci").add_pairs(second, "").pairs) > set(kept.pairs)
+    assert set(Store(tmp_path, "ci").add_pairs(second, "9999").pairs).isdisjoint(kept.pairs)
+
+
+def test_without_a_hardware_file_a_gpus_results_stay_apart_from_a_cpus(record, tmp_path):
+    Store(tmp_path / "all/a", "ci").put(record)
+    Store(tmp_path / "all/deep/down/b", "ci").put(replace(record, devices=replace(record.devices, kind="GPU")))
+    for _ in range(2):
+        distbench("merge", "all", cwd=tmp_path)
+    kinds = [
+        [each.devices.kind for each in Store(tmp_path / "results", name).all()]
+        for name in machines(tmp_path / "results")
+    ]
+    assert kinds == [["logical CPU"], ["GPU"]]
+
+
 VALUES = st.lists(st.sampled_from([math.nan, 1.0, 2.0]), min_size=3, max_size=3)
 
 
@@ -146,6 +165,13 @@ def test_packed_records_read_merge_and_unpack_as_they_were(record, tmp_path):
     assert store.all() == [again, *records[1:]]
     distbench("pack", cwd=tmp_path)
     assert store.all() == [again, *records[1:]]
+
+    cut = store.folder / SOUND / min(loose)
+    cut.write_text('{"format":1,"work')
+    assert cut.name in distbench("pack", cwd=tmp_path).stderr
+    distbench("merge", "results", "--results=third", cwd=tmp_path)
+    cut.unlink()
+    assert store.all() == Store(tmp_path / "third", "ci").all() == [again, *records[1:]]
 
     archive.write_bytes(archive.read_bytes()[:-20])
     store.put(again)

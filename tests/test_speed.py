@@ -57,9 +57,7 @@ class Machine:
         return Timing(tuple(own * each * self.random.lognormvariate(0, 0.07) for each in load), 1.0, 1)
 
     def sample(self, duels, seconds, **options):
-        with mock.patch.multiple(
-            sampling, take_turns=self.take_turns, time=SimpleNamespace(monotonic=lambda: self.now)
-        ):
+        with mock.patch.multiple(sampling, take_turns=self.take_turns, own_clock=lambda: self.now):
             sampling.sample(duels, seconds, SimpleNamespace(begin=len), id, **options)
         return [duel.speed for duel in duels]
 

@@ -12,7 +12,7 @@ from distbench import Workload
 from distbench.datasets import fashion_mnist
 from distbench.errors import WorkloadError
 from distbench.measure.suite import Case, Selection
-from distbench.sources import PACKAGE, record_version, required_packages
+from distbench.sources import PACKAGE, input_digests, record_version, required_packages
 from distbench.strategies import MAX_REPLICAS, parse_strategy
 from distbench.tiers import Tier
 
@@ -89,6 +89,19 @@ def test_the_version_follows_code_imports_and_named_files_but_not_comments_or_ou
     file.write_bytes(b'\xef\xbb\xbf"""Docs."""\r\n# a comment\r\n' + source.replace("\n", "\r\n").encode())
     (tmp_path / "best.keras").write_text("written by training")
     assert record_version(file) == versions[-1]
+
+
+def test_a_data_file_that_changes_under_a_run_stops_it_unless_the_workload_writes(tmp_path):
+    file, data = tmp_path / "model.py", tmp_path / "x.npy"
+    data.write_text("1")
+    file.write_text("np.load('x.npy')")
+    case = Case(file, "A", "single", "0", inputs=input_digests(file))
+    case.require_unchanged()
+    data.write_text("22")
+    with pytest.raises(WorkloadError, match="was edited"):
+        case.require_unchanged()
+    file.write_text("np.save('x.npy', x); np.load('x.npy')")
+    assert input_digests(file) == ()
 
 
 def test_requires_is_read_without_running_the_file(tmp_path):

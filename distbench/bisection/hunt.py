@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Literal
 
 from distbench.bisection import lines
@@ -16,6 +15,7 @@ from distbench.judge.outcome import Outcome
 from distbench.judge.speed import SpeedChange
 from distbench.judge.symptom import Symptom, symptoms
 from distbench.records.schema import Bisection, Narrowing
+from distbench.records.text import now
 from distbench.stacks.finder import Finder
 from distbench.stacks.git import Repository
 from distbench.stacks.names import NIGHTLIES, WORK_TREE, Stack
@@ -87,7 +87,7 @@ class Hunt:
         self._prober.time([self._before, self._after])
         return Bisection(
             *(case.workload, case.strategy, case.version, self._ends[0].name, self._ends[1].name),
-            measured_at=datetime.now(UTC).isoformat(timespec="seconds"),
+            measured_at=now(),
             kind=self._symptom.kind,
             cause=self._symptom.cause,
             change="introduced" if self._introduced else "fixed",

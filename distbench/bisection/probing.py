@@ -31,7 +31,7 @@ class Prober:
         """Every stack that has given a record, by name."""
 
     def stored(self, stack: Stack) -> Outcome | None:
-        record = self._store.get(stack.name, self.case.workload, self.case.strategy, self.case.version)
+        record = self.case.stored(self._store, stack.name)
         return outcome(record) if record else None
 
     def outcome(self, stack: Stack, *, afresh: bool = False) -> Outcome:

@@ -28,7 +28,6 @@ def bisect(
     from distbench.bisection.probing import Prober
     from distbench.cli.choosing import choose
     from distbench.cli.progress import measuring
-    from distbench.files import builtin_dir
     from distbench.measure.plan import discover
     from distbench.measure.project import machine_to_write
     from distbench.measure.suite import one_case
@@ -55,6 +54,6 @@ def bisect(
         progress.say(f"Following what {symptom.having.stack} has and {symptom.lacking.stack} lacks: {symptom.cause}")
         found = store.put_bisection(Hunt(finder, prober, symptom, *ends).run(list(store.bisections())))
         for stack in prober.measured.values():
-            export(stack, cases, project.benchmarks or builtin_dir(), project.results, facts, progress.say)
+            export(stack, cases, project.benchmark_dir, project.results, facts, progress.say)
     print(as_json(found) if format is ShowFormat.JSON else as_text(found))
     raise typer.Exit(0 if found.first_bad else 1)

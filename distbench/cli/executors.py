@@ -12,7 +12,6 @@ from distbench.cluster.slurm import commands
 from distbench.cluster.slurm.resources import Resources
 from distbench.cluster.team import follow, leading
 from distbench.errors import ClusterError, StackError
-from distbench.files import builtin_dir
 from distbench.measure.plan import Plan, Request, make_plan
 from distbench.measure.progress import Progress
 from distbench.measure.project import machine_to_write
@@ -20,7 +19,6 @@ from distbench.measure.sweep import Sweep, Swept
 from distbench.records.asv_files import MACHINE, read_to_replace
 from distbench.records.store import Store
 from distbench.report.asv_results import export
-from distbench.stacks.machine import GPU_NODES_VARIABLE
 from distbench.stacks.names import Stack
 
 
@@ -47,9 +45,8 @@ def run_on_slurm(chosen: Chosen, request: Request, machine: str | None, resource
         raise ClusterError("--executor slurm needs submitit: install distbench with its extra, as in '.[slurm]'")
     from distbench.cluster.slurm.sweep import SlurmSweep
 
-    if resources.gpus:
-        os.environ[GPU_NODES_VARIABLE] = "1"
-    partition, nodes = commands.partition(resources.partition)
+    os.environ.update(resources.variables)
+    partition, nodes = commands.partition(resources.partition or os.environ.get("SBATCH_PARTITION"))
     resources = replace(resources, partition=partition, most_nodes=min(resources.most_nodes or nodes, nodes))
     store = Store(chosen.project.results, machine or f"slurm-{partition}")
     with measuring() as (log, progress):
@@ -74,7 +71,7 @@ def _finish(
     project, folder, failed = chosen.project, store.folder.parent, []
     for stack, error in sweep:
         facts = facts or read_to_replace(folder / MACHINE, progress.say) or {"machine": folder.name}
-        export(stack, plan.cases, project.benchmarks or builtin_dir(), project.results, facts, progress.say)
+        export(stack, plan.cases, project.benchmark_dir, project.results, facts, progress.say)
         if error:
             progress.say(error)
             failed.append(stack.name)

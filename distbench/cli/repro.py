@@ -53,8 +53,7 @@ def repro(
             print(private, file=sys.stderr)
         if workarounds:
             stores = [Store(project.results, machine) for machine in machines(project.results)]
-            key = chosen.workload, chosen.strategy, chosen.version
-            stored = filter(None, (store.get(name, *key) for store in stores for name in store.stacks()))
+            stored = filter(None, (chosen.stored(store, name) for store in stores for name in store.stacks()))
             reproducer.add_workarounds(found, {each.stack.name for each in stored if judge(each).faults})
         write_atomically(folder / REPORT, report.bug_report(found))
     print(report.summary(found))

@@ -36,14 +36,14 @@ def pack(results: options.Results = None) -> None:
     """Compress each stack's records into one archive, a tenth of their size. Every command reads them as before."""
     from distbench.measure.project import find_project
     from distbench.records.asv_files import updating
-    from distbench.records.store import PAIRS, RECORDS, Store, machines, no_records
+    from distbench.records.store import Store, machines, no_records
 
     folder = find_project(results).results
     stores = [Store(folder, machine) for machine in machines(folder)]
     if not stores:
         raise no_records(folder)
     with updating(folder):
-        count = sum(shelf.pack() for store in stores for kind in (RECORDS, PAIRS) for shelf in store.shelves(kind))
-    for problem in (problem for store in stores for problem in store.problems):
+        count = sum(store.pack() for store in stores)
+    for problem in dict.fromkeys(problem for store in stores for problem in store.problems):
         print(f"distbench: {problem}", file=sys.stderr)
     print(f"Packed {count:,} files in {folder}.")

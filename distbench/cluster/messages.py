@@ -15,7 +15,7 @@ class Introduce:
 class Identity:
     hardware: Hardware
     code: tuple[str, ...]
-    """The `code_version` of each file of the suite."""
+    """The version of each file of the suite, which covers the data files that it names."""
 
 
 @dataclass(frozen=True)

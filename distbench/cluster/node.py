@@ -17,7 +17,7 @@ from distbench.measure.suite import Suite
 from distbench.measure.threads import in_background
 from distbench.measure.worker import Worker
 from distbench.sharing import on_anothers_turn
-from distbench.sources import code_version
+from distbench.sources import record_version
 from distbench.stacks.machine import hardware
 from distbench.train.protocol import Reply
 
@@ -78,7 +78,7 @@ class Node:
     def _do(self, message: Message) -> object:
         match message:
             case Introduce():
-                return Identity(hardware(), tuple(map(code_version, self._suite.files)))
+                return Identity(hardware(), tuple(map(record_version, self._suite.files)))
             case Prepare(stack):
                 return self._worker(stack).info.packages
             case Open(seat, stack):

@@ -7,9 +7,11 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 from pathlib import Path
 
+from distbench.cluster.launch import NodeLost
 from distbench.cluster.link import Link
 from distbench.cluster.messages import Close, Open, Piece, Run
-from distbench.measure.causes import was_killed
+from distbench.errors import ClusterError
+from distbench.measure.causes import lost_touch, was_killed
 from distbench.measure.worker import GRACE_SECONDS, Session
 from distbench.records.schema import Devices, Failure
 from distbench.train.peers import combine
@@ -74,12 +76,29 @@ class SpreadSession(Session):
         if not (failures := [each.failure for each in replies if each.failure]):
             return Reply(combine([each.value for each in replies]), devices=self._devices(replies))
         self.close()  # every node must answer it: if one is gone, the failure is not the stack's
-        return Reply(failure=first_cause(failures), devices=self._devices(replies))
+        cause = first_cause(failures)
+        self._require_fair(cause, failures, job)
+        return Reply(failure=cause, devices=self._devices(replies))
+
+    def _require_fair(self, cause: Failure, failures: list[Failure], job: Job) -> None:
+        """What comes of how the nodes are set up is no verdict on the stack."""
+        if cause.kind == "skipped":
+            return
+        on = f"{job.workload}/{job.strategy} on the node {self._seats[cause.worker or 0][0].name}"
+        on_chief = any(each.worker == 0 and each.phase == cause.phase for each in failures)
+        if cause.phase in ("import", "data()") and not on_chief:
+            raise ClusterError(f"{on} fails in {cause.phase}, and not on the chief: {cause.reason}")
+        meeting = job.task != "block" and cause.phase == "start-up" and (cause.kind == "hung" or lost_touch(cause))
+        if meeting or (job.task in ("time", "block") and lost_touch(cause)):
+            ports = ", ".join(self._places[0].addresses)
+            raise NodeLost(f"{on} cannot reach the other workers at {ports}: {cause.reason}")
 
     def _devices(self, replies: list[Reply]) -> Devices | None:
         known = [each.devices for each in replies if each.devices]
         if len(known) < len(self._seats):
             return None
+        if len(kinds := sorted({each.kind for each in known})) > 1:
+            raise ClusterError(f"the workers would train on both {' and '.join(kinds)}; give every node as many GPUs")
         nodes = len({link for link, _ in self._seats})
         return Devices(known[0].kind, tuple(name for each in known for name in each.names), nodes)
 
@@ -91,12 +110,16 @@ class SpreadSession(Session):
 
 
 def first_cause(failures: list[Failure]) -> Failure:
-    """Among the workers' own accounts, in the workers' order. TensorFlow aborts a worker that has lost another."""
+    """Among the workers' own accounts, in the workers' order."""
 
     def rank(failure: Failure) -> tuple[bool, bool, bool, float]:
         struck = was_killed(failure) or "stopped by a signal" in failure.reason
-        echo = any(word in failure.reason for word in ("SIGABRT", "UnavailableError", "AbortedError", "CancelledError"))
-        return not struck, failure.kind != "skipped", echo, (failure.step or 0) if failure.kind == "hung" else math.inf
+        return (
+            not struck,
+            failure.kind != "skipped",
+            lost_touch(failure),
+            (failure.step or 0) if failure.kind == "hung" else math.inf,
+        )
 
     cause = min(failures, key=rank)
     if cause.kind != "hung":

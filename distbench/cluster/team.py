@@ -72,7 +72,7 @@ def _require_alike(links: list[Link]) -> None:
     chief, *others = (link.ask(Introduce()).result() for link in links)
     for link, other in zip(links[1:], others, strict=True):
         if other.code != chief.code:
-            raise ClusterError(f"the node {link.name} has other workloads or another distbench than the chief")
+            raise ClusterError(f"the node {link.name} has other workloads, data files or measuring code than the chief")
         if other.hardware != chief.hardware:
             raise ClusterError(
                 f"the node {link.name} ({other.hardware}) has other hardware than the chief ({chief.hardware})"

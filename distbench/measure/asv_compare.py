@@ -10,6 +10,7 @@ from typing import Any
 from asv.commands.compare import Compare
 
 from distbench.measure.project import machine_facts
+from distbench.records.asv_files import MACHINE
 
 _STOCK = Compare.run_from_conf_args
 
@@ -20,6 +21,6 @@ def default_to_this_machine() -> None:
 
 def _compare(conf: Any, args: argparse.Namespace) -> Any:
     name = machine_facts()["machine"]
-    if args.machine is None and Path(conf.results_dir, name, "machine.json").is_file():
+    if args.machine is None and Path(conf.results_dir, name, MACHINE).is_file():
         args.machine = name
     return _STOCK(conf, args)

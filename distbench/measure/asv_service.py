@@ -85,7 +85,7 @@ class _Service:
         return self._jobs[1].measure(case.strategy)
 
     def _stored(self, stack: str, case: Case) -> Record | None:
-        return self._store.get(stack, case.workload, case.strategy, case.version)
+        return case.stored(self._store, stack)
 
     def _serve(self) -> None:
         while True:

@@ -4,7 +4,6 @@ import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from typing import Any
 
 from distbench.judge.quality import random_shortfall
@@ -15,6 +14,7 @@ from distbench.measure.scratch import scratch_folder
 from distbench.measure.suite import Case
 from distbench.measure.worker import Session, Worker
 from distbench.records.schema import Failure, Record, Run, Trial
+from distbench.records.text import now
 from distbench.sharing import busy
 from distbench.stacks.machine import expects_gpu, is_short_of_memory
 from distbench.strategies import NO_XLA, TPU, parse_strategy
@@ -61,9 +61,8 @@ class WorkloadJobs:
         return self._record
 
     def _measure(self, strategy: str) -> None:
-        now = datetime.now(UTC).isoformat(timespec="seconds")
         case, parsed = self._case, parse_strategy(strategy)
-        self._record = Record(case.workload, strategy, case.version, self._worker.info, now, own_file=case.own_file)
+        self._record = Record(case.workload, strategy, case.version, self._worker.info, now(), own_file=case.own_file)
         # A TPU multiplies in bfloat16, whatever the model's dtypes.
         baseline = _Baseline(parsed.reference, rounding=SPACING["bfloat16"] if parsed.kind == TPU else 0.0)
         try:

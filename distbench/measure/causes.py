@@ -9,6 +9,12 @@ _OUTSIDE_CAUSE = re.compile(
 )
 _KILLED = re.compile(r"the process (was killed by|died of) SIG(KILL|TERM|HUP|INT|USR2)")
 _DISK_FULL = re.compile("No space left on device|Disk quota exceeded")
+_NETWORK = re.compile(r"(Unavailable|DeadlineExceeded|Aborted|Cancelled)Error|SIGABRT|Could not start gRPC server")
+
+
+def lost_touch(failure: Failure | None) -> bool:
+    """How a worker fails when another is gone, or the network between them. TensorFlow may also abort it."""
+    return failure is not None and failure.kind == "crashed" and bool(_NETWORK.search(failure.reason))
 
 
 def was_killed(failure: Failure) -> bool:

@@ -44,7 +44,7 @@ class Confirmer:
     ) -> None:
         """Pairs of these stacks from before `since` are timed afresh. `cases_in_all` counts other jobs' too."""
         self._workers, self._store, self._cases, self._stacks, self._progress = workers, store, cases, stacks, progress
-        self._seconds, self._top_up = seconds, top_up
+        self._seconds, self._top_up, self._since = seconds, top_up, since
         self._comparisons = _RIVALS * max(len(cases), cases_in_all) * len(stacks)
         self._pairings = {
             key_of(each): each
@@ -53,11 +53,11 @@ class Confirmer:
         }
         self._done: set[_Wanted] = set()
 
-    def owes(self, stack: str | None) -> bool:
-        """Whether `time_stack` has anything to do; or, without a stack, `confirm_rest`."""
-        if stack is None:
-            return any(map(self._is_due, set(self._wanted()) - self._done))
-        return any(map(self._is_due, self._steps(stack))) or any(self._untimed(stack))
+    def owed(self, stack: str | None) -> set[str]:
+        """The stacks that `time_stack` would run; or, without a stack, `confirm_rest`."""
+        wanted = self._steps(stack) if stack else set(self._wanted()) - self._done
+        sides = {side for each in wanted if self._is_due(each) for side in each[:2]} - {ONE_DEVICE}
+        return sides | {stack} if stack and any(self._untimed(stack)) else sides
 
     def pass_over(self, stack: str) -> None:
         """Another job has done its `time_stack`."""
@@ -88,7 +88,7 @@ class Confirmer:
                 yield case, record
 
     def _record(self, stack: str, case: Case) -> Record | None:
-        return self._store.get(stack, case.workload, case.strategy, case.version)
+        return case.stored(self._store, stack)
 
     def _before(self, stack: str, case: Case) -> str | None:
         if (record := self._record(stack, case)) is None or record.failure:
@@ -157,8 +157,10 @@ class Confirmer:
         )
 
     def _keep(self, duel: Duel) -> None:
-        pairing = self._store.put_pairing(duel.pairing())
+        own = duel.pairs[-1][1]
+        pairing = self._store.add_pairs(duel.pairing(), self._since)
+        duel.pairs = list(pairing.pairs)
         self._pairings[key_of(pairing)] = pairing
         record = self._record(pairing.new, duel.new.case)
         if record and lacks_timing(record):
-            self._store.put(replace(record, timing=duel.pairs[-1][1]))
+            self._store.put(replace(record, timing=own))

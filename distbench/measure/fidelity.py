@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from distbench.errors import DistbenchError
 from distbench.measure.cases import WorkloadJobs
-from distbench.measure.causes import has_outside_cause
+from distbench.measure.causes import has_outside_cause, lost_touch
 from distbench.measure.suite import Case
 from distbench.measure.worker import Worker
 from distbench.records.schema import Record
@@ -46,7 +46,8 @@ def measure_fidelity(work: Sequence[tuple[Worker, Case]]) -> Iterator[tuple[Work
     count = 1 if any(worker.spans_nodes for worker, _ in pieces) else min(lanes(), len(batches))
     again: list[_Piece] = []
     for worker, case, record in _in_parallel(batches, count):
-        if count > 1 and any(map(has_outside_cause, (record.failure, record.reference_failure))):
+        crowded = count > 1 and any(map(has_outside_cause, (record.failure, record.reference_failure)))
+        if crowded or (worker.spans_nodes and lost_touch(record.failure)):
             again.append((worker, [case]))
         else:
             yield worker, case, record

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 
 from distbench.judge import thresholds as t
 from distbench.judge.speed import Speed, paired
 from distbench.measure.progress import Progress
 from distbench.measure.timing import Side, TimingFailed, take_turns
 from distbench.records.schema import ONE_DEVICE, Pair, Pairing
+from distbench.records.text import now
 from distbench.sharing import own_clock
 from distbench.strategies import SINGLE, TPU, parse_strategy
 
@@ -52,9 +52,8 @@ class Duel:
 
     def pairing(self) -> Pairing:
         case, stack = self.new.case, self.new.worker.installed.stack.name
-        now = datetime.now(UTC).isoformat(timespec="seconds")
         return Pairing(
-            case.workload, case.strategy, case.version, self.against, stack, now, self.comparisons, (*self.pairs,)
+            case.workload, case.strategy, case.version, self.against, stack, now(), self.comparisons, (*self.pairs,)
         )
 
 

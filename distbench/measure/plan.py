@@ -3,13 +3,13 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from distbench.errors import DistbenchError, WorkloadError
 from distbench.measure.progress import Progress
 from distbench.measure.suite import Case, Selection, Suite
 from distbench.measure.workers import Workers
 from distbench.records.store import Store
+from distbench.records.text import now
 from distbench.stacks.install import installed_names
 from distbench.stacks.names import Stack
 from distbench.strategies import parse_strategy
@@ -67,7 +67,7 @@ class Plan:
     """Results from before this time are measured again. A job that is started anew keeps what it had finished."""
 
     def missing(self, store: Store, stack: Stack, cases: list[Case]) -> list[Case]:
-        stored = (store.get(stack.name, case.workload, case.strategy, case.version) for case in cases)
+        stored = (case.stored(store, stack.name) for case in cases)
         return [
             case for case, record in zip(cases, stored, strict=True) if not record or record.measured_at < self.since
         ]
@@ -84,7 +84,7 @@ class Plan:
 
 
 def make_plan(request: Request, stacks: list[Stack], suite: Suite, workers: Workers, progress: Progress) -> Plan:
-    since = datetime.now(UTC).isoformat(timespec="seconds") if request.force else ""
+    since = now() if request.force else ""
     cases = discover(suite, workers, stacks, progress)
     left_out = request.selection.left_out(cases)
     if unmatched := request.selection.unmatched(cases):

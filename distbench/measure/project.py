@@ -10,6 +10,7 @@ from asv.machine import Machine, MachineCollection
 from asv.util import UserError
 
 from distbench.errors import DistbenchError
+from distbench.files import builtin_dir
 from distbench.records.hardware import claim, name_apart
 from distbench.stacks.asv_settings import SETTINGS
 from distbench.stacks.finder import Finder
@@ -22,6 +23,10 @@ class Project:
     benchmarks: Path | None
     """None where the folder is no distbench project: the built-in workloads apply."""
     asv_settings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def benchmark_dir(self) -> Path:
+        return self.benchmarks or builtin_dir()
 
     def finder(self, repository: str | None, requires: tuple[str, ...] = ()) -> Finder:
         """The repository that was given, or else asv's, if that is a real one."""

@@ -65,7 +65,7 @@ class Kept:
         return cases
 
     def get(self, case: Case) -> Record | None:
-        record = self._store.get(self._worker.installed.stack.name, case.workload, case.strategy, case.version)
+        record = case.stored(self._store, self._worker.installed.stack.name)
         failures = [each for each in (record.failure, record.reference_failure) if each] if record else []
         if record is None or any(each.kind == "hung" or has_outside_cause(each) for each in failures):
             return None

@@ -42,7 +42,9 @@ def read_settings() -> Settings:
             try:
                 return _settings(_table(File(file).read()), folder)
             except RecursionError:
-                raise DistbenchError(f"{file} is nested deeper than the limit of {MOST_NESTING} levels") from None
+                raise DistbenchError(
+                    f"{file} is nested too deeply; keep to the limit of {MOST_NESTING} levels"
+                ) from None
             except (ValueError, msgspec.ValidationError) as error:
                 raise DistbenchError(f"{file}, [tool.distbench]: {error}") from None
         if (folder / ".git").exists():

@@ -9,8 +9,10 @@ from typing import cast
 from distbench.errors import WorkloadError
 from distbench.files import builtin_dir
 from distbench.measure.worker import Worker
+from distbench.records.schema import Record
+from distbench.records.store import Store
 from distbench.sharing import busy
-from distbench.sources import code_version, record_version, required_packages, suite_files
+from distbench.sources import code_version, file_digest, input_digests, record_version, required_packages, suite_files
 from distbench.strategies import SINGLE, parse_strategy
 from distbench.tiers import Tier
 from distbench.train.protocol import Declared, Job
@@ -27,12 +29,18 @@ class Case:
     """Whether two of its trainings at once could meet in a file."""
     code: str = ""
     """The `code_version` of its file when `version` was taken."""
+    inputs: tuple[tuple[str, str], ...] = ()
+    """The data files that `version` covers, and their digests."""
+
+    def stored(self, store: Store, stack: str) -> Record | None:
+        return store.get(stack, self.workload, self.strategy, self.version)
 
     def require_unchanged(self) -> None:
         """Each training loads the code anew, so an edit in between would pass for a change in the stack."""
-        if self.code and self.code != code_version(self.file):
+        edited = any(file_digest(Path(path)) != digest for path, digest in self.inputs)
+        if edited or (self.code and self.code != code_version(self.file)):
             raise WorkloadError(
-                f"{self.file.name}, a module that it imports or distbench itself was edited while {self.name} was "
+                f"{self.file.name}, a file that it uses or distbench itself was edited while {self.name} was "
                 "measured, so that result is not kept; run again"
             )
 
@@ -133,14 +141,14 @@ class Suite:
             declared = _describe(worker, file)
             if self.named and not declared:
                 raise WorkloadError(f"{file} defines no subclass of distbench.Workload")
-            version = record_version(file)
+            version, inputs = record_version(file), input_digests(file)
             for workload in declared:
                 if (home := homes.setdefault(workload.name, file)) != file:
                     raise WorkloadError(f"two workloads are named {workload.name}, in {home} and {file}")
                 if not set(workload.requires) <= required:
                     raise WorkloadError(f"{workload.name}: write `requires` as a literal list of strings")
                 may_write = workload.may_write and not file.is_relative_to(builtin_dir())
-                case = Case(file, workload.name, SINGLE, version, workload.tier, may_write, code)
+                case = Case(file, workload.name, SINGLE, version, workload.tier, may_write, code, inputs)
                 cases += [replace(case, strategy=each) for each in workload.strategies]
         return cases
 

@@ -55,9 +55,9 @@ class Sweep:
         self._pass_over()
         self.confirmer.confirm_rest()
 
-    def owes_rest(self) -> bool:
+    def owed_across(self) -> set[str]:
         self._pass_over()
-        return self.confirmer.owes(None)
+        return self.confirmer.owed(None)
 
     def _pass_over(self) -> None:
         for stack in self._plan.stacks:

@@ -10,8 +10,8 @@ _Row = dict[str, Any]
 
 def joined(ours: Json, theirs: Json) -> tuple[Json, bool]:
     """Also says whether a value of either was left out, because both had one."""
-    rows, clash = _rows(ours), False
-    for name, row in _rows(theirs).items():
+    rows, clash = rows_of(ours), False
+    for name, row in rows_of(theirs).items():
         rows[name], lost = _joined_row(rows[name], row) if name in rows else (row, False)
         clash |= lost
     columns = list(dict.fromkeys([*ours["result_columns"], *theirs["result_columns"]]))
@@ -23,13 +23,18 @@ def joined(ours: Json, theirs: Json) -> tuple[Json, bool]:
     return ours | {"result_columns": columns, "results": results, "durations": durations}, clash
 
 
-def _rows(file: Json) -> dict[str, _Row]:
+def rows_of(file: Json) -> dict[str, _Row]:
     return {name: dict(zip(file["result_columns"], row, strict=False)) for name, row in file["results"].items()}
+
+
+def started(row: _Row) -> float:
+    time = row.get("started_at")
+    return time if isinstance(time, int | float) else 0
 
 
 def _joined_row(ours: _Row, theirs: _Row) -> tuple[_Row, bool]:
     """The later one, with the other's values for the parameters that it skipped."""
-    later, other = sorted([ours, theirs], key=lambda row: row.get("started_at") or 0, reverse=True)
+    later, other = sorted([ours, theirs], key=started, reverse=True)
     alike = all(later.get(key) == other.get(key) for key in ("params", "version"))
     values = later.get("result"), other.get("result")
     if not (

@@ -31,6 +31,7 @@ class _Results(msgspec.Struct):
     requirements: dict[str, Any]
     result_columns: list[str]
     results: dict[str, list[Any]]
+    durations: dict[str, Any] = {}
 
 
 # Each kind of file's shape, and the version of it that asv 0.6 writes.

@@ -4,7 +4,7 @@ Steps count from 1, across epochs. A *gap* is the distance from the reference, a
 that the reference moved. *Noise* is the largest such gap among the twins.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 # Raise it when a field changes its meaning or goes away, and teach `distbench.records.text` the old form.
@@ -224,6 +224,10 @@ class Pairing:
     comparisons: int
     """How many the command made in all. They share its chance of a false alarm."""
     pairs: tuple[Pair, ...]
+
+    def joined(self, later: "Pairing") -> "Pairing":
+        pairs = tuple(dict.fromkeys(self.pairs + later.pairs))
+        return replace(later, pairs=pairs, comparisons=max(self.comparisons, later.comparisons))
 
     @property
     def case(self) -> str:

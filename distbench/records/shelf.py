@@ -51,21 +51,21 @@ class Shelf:
         self.folder, self._problems = folder, problems
 
     def names(self) -> list[str]:
-        return sorted({*self._loose(), *self._packed()})
+        return sorted({*self._loose(), *self.packed()})
 
     def read(self, name: str) -> bytes | None:
         try:
             return read_limited(f"{self.folder}/{name}")  # Path objects would cost as much as the parsing
         except FileNotFoundError:
-            return self._packed().get(name)
+            return self.packed().get(name)
 
-    def pack(self) -> int:
+    def pack(self, readable: set[str]) -> int:
         """Returns how many files it took in. They go only once the archive is safely written."""
         loose: dict[str, bytes] = {}
-        for name in self._loose():
+        for name in readable.intersection(self._loose()):
             with contextlib.suppress(RecordError, FileNotFoundError):
                 loose[name] = read_limited(self.folder / name)
-        archive, packed = self.folder / ARCHIVE, self._packed()
+        archive, packed = self.folder / ARCHIVE, self.packed()
         if len(loose) < (1 if packed else 2) or sum(map(len, (packed | loose).values())) > MOST_ARCHIVE_BYTES // 2:
             return 0
         if archive.exists() and not packed:
@@ -82,7 +82,7 @@ class Shelf:
         except (FileNotFoundError, NotADirectoryError):
             return []
 
-    def _packed(self) -> dict[str, bytes]:
+    def packed(self) -> dict[str, bytes]:
         archive = self.folder / ARCHIVE
         try:
             status = archive.stat()

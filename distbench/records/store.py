@@ -10,10 +10,11 @@ import hashlib
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from distbench.errors import DistbenchError, NewerFormat, RecordError
 from distbench.files import write_atomically
+from distbench.records.asv_files import updating
 from distbench.records.schema import Bisection, Pairing, Record
 from distbench.records.shelf import ENDING, Shelf, set_aside
 from distbench.records.text import dumps, load_bisection, load_pairing, loads
@@ -33,6 +34,10 @@ def no_records(results: Path) -> DistbenchError:
 
 def _name(*parts: str) -> str:
     return ".".join(parts) + ENDING
+
+
+def _pairing_name(pairing: Pairing) -> str:
+    return _name(pairing.workload, pairing.strategy, pairing.version, pairing.old.replace(" ", "-"))
 
 
 class Store:
@@ -69,12 +74,17 @@ class Store:
 
     def pairings(self, new: str | None = None) -> Iterator[Pairing]:
         """Those whose new side is that stack, or all."""
-        for shelf in [self._shelf(PAIRS, new)] if new else self.shelves(PAIRS):
+        for shelf in [self._shelf(PAIRS, new)] if new else self._shelves(PAIRS):
             yield from self._each(shelf, load_pairing)
 
     def put_pairing(self, pairing: Pairing) -> Pairing:
-        name = _name(pairing.workload, pairing.strategy, pairing.version, pairing.old.replace(" ", "-"))
-        return self._write(self._shelf(PAIRS, pairing.new), name, pairing, load_pairing)
+        return self._write(self._shelf(PAIRS, pairing.new), _pairing_name(pairing), pairing, load_pairing)
+
+    def add_pairs(self, pairing: Pairing, since: str) -> Pairing:
+        """Keeps the pairs that another command has stored meanwhile, unless they are from before `since`."""
+        with updating(self.folder.parents[1]):
+            stored = self._read(self._shelf(PAIRS, pairing.new), _pairing_name(pairing), load_pairing)
+            return self.put_pairing(stored.joined(pairing) if stored and stored.measured_at >= since else pairing)
 
     def bisections(self) -> Iterator[Bisection]:
         return self._each(self._shelf(BISECTIONS), load_bisection)
@@ -84,7 +94,16 @@ class Store:
         name = _name(found.workload, found.strategy, found.version, question)
         return self._write(self._shelf(BISECTIONS), name, found, load_bisection)
 
-    def shelves(self, kind: str) -> list[Shelf]:
+    def pack(self) -> int:
+        """Returns how many files went into archives. One that cannot be read stays loose."""
+        count = 0
+        for kind in (RECORDS, PAIRS):
+            for shelf in self._shelves(kind):
+                parse: Callable[[bytes], Any] = _record_on(shelf.folder.name) if kind == RECORDS else load_pairing
+                count += shelf.pack({name for name in shelf.names() if self._read(shelf, name, parse)})
+        return count
+
+    def _shelves(self, kind: str) -> list[Shelf]:
         """Of RECORDS or PAIRS, one for each stack."""
         return [self._shelf(kind, path.name) for path in sorted(self.folder.with_name(kind).glob("*/"))]
 

@@ -7,6 +7,7 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import MISSING, asdict, fields
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -36,6 +37,11 @@ _FEWEST_ROUNDS = 4
 
 # As many digits as float32 has.
 _DIGITS = 7
+
+
+def now() -> str:
+    """For `measured_at`, whose values are compared as text."""
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def dumps(record: Record | Pairing | Bisection | Hardware) -> str:

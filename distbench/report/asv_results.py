@@ -60,7 +60,7 @@ def _add(result: Results, stack: Stack, cases: Sequence[Case], benchmark_dir: Pa
     """Returns the benchmarks that it added."""
     benchmarks = {}
     for (file, workload), group in itertools.groupby(cases, lambda case: (case.file, case.workload)):
-        records = {case.strategy: store.get(stack.name, workload, case.strategy, case.version) for case in group}
+        records = {case.strategy: case.stored(store, stack.name) for case in group}
         values = [series(record) if record else {} for record in records.values()]
         if not any(values):
             continue

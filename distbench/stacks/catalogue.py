@@ -41,9 +41,6 @@ class Catalogue:
     def get(self, name: str) -> Stack | None:
         return self._stacks.get(name)
 
-    def with_hash(self, prefix: str) -> Stack | None:
-        return next((stack for stack in self._stacks.values() if stack.hash.startswith(prefix)), None)
-
     def track(self, track: str) -> list[Stack]:
         """Oldest first."""
         return [stack for stack in self.all() if stack.track == track]

@@ -5,20 +5,19 @@ import functools
 import os
 import platform
 import subprocess
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import psutil
 from asv.util import get_cpu_info
 
 from distbench.records.schema import Hardware, Record
-from distbench.strategies import parse_strategy
-
-# Set where stacks are installed for other machines that have GPUs, as on a cluster's login node.
-GPU_NODES_VARIABLE = "DISTBENCH_GPU_NODES"
+from distbench.strategies import GPU_NODES_VARIABLE, parse_strategy
 
 
 def nvidia_smi(*arguments: str) -> str:
     """What it prints; nothing if it is missing, fails or hangs."""
+    if os.environ.get(GPU_NODES_VARIABLE) == "0":
+        return ""
     try:
         done = subprocess.run(["nvidia-smi", *arguments], capture_output=True, text=True, errors="replace", timeout=30)
     except (OSError, subprocess.TimeoutExpired):
@@ -37,7 +36,7 @@ def expects_gpu() -> bool:
 
 
 def installs_for_gpu() -> bool:
-    return has_gpu() or bool(os.environ.get(GPU_NODES_VARIABLE))
+    return has_gpu() or os.environ.get(GPU_NODES_VARIABLE) == "1"
 
 
 @functools.cache
@@ -46,22 +45,27 @@ def hardware() -> Hardware:
     return Hardware(platform.machine(), get_cpu_info(), os.cpu_count() or 1, tuple(sorted(set(map(str.strip, gpus)))))
 
 
-def _container(name: str) -> list[int]:
-    """The numbers in one of this process's cgroup files. A container sees its host's cores and memory otherwise."""
-    try:
-        return [int(word) for word in Path("/sys/fs/cgroup", name).read_text().split()]
-    except (OSError, ValueError):  # "max" is no limit
-        return []
+def _limits(name: str) -> list[list[int]]:
+    """The numbers in that file of this process's cgroup and of those around it. A container or a scheduler's job
+    would see its whole machine otherwise.
+    """
+    own = PurePath("/")
+    with contextlib.suppress(OSError):
+        own = PurePath(Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip())
+    found = []
+    for group in (own, *own.parents):
+        with contextlib.suppress(OSError, ValueError):  # "max" is no limit
+            found.append([int(word) for word in Path(f"/sys/fs/cgroup/{group}/{name}").read_text().split()])
+    return found
 
 
 def cores() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _container("cpu.max")
-    return max(min(allowed, round(quota[0] / quota[1])), 1) if quota else allowed
+    return max(min([allowed, *(round(quota / period) for quota, period in _limits("cpu.max"))]), 1)
 
 
 def memory() -> int:
-    return min([psutil.virtual_memory().total, *_container("memory.max")])
+    return min([psutil.virtual_memory().total, *(limit for [limit] in _limits("memory.max"))])
 
 
 def is_short_of_memory() -> bool:

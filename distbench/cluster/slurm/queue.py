@@ -4,6 +4,7 @@ import contextlib
 import io
 import itertools
 import os
+import re
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from distbench.cluster.slurm import commands
 from distbench.cluster.slurm.resources import Resources
 from distbench.cluster.slurm.task import Report, Task
 from distbench.errors import ClusterError
+from distbench.files import look_again
 from distbench.measure.progress import Progress
 
 # Slurm itself requeues after preemption or a node's failure. These are for a job that ends without a word.
@@ -31,6 +33,13 @@ _MOST_IN_ARRAY = 1000
 
 _NEVER_STARTS = ("PartitionTimeLimit", "PartitionNodeLimit", "PartitionConfig", "BadConstraints")
 
+_USUAL_WAITS = ("None", "Priority", "Resources", "BeginTime", "JobArrayTaskLimit", "")
+
+# For sbatch these would count ahead of a job's own options.
+_OVERRIDING = re.compile(
+    "SBATCH_(JOB_NAME|PARTITION|TIMELIMIT|ARRAY_INX|OUTPUT|ERROR|SIGNAL|WAIT|NO_REQUEUE|OPEN_MODE)"
+)
+
 _Job = submitit.Job[Report]
 
 
@@ -38,6 +47,7 @@ class Queue:
     def __init__(self, folder: Path, resources: Resources, progress: Progress) -> None:
         self._folder, self._resources, self._progress = folder, resources, progress
         self._name = f"distbench-{folder.name}"
+        self._waits = set(_USUAL_WAITS)
 
     @contextlib.contextmanager
     def cancelling(self) -> Iterator[None]:
@@ -68,8 +78,10 @@ class Queue:
                     raise
                 continue
             self._show(alive)
-            meanwhile()
             ended = [each for each in waiting if each[1].job_id not in alive]
+            if ended:
+                look_again(self._folder)
+            meanwhile()
             waiting = [each for each in waiting if each[1].job_id in alive]
             for task, job, tries in ended:
                 if report := _report(job):
@@ -83,6 +95,10 @@ class Queue:
     def _show(self, alive: dict[str, tuple[str, str]]) -> None:
         if reason := next((reason for _, reason in alive.values() if reason in _NEVER_STARTS), None):
             raise ClusterError(f"Slurm will never start the jobs: {reason}. See --time, --nodes and --partition")
+        for state, reason in alive.values():
+            if state == "PENDING" and reason not in self._waits:
+                self._waits.add(reason)
+                self._progress.say(f"Slurm keeps a job waiting: {reason}")
         states = sorted(state.lower() for state, _ in alive.values())
         self._progress.begin("jobs: " + ", ".join(f"{states.count(each)} {each}" for each in dict.fromkeys(states)))
 
@@ -143,4 +159,6 @@ def _outside_any_job() -> Iterator[None]:
     kept = {key: value for key, value in os.environ.items() if key.startswith(("SLURM_CONF", "SBATCH_"))}
     with submitit.helpers.clean_env() if in_job else contextlib.nullcontext():
         os.environ.update(kept)
+        for key in filter(_OVERRIDING.fullmatch, kept):
+            del os.environ[key]
         yield

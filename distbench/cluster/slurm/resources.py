@@ -5,13 +5,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from distbench.errors import ClusterError
+from distbench.strategies import GPU_NODES_VARIABLE
 
 DEFAULT_MINUTES = 120
 
 # A job is warned 90 s before its time is up, and then queues again.
 _LEAST_MINUTES = 3
 
-_OURS = ("array", "job-name", "nodes", "ntasks", "ntasks-per-node", "output", "error", "signal", "wait", "wrap", "time")
+_OURS = (
+    "array",
+    "job-name",
+    "nodes",
+    "ntasks",
+    "ntasks-per-node",
+    "output",
+    "error",
+    "signal",
+    "wait",
+    "wrap",
+    "time",
+    "partition",
+)
 
 
 @dataclass(frozen=True)
@@ -22,6 +36,16 @@ class Resources:
     minutes: int = DEFAULT_MINUTES
     most_nodes: int | None = None
     extra: dict[str, str | bool] = field(default_factory=dict)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """For the command and its jobs alike."""
+        otherwise = any(name.startswith("gpus") for name in self.extra) or "gpu" in str(self.extra.get("gres"))
+        return (
+            {GPU_NODES_VARIABLE: "1"}
+            if self.gpus or otherwise
+            else {GPU_NODES_VARIABLE: "0", "CUDA_VISIBLE_DEVICES": ""}
+        )
 
 
 def parse_minutes(text: str) -> int:

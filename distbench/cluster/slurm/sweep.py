@@ -1,5 +1,6 @@
 """A plan as three rounds of jobs: train on each stack, time each against the one before, then across the range."""
 
+import contextlib
 import os
 import tempfile
 from collections import defaultdict
@@ -11,7 +12,7 @@ from distbench.cluster.slurm.queue import Queue
 from distbench.cluster.slurm.resources import Resources
 from distbench.cluster.slurm.task import Shared, Step, Task
 from distbench.errors import ClusterError, StackError
-from distbench.files import cache_dir
+from distbench.files import cache_dir, look_again
 from distbench.measure.plan import Plan
 from distbench.measure.progress import Progress
 from distbench.measure.suite import Case, Suite
@@ -40,7 +41,16 @@ class SlurmSweep:
         for case in plan.selected:
             by_nodes[min(parse_strategy(case.strategy).workers, resources.most_nodes or 1)].append(case)
         folder = _new_folder()
-        shared = Shared(plan, self._finder, self._suite, machine.parent.resolve(), machine.name, folder, os.urandom(32))
+        shared = Shared(
+            plan,
+            self._finder,
+            self._suite,
+            machine.parent.resolve(),
+            machine.name,
+            folder,
+            os.urandom(32),
+            resources.variables,
+        )
         queue = Queue(folder, resources, self._progress)
         steps: list[Step] = ["train", "time", "confirm"] if plan.request.timing else ["train"]
         with queue.cancelling():
@@ -56,6 +66,8 @@ class SlurmSweep:
                         self._progress.say(line)
                     if report.error:
                         self._errors[task.stack] = f"{task} failed: {report.error}"
+                look_again(machine.parent)
+                self._show_new_records()
         self._progress.say(f"The jobs' logs are in {folder}")
         yield from ((stack, self._errors.get(stack)) for stack in plan.stacks)
         if None in self._errors:
@@ -67,9 +79,15 @@ class SlurmSweep:
         if step == "train":
             return [stack for stack in stacks if not set(cases).isdisjoint(self._untrained[stack])]
         sweep = Sweep(self._plan, cases, self._workers, self._store, self._progress)
-        if step == "time":
-            return [stack for stack in stacks if sweep.confirmer.owes(stack.name)]
-        return [None] * sweep.owes_rest()
+        due: dict[Stack | None, set[str]] = (
+            {stack: sweep.confirmer.owed(stack.name) for stack in stacks}
+            if step == "time"
+            else {None: sweep.owed_across()}
+        )
+        for name in set().union(*due.values()):  # the other side of a pair may lie outside the range
+            with contextlib.suppress(StackError):  # its job says so
+                self._is_installed(self._finder.find(name))
+        return [stack for stack, names in due.items() if names]
 
     def _is_installed(self, stack: Stack | None) -> bool:
         """Here, since a cluster's nodes often cannot reach the index."""
@@ -84,7 +102,7 @@ class SlurmSweep:
         for stack, cases in self._untrained.items():
             self._untrained[stack] = self._plan.missing(self._store, stack, cases)
             for case in cases:
-                record = self._store.get(stack.name, case.workload, case.strategy, case.version)
+                record = case.stored(self._store, stack.name)
                 if record and case not in self._untrained[stack]:
                     self._progress.finish(record)
 

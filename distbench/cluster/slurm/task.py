@@ -15,6 +15,7 @@ from distbench.cluster.slurm.commands import address_of
 from distbench.cluster.team import follow, leading
 from distbench.errors import ClusterError, DistbenchError
 from distbench.files import write_atomically
+from distbench.measure.causes import was_killed
 from distbench.measure.plan import Plan
 from distbench.measure.project import machine_facts
 from distbench.measure.suite import Case, Suite
@@ -42,6 +43,7 @@ class Shared:
     machine: str
     folder: Path
     key: bytes
+    variables: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,11 @@ class _Notes:
 
     def finish(self, record: Record) -> None:
         print(f"stored {record.case}")
+        if any(each and was_killed(each) for each in (record.failure, record.reference_failure)):
+            self.say(
+                f"{record.case} on {record.stack.name} was killed. If that was the job's limit on memory, "
+                "run it again with --force and --sbatch mem=SIZE"
+            )
 
 
 @dataclass(frozen=True)
@@ -90,6 +97,7 @@ class Task:
         # submitit ignores it. This process must not outlive its trainings, or it would store their deaths.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         job, shared, notes = submitit.JobEnvironment(), self.shared, _Notes()
+        os.environ.update(shared.variables)
         log = shared.folder / f"{job.job_id}_{job.global_rank}_tensorflow.log"
         try:
             with holding_cache():

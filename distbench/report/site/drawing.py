@@ -12,6 +12,7 @@ from pathlib import Path
 
 from msgspec import Raw
 
+from distbench.errors import DiskFull
 from distbench.files import cache_dir, write_atomically
 from distbench.report.site.scripts import write_data
 from distbench.sources import PACKAGE
@@ -31,7 +32,7 @@ def _cached(name: str, make: Callable[[], str]) -> str:
     with contextlib.suppress(OSError):
         return path.read_text(encoding="utf-8")
     text = make()
-    with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
+    with contextlib.suppress(OSError, DiskFull):  # a cache that cannot be written only costs time
         write_atomically(path, text)
     return text
 

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -12,12 +11,10 @@ from markupsafe import Markup
 from distbench import __version__
 from distbench.files import site_sources
 from distbench.judge.history import split_case
+from distbench.report.markdown import printable
 from distbench.report.site import addresses
 from distbench.report.site.boards import Board
 from distbench.report.site.looks import LOOKS
-
-# What XML forbids, and an error message may hold all the same.
-_CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 class Pages:
@@ -32,7 +29,7 @@ class Pages:
             lstrip_blocks=True,
         )
         self._environment.filters["json"] = json.dumps  # escaped like any text, so it is safe in an attribute
-        self.updated = max(
+        updated = max(
             cell.outcome.measured_at
             for board in boards
             for cells in board.history.cases.values()
@@ -42,7 +39,7 @@ class Pages:
             addresses=addresses,
             looks=LOOKS,
             version=__version__,
-            updated=self.updated,
+            updated=updated,
             with_asv=with_asv,
             unreadable=unreadable,
             several_machines=len({board.machine for board in boards}) > 1,
@@ -56,7 +53,7 @@ class Pages:
         text = self._environment.get_template(template).render(root="../" * address.count("/"), **values)
         path = self.site / address
         path.parent.mkdir(exist_ok=True)
-        path.write_text(_CONTROLS.sub("\ufffd", text), encoding="utf-8", errors="replace")
+        path.write_text(printable(text), encoding="utf-8")
 
 
 def filters(boards: Sequence[Board]) -> dict[str, list[str]]:

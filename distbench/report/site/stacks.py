@@ -1,12 +1,13 @@
 """A page for each stack on each machine: its verdicts, packages, devices and dates."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from markupsafe import Markup
 
+from distbench.errors import RecordError
 from distbench.judge.history import Cell
+from distbench.records.asv_files import MACHINE, read_asv
 from distbench.report.site.addresses import stack_page
 from distbench.report.site.boards import Board
 from distbench.report.site.looks import NOT_MEASURED
@@ -23,7 +24,7 @@ def write_stacks(
     case_row = pages.part("case_row")
     for board in boards:
         stacks = [stack for stack in board.history.stacks if (board.machine, stack) in by_name]
-        hardware = _hardware(results / board.machine / "machine.json")
+        hardware = _hardware(results / board.machine / MACHINE)
         choices = {name: values for name, values in filters([board]).items() if name in ("workload", "strategy")}
         for before, stack, after in zip([None, *stacks], stacks, [*stacks[1:], None], strict=False):
             here = by_name[board.machine, stack]
@@ -67,8 +68,8 @@ def _installs(cells: Iterable[Cell], here: Measured) -> Iterator[dict[str, objec
 def _hardware(file: Path) -> str:
     """From asv's description of the machine, which its user may have edited or left out."""
     try:
-        facts = dict(json.loads(file.read_bytes()))
-    except (OSError, ValueError, TypeError):
+        facts = read_asv(file) or {}
+    except RecordError:
         return ""
     cores = facts.get("num_cpu") and f"{facts['num_cpu']} cores"
     return ", ".join(str(each) for each in (facts.get("cpu"), cores, facts.get("os")) if each)

@@ -26,7 +26,7 @@ def read(file: File) -> Wanted:
     try:
         (read_requirements if pips else _READERS.get(file.path.suffix.lower(), read_requirements))(file, wanted)
     except RecursionError:
-        raise StackError(f"{file} is nested deeper than the limit of {MOST_NESTING} levels") from None
+        raise StackError(f"{file} is nested too deeply; keep to the limit of {MOST_NESTING} levels") from None
     except (AttributeError, KeyError, TypeError) as error:
         raise StackError(f"{file} is not laid out as such a file is: {type(error).__name__}: {error}") from None
     if not wanted.has_tensorflow:
