@@ -139,13 +139,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--within", type=float, default=25, help="the most seconds that a run gets")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="distbench-") as folder:
         trial = Trial(Path(folder), ["Schedule", "WeightPenalty", "Dropout", "Predict"], options.seed)
         while trial.kills["install"] < options.kills // 5:
             trial.kill_install()
         while trial.kills.total() < options.kills - options.kills // 5:
-            trial.kill_run(22)
+            trial.kill_run(options.within)
         count = trial.finish()
         while trial.kills.total() < options.kills:
             trial.kill_publish()
