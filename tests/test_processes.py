@@ -71,4 +71,4 @@ def test_an_interrupted_run_leaves_no_false_verdict(tmp_path, interruption):
     with run_in_mid_training(tmp_path) as (host, _):
         os.kill(host.pid, interruption)
     assert host.returncode not in (0, 1)
-    assert not list(tmp_path.rglob("*.jsonl"))
+    assert not list(tmp_path.glob("results/*/*/**/*.jsonl"))

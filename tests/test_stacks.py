@@ -157,7 +157,9 @@ def incomplete(tmp_path):
 
 @pytest.mark.real
 def test_refresh_adds_releases_with_the_keras_of_their_day(incomplete):
-    assert {"keras-3.9.1", "keras-3.9.2", "tensorflow-2.19.0"} <= set(names(Catalogue(incomplete).refresh()))
+    # The index may also have a release that is too new to resolve, since tensorflow-cpu can follow days later.
+    added = [each for each in Catalogue(incomplete).refresh() if not isinstance(each, StackError)]
+    assert {"keras-3.9.1", "keras-3.9.2", "tensorflow-2.19.0"} <= set(names(added))
     catalogue = Catalogue(incomplete)
     assert locks.pinned(catalogue.lock(catalogue.find("tensorflow-2.19.0")), "keras") == "3.9.0"
 

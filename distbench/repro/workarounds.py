@@ -16,6 +16,7 @@ from distbench.measure.progress import Progress
 from distbench.measure.suite import Case
 from distbench.measure.workers import Workers
 from distbench.records.schema import Record
+from distbench.sources import code_version
 from distbench.stacks.finder import Finder
 from distbench.stacks.names import FIRST_RELEASE, KERAS, TENSORFLOW, parse_pins
 from distbench.strategies import LOOP, MIRRORED, MULTIWORKER, NO_XLA, parse_strategy
@@ -68,7 +69,8 @@ def other_settings(workers: Workers, case: Case, record: Record, progress: Progr
         if reference and 0 < (partial := reference.train_examples % reference.batch_size) < reference.train_examples:
             file, count = Path(folder, "whole_batches.py"), reference.train_examples - partial
             file.write_text(_WITHOUT_LAST_BATCH.format(file=str(case.file), workload=case.workload, count=count))
-            nearby[replace(case, file=file, workload="WholeBatches")] = "dropping the last partial batch"
+            whole = replace(case, file=file, workload="WholeBatches", code=code_version(file))
+            nearby[whole] = "dropping the last partial batch"
         progress.begin("trying other settings")
         worker = workers.get(record.stack.name)
         found = {each: judge(got) for _, each, got in measure_fidelity([(worker, each) for each in nearby])}

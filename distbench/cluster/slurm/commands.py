@@ -39,7 +39,7 @@ def partition(asked: str | None) -> tuple[str, int]:
     name = asked or next((each for each, is_default in names.items() if is_default), "")
     if name not in names:
         lacking = f"partition {name!r}" if name else "default partition"
-        raise ClusterError(f"Slurm has no {lacking}; give --partition one of: {', '.join(names)}")
+        raise ClusterError(f"Slurm has no {lacking}; give --partition one of: {', '.join(sorted(names))}")
     usable = {row[1] for row in rows if row[0].rstrip("*") == name and not row[2].startswith(("down", "drain", "fail"))}
     return name, max(len(usable), 1)
 
