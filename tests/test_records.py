@@ -7,6 +7,7 @@ import pytest
 from helpers import DATA, ROOT, distbench
 from hypothesis import given
 from hypothesis import strategies as st
+from variants import on
 
 from distbench.errors import RecordError
 from distbench.judge.verdict import judge
@@ -88,6 +89,15 @@ def test_the_committed_results_open_whole_and_stay_small():
         assert [*store.all(), *store.pairings(), *store.bisections()]
         assert store.problems == []
     assert sum(path.stat().st_size for path in (ROOT / "results").rglob("*")) < 20e6
+
+
+def test_show_takes_the_machine_with_the_most_stacks_where_this_one_has_none(record, tmp_path):
+    for machine, stacks in {"few": ["keras-3.8.0"], "many": ["keras-3.8.0", "keras-3.9.0"]}.items():
+        for stack in stacks:
+            Store(tmp_path / "results", machine).put(on(record, stack))
+    done = distbench("show", cwd=tmp_path)
+    assert "results of many; --machine takes few too" in done.stderr
+    assert "3.9.0" in done.stdout
 
 
 def test_show_without_results_says_how_to_get_some(tmp_path):

@@ -1,5 +1,6 @@
 """What a command works on. Its options come first, then [tool.distbench], then asv.conf.json."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from distbench.measure.project import Project, find_project, machine_facts
 from distbench.measure.settings import read_settings
 from distbench.measure.suite import Selection, Suite
 from distbench.records.hardware import name_for
-from distbench.records.store import machines, no_records
+from distbench.records.store import Store, machines, no_records
 from distbench.stacks.finder import Finder
 from distbench.stacks.machine import hardware
 from distbench.tiers import Tier
@@ -39,7 +40,7 @@ def choose(
     return Chosen(project, suite, selection, project.finder(repo, suite.requires()), settings.policy)
 
 
-def machine_to_read(results: Path, asked: str | None) -> str:
+def machine_to_read(results: Path, asked: str | None, *, any_will_do: bool = False) -> str:
     measured, name = machines(results), machine_facts(asked)["machine"]
     if not measured:
         raise no_records(results)
@@ -49,4 +50,9 @@ def machine_to_read(results: Path, asked: str | None) -> str:
         return name
     if asked is None and len(measured) == 1:
         return measured[0]
+    if asked is None and any_will_do:
+        fullest = max(measured, key=lambda each: len(Store(results, each).stacks()))
+        others = ", ".join(each for each in measured if each != fullest)
+        print(f"distbench: these are the results of {fullest}; --machine takes {others} too", file=sys.stderr)
+        return fullest
     raise DistbenchError(f"{results} has no records from {name}; give --machine one of: {', '.join(measured)}")

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -78,6 +79,8 @@ def _finish(
     for problem in dict.fromkeys(store.problems):
         progress.say(problem)
     if store.stacks():
-        progress.say(f"The records are in {store.folder}; `distbench show` gives the verdicts.")
+        progress.say(
+            f"The records are in {store.folder}; `distbench show --machine {shlex.quote(folder.name)}` gives the verdicts."
+        )
     if failed:
         raise StackError(f"not measured, for the reasons above: {', '.join(failed)}")

@@ -33,7 +33,7 @@ def show(
 
     project = find_project(results)
     folder = project.results
-    store = Store(folder, machine_to_read(folder, machine))
+    store = Store(folder, machine_to_read(folder, machine, any_will_do=True))
     records = [record for record in store.all() if matches(record.case, cases or [])]
     if stacks:
         wanted = {stack.name for stack in project.finder(repo).select(stacks)}
