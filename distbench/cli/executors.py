@@ -79,8 +79,7 @@ def _finish(
     for problem in dict.fromkeys(store.problems):
         progress.say(problem)
     if store.stacks():
-        progress.say(
-            f"The records are in {store.folder}; `distbench show --machine {shlex.quote(folder.name)}` gives the verdicts."
-        )
+        show = shlex.join(["distbench", "show", "--machine", folder.name])
+        progress.say(f"The records are in {store.folder}; `{show}` gives the verdicts.")
     if failed:
         raise StackError(f"not measured, for the reasons above: {', '.join(failed)}")
