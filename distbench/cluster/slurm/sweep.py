@@ -102,8 +102,7 @@ class SlurmSweep:
         for stack, cases in self._untrained.items():
             self._untrained[stack] = self._plan.missing(self._store, stack, cases)
             for case in cases:
-                record = case.stored(self._store, stack.name)
-                if record and case not in self._untrained[stack]:
+                if case not in self._untrained[stack] and (record := case.stored(self._store, stack.name)):
                     self._progress.finish(record)
 
 
