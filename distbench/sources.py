@@ -14,7 +14,7 @@ PACKAGE = Path(__file__).resolve().parent
 
 # Any edit in train/ gives every record a new version. Where it leaves all that is measured as it was, the new digest
 # is listed here with the one that stored records have, so that they stay comparable.
-_SAME_METHOD = {"0a0039719d353e05": "76fa0cc8a1fdbc9a"}
+_SAME_METHOD = {"c615bf5cd81aa515": "76fa0cc8a1fdbc9a"}
 
 # Hand-written code stays far below these. Python's own passes over a syntax tree fail not far above.
 MOST_SOURCE_BYTES = 5 * 10**6

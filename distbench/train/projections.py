@@ -1,10 +1,12 @@
 """Fixed random projections, which stand in for arrays too large to keep."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from distbench.train.blocks import BLOCK, blocks
 from distbench.train.randomness import Streams
 
 # They give any distance to about a fifth, whatever the arrays' size.
@@ -17,12 +19,12 @@ class Projector:
     def __init__(self, arrays: Mapping[Any, Any]) -> None:
         streams = Streams(seed=2)
         self._signs = {key: streams.signs(value.shape) for key, value in arrays.items()}
+        largest = max((signs.size for signs in self._signs.values()), default=0)
+        self._width = min(BLOCK, PROJECTIONS * math.ceil(largest / PROJECTIONS))
 
     def __call__(self, arrays: Mapping[Any, Any], origin: Mapping[Any, Any] | None = None) -> Any:
-        total = np.zeros(PROJECTIONS)
+        total = np.zeros(self._width)
         for key, signs in self._signs.items():
-            flat = ((arrays[key] if origin is None else arrays[key] - origin[key]) * signs).ravel()
-            whole = len(flat) - len(flat) % PROJECTIONS
-            total += flat[:whole].reshape(-1, PROJECTIONS).sum(axis=0, dtype="float64")
-            total[: len(flat) - whole] += flat[whole:]
-        return total
+            for value, start, sign in blocks(arrays[key], np.int8(0) if origin is None else origin[key], signs):
+                total[: len(sign)] += (value - start) * sign
+        return total.reshape(-1, PROJECTIONS).sum(axis=0)

@@ -17,6 +17,7 @@ import numpy as np
 
 from distbench.records.schema import Update
 from distbench.train.bench import load, save
+from distbench.train.blocks import blocks
 from distbench.train.state import (
     TRAINABLE,
     State,
@@ -209,7 +210,8 @@ def _compare(model: Any, start: State, expected: _Expected) -> dict[Key, tuple[s
     present = [slot for slot in slots(model) if slot.key in expected.after]
     for slot in present:
         key = slot.key
-        sums[key] = _sums(start.get(key, 0), slot.read(), expected.before.get(key, 0), expected.after[key])
+        states = start.get(key, 0), slot.read(), expected.before.get(key, 0), expected.after[key]
+        sums[key] = sum((_sums(*block) for block in blocks(*states)), _Sums())
         kinds[slot.kind] += sums[key]
     updates = {ALL: (TRAINABLE, kinds[TRAINABLE].update(ALL[0]))}
     for slot in present:
