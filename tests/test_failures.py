@@ -25,6 +25,9 @@ def folder(tmp_path_factory):
     [
         ("Failing/mirrored-2", "crashed", "ValueError: cannot open secret.bin <b>@someone</b> (in fit, step 4)"),
         ("Killed/mirrored-2", "crashed", "runs out of memory (in fit, step 4)"),
+        ("Segfault/mirrored-2", "crashed", "the process died of SIGSEGV (in fit, step 4)"),
+        ("SegfaultNowAndThen/mirrored-2", "crashed", "the process died of SIGSEGV (in fit, step 4)"),
+        ("SegfaultOnce/mirrored-2", "ok", "once, the process died of SIGSEGV (in fit, step 4)"),
         ("Stuck/mirrored-2", "hung", "(in fit, step 4)"),
         ("WithoutData/single", "crashed", "data() returned arrays of different lengths: [255, 256]"),
         ("WithoutData/mirrored-2", "crashed", "different lengths"),
@@ -40,6 +43,13 @@ def test_a_failure_is_that_cases_verdict(folder, case, verdict, cause):
     assert cause in (result["cause"] or "")
 
 
+def test_a_crash_that_never_came_back_leaves_the_case_timed(folder):
+    [once] = [record for record in Store(folder / "results", "test").all() if record.rare_crash]
+    assert once.case == "SegfaultOnce/mirrored-2"
+    assert once.timing
+    assert (folder / "SegfaultOnce.tries").stat().st_size >= 8
+
+
 def test_a_hang_has_its_stack_and_leaves_no_process(folder):
     [stuck] = [record for record in Store(folder / "results", "test").all() if record.case == "Stuck/mirrored-2"]
     assert 'File "failing.py"' in stuck.failure.detail
@@ -48,7 +58,7 @@ def test_a_hang_has_its_stack_and_leaves_no_process(folder):
 
 def test_records_hold_no_local_path(folder):
     texts = [path.read_text() for path in folder.glob("results/test/records/*/*")]
-    assert len(texts) == 12
+    assert len(texts) == 18
     for text in texts:
         assert not any(path in text for path in (str(ROOT), str(folder), "site-packages", sys.base_prefix))
 
@@ -58,10 +68,10 @@ def test_a_second_run_measures_only_what_is_missing_or_damaged(folder):
     before = {path: path.read_bytes() for path in paths[:-1]}
     paths[-1].write_text('{"format":1,"workl')
     done = distbench(*RUN, cwd=folder)
-    assert "11 already measured, 1 to go" in done.stderr
+    assert "17 already measured, 1 to go" in done.stderr
     assert {path: path.read_bytes() for path in paths[:-1]} == before
     assert paths[-1].with_suffix(".unreadable").read_text() == '{"format":1,"workl'
-    assert len(shown(folder)) == 12
+    assert len(shown(folder)) == 18
 
 
 @pytest.mark.parametrize(

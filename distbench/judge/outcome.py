@@ -70,7 +70,7 @@ class Repeats:
 
     def outcome(self, record: Record) -> Outcome:
         case, workload, trials = record.case, record.workload, (record.exact, record.as_written)
-        evidence = trials, record.split, record.outputs, record.failure, record.reference_failure
+        evidence = trials, record.split, record.outputs, record.failure, record.reference_failure, record.rare_crash
         if case not in self._judged or self._judged[case][0] != evidence:
             self._judged[case] = evidence, judge(record)
         references = [trial and trial.reference for trial in trials], record.outputs

@@ -24,6 +24,8 @@ def judge(record: Record) -> Judgement:
     trial = record.as_written or record.exact
     remark = failure_to_learn(trial.reference) if trial else None
     asides = [_SPLIT if record.split else "", describe_bands(trial) if trial else ""]
+    if record.rare_crash:
+        asides.append(f"once, {_describe(record.rare_crash)}, but never when that was repeated")
     return Judgement(tuple(findings), remark or "", tuple(filter(None, asides)))
 
 

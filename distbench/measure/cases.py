@@ -9,7 +9,7 @@ from typing import Any
 from distbench.judge.quality import random_shortfall
 from distbench.judge.steps import steps_to_recheck
 from distbench.judge.verdict import differs_from_reference
-from distbench.measure.causes import has_outside_cause
+from distbench.measure.causes import REPEATS_AFTER_A_CRASH, died_natively, has_outside_cause
 from distbench.measure.scratch import scratch_folder
 from distbench.measure.suite import Case
 from distbench.measure.worker import Session, Worker
@@ -94,7 +94,7 @@ class WorkloadJobs:
 
     def _skip_early(self, baseline: _Baseline) -> None:
         """A large workload's reference could take hours, for a case whose devices are not there."""
-        reply = self._worker.run(self._job("start", self._record.strategy, baseline))
+        reply = self._run(self._worker.run, self._job("start", self._record.strategy, baseline))
         if reply.failure and reply.failure.kind == "skipped":
             raise _JobFailed(reply.failure, on_one_device=False)
 
@@ -135,7 +135,7 @@ class WorkloadJobs:
 
         def split_job(task: Task, **options: Any) -> Any:
             job = self._job(task, baseline.strategy, baseline, shards=replicas, **options)
-            return self._value(self._worker.run(job), baseline.strategy)
+            return self._value(self._run(self._worker.run, job), baseline.strategy)
 
         trial = self._restarted(baseline, split_job)
         run = replace(trial.subject, on_one_device=exact.reference.run.on_one_device)
@@ -170,11 +170,24 @@ class WorkloadJobs:
     def _on_one_device(self, task: Task, baseline: _Baseline, *, as_written: bool = False, **options: Any) -> Reply:
         """The reference's process stays, with its traced model, unless it holds a GPU or much of the memory."""
         key = baseline, as_written
-        if key not in self._sessions or self._sessions[key].closed:
-            self._sessions[key] = self._worker.session()
-        reply = self._sessions[key].run(self._job(task, baseline.strategy, baseline, as_written=as_written, **options))
+
+        def in_session(job: Job) -> Reply:
+            if key not in self._sessions or self._sessions[key].closed:
+                self._sessions[key] = self._worker.session()
+            return self._sessions[key].run(job)
+
+        reply = self._run(in_session, self._job(task, baseline.strategy, baseline, as_written=as_written, **options))
         if expects_gpu() or is_short_of_memory():
             self._end_sessions()
+        return reply
+
+    def _run(self, run: Callable[[Job], Reply], job: Job) -> Reply:
+        reply = run(job)
+        if (crash := reply.failure) and died_natively(crash):
+            for _ in range(REPEATS_AFTER_A_CRASH):
+                if (reply := run(job)).failure:
+                    return reply
+            self._note(rare_crash=crash)
         return reply
 
     def _end_sessions(self) -> None:
@@ -189,7 +202,7 @@ class WorkloadJobs:
 
     def _own_job(self, task: Task, baseline: _Baseline, **options: Any) -> Any:
         strategy = self._record.strategy
-        return self._value(self._worker.run(self._job(task, strategy, baseline, **options)), strategy)
+        return self._value(self._run(self._worker.run, self._job(task, strategy, baseline, **options)), strategy)
 
     def _value(self, reply: Reply, strategy: str) -> Any:
         own = parse_strategy(strategy) == parse_strategy(self._record.strategy)

@@ -1,13 +1,18 @@
-"""Tells a failure that says little about the stack, and is worth trying again alone."""
+"""Tells a failure that says little about the stack, and is worth trying again."""
 
 import re
 
 from distbench.records.schema import Failure
 
+# After a native crash, a job has to get through this many times in a row. Each of the hundreds of cases in a check
+# would otherwise be a chance to block it by bad luck.
+REPEATS_AFTER_A_CRASH = 3
+
 _OUTSIDE_CAUSE = re.compile(
     r"SIGKILL|MemoryError|ResourceExhausted|bad_alloc|OSError|\[Errno |(NotFound|PermissionDenied|DataLoss)Error"
 )
 _KILLED = re.compile(r"the process (was killed by|died of) SIG(KILL|TERM|HUP|INT|USR2)")
+_NATIVE = re.compile(r"the process died of SIG(SEGV|BUS|ABRT|ILL|FPE|TRAP)")
 _DISK_FULL = re.compile("No space left on device|Disk quota exceeded")
 _NETWORK = re.compile(r"(Unavailable|DeadlineExceeded|Aborted|Cancelled)Error|SIGABRT|Could not start gRPC server")
 
@@ -19,6 +24,11 @@ def lost_touch(failure: Failure | None) -> bool:
 
 def was_killed(failure: Failure) -> bool:
     return failure.kind == "crashed" and bool(_KILLED.match(failure.reason))
+
+
+def died_natively(failure: Failure) -> bool:
+    """In compiled code, where a race can strike once in a thousand trainings, on any release."""
+    return failure.kind == "crashed" and bool(_NATIVE.match(failure.reason))
 
 
 def found_disk_full(failure: Failure) -> bool:

@@ -13,7 +13,7 @@ from distbench.judge.outcome import outcome
 from distbench.judge.pace import key_of
 from distbench.judge.speed import IDENTICAL, Speed, unpaired
 from distbench.judge.upgrade import Comparison, Upgrade, compare
-from distbench.measure.causes import has_outside_cause
+from distbench.measure.causes import REPEATS_AFTER_A_CRASH, died_natively, has_outside_cause
 from distbench.measure.fidelity import measure_fidelity
 from distbench.measure.pairing import Duel, sample
 from distbench.measure.progress import Progress
@@ -115,11 +115,12 @@ class _Check:
                 self._blame(duel.failed)
 
     def _blame(self, failed: TimingFailed) -> None:
-        """A failure in timing is the case's verdict, unless it came of having two processes."""
+        """A failure in timing is the case's verdict, unless it came of having two processes, or of chance."""
         side, failure = failed.side, failed.failure
-        if has_outside_cause(failure):
+        if repeats := REPEATS_AFTER_A_CRASH if died_natively(failure) else int(has_outside_cause(failure)):
             try:
-                take_turns(side)
+                for _ in range(repeats):
+                    take_turns(side)
                 return
             except TimingFailed as again:
                 failure = again.failure
@@ -178,6 +179,11 @@ class _Check:
             f"{duel.name} could not be timed in pairs: {duel.failed.failure.reason}"
             for duel in self._duels.values()
             if duel.failed and duel.against != ONE_DEVICE
+        ]
+        notes += [
+            f"In {record.case} on {record.stack.name}, {record.rare_crash.reason} once, but not in any repeat"
+            for record in self._records.values()
+            if record.rare_crash
         ]
         if on_cpu := dict.fromkeys(
             side.case.name for side, record in self._records.items() if fell_back_to_cpu(record)

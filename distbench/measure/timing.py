@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
+from distbench.measure.causes import REPEATS_AFTER_A_CRASH, died_natively
 from distbench.measure.fidelity import lanes
 from distbench.measure.scratch import scratch_folder
 from distbench.measure.suite import Case
@@ -132,13 +133,25 @@ def with_timings(record: Record, side: Side, stored: Callable[[Case], Record | N
     """Times what is still missing, alone. The reference's timing is that of its own case, if that is `stored`."""
     try:
         if lacks_timing(record):
-            record = replace(record, timing=take_turns(side)[0])
+            timing, crash = _time_alone(side)
+            record = replace(record, timing=timing, rare_crash=record.rare_crash or crash)
     except TimingFailed as failed:
         return replace(record, failure=failed.failure)
     if not lacks_reference_timing(record):
         return record
     known = stored(side.on_one_device.case)
     try:
-        return replace(record, reference_timing=(known and known.timing) or take_turns(side.on_one_device)[0])
+        timing, crash = (known.timing, None) if known and known.timing else _time_alone(side.on_one_device)
     except TimingFailed as failed:
         return replace(record, reference_failure=failed.failure)
+    return replace(record, reference_timing=timing, rare_crash=record.rare_crash or crash)
+
+
+def _time_alone(side: Side) -> tuple[Timing, Failure | None]:
+    """Also a native crash that did not come back."""
+    try:
+        return take_turns(side)[0], None
+    except TimingFailed as failed:
+        if not died_natively(failed.failure):
+            raise
+        return [take_turns(side)[0] for _ in range(REPEATS_AFTER_A_CRASH)][-1], failed.failure

@@ -364,6 +364,8 @@ class Record:
     outputs: tuple[Output, ...] = ()
     rough_step_seconds: float = 0.0
     """From the training that was probed, on a shared machine. It tells only where timing is worth its cost."""
+    rare_crash: Failure | None = None
+    """A native crash that did not come back when its job was repeated. The rest of the record is from a repeat."""
 
     @property
     def case(self) -> str:

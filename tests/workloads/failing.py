@@ -36,6 +36,27 @@ class Killed(Failing):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
+class Segfault(Failing):
+    crashing_tries = range(1, 100)
+
+    def fail(self):
+        with Path(f"{type(self).__name__}.tries").open("a") as tries:
+            tries.write(".")
+            if tries.tell() not in self.crashing_tries:
+                return
+        os.kill(os.getpid(), signal.SIGSEGV)
+
+
+class SegfaultNowAndThen(Segfault):
+    crashing_tries = (1, 4)
+
+
+class SegfaultOnce(Segfault):
+    """Once in training, and once in timing."""
+
+    crashing_tries = (1, 5)
+
+
 class Stuck(Failing):
     """Its step blocks inside TensorFlow, where Python's signal handlers cannot run."""
 
