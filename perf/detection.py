@@ -19,8 +19,9 @@ from distbench.judge.bands import outside_band
 from distbench.judge.findings import Verdict
 from distbench.judge.verdict import judge
 from distbench.measure.fidelity import JOBS_VARIABLE, measure_fidelity
-from distbench.measure.suite import Case, Suite, matches
+from distbench.measure.suite import Case, Suite
 from distbench.measure.worker import Worker, new_log
+from distbench.patterns import matches
 from distbench.records.schema import Record, Trial
 from distbench.records.store import Store
 from distbench.sources import suite_files

@@ -39,9 +39,9 @@ def choose_symptom(prober: Prober, good: Stack, bad: Stack, asked: str | None) -
         speed = prober.speed(good.name, bad.name)
         if speed.changed:
             (fast, slow), shown = (ends, speed) if speed.ratio > 1 else (ends[::-1], speed.inverse)
-            cause = f"steps take {shown.ratio:.2f}x as long as on {fast.stack} ({shown.low:.2f} to {shown.high:.2f})"
+            cause = f"steps take {shown.ratio:.2f}x as long as on {fast.stack} ({shown.interval})"
             return Symptom(SLOWER, cause, slow, fast)
-        timed = f", and the step time is {speed.ratio:.2f}x ({speed.low:.2f} to {speed.high:.2f})"
+        timed = f", and the step time is {speed.ratio:.2f}x ({speed.interval})"
     if found:
         raise DistbenchError(f"--finding can be {', '.join(repr(each.kind) for each in found)} here{timed}")
     raise DistbenchError(f"there is nothing to follow: {prober.case.name} is {' and '.join(map(_told, ends))}{timed}")
@@ -251,7 +251,7 @@ class Hunt:
         self._prober.progress.say(f"confirming {self._after.name} against {self._before.name}")
         if self._symptom.kind == SLOWER:
             speed = self._prober.speed(sides[0].name, sides[1].name)
-            figures = f"{speed.ratio:.2f}x as long as on {sides[0].name} ({speed.low:.2f} to {speed.high:.2f})"
+            figures = f"{speed.ratio:.2f}x as long as on {sides[0].name} ({speed.interval})"
             self._notes.append(f"On {sides[1].name}, steps take {figures}")
             return speed.change is SpeedChange.SLOWER
         if [self._prober.has(self._symptom, each, afresh=True) for each in sides] == [False, True]:

@@ -27,7 +27,7 @@ def advise(
     from distbench.judge.history import case_order
     from distbench.judge.outcome import Repeats
     from distbench.judge.pace import speeds_of
-    from distbench.measure.suite import matches
+    from distbench.patterns import matches
     from distbench.records.store import Store
     from distbench.report.advice import as_json, as_text
     from distbench.sources import record_version

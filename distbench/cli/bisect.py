@@ -1,6 +1,5 @@
 """distbench bisect"""
 
-import contextlib
 from typing import Annotated
 
 import typer
@@ -44,7 +43,7 @@ def bisect(
     finder.repository  # noqa: B018  (a wrong one is refused before anything is measured)
     with (
         measuring() as (log, progress),
-        contextlib.closing(Workers(finder, suite.requires(), log, progress)) as workers,
+        Workers(finder, suite.requires(), log, progress) as workers,
     ):
         cases = discover(suite, workers, ends, progress)
         facts = machine_to_write(project.results, machine, progress.say)

@@ -1,6 +1,5 @@
 """distbench repro"""
 
-import contextlib
 import re
 import sys
 from pathlib import Path
@@ -44,7 +43,7 @@ def repro(
         raise DistbenchError(f"{folder} is there already; remove it, or give another --output")
     with (
         measuring() as (log, progress),
-        contextlib.closing(Workers(finder, suite.requires(), log, progress)) as workers,
+        Workers(finder, suite.requires(), log, progress) as workers,
     ):
         chosen = one_case(case, discover(suite, workers, [found_stack], progress))
         reproducer = Reproducer(finder, workers, chosen, progress)

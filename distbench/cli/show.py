@@ -27,7 +27,7 @@ def show(
     from distbench.judge.outcome import outcome
     from distbench.judge.pace import speeds_of
     from distbench.measure.project import find_project
-    from distbench.measure.suite import matches
+    from distbench.patterns import matches
     from distbench.records.store import Store
     from distbench.report.history import as_json, render
 

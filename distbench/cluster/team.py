@@ -52,7 +52,7 @@ class _ChiefsWorker(Worker):
 def leading(launch: Launch | None, finder: Finder, suite: Suite, log: Path, progress: Progress) -> Iterator[Workers]:
     """Workers whose multi-worker trainings span the launch's nodes, if there are several."""
     if launch is None or len(launch.addresses) == 1:
-        with contextlib.closing(Workers(finder, suite.requires(), log, progress)) as workers:
+        with Workers(finder, suite.requires(), log, progress) as workers:
             yield workers
         return
     progress.say(f"Waiting for the other nodes of {len(launch.addresses)}")
@@ -62,7 +62,7 @@ def leading(launch: Launch | None, finder: Finder, suite: Suite, log: Path, prog
     in_background(Node(theirs, launch.addresses[0], suite, made.__getitem__, own=True).serve)
     _require_alike(links)
     make = functools.partial(_ChiefsWorker, links, suite, made)
-    with contextlib.closing(Workers(finder, suite.requires(), log, progress, make)) as workers:
+    with Workers(finder, suite.requires(), log, progress, make) as workers:
         yield workers
     for link in links:
         link.dismiss()
@@ -82,5 +82,5 @@ def _require_alike(links: list[Link]) -> None:
 def follow(launch: Launch, finder: Finder, suite: Suite, log: Path, progress: Progress) -> None:
     """It stores nothing."""
     progress.say(f"Running workers for the chief at {written(*launch.addresses[0])}, which has the results")
-    with contextlib.closing(Workers(finder, suite.requires(), log, progress)) as workers, join(launch) as chief:
+    with Workers(finder, suite.requires(), log, progress) as workers, join(launch) as chief:
         Node(chief, launch.addresses[launch.rank or 0], suite, workers.get, own=False).serve()

@@ -9,6 +9,7 @@ from datetime import date
 from distbench.judge import thresholds as t
 from distbench.judge.findings import CHANGED, SLOWER, Finding
 from distbench.judge.upgrade import Comparison, is_new_or_worse
+from distbench.patterns import matches
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Accepted:
         return f"{self.finding} in {self.case}"
 
     def is_for(self, case: str) -> bool:
-        return any(fnmatch.fnmatchcase(name, self.case) for name in (case, case.partition("/")[0]))
+        return matches(case, [self.case])
 
     def holds(self, case: str, stack: str, today: date) -> bool:
         return self.is_for(case) and fnmatch.fnmatchcase(stack, self.stack) and today <= (self.expires or date.max)

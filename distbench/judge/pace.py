@@ -36,7 +36,7 @@ class Shift(NamedTuple):
         speed = self.since.speed
         shown = speed if speed.ratio > 1 else speed.inverse
         steps = ", in small steps" * self.gradual
-        return f"{shown.ratio:.2f}x {speed.change} than {self.since.name}{steps} ({shown.low:.2f} to {shown.high:.2f})"
+        return f"{shown.ratio:.2f}x {speed.change} than {self.since.name}{steps} ({shown.interval})"
 
 
 class Pace(NamedTuple):

@@ -62,6 +62,10 @@ class Speed:
         return self.changed and (self.over_budget or self.ratio <= (1 + self.budget) * (1 + t.LEAST_EFFECT))
 
     @property
+    def interval(self) -> str:
+        return f"{self.low:.2f} to {self.high:.2f}"
+
+    @property
     def inverse(self) -> "Speed":
         return Speed(1 / self.ratio, 1 / self.high, 1 / self.low, self.pairs)
 

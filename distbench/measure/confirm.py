@@ -127,9 +127,7 @@ class Confirmer:
             if duel.failed:
                 self._progress.say(f"{duel.name} could not be timed in pairs: {duel.failed.failure.reason}")
             elif (speed := duel.speed).changed:
-                self._progress.say(
-                    f"{duel.name}: {speed.change}, step time {speed.ratio:.2f}x ({speed.low:.2f} to {speed.high:.2f})"
-                )
+                self._progress.say(f"{duel.name}: {speed.change}, step time {speed.ratio:.2f}x ({speed.interval})")
         return left
 
     def _pairing(self, wanted: _Wanted) -> Pairing | None:

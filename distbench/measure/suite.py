@@ -1,6 +1,5 @@
 """Finds the cases in workload files. The files import Keras, so a stack has to read them."""
 
-import fnmatch
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import cast
 from distbench.errors import WorkloadError
 from distbench.files import builtin_dir
 from distbench.measure.worker import Worker
+from distbench.patterns import matches
 from distbench.records.schema import Record
 from distbench.records.store import Store
 from distbench.sharing import busy
@@ -57,12 +57,6 @@ class Case:
         if self.file.is_relative_to(builtin_dir()):
             return None
         return str(self.file.relative_to(Path.cwd())) if self.file.is_relative_to(Path.cwd()) else self.file.name
-
-
-def matches(case: str, patterns: Sequence[str]) -> bool:
-    """A pattern is a glob over `Workload/strategy`, or over the workload's name alone. None selects all."""
-    names = (case, case.partition("/")[0])
-    return not patterns or any(fnmatch.fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
+from typing import Self
 
 from distbench.errors import StackError
 from distbench.measure.progress import Progress
@@ -33,6 +34,13 @@ class Workers:
         self._made: list[Worker] = []
         self._lock = threading.Lock()
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        for worker in self._made:
+            worker.close()
+
     def prepare(self, name: str) -> Future[Worker]:
         """Installs and imports it in the background."""
         with self._lock:
@@ -51,10 +59,6 @@ class Workers:
         """Until nothing runs in the background, so that timing has the machine alone."""
         for each in self._workers.values():
             each.exception()
-
-    def close(self) -> None:
-        for worker in self._made:
-            worker.close()
 
     def _start(self, name: str) -> Worker:
         stack = self._finder.find(name)

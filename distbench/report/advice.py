@@ -12,7 +12,7 @@ def _blockers(candidate: Candidate) -> Iterator[dict[str, str]]:
     for case in candidate.upgrade.cases:
         causes = {each.kind: each.cause for each in case.new.faults} | {CHANGED: case.reference_change or ""}
         if speed := case.speed:
-            causes[SLOWER] = f"step time {speed.ratio:.2f}x ({speed.low:.2f} to {speed.high:.2f})"
+            causes[SLOWER] = f"step time {speed.ratio:.2f}x ({speed.interval})"
         yield from ({"case": case.case, "finding": kind, "cause": causes[kind]} for kind in case.grounds)
 
 

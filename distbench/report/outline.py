@@ -146,4 +146,4 @@ def _timings(old: Outcome, new: Outcome) -> str:
 def _speed(speed: Speed) -> str:
     if speed.change is SpeedChange.UNDECIDED and not speed.pairs:
         return "speed undecided (not timed in pairs)"
-    return f"step time {speed.ratio:.2f}x ({speed.low:.2f} to {speed.high:.2f}, {speed.change})"
+    return f"step time {speed.ratio:.2f}x ({speed.interval}, {speed.change})"

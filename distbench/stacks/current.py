@@ -53,12 +53,17 @@ def package_folders(python: str) -> list[str]:
     return _ask(python)[1]
 
 
+def distributions_in(folders: list[str]) -> dict[str, importlib.metadata.Distribution]:
+    """By canonical name. As in an import, the first folder wins."""
+    found = reversed(list(importlib.metadata.distributions(path=folders)))
+    return {canonicalize_name(each.name): each for each in found if each.name}
+
+
 def current_stack() -> Stack:
     """Its name changes with any package's version, and with any edit to Keras's files."""
     python = active_python()
     version, paths, keras_file = _ask(python)
-    found = reversed(list(importlib.metadata.distributions(path=paths)))
-    packages = {canonicalize_name(each.name or ""): each.version for each in found}
+    packages = {name: each.version for name, each in distributions_in(paths).items()}
     tensorflow = next((version for name, version in packages.items() if is_tensorflow(name)), None)
     legacy = os.environ.get("TF_USE_LEGACY_KERAS") == "1" and TF_KERAS in packages
     keras = next(

@@ -26,7 +26,7 @@ from distbench.sharing import busy
 from distbench.sources import PACKAGE
 from distbench.stacks import locks
 from distbench.stacks.bytecode import compile_bytecode
-from distbench.stacks.current import package_folders
+from distbench.stacks.current import distributions_in, package_folders
 from distbench.stacks.machine import expects_gpu
 from distbench.stacks.names import KERAS, KERAS_NIGHTLY, TENSORFLOW, TF_KERAS, Stack
 from distbench.stacks.uv import run_uv, without_secrets
@@ -70,9 +70,7 @@ class Installed:
 
     def _distributions(self) -> dict[str, importlib.metadata.Distribution]:
         paths = [str(path) for path in self.folder.glob(_PACKAGES)]
-        paths = package_folders(str(self.python)) if self.stack.is_current else paths
-        found = reversed(list(importlib.metadata.distributions(path=paths)))  # the first on the path wins
-        return {canonicalize_name(each.name): each for each in found if each.name}
+        return distributions_in(package_folders(str(self.python)) if self.stack.is_current else paths)
 
     def packages(self) -> dict[str, str]:
         return {name: each.version for name, each in sorted(self._distributions().items())}
