@@ -16,6 +16,14 @@ settings.load_profile("seeded")
 # No test asserts a speed, so the tests that run side by side need not take turns.
 os.environ[GROUP_VARIABLE] = os.environ.get("PYTEST_XDIST_WORKER", "tests")
 
+LONGEST_FILES = ("test_known_faults.py", "test_clusters.py", "test_bisect.py", "test_detection.py", "test_survival.py")
+
+
+def pytest_collection_modifyitems(items):
+    """Long files go first and those that train nothing last, so that the processes finish together."""
+    training = {item.path for item in items if item.get_closest_marker("real")}
+    items.sort(key=lambda item: (item.path.name not in LONGEST_FILES, item.path not in training))
+
 
 @pytest.fixture
 def record():
