@@ -11,6 +11,7 @@ from distbench.judge.faults import faults
 from distbench.judge.history import histories
 from distbench.judge.outcome import outcome
 from distbench.judge.references import Differences
+from distbench.train.failures import describe_exception
 
 
 @pytest.fixture
@@ -63,6 +64,19 @@ def test_a_fault_is_not_fixed_by_what_hides_it(history, hiding):
 def test_crashes_are_one_fault_if_their_reasons_differ_only_in_names_and_sizes(history, record):
     reasons = ["KeyError: 'a' in 3", "KeyError: in user code: KeyError: 'b' in 40", "ValueError: other"]
     assert [span[-1] for span in spans(history(*([failed(record, "crashed", each)] for each in reasons)))] == [2, 1]
+
+
+def test_a_crash_is_one_fault_whatever_wraps_it_and_whichever_replica_is_first(history, record):
+    message = "cond/Placeholder{} was not fed. " + "Here is some long advice on what to do about it. " * 20
+    wrapping = "Exception encountered when calling Cond.call(). "
+    errors = [message.format(""), message.format("_1"), wrapping + message.format("")]
+    line = [failed(record, "crashed", describe_exception(RuntimeError(each))) for each in errors]
+    assert spans(history(line)) == [(-1, 0, 2, 3, 1)]
+
+
+def test_a_case_whose_beginning_is_hidden_joins_the_fault_that_began_last(history):
+    lines = ["nan", "nan", "nan", "ok"], ["ok", "nan", "nan", "ok"], ["skipped", "skipped", "nan", "ok"]
+    assert spans(history(*lines)) == [(-1, 0, 2, 3, 1), (0, 1, 2, 3, 2)]
 
 
 def test_an_edit_of_the_workload_neither_brings_nor_fixes_a_fault(history, variants):

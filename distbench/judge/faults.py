@@ -88,7 +88,8 @@ def faults(history: History) -> list[Fault]:
     running: list[Fault] = []
     for episode in sorted(_all_episodes(history), key=lambda each: each.first):
         running = [fault for fault in running if fault.last >= episode.first]
-        if fault := next((fault for fault in running if fault.fits(episode)), None):
+        # Where its beginning is hidden it fits old faults too, but the one that began last is the likeliest.
+        if fault := next((fault for fault in reversed(running) if fault.fits(episode)), None):
             fault.episodes.append(episode)
         else:
             found.append(Fault([episode]))

@@ -15,6 +15,9 @@ from distbench.records.schema import Failure, Record, Trial
 
 _SPLIT = "its results depend on how a batch is split, as a masked loss's do, so the reference splits each batch too"
 
+# A long reason has lost its middle, at a place that moves with its wrapping. This many characters come before it.
+_PATTERN_START = 160
+
 
 def judge(record: Record) -> Judgement:
     by_kind: dict[str, Finding] = {}
@@ -40,7 +43,7 @@ def differs_from_reference(trial: Trial, replicas: int) -> bool:
 def _findings(record: Record) -> Iterator[Finding]:
     if record.failure:
         failure = record.failure
-        pattern = re.sub(r"'[^']*'|\"[^\"]*\"|\d+", "#", _reason(failure))  # names and sizes differ between cases
+        pattern = _pattern(failure)
         yield Finding(Verdict(failure.kind), failure.kind, _describe(failure), step=failure.step, pattern=pattern)
     elif record.reference_failure or not record.exact:
         why = _describe(record.reference_failure) if record.reference_failure else "none was measured"
@@ -56,6 +59,13 @@ def _findings(record: Record) -> Iterator[Finding]:
 def _reason(failure: Failure) -> str:
     """Without the wrapping that AutoGraph gives an error in some releases."""
     return re.sub(r"^\w+: in user code: (?=\w+: )", "", failure.reason)
+
+
+def _pattern(failure: Failure) -> str:
+    """What stays the same between cases, runs and releases: not names, sizes, or which replica's node failed first."""
+    text = re.sub(r"Exception encountered when calling \S+\(\)\. |_\d+\b", "", _reason(failure))
+    start, shortened, _ = re.sub(r"'[^']*'|\"[^\"]*\"|\d+", "#", text).partition(" ... ")
+    return start[:_PATTERN_START] if shortened else start
 
 
 def _describe(failure: Failure) -> str:

@@ -1,6 +1,7 @@
 """Faults in words, as the overview, the faults page, the feed and the downloads list them."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -103,8 +104,9 @@ class Entry:
             return self.fixed_in if self.fixed_exactly else f"after {self.last_bad}, by {self.fixed_in}"
         if self.fault is None:
             return "does not apply"
-        if any(each.fixed_in for each in self.affected):
-            return "unknown: gone in some cases, not confirmed in others"
+        if gone := Counter(each.fixed_in for each in self.affected if each.fixed_in):
+            [(stack, count)] = gone.most_common(1)
+            return f"gone by {stack} in {count} of {len(self.affected)} cases; not confirmed in all"
         return "not fixed" if self.status is Status.PRESENT else f"unknown: last seen in {self.last_bad}"
 
 
