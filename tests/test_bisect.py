@@ -80,6 +80,7 @@ def test_stock_asv_runs_a_commit_under_its_real_hash(first, project, hashes):
     assert two > one
 
 
+@pytest.mark.slow
 def test_a_culprit_right_behind_a_broken_commit_gives_a_range(first, project, hashes):
     clone = project / "clone"
     scratch_history.git(clone, "checkout", "-q", "-b", "hasty", hashes[BROKEN])

@@ -143,6 +143,7 @@ def launched(inside, folder, role, *arguments):
     return running(inside, environment, folder / role, SOUND, *arguments, "--executor=launcher", "--no-timing")
 
 
+@pytest.mark.slow
 def test_a_launcher_that_loses_a_node_stores_no_verdict_and_resumes(local, tmp_path):
     cases = "--case=*+loop"
     (tmp_path / "worker").mkdir()

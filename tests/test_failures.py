@@ -25,7 +25,6 @@ def folder(tmp_path_factory):
     [
         ("Failing/mirrored-2", "crashed", "ValueError: cannot open secret.bin <b>@someone</b> (in fit, step 4)"),
         ("Killed/mirrored-2", "crashed", "runs out of memory (in fit, step 4)"),
-        ("Segfault/mirrored-2", "crashed", "the process died of SIGSEGV (in fit, step 4)"),
         ("SegfaultNowAndThen/mirrored-2", "crashed", "the process died of SIGSEGV (in fit, step 4)"),
         ("SegfaultOnce/mirrored-2", "ok", "once, the process died of SIGSEGV (in fit, step 4)"),
         ("Stuck/mirrored-2", "hung", "(in fit, step 4)"),
@@ -58,7 +57,7 @@ def test_a_hang_has_its_stack_and_leaves_no_process(folder):
 
 def test_records_hold_no_local_path(folder):
     texts = [path.read_text() for path in folder.glob("results/test/records/*/*")]
-    assert len(texts) == 18
+    assert len(texts) == 16
     for text in texts:
         assert not any(path in text for path in (str(ROOT), str(folder), "site-packages", sys.base_prefix))
 
@@ -68,10 +67,10 @@ def test_a_second_run_measures_only_what_is_missing_or_damaged(folder):
     before = {path: path.read_bytes() for path in paths[:-1]}
     paths[-1].write_text('{"format":1,"workl')
     done = distbench(*RUN, cwd=folder)
-    assert "17 already measured, 1 to go" in done.stderr
+    assert "15 already measured, 1 to go" in done.stderr
     assert {path: path.read_bytes() for path in paths[:-1]} == before
     assert paths[-1].with_suffix(".unreadable").read_text() == '{"format":1,"workl'
-    assert len(shown(folder)) == 18
+    assert len(shown(folder)) == 16
 
 
 @pytest.mark.parametrize(

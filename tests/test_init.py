@@ -5,6 +5,7 @@ from helpers import SOUND, command, distbench, shown
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_stock_asv_runs_the_starter(tmp_path):
     project = tmp_path / "my project"
     distbench("init", project, cwd=tmp_path)

@@ -30,6 +30,7 @@ def test_the_script_for_the_nan_fails_on_its_release_and_passes_on_a_sound_one(t
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_a_users_workload_gets_a_warning_and_the_settings_that_work(tmp_path, monkeypatch):
     (tmp_path / "small.py").write_text((WORKLOADS / "small.py").read_text())
     (tmp_path / "count.txt").write_text("65")

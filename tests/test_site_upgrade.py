@@ -74,6 +74,7 @@ def test_every_pair_gets_the_decision_and_the_changes_of_check(page, request, si
 @pytest.mark.parametrize(
     ("old", "new", "status"), [("keras-3.4.1", "keras-3.5.0", 1), ("keras-3.9.2", "keras-3.10.0", 0)]
 )
+@pytest.mark.slow
 def test_the_command_that_the_picker_gives_agrees_with_it(page, real_site, tmp_path, old, new, status):
     decision = pick(page, real_site, old, new, workload="EmbeddingRMSprop", strategy="mirrored-2")
     program, command, *arguments = shlex.split(page.locator("#speed code").inner_text())

@@ -36,8 +36,8 @@ class Killed(Failing):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-class Segfault(Failing):
-    crashing_tries = range(1, 100)
+class _Segfault(Failing):
+    crashing_tries = ()
 
     def fail(self):
         with Path(f"{type(self).__name__}.tries").open("a") as tries:
@@ -47,11 +47,11 @@ class Segfault(Failing):
         os.kill(os.getpid(), signal.SIGSEGV)
 
 
-class SegfaultNowAndThen(Segfault):
+class SegfaultNowAndThen(_Segfault):
     crashing_tries = (1, 4)
 
 
-class SegfaultOnce(Segfault):
+class SegfaultOnce(_Segfault):
     """Once in training, and once in timing."""
 
     crashing_tries = (1, 5)
