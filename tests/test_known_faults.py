@@ -12,7 +12,7 @@ PLAN = {
     "3.4.1": [TWO, EIGHT, EMBEDDING],
     "3.5.0": [EIGHT, EMBEDDING],
     "3.6.0": [TWO],
-    "3.7.0": [EIGHT],
+    "3.7.0": [TWO, EIGHT],
     "3.9.2": [TWO, EMBEDDING],
     "3.10.0": [TWO, EIGHT, EMBEDDING],
 }
@@ -59,7 +59,7 @@ def test_eight_replicas_collapse_from_summed_gradients(result, version):
 
 def test_the_loss_is_nan_from_3_7_0_to_3_9_2(result):
     assert "not a number" not in kinds(result(TWO, "3.6.0"))
-    assert "not a number" in kinds(result(EIGHT, "3.7.0"))
+    assert "not a number" in kinds(result(TWO, "3.7.0"))
     assert result(TWO, "3.9.2")["verdict"] == "nan"
     assert kinds(result(TWO, "3.9.2")) == {"not a number"}, "the weights train, and the gradients are averaged again"
 
