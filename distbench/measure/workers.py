@@ -38,8 +38,7 @@ class Workers:
         return self
 
     def __exit__(self, *failure: object) -> None:
-        for worker in self._made:
-            worker.close()
+        self.close()
 
     def prepare(self, name: str) -> Future[Worker]:
         """Installs and imports it in the background."""
@@ -59,6 +58,10 @@ class Workers:
         """Until nothing runs in the background, so that timing has the machine alone."""
         for each in self._workers.values():
             each.exception()
+
+    def close(self) -> None:
+        for worker in self._made:
+            worker.close()
 
     def _start(self, name: str) -> Worker:
         stack = self._finder.find(name)
