@@ -8,6 +8,7 @@ from variants import on
 
 from distbench.records.store import Store
 from distbench.report.site import build
+from distbench.stacks.catalogue import Catalogue
 
 
 @pytest.fixture
@@ -45,6 +46,18 @@ def test_a_fault_is_fixed_only_once_every_case_is_rid_of_it(site):
     [fault] = faults(site(A={"3.8.0": "drifted", "3.9.0": "ok"}, B={"3.8.0": "collapsed"}))
     assert (fault["status"], fault["fixed_in"]) == ("unknown", None)
     assert [case["fixed_in"] for case in fault["cases"]] == [None, "keras-3.9.0"]
+
+
+def test_only_the_newest_release_shows_a_fault_to_be_not_fixed(site):
+    built = site(A={"3.8.0": "drifted"})
+    assert [each["status"] for each in faults(built)] == ["present"]
+    for name in ("index.html", "faults.html", "faults.xml"):
+        text = (built / name).read_text()
+        assert "nothing later was measured here" in text
+        assert "not fixed" not in text
+
+    newest = Catalogue().track("keras")[-1].name.removeprefix("keras-")
+    assert "not fixed" in (site(A={newest: "drifted"}) / "faults.html").read_text()
 
 
 def test_another_tensorflow_fixes_nothing(site):

@@ -72,6 +72,11 @@ class Board:
     def track(self) -> str:
         return self.history.track
 
+    @property
+    def is_current(self) -> bool:
+        """Whether it is known to reach the newest that its track has."""
+        return self.complete and not self.newer
+
     def label(self, stack: str) -> str:
         return label(stack, self.track)
 

@@ -107,7 +107,14 @@ class Entry:
         if gone := Counter(each.fixed_in for each in self.affected if each.fixed_in):
             [(stack, count)] = gone.most_common(1)
             return f"gone by {stack} in {count} of {len(self.affected)} cases; not confirmed in all"
-        return "not fixed" if self.status is Status.PRESENT else f"unknown: last seen in {self.last_bad}"
+        if self.status is not Status.PRESENT:
+            return f"unknown: last seen in {self.last_bad}"
+        return self.outlook if self.board.is_current else f"unknown: {self.outlook}"
+
+    @property
+    def outlook(self) -> str:
+        """Of one that is present. An old stack says nothing of what has been fixed since."""
+        return "not fixed" if self.board.is_current else "nothing later was measured here"
 
 
 def entries(boards: Sequence[Board]) -> list[Entry]:
