@@ -13,6 +13,7 @@ from typing import Any
 from distbench.files import builtin_dir, cache_dir
 from distbench.measure.suite import Case
 from distbench.records.store import Store
+from distbench.records.text import dumps
 from distbench.report.asv_results import export
 from distbench.stacks.names import KERAS, Stack, track_of
 
@@ -60,8 +61,9 @@ def _real_history(source: Path) -> list[dict[tuple[str, str], str]]:
     """The text of each record on the Keras track, oldest stack first."""
     store = Store(source, _SOURCE)
     return [
-        {(path.name.split(".")[0], path.name.split(".")[1]): path.read_text() for path in sorted(folder.iterdir())}
-        for folder in (store.folder / name for name in store.stacks() if track_of(name) == KERAS)
+        {(record.workload, record.strategy): dumps(record) for record in store.on(name)}
+        for name in store.stacks()
+        if track_of(name) == KERAS
     ]
 
 
