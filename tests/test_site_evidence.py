@@ -42,6 +42,19 @@ def test_a_sound_range_ends_where_one_device_changes(page, site):
     expect(page.locator(".avoid li strong")).to_have_text("moving to keras-3.9.0")
 
 
+def test_ok_on_one_machine_does_not_hide_another_machines_faults(page, site, variants, tmp_path):
+    for workload, stack, name in [("B", "3.9.0", "drifted"), ("C", "3.7.0", "collapsed"), ("D", "3.9.0", "skipped")]:
+        Store(tmp_path / "results", "wide").put(on(variants[name], f"keras-{stack}", workload=workload))
+    built = site(A={"3.8.0": "ok", "3.9.0": "ok"})
+    page.visit(built, "index.html?workload=A")
+    expect(page.locator(".elsewhere:visible")).to_have_count(0)
+    page.visit(built, "index.html")
+    for place in ("#newest", ".sound"):
+        expect(page.locator(f"{place} .elsewhere:visible")).to_have_text("Wrong in 1 case on wide.")
+    page.locator("#newest .elsewhere a").click()
+    expect(page.locator("#newest li:visible .verdict")).to_have_text(["drifted", "not measured", "skipped"])
+
+
 def test_a_fault_is_fixed_only_once_every_case_is_rid_of_it(site):
     [fault] = faults(site(A={"3.8.0": "drifted", "3.9.0": "ok"}, B={"3.8.0": "collapsed"}))
     assert (fault["status"], fault["fixed_in"]) == ("unknown", None)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,7 +61,9 @@ def write_overview(pages: Pages, boards: Sequence[Board], entries: Sequence[Entr
             {
                 "board": board,
                 "newest": _newest(board),
-                "sound": _sound_ranges(board),
+                "newest_elsewhere": _wrong_elsewhere(board, board.history.stacks[-1:], boards),
+                "sound": (sound := _sound_ranges(board)),
+                "sound_elsewhere": _wrong_elsewhere(board, set().union(*sound), boards),
                 "shifts": _shifts(board),
                 "map": dict(_map(board)),
                 "measured": set().union(*board.history.cases.values()),
@@ -131,6 +133,20 @@ def _sound_ranges(board: Board) -> list[list[str]]:
     if not board.complete:  # nothing is known of what lies between two that were measured
         starts |= np.array([True, *(not board.follows(*two) for two in itertools.pairwise(stacks.index))])
     return [list(group.index) for _, group in stacks[stacks["ok"]].groupby(starts.cumsum())]
+
+
+def _wrong_elsewhere(board: Board, stacks: Collection[str], boards: Sequence[Board]) -> dict[str, list[str]]:
+    """By other machine, the cases with a fault on any of these stacks. A few ok cases must not vouch for a stack."""
+    found = {
+        other.machine: [
+            case
+            for case, cells in other.history.cases.items()
+            if any(cells[stack].judgement.faults for stack in cells.keys() & stacks)
+        ]
+        for other in boards
+        if other.track == board.track and other.machine != board.machine
+    }
+    return {machine: cases for machine, cases in found.items() if cases}
 
 
 def _map(board: Board) -> Iterator[tuple[str, list[Stretch]]]:
