@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 # No test asserts a speed, so the tests that run side by side need not take turns.
 os.environ[GROUP_VARIABLE] = os.environ.get("PYTEST_XDIST_WORKER", "tests")
 
-LONGEST_FILES = ("test_known_faults.py", "test_clusters.py", "test_bisect.py", "test_detection.py", "test_survival.py")
+LONGEST_FILES = ("test_known_faults.py", "test_clusters.py", "test_bisect.py", "test_detection.py", "test_asv.py")
 
 
 def pytest_collection_modifyitems(items):

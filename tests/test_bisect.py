@@ -69,6 +69,7 @@ def test_the_site_and_show_name_the_commit(first, project, hashes):
     assert hashes[CULPRIT] in index["revision_to_hash"].values()
 
 
+@pytest.mark.slow
 def test_stock_asv_runs_a_commit_under_its_real_hash(first, project, hashes):
     for path in project.glob("results/*/*-*.json"):
         path.unlink()

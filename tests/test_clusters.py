@@ -94,6 +94,11 @@ def test_two_nodes_give_the_local_verdicts_though_a_job_is_killed(slurm, local, 
     spanning = [each for each in Store(tmp_path / "results", "test").all() if each.case == LOOP]
     assert [str(each.devices) for each in spanning] == ["2 \u00d7 CPU on 2 nodes"] * 2
 
+
+@pytest.mark.slow
+def test_both_sides_of_a_timed_pair_run_on_the_same_nodes(slurm, local, tmp_path):
+    with on_slurm(slurm, tmp_path, f"{BEFORE}..{SOUND}", f"--case={LOOP}", "--no-timing") as run:
+        finished(run)
     (tmp_path / "places").unlink()
     with on_slurm(slurm, tmp_path, f"{BEFORE}..{SOUND}", f"--case={LOOP}") as run:
         assert "2 already measured, 0 to go" in finished(run)

@@ -35,6 +35,7 @@ def examined(*arguments, cwd, status):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_a_sound_stack_passes(tmp_path):
     report, results = examined("--stack", SOUND, cwd=tmp_path, status=0)
     assert results.pop("NcclAllReduce") == "skipped"

@@ -1,5 +1,7 @@
 """The built-in workloads on real Keras releases, at both ends of each release's real faults."""
 
+import shutil
+
 import pytest
 from helpers import checked, distbench, found_in, kinds, measured, shown
 
@@ -8,14 +10,9 @@ from distbench.records.store import Store
 pytestmark = pytest.mark.real
 
 TWO, EIGHT, EMBEDDING = "DenseSGD/mirrored-2", "DenseSGD/mirrored-8", "EmbeddingRMSprop/mirrored-2"
-PLAN = {
-    "3.4.1": [TWO, EIGHT, EMBEDDING],
-    "3.5.0": [EIGHT, EMBEDDING],
-    "3.6.0": [TWO],
-    "3.7.0": [TWO, EIGHT],
-    "3.9.2": [TWO, EMBEDDING],
-    "3.10.0": [TWO, EIGHT, EMBEDDING],
-}
+# Where each fault begins, and where all are gone. A slow test adds the other ends.
+PLAN = {"3.4.1": [TWO], "3.5.0": [EIGHT, EMBEDDING], "3.7.0": [TWO], "3.10.0": [TWO, EIGHT, EMBEDDING]}
+OTHER_ENDS = {"3.4.1": [EIGHT, EMBEDDING], "3.6.0": [TWO], "3.7.0": [EIGHT], "3.9.2": [TWO, EMBEDDING]}
 PROBED = {
     "Strategies/central-storage-2": ("misreported", "loss"),
     "LastBatchOfOne/mirrored-2": ("drifted", "on a last batch of only 1"),
@@ -28,49 +25,73 @@ PROBED = {
 }
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("releases")
-    for version, cases in PLAN.items():
+def fill(folder, plan):
+    for version, cases in plan.items():
         for record in measured(f"keras-{version}", *cases).values():
             Store(folder / "results", "test").put(record)
     return folder
 
 
-@pytest.fixture(scope="module")
-def result(folder):
+def results_in(folder):
     rows = shown(folder)
     return lambda case, version: rows[case, f"keras-{version}"]
 
 
-@pytest.mark.parametrize("case", [TWO, EIGHT])
-def test_replicas_are_apart_on_3_4_1(result, case):
-    assert "replicas apart" in kinds(result(case, "3.4.1"))
-    assert "the replicas disagree with each other from step 1" in result(case, "3.4.1")["cause"]
-    assert "replicas apart" not in kinds(result(EIGHT, "3.5.0"))
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return fill(tmp_path_factory.mktemp("releases"), PLAN)
 
 
-@pytest.mark.parametrize("version", ["3.5.0", "3.7.0"])
-def test_eight_replicas_collapse_from_summed_gradients(result, version):
-    found = result(EIGHT, version)
+@pytest.fixture(scope="module")
+def result(folder):
+    return results_in(folder)
+
+
+def assert_apart(found):
+    assert "replicas apart" in kinds(found)
+    assert "the replicas disagree with each other from step 1" in found["cause"]
+
+
+def assert_summed(found):
     assert found["verdict"] == "collapsed"
     assert "from step 1, updates are 8.0x the reference's: gradients look summed, not averaged" in found["cause"]
 
 
-def test_the_loss_is_nan_from_3_7_0_to_3_9_2(result):
-    assert "not a number" not in kinds(result(TWO, "3.6.0"))
-    assert "not a number" in kinds(result(TWO, "3.7.0"))
-    assert result(TWO, "3.9.2")["verdict"] == "nan"
-    assert kinds(result(TWO, "3.9.2")) == {"not a number"}, "the weights train, and the gradients are averaged again"
-
-
-@pytest.mark.parametrize("version", ["3.5.0", "3.9.2"])
-def test_the_embedding_crashes(result, version):
-    found = result(EMBEDDING, version)
+def assert_crashed_on_a_shape(found):
     assert found["verdict"] == "crashed"
     assert "ValueError" in found["cause"]
     assert "partially known TensorShape (1, None)" in found["cause"]
-    assert result(EMBEDDING, "3.4.1")["verdict"] != "crashed"
+
+
+def test_replicas_are_apart_on_3_4_1(result):
+    assert_apart(result(TWO, "3.4.1"))
+    assert "replicas apart" not in kinds(result(EIGHT, "3.5.0"))
+
+
+def test_eight_replicas_collapse_from_summed_gradients_on_3_5_0(result):
+    assert_summed(result(EIGHT, "3.5.0"))
+
+
+def test_the_loss_is_nan_on_3_7_0(result):
+    assert "not a number" in kinds(result(TWO, "3.7.0"))
+
+
+def test_the_embedding_crashes_on_3_5_0(result):
+    assert_crashed_on_a_shape(result(EMBEDDING, "3.5.0"))
+
+
+@pytest.mark.slow
+def test_the_other_ends_of_these_faults(folder, tmp_path):
+    whole = fill(shutil.copytree(folder, tmp_path / "whole"), OTHER_ENDS)
+    result = results_in(whole)
+    assert_apart(result(EIGHT, "3.4.1"))
+    assert_summed(result(EIGHT, "3.7.0"))
+    assert "not a number" not in kinds(result(TWO, "3.6.0"))
+    assert result(TWO, "3.9.2")["verdict"] == "nan"
+    assert kinds(result(TWO, "3.9.2")) == {"not a number"}, "the weights train, and the gradients are averaged again"
+    assert result(EMBEDDING, "3.4.1")["verdict"] == "drifted"
+    assert_crashed_on_a_shape(result(EMBEDDING, "3.9.2"))
+    assert [row for row in shown(whole).values() if row["reference_change"]] == []
 
 
 @pytest.mark.parametrize("case", [TWO, EIGHT, EMBEDDING])
@@ -97,9 +118,10 @@ def test_one_device_gives_the_same_on_all_these_releases(folder):
 def test_the_table_has_a_column_for_each_release_in_order(folder):
     lines = [line.split() for line in distbench("show", cwd=folder).stdout.splitlines()]
     assert ["case", *PLAN] in lines
-    assert [EMBEDDING, "drifted", "crashed", "-", "-", "crashed", "ok"] in lines
+    assert [EMBEDDING, "-", "crashed", "-", "ok"] in lines
 
 
+@pytest.mark.slow
 def test_moving_to_3_8_0_is_no_go(tmp_path):
     report, cases = checked("keras==3.10.0", "keras==3.8.0", "--case", TWO, cwd=tmp_path, status=1)
     assert report["decision"] == "no-go"

@@ -50,6 +50,7 @@ def test_a_bad_shard_is_refused(tmp_path, text):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_merged_shards_are_one_history_for_asv_too(tmp_path):
     for number in (1, 2):
         shard = f"--shard={number}/2", f"--results=parts/{number}", f"--machine=runner-{number}"

@@ -19,6 +19,7 @@ def status_on(name, folder):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_the_script_for_the_nan_fails_on_its_release_and_passes_on_a_sound_one(tmp_path):
     done = distbench("repro", "keras==3.9.2", "DenseAdam/mirrored-2", "--output=out", "--no-workarounds", cwd=tmp_path)
     assert "observed: accuracy nan, loss nan" in done.stdout
