@@ -1,6 +1,6 @@
 """Does this TensorFlow/Keras version train my model correctly under my distribution strategy, and how fast?"""
 
-from distbench.errors import Skip
+from distbench.core.errors import Skip
 from distbench.workload import Workload
 
 __all__ = ["Skip", "Workload"]

@@ -1,9 +1,9 @@
 """The module that asv.conf.json names under "plugins". asv finds its classes as subclasses of its own."""
 
-from distbench.measure import asv_compare
-from distbench.measure.asv_service import offer
-from distbench.stacks.asv_environment import StackEnvironment
-from distbench.stacks.asv_repo import StackRepo
+from distbench.asv import compare as asv_compare
+from distbench.asv.environment import StackEnvironment
+from distbench.asv.repo import StackRepo
+from distbench.asv.service import offer
 
 __all__ = ["StackEnvironment", "StackRepo", "setup"]
 

@@ -3,10 +3,10 @@
 import abc
 from typing import Any
 
-from distbench.asv_methods import add_track_methods
-from distbench.errors import WorkloadError
-from distbench.strategies import SINGLE, parse_strategy
-from distbench.tiers import Tier
+from distbench.asv.methods import add_track_methods
+from distbench.core.errors import WorkloadError
+from distbench.core.strategies import SINGLE, parse_strategy
+from distbench.core.tiers import Tier
 
 # Arguments of fit() that distbench passes itself, and where the workload says them instead.
 _OWNED_FIT_OPTIONS = {

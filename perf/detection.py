@@ -14,20 +14,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from distbench.errors import DistbenchError
+from distbench.core.errors import DistbenchError
+from distbench.core.findings import Verdict
+from distbench.core.patterns import matches
+from distbench.core.schema import Record, Trial
+from distbench.core.strategies import SINGLE
 from distbench.judge.bands import outside_band
-from distbench.judge.findings import Verdict
 from distbench.judge.verdict import judge
+from distbench.measure.discovery import find_cases
 from distbench.measure.fidelity import JOBS_VARIABLE, measure_fidelity
-from distbench.measure.suite import Case, Suite
-from distbench.measure.worker import Worker, new_log
-from distbench.patterns import matches
-from distbench.records.schema import Record, Trial
-from distbench.records.store import Store
-from distbench.sources import suite_files
+from distbench.measure.server import StackServer, new_log
+from distbench.project.cases import Case
+from distbench.project.sources import suite_files
+from distbench.project.suite import Suite
 from distbench.stacks.catalogue import Catalogue
 from distbench.stacks.install import holding_cache, install
-from distbench.strategies import SINGLE
+from distbench.store.store import Store
 
 PLANTED = Path(__file__).resolve().with_name("planted")
 HEALTHY = "healthy.py"
@@ -61,12 +63,12 @@ def measure(stack_name: str, choose: Callable[[list[Case]], list[Case]], store: 
     """What `store` has already is not measured again."""
     catalogue = Catalogue()
     stack = catalogue.find(stack_name)
-    with holding_cache(), Worker(install(stack, catalogue.lock(stack)), new_log()) as worker:
-        declared = Suite(tuple(suite_files(PLANTED)), named=False).cases(worker)
+    with holding_cache(), StackServer(install(stack, catalogue.lock(stack)), new_log()) as server:
+        declared = find_cases(Suite(tuple(suite_files(PLANTED)), named=False), server)
         # Their callbacks keep no files, so they may all train at once.
         cases = choose([replace(case, may_write=False) for case in declared if case.strategy != SINGLE])
-        records = {case: case.stored(store, stack.name) for case in cases}
-        for _, case, record in measure_fidelity([(worker, case) for case in cases if not records[case]]):
+        records = {case: store.record_of(case, stack.name) for case in cases}
+        for _, case, record in measure_fidelity([(server, case) for case in cases if not records[case]]):
             records[case] = store.put(record)
             print(f"{case.name}: {judge(record).verdict}", file=sys.stderr)
         return list(filter(None, records.values()))

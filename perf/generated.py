@@ -10,12 +10,13 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from distbench.files import builtin_dir, cache_dir
-from distbench.measure.suite import Case
-from distbench.records.store import Store
-from distbench.records.text import dumps
-from distbench.report.asv_results import export
-from distbench.stacks.names import KERAS, Stack, track_of
+from distbench.asv.export import export
+from distbench.core.stack_names import KERAS, Stack, track_of
+from distbench.project.cases import Case
+from distbench.store.serialization import dumps
+from distbench.store.store import Store
+from distbench.system.cache import cache_dir
+from distbench.system.paths import builtin_dir
 
 MACHINE = {"machine": "generated"}
 

@@ -19,11 +19,11 @@ from pathlib import Path
 import psutil
 from timing.common import installed
 
-from distbench.files import cache_dir
+from distbench.asv.files import read_asv
+from distbench.core.schema import Record
 from distbench.judge.verdict import judge
-from distbench.records.asv_files import read_asv
-from distbench.records.schema import Record
-from distbench.records.store import Store
+from distbench.store.store import Store
+from distbench.system.cache import cache_dir
 
 STACKS = "keras-3.10.0", "keras-3.11.0"
 _RUN = ["run", "..".join(STACKS), "--machine=kills", "--timing-seconds=0"]

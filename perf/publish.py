@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 from generated import generate
 
-from distbench.asv_methods import UNITS
+from distbench.asv.methods import UNITS
 
 ROOT = Path(__file__).resolve().parents[1]
 

@@ -7,8 +7,8 @@ from hypothesis import settings
 from sites import browser, odd_site, page, real_site  # noqa: F401  (fixtures)
 from variants import variants_of
 
-from distbench.records.text import loads
-from distbench.sharing import GROUP_VARIABLE
+from distbench.store.serialization import loads
+from distbench.system.sharing import GROUP_VARIABLE
 
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")

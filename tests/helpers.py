@@ -12,13 +12,15 @@ from pathlib import Path
 
 import psutil
 
-from distbench.files import cache_dir
 from distbench.judge.verdict import judge
+from distbench.measure.discovery import find_cases
 from distbench.measure.fidelity import measure_fidelity
-from distbench.measure.suite import Selection, Suite
-from distbench.measure.worker import Worker, new_log
+from distbench.measure.server import StackServer, new_log
+from distbench.project.cases import Selection
+from distbench.project.suite import Suite
 from distbench.stacks.catalogue import Catalogue
 from distbench.stacks.install import install
+from distbench.system.cache import cache_dir
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT / "tests" / "data"
@@ -57,12 +59,12 @@ def measured(stack_name, *cases, files=()):
     """Records by case, of built-in workloads unless there are `files`. They have no timing."""
     catalogue, suite, selection = Catalogue(), Suite.of(files), Selection(cases)
     stack = catalogue.find(stack_name)
-    with Worker(install(stack, catalogue.lock(stack)), new_log()) as worker:
-        declared = suite.cases(worker)
+    with StackServer(install(stack, catalogue.lock(stack)), new_log()) as server:
+        declared = find_cases(suite, server)
         assert selection.unmatched(declared) == []
         return {
             case.name: record
-            for _, case, record in measure_fidelity([(worker, each) for each in selection.of(declared)])
+            for _, case, record in measure_fidelity([(server, each) for each in selection.of(declared)])
         }
 
 

@@ -9,8 +9,8 @@ from helpers import COMMITTED, DATA, ROOT, distbench
 from playwright.sync_api import expect, sync_playwright
 from variants import failed, on, pairing, timed, variants_of
 
-from distbench.records.store import Store
-from distbench.records.text import loads
+from distbench.store.serialization import loads
+from distbench.store.store import Store
 
 NASTY = '=1+1 </script><img src=x onerror="window.ran=1"> ]]> &amp; {{ 7*7 }} \'\x1b'
 NASTY_WORKLOAD = "<b onmouseover='x'>__proto__&#"

@@ -8,7 +8,7 @@ import shutil
 import pytest
 from helpers import ROOT, SOUND, WORKLOADS, command, distbench, shown
 
-from distbench.asv_methods import UNITS
+from distbench.asv.methods import UNITS
 
 pytestmark = pytest.mark.real
 

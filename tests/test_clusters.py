@@ -10,7 +10,7 @@ import pytest
 from helpers import SOUND, WORKLOADS, distbench, shown
 from slurm import private_network, started, two_nodes, wait_for
 
-from distbench.records.store import Store
+from distbench.store.store import Store
 
 pytestmark = pytest.mark.real
 

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from variants import MARKUP, failed, on
 
-from distbench.judge.accepted import Accepted, Policy
+from distbench.core.accepted import Accepted
 from distbench.judge.outcome import outcome
+from distbench.judge.policy import Policy
 from distbench.judge.speed import Speed
 from distbench.judge.upgrade import Upgrade, compare
 from distbench.report.comment import as_markdown

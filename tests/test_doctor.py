@@ -6,7 +6,7 @@ import sys
 import pytest
 from helpers import SOUND, distbench, is_running
 
-from distbench.doctor.facts import machine_facts
+from distbench.diagnose.doctor.facts import machine_facts
 
 # GPU 2 fails alone. The default hangs, NCCL hangs unless direct copies are off, and one sum is wrong.
 BROKEN = """

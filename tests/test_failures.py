@@ -5,7 +5,7 @@ import sys
 import pytest
 from helpers import ROOT, SOUND, WORKLOADS, distbench, is_running, shown
 
-from distbench.records.store import Store
+from distbench.store.store import Store
 
 pytestmark = pytest.mark.real
 

@@ -7,11 +7,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from variants import failed, moved, with_reference
 
+from distbench.core.failures import describe_exception
 from distbench.judge.faults import faults
 from distbench.judge.history import histories
 from distbench.judge.outcome import outcome
 from distbench.judge.references import Differences
-from distbench.train.failures import describe_exception
 
 
 @pytest.fixture

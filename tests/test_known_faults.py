@@ -5,7 +5,7 @@ import shutil
 import pytest
 from helpers import checked, distbench, found_in, kinds, measured, shown
 
-from distbench.records.store import Store
+from distbench.store.store import Store
 
 pytestmark = pytest.mark.real
 

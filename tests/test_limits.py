@@ -8,17 +8,17 @@ from helpers import SOUND, distbench
 from hypothesis import given
 from hypothesis import strategies as st
 
+from distbench.asv.export import export
 from distbench.cluster.launch import from_tf_config
 from distbench.cluster.slurm.resources import parse_minutes
 from distbench.cluster.spread import placement
-from distbench.errors import ClusterError, NewerFormat
-from distbench.files import builtin_dir
-from distbench.measure.suite import Case
-from distbench.records.shelf import MOST_FILE_BYTES
-from distbench.records.store import Store
-from distbench.report.asv_results import export
-from distbench.sources import MOST_SOURCE_BYTES
+from distbench.core.errors import ClusterError, NewerFormat
+from distbench.project.cases import Case
+from distbench.project.sources import MOST_SOURCE_BYTES
 from distbench.stacks.catalogue import Catalogue
+from distbench.store.folder import MOST_FILE_BYTES
+from distbench.store.store import Store
+from distbench.system.paths import builtin_dir
 
 
 @pytest.fixture

@@ -12,13 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from variants import on, pairing
 
+from distbench.asv.merge_rows import joined
+from distbench.asv.project import machine_to_write
+from distbench.core.schema import Hardware
 from distbench.measure.plan import Shard
-from distbench.measure.project import machine_to_write
-from distbench.measure.suite import Case
-from distbench.merging.asv_rows import joined
-from distbench.records.hardware import claim, hardware_of
-from distbench.records.schema import Hardware
-from distbench.records.store import Store, machines
+from distbench.project.cases import Case
+from distbench.store.hardware import claim, hardware_of
+from distbench.store.store import Store, machines
 
 ONE, OTHER = Hardware("x86_64", "one", 2), Hardware("x86_64", "one", 2, ("a GPU",))
 

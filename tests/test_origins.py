@@ -6,9 +6,9 @@ import zipfile
 import pytest
 from scratch_history import commit, git
 
-from distbench.errors import StackError
+from distbench.core.errors import StackError
+from distbench.core.stack_names import order, track_of
 from distbench.stacks.finder import Finder
-from distbench.stacks.names import order, track_of
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 

@@ -5,10 +5,10 @@ import itertools
 import pytest
 from variants import on, pairing, timed
 
+from distbench.core.schema import ONE_DEVICE
 from distbench.judge.faster import faster_but_wrong
 from distbench.judge.outcome import outcome
 from distbench.judge.pace import paces, speeds_of
-from distbench.records.schema import ONE_DEVICE
 
 
 def along(variants, line, in_pairs):

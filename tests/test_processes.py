@@ -11,7 +11,7 @@ import psutil
 import pytest
 from helpers import SOUND, WORKLOADS, found_in, is_running
 
-from distbench.records.store import Store
+from distbench.store.store import Store
 
 pytestmark = pytest.mark.real
 
@@ -56,7 +56,7 @@ def test_a_stopped_worker_has_hung(tmp_path):
     assert verdict == "hung"
     assert "stopped by a signal (in fit, step 4, worker 1)" in cause
     first, second = record.failure.detail.split("== worker 1")
-    assert 'File "distbench/train/processes.py"' in first, "it still waits in the step, or has given up by now"
+    assert 'File "distbench/runtime/process/children.py"' in first, "it still waits in the step, or has given up by now"
     assert 'File "waiting.py"' in second
 
 

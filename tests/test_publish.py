@@ -17,10 +17,10 @@ import pytest
 from helpers import COMMITTED, command, distbench
 from sites import NASTY
 
-from distbench.errors import DistbenchError
-from distbench.records.store import Store
-from distbench.report.site import build, charts, faults
-from distbench.report.site.output import replacing
+from distbench.core.errors import DistbenchError
+from distbench.site import build, charts, faults
+from distbench.site.output import replacing
+from distbench.store.store import Store
 
 ATOM = {"": "http://www.w3.org/2005/Atom"}
 

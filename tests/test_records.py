@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from variants import on
 
-from distbench.errors import RecordError
+from distbench.core.errors import RecordError
+from distbench.core.schema import Timing
 from distbench.judge.verdict import judge
-from distbench.records.schema import Timing
-from distbench.records.scrub import scrub_text
-from distbench.records.store import Store, machines
-from distbench.records.text import dumps, loads
+from distbench.store.scrub import scrub_text
+from distbench.store.serialization import dumps, loads
+from distbench.store.store import Store, machines
 
 TEXT = (DATA / "format-1.jsonl").read_text()
 

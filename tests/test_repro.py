@@ -6,7 +6,7 @@ import textwrap
 import pytest
 from helpers import SOUND, WORKLOADS, distbench
 
-from distbench.repro.slicing import slice_workload
+from distbench.diagnose.repro.slicing import slice_workload
 from distbench.stacks.finder import Finder
 from distbench.stacks.install import install
 
@@ -47,7 +47,7 @@ def test_a_users_workload_gets_a_warning_and_the_settings_that_work(tmp_path, mo
                     return small.blobs(int(open("count.txt").read()))
         """)
     )
-    monkeypatch.setattr("distbench.repro.workarounds._MOST_RELEASES", 0)  # every release has this fault
+    monkeypatch.setattr("distbench.diagnose.repro.workarounds._MOST_RELEASES", 0)  # every release has this fault
     monkeypatch.chdir(tmp_path)
     from typer.testing import CliRunner
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from variants import failed, on
 
-from distbench.bisection.search import search
+from distbench.diagnose.bisect.search import search
 from distbench.judge.outcome import outcome
 from distbench.judge.symptom import symptoms
 

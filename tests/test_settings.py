@@ -8,15 +8,16 @@ import pytest
 from helpers import COMMITTED, distbench
 from variants import on
 
-from distbench.errors import DistbenchError
-from distbench.judge.accepted import Accepted, Policy
+from distbench.core.accepted import Accepted
+from distbench.core.errors import DistbenchError
 from distbench.judge.outcome import outcome
+from distbench.judge.policy import Policy
 from distbench.judge.speed import Speed
 from distbench.judge.upgrade import Upgrade, compare
-from distbench.measure.settings import read_settings
-from distbench.records.store import Store
+from distbench.project.settings import read_settings
 from distbench.report.accepting import to_accept
 from distbench.report.check import as_text
+from distbench.store.store import Store
 
 TODAY = date(2030, 1, 1)
 

@@ -3,8 +3,8 @@
 import threading
 import time
 
-from distbench.measure.threads import in_background
-from distbench.sharing import alone, busy
+from distbench.system.sharing import alone, busy
+from distbench.system.threads import in_background
 
 
 def test_timing_gets_its_turn_among_trainings_that_overlap_and_has_the_machine_alone(own_cache):

@@ -8,8 +8,8 @@ from helpers import COMMITTED, serving
 from playwright.sync_api import expect
 from sites import NASTY, NASTY_MACHINE, NASTY_WORKLOAD
 
-from distbench.report.site.addresses import case_page, case_view, stack_details, stack_page
-from distbench.report.site.looks import LOOKS
+from distbench.site.addresses import case_page, case_view, stack_details, stack_page
+from distbench.site.looks import LOOKS
 
 EIGHT, EMBEDDING = "DenseSGD/mirrored-8", "EmbeddingRMSprop/mirrored-2"
 POINTS = ".mark-symbol[role=graphics-object] path"

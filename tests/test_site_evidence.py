@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect
 from variants import on
 
-from distbench.records.store import Store
-from distbench.report.site import build
+from distbench.site import build
 from distbench.stacks.catalogue import Catalogue
+from distbench.store.store import Store
 
 
 @pytest.fixture

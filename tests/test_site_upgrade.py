@@ -12,7 +12,7 @@ from sites import NASTY_MACHINE
 from distbench.judge.outcome import outcome
 from distbench.judge.pace import speeds_of
 from distbench.judge.upgrade import Upgrade, compare
-from distbench.records.store import Store
+from distbench.store.store import Store
 
 EVERY_PAIR = """async ([machine, names]) => {
   const sources = new Map(JSON.parse(document.getElementById("picker").dataset.machines));

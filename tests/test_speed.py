@@ -12,13 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from variants import pairing
 
+from distbench.core.failures import Failure, FailureKind
+from distbench.core.schema import Timing
 from distbench.judge import thresholds as t
 from distbench.judge.speed import Speed, paired, unpaired
 from distbench.measure import pairing as sampling
-from distbench.measure.suite import Case
 from distbench.measure.timing import Side, TimingFailed
-from distbench.records.schema import Failure, Timing
-from distbench.records.store import Store
+from distbench.project.cases import Case
+from distbench.store.store import Store
 
 SECONDS = st.floats(1e-6, 100)
 BLOCKS = st.lists(st.tuples(SECONDS, SECONDS), min_size=4, max_size=8)
@@ -50,25 +51,27 @@ class Machine:
     def take_turns(self, *sides):
         self.now += 4
         load = [self.random.lognormvariate(0, 0.25) for _ in range(32)]
-        return [self._process(float(side.worker.installed.stack.name), load) for side in sides]
+        return [self._process(float(side.server.installed.stack.name), load) for side in sides]
 
     def _process(self, seconds, load):
         own = seconds * self.random.lognormvariate(0, self.bias / math.sqrt(2))
         return Timing(tuple(own * each * self.random.lognormvariate(0, 0.07) for each in load), 1.0, 1)
 
-    def sample(self, duels, seconds, **options):
+    def sample(self, comparisons, seconds, **options):
         with mock.patch.multiple(sampling, take_turns=self.take_turns, own_clock=lambda: self.now):
-            sampling.sample(duels, seconds, SimpleNamespace(begin=len), id, **options)
-        return [duel.speed for duel in duels]
+            sampling.sample(comparisons, seconds, SimpleNamespace(begin=len), id, **options)
+        return [comparison.speed for comparison in comparisons]
 
 
-def duels(*ratios, **fields):
+def comparisons_of(*ratios, **fields):
     def side(ratio, number):
-        worker = SimpleNamespace(installed=SimpleNamespace(stack=SimpleNamespace(name=str(ratio))))
-        return Side(worker, Case(Path("/mine.py"), f"W{number}", "mirrored-2", "0"))
+        server = SimpleNamespace(installed=SimpleNamespace(stack=SimpleNamespace(name=str(ratio))))
+        return Side(server, Case(Path("/mine.py"), f"W{number}", "mirrored-2", "0"))
 
     fields = {"apart": unpaired(1, 1), "comparisons": len(ratios), **fields}
-    return [sampling.Duel(side(1, number), side(ratio, number), **fields) for number, ratio in enumerate(ratios)]
+    return [
+        sampling.SpeedComparison(side(1, number), side(ratio, number), **fields) for number, ratio in enumerate(ratios)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -76,13 +79,13 @@ def duels(*ratios, **fields):
     [(1.05, "slower", 0.8), (1.1, "slower", 0.95), (0.9, "faster", 0.95), (1, "same", 0.95)],
 )
 def test_a_change_is_found(ratio, change, least):
-    found = [Machine(seed).sample(duels(ratio), 40)[0].change for seed in range(60)]
+    found = [Machine(seed).sample(comparisons_of(ratio), 40)[0].change for seed in range(60)]
     assert found.count(change) >= least * len(found)
 
 
 @pytest.mark.parametrize("bias", [0.01, 0.03])
 def test_false_alarms_are_rare_over_a_whole_report(bias):
-    reports = [Machine(seed, bias).sample(duels(*[1] * 10), math.inf) for seed in range(60)]
+    reports = [Machine(seed, bias).sample(comparisons_of(*[1] * 10), math.inf) for seed in range(60)]
     assert sum(any(speed.changed for speed in report) for report in reports) <= t.FALSE_ALARM * len(reports)
 
 
@@ -92,7 +95,7 @@ def test_a_slowdown_that_could_still_block_is_sampled_on():
 
 
 def test_a_spent_budget_leaves_cases_undecided_but_never_one_that_looks_gross():
-    machine, cases = Machine(0), duels(1, 1, 1, 2)
+    machine, cases = Machine(0), comparisons_of(1, 1, 1, 2)
     cases[-1].apart = unpaired(1, 2)
     speeds = machine.sample(cases, 0)
     assert [speed.change for speed in speeds] == ["undecided"] * 3 + ["slower"]
@@ -101,17 +104,17 @@ def test_a_spent_budget_leaves_cases_undecided_but_never_one_that_looks_gross():
 
 
 def test_one_slowdown_is_enough_to_block():
-    speeds = Machine(0).sample(duels(2, 2, 2, apart=unpaired(1, 2)), 0, one_blocks=True)
+    speeds = Machine(0).sample(comparisons_of(2, 2, 2, apart=unpaired(1, 2)), 0, one_blocks=True)
     assert sorted(speed.pairs for speed in speeds) == [0, 0, 2]
 
 
 def test_a_side_that_fails_ends_only_its_own_comparison():
-    machine, cases = Machine(0), duels(1.5, 1.5)
+    machine, cases = Machine(0), comparisons_of(1.5, 1.5)
     turns = machine.take_turns
 
     def failing(*sides):
         if sides[0].case.workload == "W0":
-            raise TimingFailed(sides[0], Failure("crashed", "timing", 1, "no"))
+            raise TimingFailed(sides[0], Failure(FailureKind.CRASHED, "timing", 1, "no"))
         return turns(*sides)
 
     machine.take_turns = failing

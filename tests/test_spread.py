@@ -7,12 +7,15 @@ import pytest
 
 from distbench.cluster.messages import Open, Run
 from distbench.cluster.spread import SpreadSession
-from distbench.errors import ClusterError
-from distbench.records.schema import Devices, Failure
-from distbench.train.protocol import Job, Reply
+from distbench.core.errors import ClusterError
+from distbench.core.failures import Failure, FailureKind, OutsideCause, Signal
+from distbench.core.schema import Devices
+from distbench.runtime.protocol import Job, Reply
+from distbench.runtime.tasks import TimeSteps, Train
 
-KILLED = "the process was killed by SIGKILL"
-ECHO = "UnavailableError: Connection reset by peer"
+KILLED = {"signal": Signal.KILL}
+ECHO = {"error_type": "UnavailableError", "outside_causes": (OutsideCause.NETWORK,)}
+OWN_ERROR = {"error_type": "ValueError"}
 
 
 class Answering:
@@ -27,8 +30,8 @@ class Answering:
         return future
 
 
-def crash(worker, phase, reason):
-    return Reply(failure=Failure("crashed", phase, None, reason, worker=worker))
+def crash(worker, phase, fields):
+    return Reply(failure=Failure(FailureKind.CRASHED, phase, None, "a reason", worker=worker, **fields))
 
 
 def on(kind):
@@ -44,21 +47,21 @@ def combined(folder, task, *replies):
     ("replies", "worker"),
     [
         ([crash(0, "fit", ECHO), crash(1, "fit", KILLED)], 1),
-        ([crash(0, "fit", ECHO), crash(1, "fit", "ValueError")], 1),
-        ([crash(0, "data()", "ValueError"), crash(1, "data()", "ValueError")], 0),
+        ([crash(0, "fit", ECHO), crash(1, "fit", OWN_ERROR)], 1),
+        ([crash(0, "data()", OWN_ERROR), crash(1, "data()", OWN_ERROR)], 0),
     ],
 )
 def test_the_cause_is_the_worker_that_the_others_lost(tmp_path, replies, worker):
-    assert combined(tmp_path, "train", *replies).failure.worker == worker
+    assert combined(tmp_path, Train(), *replies).failure.worker == worker
 
 
 @pytest.mark.parametrize(
     ("task", "replies", "message"),
     [
-        ("train", [on("CPU"), crash(1, "data()", "FileNotFoundError")], "not on the chief"),
-        ("train", [crash(0, "start-up", ECHO), crash(1, "start-up", ECHO)], "cannot reach the other workers"),
-        ("block", [crash(0, "timing", ECHO), crash(1, "timing", ECHO)], "cannot reach the other workers"),
-        ("train", [on("CPU"), on("GPU")], "both CPU and GPU"),
+        (Train(), [on("CPU"), crash(1, "data()", OWN_ERROR)], "not on the chief"),
+        (Train(), [crash(0, "start-up", ECHO), crash(1, "start-up", ECHO)], "cannot reach the other workers"),
+        (TimeSteps(1), [crash(0, "timing", ECHO), crash(1, "timing", ECHO)], "cannot reach the other workers"),
+        (Train(), [on("CPU"), on("GPU")], "both CPU and GPU"),
     ],
 )
 def test_a_clusters_set_up_is_no_verdict(tmp_path, task, replies, message):

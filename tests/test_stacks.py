@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.version import Version
 
-from distbench.errors import StackError
+from distbench.asv.repo import StackRepo
+from distbench.core.errors import StackError
+from distbench.core.stack_names import name_of, parse_pins
 from distbench.stacks import index, locks
-from distbench.stacks.asv_repo import StackRepo
 from distbench.stacks.catalogue import SHIPPED, Catalogue
 from distbench.stacks.finder import Finder
 from distbench.stacks.install import holding_cache
-from distbench.stacks.names import name_of, parse_pins
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 
@@ -177,7 +177,7 @@ def test_a_version_outside_the_catalogue_works_and_leaves_no_hole(incomplete):
 
 @pytest.mark.real
 def test_a_stack_that_imports_another_version_is_refused(monkeypatch, tmp_path):
-    from distbench.measure.worker import Worker
+    from distbench.measure.server import StackServer
     from distbench.stacks.install import install
 
     monkeypatch.undo()  # the shared cache, where this stack may be installed already
@@ -188,4 +188,4 @@ def test_a_stack_that_imports_another_version_is_refused(monkeypatch, tmp_path):
     mislabelled = type(installed)(catalogue.find("keras-3.4.1"), installed.folder)
     assert mislabelled.note() == "Keras 3.4.1 overrides TensorFlow 2.18.0's bound, keras>=3.5.0"
     with pytest.raises(StackError, match=r"should have Keras 3\.4\.1 .* imports 3\.10\.0"):
-        Worker(mislabelled, tmp_path / "log").info  # noqa: B018
+        StackServer(mislabelled, tmp_path / "log").info  # noqa: B018

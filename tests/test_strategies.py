@@ -5,8 +5,8 @@ import os
 import pytest
 from helpers import SOUND, checked, found_in, kinds, measured
 
+from distbench.core.strategies import TPU_VARIABLE
 from distbench.judge.verdict import judge
-from distbench.strategies import TPU_VARIABLE
 
 pytestmark = pytest.mark.real
 

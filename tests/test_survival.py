@@ -14,8 +14,8 @@ from helpers import SOUND, WORKLOADS, distbench, shown
 from kills import Trial
 from slurm import started, wait_for
 
-from distbench.files import cache_dir
-from distbench.records.store import Store
+from distbench.store.store import Store
+from distbench.system.cache import cache_dir
 
 pytestmark = pytest.mark.real
 

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scratch_history import commit, git
 
-from distbench.errors import StackError
+from distbench.core.errors import StackError
 from distbench.stacks.finder import Finder
 from distbench.stacks.install import install
-from distbench.stacks.wanted.files import File
-from distbench.stacks.wanted.reading import read
+from distbench.stacks.requirements.files import File
+from distbench.stacks.requirements.readers import read
 
 LOCK = '[[package]]\nname = "tensorflow"\nversion = "2.18.0"\n{0}\n[[package]]\nname = "keras"\nversion = "3.7.0"\n{0}'
 FILES = {

@@ -9,12 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distbench import Workload
+from distbench.core.errors import WorkloadError
+from distbench.core.strategies import MAX_REPLICAS, parse_strategy
+from distbench.core.tiers import Tier
 from distbench.datasets import fashion_mnist
-from distbench.errors import WorkloadError
-from distbench.measure.suite import Case, Selection
-from distbench.sources import PACKAGE, input_digests, record_version, required_packages
-from distbench.strategies import MAX_REPLICAS, parse_strategy
-from distbench.tiers import Tier
+from distbench.project.cases import Case, Selection
+from distbench.project.data_files import input_digests
+from distbench.project.sources import required_packages
+from distbench.project.versions import workload_version
+from distbench.system.paths import PACKAGE
 
 
 @pytest.mark.parametrize(
@@ -84,11 +87,11 @@ def test_the_version_follows_code_imports_and_named_files_but_not_comments_or_ou
     versions = []
     for path, text in [(file, source), (tmp_path / "helpers/sizes.py", "WIDTH = 1"), (tmp_path / "data.csv", "1")]:
         path.write_text(text)
-        versions.append(record_version(file))
+        versions.append(workload_version(file, "A", "method"))
     assert len(set(versions)) == 3
     file.write_bytes(b'\xef\xbb\xbf"""Docs."""\r\n# a comment\r\n' + source.replace("\n", "\r\n").encode())
     (tmp_path / "best.keras").write_text("written by training")
-    assert record_version(file) == versions[-1]
+    assert workload_version(file, "A", "method") == versions[-1]
 
 
 def test_a_data_file_that_changes_under_a_run_stops_it_unless_the_workload_writes(tmp_path):
@@ -136,5 +139,5 @@ def test_the_shipped_data_is_small_and_whole():
 
 
 def test_what_a_stack_imports_needs_only_the_standard_library():
-    code = "import distbench.train.server, distbench.train.loading"
+    code = "import distbench.runtime.process.server, distbench.runtime.loading"
     subprocess.run([sys.executable, "-S", "-c", code], cwd=PACKAGE.parent, check=True)

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from distbench.records.schema import Failure, Pairing, Timing
+from distbench.core.failures import Failure, FailureKind
+from distbench.core.schema import Pairing, Timing
 
 MARKUP = "<img src=x> @team **bold** [a](b)"
 
@@ -20,7 +21,9 @@ def with_gaps(record, factor, from_step=1):
 
 
 def failed(record, kind, reason=MARKUP, detail=""):
-    return replace(record, exact=None, as_written=None, timing=None, failure=Failure(kind, "fit", 1, reason, detail))
+    return replace(
+        record, exact=None, as_written=None, timing=None, failure=Failure(FailureKind(kind), "fit", 1, reason, detail)
+    )
 
 
 def with_reference(record, **fields):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from distbench.cli import options
-from distbench.errors import DistbenchError
+from distbench.core.errors import DistbenchError
 from distbench.report.choices import ShowFormat
 
 
@@ -23,28 +23,28 @@ def advise(
 ) -> None:
     """Name the newest safe version from the stored results, and what blocks each newer one. Exits 1 if none is safe."""
     from distbench.cli.choosing import choose, machine_to_read
+    from distbench.core.patterns import matches
+    from distbench.core.stack_names import KERAS, order, track_of, unmarked
     from distbench.judge import advice
     from distbench.judge.history import case_order
     from distbench.judge.outcome import Repeats
     from distbench.judge.pace import speeds_of
-    from distbench.patterns import matches
-    from distbench.records.store import Store
     from distbench.report.advice import as_json, as_text
-    from distbench.sources import record_version
-    from distbench.stacks.names import KERAS, order, track_of, unmarked
+    from distbench.store.recognition import current_records, recognise_earlier_versions
+    from distbench.store.store import Store
 
     chosen = choose(workloads, cases, results=results)
     store = Store(chosen.project.results, machine_to_read(chosen.project.results, machine))
+    recognise_earlier_versions(store, chosen.suite.files)
     patterns = chosen.selection.patterns
     records = sorted((each for each in store.all() if matches(each.case, patterns)), key=lambda each: each.measured_at)
     if chosen.suite.has_own_files:  # what was measured before an edit says nothing of them
-        versions = {record_version(file): file for file in chosen.suite.files}
-        records = [each for each in records if each.version in versions]
-        unseen = versions.keys() - {each.version for each in records}
+        by_file = {file: current_records(records, file) for file in chosen.suite.files}
+        current = {id(each) for found in by_file.values() for each in found}
+        records = [each for each in records if id(each) in current]
+        unseen = [file for file, found in by_file.items() if not found]
         if unseen and chosen.suite.named and not patterns:
-            raise DistbenchError(
-                f"{versions[min(unseen)]} was never measured as it is now; `distbench run RANGE` does that"
-            )
+            raise DistbenchError(f"{unseen[0]} was never measured as it is now; `distbench run RANGE` does that")
     names = sorted({each.case for each in records}, key=case_order)
     if missing := [each for each in patterns or ["*"] if not any(matches(name, [each]) for name in names)]:
         raise DistbenchError(f"no case that matches {missing[0]!r} was ever measured; `distbench run RANGE` does that")

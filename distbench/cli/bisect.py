@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from distbench.cli import options
-from distbench.errors import DistbenchError
+from distbench.core.errors import DistbenchError
 from distbench.report.choices import ShowFormat
 
 
@@ -23,17 +23,18 @@ def bisect(
     machine: options.Machine = None,
 ) -> None:
     """Find the release or commit that brought or fixed a finding. Exits 1 if it is not down to one."""
-    from distbench.bisection.hunt import Hunt, choose_symptom
-    from distbench.bisection.probing import Prober
+    from distbench.asv.export import export
+    from distbench.asv.migration import migrate
+    from distbench.asv.project import machine_to_write
     from distbench.cli.choosing import choose
     from distbench.cli.progress import measuring
+    from distbench.diagnose.bisect.hunt import Bisector, choose_symptom
+    from distbench.diagnose.bisect.probing import Prober
     from distbench.measure.plan import discover
-    from distbench.measure.project import machine_to_write
-    from distbench.measure.suite import one_case
-    from distbench.measure.workers import Workers
-    from distbench.records.store import Store
-    from distbench.report.asv_results import export
+    from distbench.measure.server_pool import ServerPool
+    from distbench.project.cases import one_case
     from distbench.report.bisection import as_json, as_text
+    from distbench.store.store import Store
 
     chosen = choose(workloads, results=results, repo=repo)
     project, suite, finder = chosen.project, chosen.suite, chosen.finder
@@ -43,15 +44,16 @@ def bisect(
     finder.repository  # noqa: B018  (a wrong one is refused before anything is measured)
     with (
         measuring() as (log, progress),
-        Workers(finder, suite.requires(), log, progress) as workers,
+        ServerPool(finder, suite.requires(), log, progress) as servers,
     ):
-        cases = discover(suite, workers, ends, progress)
+        cases = discover(suite, servers, ends, progress)
         facts = machine_to_write(project.results, machine, progress.say)
+        migrate(project.results, suite, facts["machine"])
         store = Store(project.results, facts["machine"])
-        prober = Prober(workers, store, one_case(case, cases), progress)
+        prober = Prober(servers, store, one_case(case, cases), progress)
         symptom = choose_symptom(prober, ends[0], ends[1], finding)
         progress.say(f"Following what {symptom.having.stack} has and {symptom.lacking.stack} lacks: {symptom.cause}")
-        found = store.put_bisection(Hunt(finder, prober, symptom, *ends).run(list(store.bisections())))
+        found = store.put_bisection(Bisector(finder, prober, symptom, *ends).run(list(store.bisections())))
         for stack in prober.measured.values():
             export(stack, cases, project.benchmark_dir, project.results, facts, progress.say)
     print(as_json(found) if format is ShowFormat.JSON else as_text(found))

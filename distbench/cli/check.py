@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from distbench.cli import options
-from distbench.errors import DistbenchError
+from distbench.core.errors import DistbenchError
+from distbench.core.tiers import Tier
 from distbench.measure import QUICK_TIMING_SECONDS, TIMING_SECONDS
 from distbench.report.choices import SUFFIXES, CheckFormat
-from distbench.tiers import Tier
 
 _NOT_RUN, _NO_BASELINE = "The check could not run", "There is no baseline to compare with"
 
@@ -36,10 +36,10 @@ def check(
     """Train on two stacks and decide: go (exit 0), no-go (1) or undecided (2)."""
     from distbench.cli.choosing import choose
     from distbench.cli.progress import measuring
-    from distbench.files import write_atomically
     from distbench.measure import check as checking
     from distbench.report.comment import not_run
     from distbench.report.formats import RENDERERS
+    from distbench.system.files import write_atomically
 
     if odd := [path for path in reports or [] if path.suffix.lower() not in SUFFIXES]:
         raise DistbenchError(f"--report {odd[0]} must end in one of {', '.join(SUFFIXES)}")

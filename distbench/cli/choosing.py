@@ -4,16 +4,17 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from distbench.errors import DistbenchError
-from distbench.judge.accepted import Policy
-from distbench.measure.project import Project, find_project, machine_facts
-from distbench.measure.settings import read_settings
-from distbench.measure.suite import Selection, Suite
-from distbench.records.hardware import name_for
-from distbench.records.store import Store, machines, no_records
+from distbench.asv.project import Project, find_project, machine_facts
+from distbench.core.errors import DistbenchError
+from distbench.core.tiers import Tier
+from distbench.judge.policy import Policy
+from distbench.project.cases import Selection
+from distbench.project.settings import read_settings
+from distbench.project.suite import Suite
 from distbench.stacks.finder import Finder
-from distbench.stacks.machine import hardware
-from distbench.tiers import Tier
+from distbench.store.hardware import name_for
+from distbench.store.store import Store, machines, no_records
+from distbench.system.machine import hardware
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def choose(
     project, settings = find_project(results), read_settings()
     suite = Suite.of(workloads or settings.workloads, project.benchmarks)
     selection = Selection(cases or (() if workloads else settings.cases), tier or settings.tier)
-    return Chosen(project, suite, selection, project.finder(repo, suite.requires()), settings.policy)
+    return Chosen(project, suite, selection, project.finder(repo, suite.requires()), Policy.of(settings))
 
 
 def machine_to_read(results: Path, asked: str | None, *, any_will_do: bool = False) -> str:

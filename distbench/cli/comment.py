@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from distbench.errors import DistbenchError
+from distbench.core.errors import DistbenchError
 
 
 def comment(
@@ -26,7 +26,7 @@ def comment(
     """Write the job's summary, and keep one comment on the pull request up to date. It reads GITHUB_TOKEN."""
     from distbench.report.github import MOST_SUMMARY_BYTES, Forbidden, GitHub
     from distbench.report.markdown import shortened
-    from distbench.texts import decode
+    from distbench.system.text import decode
 
     def say(text: str) -> None:
         print(text, file=sys.stderr, flush=True)

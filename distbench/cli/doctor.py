@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from distbench.errors import DistbenchError
+from distbench.core.errors import DistbenchError
 from distbench.report.choices import ShowFormat
 
 
@@ -19,7 +19,7 @@ def doctor(
 ) -> None:
     """Test each device and each all-reduce, and name what works. Exits 1 if any test fails."""
     from distbench.cli.progress import measuring
-    from distbench.doctor.checkup import Doctor
+    from distbench.diagnose.doctor.checkup import Doctor
     from distbench.report.doctor import as_json, as_text
     from distbench.stacks.current import active_python
     from distbench.stacks.finder import Finder

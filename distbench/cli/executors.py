@@ -6,21 +6,22 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
+from distbench.asv.export import export
+from distbench.asv.files import MACHINE, read_to_replace
+from distbench.asv.migration import migrate
+from distbench.asv.project import machine_to_write
 from distbench.cli.choosing import Chosen
 from distbench.cli.progress import measuring
 from distbench.cluster.launch import Launch
 from distbench.cluster.slurm import commands
 from distbench.cluster.slurm.resources import Resources
 from distbench.cluster.team import follow, leading
-from distbench.errors import ClusterError, StackError
+from distbench.core.errors import ClusterError, StackError
+from distbench.core.stack_names import Stack
 from distbench.measure.plan import Plan, Request, make_plan
 from distbench.measure.progress import Progress
-from distbench.measure.project import machine_to_write
 from distbench.measure.sweep import Sweep, Swept
-from distbench.records.asv_files import MACHINE, read_to_replace
-from distbench.records.store import Store
-from distbench.report.asv_results import export
-from distbench.stacks.names import Stack
+from distbench.store.store import Store
 
 
 def run_here(chosen: Chosen, request: Request, machine: str | None, launch: Launch | None) -> None:
@@ -34,11 +35,12 @@ def run_here(chosen: Chosen, request: Request, machine: str | None, launch: Laun
         if launch and launch.rank:
             follow(launch, chosen.finder, chosen.suite, log, progress)
             return
-        with leading(launch, chosen.finder, chosen.suite, log, progress) as workers:
-            plan = make_plan(request, stacks, chosen.suite, workers, progress)
+        with leading(launch, chosen.finder, chosen.suite, log, progress) as servers:
+            plan = make_plan(request, stacks, chosen.suite, servers, progress)
             facts = machine_to_write(chosen.project.results, machine, progress.say)
+            migrate(chosen.project.results, chosen.suite, facts["machine"])
             store = Store(chosen.project.results, facts["machine"])
-            _finish(Sweep(plan, plan.selected, workers, store, progress).run(), plan, chosen, store, progress, facts)
+            _finish(Sweep(plan, plan.selected, servers, store, progress).run(), plan, chosen, store, progress, facts)
 
 
 def run_on_slurm(chosen: Chosen, request: Request, machine: str | None, resources: Resources) -> None:
@@ -49,12 +51,14 @@ def run_on_slurm(chosen: Chosen, request: Request, machine: str | None, resource
     os.environ.update(resources.variables)
     partition, nodes = commands.partition(resources.partition or os.environ.get("SBATCH_PARTITION"))
     resources = replace(resources, partition=partition, most_nodes=min(resources.most_nodes or nodes, nodes))
-    store = Store(chosen.project.results, machine or f"slurm-{partition}")
+    machine = machine or f"slurm-{partition}"
+    migrate(chosen.project.results, chosen.suite, machine)
+    store = Store(chosen.project.results, machine)
     with measuring() as (log, progress):
         stacks = _stacks(chosen, request, progress)
-        with leading(None, chosen.finder, chosen.suite, log, progress) as workers:
-            plan = make_plan(request, stacks, chosen.suite, workers, progress)
-        sweep = SlurmSweep(plan, chosen.finder, chosen.suite, workers, store, progress)
+        with leading(None, chosen.finder, chosen.suite, log, progress) as servers:
+            plan = make_plan(request, stacks, chosen.suite, servers, progress)
+        sweep = SlurmSweep(plan, chosen.finder, chosen.suite, servers, store, progress)
         _finish(sweep.run(resources), plan, chosen, store, progress, None)
 
 

@@ -7,20 +7,20 @@ from typing import Annotated
 
 import typer
 
-from distbench.errors import DistbenchError
-from distbench.sources import PACKAGE
+from distbench.core.errors import DistbenchError
+from distbench.system.paths import PACKAGE
 
 
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it. Default: here.")] = Path(),
 ) -> None:
     """Write a starter project: a workload to edit, and the settings with which stock asv runs it."""
-    from distbench.files import write_atomically
-    from distbench.stacks.asv_settings import SETTINGS
+    from distbench.asv.settings import SETTINGS
+    from distbench.system.files import write_atomically
 
     files = {
         "benchmarks/__init__.py": "",
-        "benchmarks/my_model.py": (PACKAGE / "starter.py").read_text(encoding="utf-8"),
+        "benchmarks/my_model.py": (PACKAGE / "cli" / "starter.py").read_text(encoding="utf-8"),
         "asv.conf.json": json.dumps(SETTINGS, indent=4) + "\n",
     }
     taken = [name for name in ("asv.conf.json", "asv.conf.jsonc", "benchmarks") if (folder / name).exists()]

@@ -8,7 +8,7 @@ import typer
 
 from distbench import __version__
 from distbench.cli import advise, bisect, check, comment, doctor, init, publish, repro, results, run, show, stacks
-from distbench.errors import DiskFull, DistbenchError
+from distbench.core.errors import DiskFull, DistbenchError
 
 app = typer.Typer(
     help="Does this TensorFlow/Keras version train my model correctly under my strategy, and how fast?",

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from distbench.errors import DistbenchError
+from distbench.core.errors import DistbenchError
+from distbench.core.tiers import Tier
 from distbench.measure import QUICK_TIMING_SECONDS, TIMING_SECONDS
-from distbench.tiers import Tier
 
 Workloads = Annotated[
     list[Path] | None,

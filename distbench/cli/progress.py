@@ -8,12 +8,12 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
+from distbench.core.schema import Record
 from distbench.judge.verdict import judge
-from distbench.measure.worker import new_log
-from distbench.records.schema import Record
+from distbench.measure.server import new_log
 from distbench.report.history import verdict_style
 from distbench.stacks.install import holding_cache
-from distbench.stacks.machine import fell_back_to_cpu
+from distbench.system.machine import fell_back_to_cpu
 
 
 class TerminalProgress:

@@ -19,8 +19,8 @@ def publish(
     asv: Annotated[bool, typer.Option(help="Also build stock asv's site, under asv/.")] = True,
 ) -> None:
     """Build the static site from the results folder."""
-    from distbench.measure.project import find_project
-    from distbench.report.site import build
+    from distbench.asv.project import find_project
+    from distbench.site import build
 
     project = find_project(results)
     published = build.publish(project.results, output, project.asv_settings if asv else None)
@@ -34,7 +34,7 @@ def preview(
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: 8080, or else any that is free.")] = None,
 ) -> None:
     """Serve the published site on localhost, until Ctrl-C."""
-    from distbench.report.site.preview import open_server
+    from distbench.site.preview import open_server
 
     with open_server(output, port) as server:
         print(f"Serving {output} at http://127.0.0.1:{server.server_port}/ until Ctrl-C", flush=True)

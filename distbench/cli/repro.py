@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from distbench.cli import options
-from distbench.errors import DistbenchError
+from distbench.core.errors import DistbenchError
 
 
 def repro(
@@ -26,14 +26,15 @@ def repro(
     """Write a standalone script, its pins and a bug report. Exits 1 if the script does not show the fault."""
     from distbench.cli.choosing import choose
     from distbench.cli.progress import measuring
-    from distbench.files import write_atomically
+    from distbench.diagnose.repro.package import REPORT, Reproducer
     from distbench.judge.verdict import judge
     from distbench.measure.plan import discover
-    from distbench.measure.suite import one_case
-    from distbench.measure.workers import Workers
-    from distbench.records.store import Store, machines
+    from distbench.measure.server_pool import ServerPool
+    from distbench.project.cases import one_case
     from distbench.report import repro as report
-    from distbench.repro.package import REPORT, Reproducer
+    from distbench.store.recognition import recognise_earlier_versions
+    from distbench.store.store import Store, machines
+    from distbench.system.files import write_atomically
 
     given = choose(workloads, results=results, repo=repo)
     project, suite, finder = given.project, given.suite, given.finder
@@ -43,16 +44,18 @@ def repro(
         raise DistbenchError(f"{folder} is there already; remove it, or give another --output")
     with (
         measuring() as (log, progress),
-        Workers(finder, suite.requires(), log, progress) as workers,
+        ServerPool(finder, suite.requires(), log, progress) as servers,
     ):
-        chosen = one_case(case, discover(suite, workers, [found_stack], progress))
-        reproducer = Reproducer(finder, workers, chosen, progress)
+        chosen = one_case(case, discover(suite, servers, [found_stack], progress))
+        reproducer = Reproducer(finder, servers, chosen, progress)
         found = reproducer.reproduce(found_stack.name, folder, finding)
         if private := report.warning(found):
             print(private, file=sys.stderr)
         if workarounds:
             stores = [Store(project.results, machine) for machine in machines(project.results)]
-            stored = filter(None, (chosen.stored(store, name) for store in stores for name in store.stacks()))
+            for store in stores:
+                recognise_earlier_versions(store, [chosen.file])
+            stored = filter(None, (store.record_of(chosen, name) for store in stores for name in store.stacks()))
             reproducer.add_workarounds(found, {each.stack.name for each in stored if judge(each).faults})
         write_atomically(folder / REPORT, report.bug_report(found))
     print(report.summary(found))

@@ -20,11 +20,12 @@ def merge(
     ] = None,
 ) -> None:
     """Bring other folders' results into the results folder. Nothing is lost, and no hardware is mixed."""
-    from distbench.measure.project import find_project
-    from distbench.merging import folders
+    from distbench.asv.merge import AsvFiles
+    from distbench.asv.project import find_project
+    from distbench.store.merge import merge as merge_folders
 
     target = find_project(results).results
-    merged = folders.merge(sources, target, machine)
+    merged = merge_folders(sources, target, machine, AsvFiles())
     for note in dict.fromkeys(merged.notes):
         print(f"distbench: {note}", file=sys.stderr)
     for name, counts in merged.counts.items():
@@ -34,9 +35,9 @@ def merge(
 
 def pack(results: options.Results = None) -> None:
     """Compress each stack's records into one archive, a tenth of their size. Every command reads them as before."""
-    from distbench.measure.project import find_project
-    from distbench.records.asv_files import updating
-    from distbench.records.store import Store, machines, no_records
+    from distbench.asv.project import find_project
+    from distbench.store.locking import updating
+    from distbench.store.store import Store, machines, no_records
 
     folder = find_project(results).results
     stores = [Store(folder, machine) for machine in machines(folder)]

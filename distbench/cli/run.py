@@ -8,7 +8,7 @@ import typer
 
 from distbench.cli import options
 from distbench.cluster.slurm.resources import DEFAULT_MINUTES, Resources, parse_extra, parse_minutes
-from distbench.errors import DistbenchError
+from distbench.core.errors import DistbenchError
 
 
 class Executor(StrEnum):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from distbench.cli import options
-from distbench.errors import DistbenchError
+from distbench.core.errors import DistbenchError
 from distbench.report.choices import ShowFormat, Value
 
 
@@ -22,14 +22,14 @@ def show(
     """Show the stored results as a case by version table, with the cause of each finding."""
     from rich.console import Console
 
+    from distbench.asv.project import find_project
     from distbench.cli.choosing import machine_to_read
+    from distbench.core.patterns import matches
     from distbench.judge.history import histories
     from distbench.judge.outcome import outcome
     from distbench.judge.pace import speeds_of
-    from distbench.measure.project import find_project
-    from distbench.patterns import matches
-    from distbench.records.store import Store
     from distbench.report.history import as_json, render
+    from distbench.store.store import Store
 
     project = find_project(results)
     folder = project.results

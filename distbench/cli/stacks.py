@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from distbench.cli import options
-from distbench.errors import StackError
+from distbench.core.errors import StackError
 
 
 def stacks(
@@ -54,7 +54,7 @@ def resolve(
 
 def clean() -> None:
     """Remove the installed stacks, their downloads and the logs. Results stay."""
-    from distbench.files import cache_dir
     from distbench.stacks import install
+    from distbench.system.cache import cache_dir
 
     print(f"Freed {install.clean() / 1e6:,.0f} MB in {cache_dir()}")

@@ -14,8 +14,8 @@ from multiprocessing.connection import Connection, answer_challenge, deliver_cha
 
 import msgspec
 
-from distbench.errors import ClusterError
-from distbench.strategies import MAX_REPLICAS
+from distbench.core.errors import ClusterError
+from distbench.core.strategies import MAX_REPLICAS
 
 KEY_VARIABLE = "DISTBENCH_CLUSTER_KEY"
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from distbench.cluster.launch import NodeLost
 from distbench.cluster.messages import Message
-from distbench.errors import ClusterError, StackError
-from distbench.measure.threads import in_background
+from distbench.core.errors import ClusterError, StackError
+from distbench.system.threads import in_background
 
 
 class Link:

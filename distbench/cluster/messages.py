@@ -1,9 +1,10 @@
 """What the chief asks of a node. Each message has a ticket, and its answer has the same one."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from distbench.records.schema import Hardware
-from distbench.train.protocol import Job
+from distbench.core.schema import Hardware
+from distbench.runtime.protocol import Job
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Prepare:
 class Open:
     """Take a seat: a session of one worker. Answered with that worker's address."""
 
-    seat: int
+    slot: int
     stack: str
 
 
@@ -37,7 +38,7 @@ class Open:
 class Piece:
     """The next part of a file in the seat's scratch folder."""
 
-    seat: int
+    slot: int
     name: str
     data: bytes
 
@@ -46,8 +47,8 @@ class Piece:
 class Run:
     """Answered with a Reply."""
 
-    seat: int
-    job: Job
+    slot: int
+    job: Job[Any]
     file: int
     """The job's, by its place in the suite: the nodes need not have the same folders."""
 
@@ -56,7 +57,7 @@ class Run:
 class Close:
     """Answered once the seat's processes have ended."""
 
-    seat: int
+    slot: int
 
 
 Message = Introduce | Prepare | Open | Piece | Run | Close

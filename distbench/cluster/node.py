@@ -8,27 +8,28 @@ from concurrent.futures import Future, wait
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 from distbench.cluster.launch import NodeLost, free_port, written
 from distbench.cluster.messages import Close, Identity, Introduce, Message, Open, Piece, Prepare, Run
-from distbench.errors import DistbenchError
-from distbench.measure.scratch import scratch_folder
-from distbench.measure.suite import Suite
-from distbench.measure.threads import in_background
-from distbench.measure.worker import Worker
-from distbench.sharing import on_anothers_turn
-from distbench.sources import record_version
-from distbench.stacks.machine import hardware
-from distbench.train.protocol import Reply
+from distbench.core.errors import DistbenchError
+from distbench.measure.server import StackServer
+from distbench.project.suite import Suite
+from distbench.project.versions import file_version
+from distbench.runtime.protocol import Reply
+from distbench.system.machine import hardware
+from distbench.system.scratch import scratch_folder
+from distbench.system.sharing import on_anothers_turn
+from distbench.system.threads import in_background
 
 
-class _Seat:
-    def __init__(self, worker: Worker, port: int) -> None:
+class _OpenSlot:
+    def __init__(self, server: StackServer, port: int) -> None:
         self.port = port
         self.running: Future[None] | None = None
         self._ending = contextlib.ExitStack()
         self.scratch = self._ending.enter_context(scratch_folder())
-        self.session = self._ending.enter_context(worker.local_session())
+        self.session = self._ending.enter_context(server.local_session())
 
     def close(self) -> None:
         if self.running:
@@ -39,11 +40,17 @@ class _Seat:
 
 class Node:
     def __init__(
-        self, chief: Connection, address: tuple[str, int], suite: Suite, worker: Callable[[str], Worker], *, own: bool
+        self,
+        chief: Connection,
+        address: tuple[str, int],
+        suite: Suite,
+        server: Callable[[str], StackServer],
+        *,
+        own: bool,
     ) -> None:
         """On the chief's `own` node, the scratch folder is there already."""
-        self._chief, self._address, self._suite, self._worker, self._own = chief, address, suite, worker, own
-        self._seats: dict[int, _Seat] = {}
+        self._chief, self._address, self._suite, self._server, self._own = chief, address, suite, server, own
+        self._slots: dict[int, _OpenSlot] = {}
         self._sending = threading.Lock()
 
     def serve(self) -> None:
@@ -53,7 +60,7 @@ class Node:
                 ticket, message = letter
                 answer = functools.partial(self._answer, ticket, message)
                 if isinstance(message, Run):
-                    self._seats[message.seat].running = in_background(answer)
+                    self._slots[message.slot].running = in_background(answer)
                 elif isinstance(message, Prepare):
                     in_background(answer)
                 else:
@@ -61,8 +68,8 @@ class Node:
         except (EOFError, OSError):
             raise NodeLost("the chief has stopped before the end; its output says why") from None
         finally:
-            for seat in self._seats.values():
-                seat.close()
+            for slot in self._slots.values():
+                slot.close()
 
     def _answer(self, ticket: int, message: Message) -> None:
         """An error travels as its kind and its text."""
@@ -78,29 +85,29 @@ class Node:
     def _do(self, message: Message) -> object:
         match message:
             case Introduce():
-                return Identity(hardware(), tuple(map(record_version, self._suite.files)))
+                return Identity(hardware(), tuple(map(file_version, self._suite.files)))
             case Prepare(stack):
-                return self._worker(stack).info.packages
-            case Open(seat, stack):
+                return self._server(stack).info.packages
+            case Open(slot, stack):
                 host, given = self._address
-                port = free_port(host, 0 if any(each.port == given for each in self._seats.values()) else given)
-                self._seats[seat] = _Seat(self._worker(stack), port)
+                port = free_port(host, 0 if any(each.port == given for each in self._slots.values()) else given)
+                self._slots[slot] = _OpenSlot(self._server(stack), port)
                 return written(host, port)
-            case Piece(seat, name, data):
-                path = self._seats[seat].scratch / name
+            case Piece(slot, name, data):
+                path = self._slots[slot].scratch / name
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with path.open("ab") as stream:
                     stream.write(data)
             case Run():
-                return self._run(self._seats[message.seat], message)
-            case Close(seat) if seat in self._seats:
-                self._seats.pop(seat).close()
+                return self._run(self._slots[message.slot], message)
+            case Close(slot) if slot in self._slots:
+                self._slots.pop(slot).close()
         return None
 
-    def _run(self, seat: _Seat, message: Run) -> Reply:
+    def _run(self, slot: _OpenSlot, message: Run) -> Reply[Any]:
         job = message.job
-        scratch: Path = job.scratch if self._own else seat.scratch / job.scratch.name
+        scratch: Path = job.scratch if self._own else slot.scratch / job.scratch.name
         scratch.mkdir(exist_ok=True)
         job = replace(job, file=self._suite.files[message.file], scratch=scratch)
-        seat.session.send(job)
-        return seat.session.receive(job)
+        slot.session.send(job)
+        return slot.session.receive(job)

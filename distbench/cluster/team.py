@@ -11,22 +11,23 @@ from distbench.cluster.link import Link
 from distbench.cluster.messages import Introduce, Prepare
 from distbench.cluster.node import Node
 from distbench.cluster.spread import SpreadSession
-from distbench.errors import ClusterError, StackError
+from distbench.core.errors import ClusterError, StackError
+from distbench.core.strategies import SINGLE, parse_strategy
 from distbench.measure.progress import Progress
-from distbench.measure.suite import Suite
-from distbench.measure.threads import in_background
-from distbench.measure.worker import Session, Worker
-from distbench.measure.workers import Workers
+from distbench.measure.server import StackServer
+from distbench.measure.server_pool import ServerPool
+from distbench.measure.session import Session
+from distbench.project.suite import Suite
 from distbench.stacks.finder import Finder
 from distbench.stacks.install import Installed
-from distbench.strategies import SINGLE, parse_strategy
+from distbench.system.threads import in_background
 
 
-class _ChiefsWorker(Worker):
+class _ChiefServer(StackServer):
     spans_nodes = True
 
     def __init__(
-        self, links: Sequence[Link], suite: Suite, made: dict[str, Worker], installed: Installed, log: Path
+        self, links: Sequence[Link], suite: Suite, made: dict[str, StackServer], installed: Installed, log: Path
     ) -> None:
         super().__init__(installed, log)
         self._links, self._suite = links, suite
@@ -49,21 +50,21 @@ class _ChiefsWorker(Worker):
 
 
 @contextlib.contextmanager
-def leading(launch: Launch | None, finder: Finder, suite: Suite, log: Path, progress: Progress) -> Iterator[Workers]:
+def leading(launch: Launch | None, finder: Finder, suite: Suite, log: Path, progress: Progress) -> Iterator[ServerPool]:
     """Workers whose multi-worker trainings span the launch's nodes, if there are several."""
     if launch is None or len(launch.addresses) == 1:
-        with Workers(finder, suite.requires(), log, progress) as workers:
-            yield workers
+        with ServerPool(finder, suite.requires(), log, progress) as servers:
+            yield servers
         return
     progress.say(f"Waiting for the other nodes of {len(launch.addresses)}")
-    made: dict[str, Worker] = {}
+    made: dict[str, StackServer] = {}
     ours, theirs = multiprocessing.Pipe()
     links = [Link(each, written(*at)) for each, at in zip([ours, *gather(launch)], launch.addresses, strict=True)]
     in_background(Node(theirs, launch.addresses[0], suite, made.__getitem__, own=True).serve)
     _require_alike(links)
-    make = functools.partial(_ChiefsWorker, links, suite, made)
-    with Workers(finder, suite.requires(), log, progress, make) as workers:
-        yield workers
+    make = functools.partial(_ChiefServer, links, suite, made)
+    with ServerPool(finder, suite.requires(), log, progress, make) as servers:
+        yield servers
     for link in links:
         link.dismiss()
 
@@ -82,5 +83,5 @@ def _require_alike(links: list[Link]) -> None:
 def follow(launch: Launch, finder: Finder, suite: Suite, log: Path, progress: Progress) -> None:
     """It stores nothing."""
     progress.say(f"Running workers for the chief at {written(*launch.addresses[0])}, which has the results")
-    with Workers(finder, suite.requires(), log, progress) as workers, join(launch) as chief:
-        Node(chief, launch.addresses[launch.rank or 0], suite, workers.get, own=False).serve()
+    with ServerPool(finder, suite.requires(), log, progress) as servers, join(launch) as chief:
+        Node(chief, launch.addresses[launch.rank or 0], suite, servers.get, own=False).serve()

@@ -5,10 +5,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from distbench.judge.accepted import Policy
-from distbench.judge.findings import Judgement
+from distbench.core.findings import Judgement
 from distbench.judge.outcome import Outcome
 from distbench.judge.pace import Speeds
+from distbench.judge.policy import Policy
 from distbench.judge.speed import Speed
 from distbench.judge.upgrade import Comparison, Decision, Upgrade, compare
 

@@ -2,8 +2,8 @@
 
 import math
 
-from distbench.judge.findings import percent
-from distbench.records.schema import Trial
+from distbench.core.findings import percent
+from distbench.core.schema import Trial
 
 
 def outside_band(value: float, expected: float, band: tuple[float, float]) -> bool:

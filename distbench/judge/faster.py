@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from distbench.core.findings import Verdict
+from distbench.core.strategies import parse_strategy
 from distbench.judge import thresholds as t
-from distbench.judge.findings import Verdict
 from distbench.judge.outcome import Outcome, Scores
 from distbench.judge.speed import Speed, SpeedChange
-from distbench.strategies import parse_strategy
 
 
 class Rival(NamedTuple):

@@ -9,12 +9,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from distbench.core.findings import Finding, Judgement, Kind, Verdict
 from distbench.judge import thresholds as t
 from distbench.judge.figures import IN_TRAINING
-from distbench.judge.findings import Finding, Judgement, Verdict
 from distbench.judge.history import History
 
-Family = tuple[str, str]
+Family = tuple[Kind, str]
+"""A kind of finding and its pattern."""
 
 
 @dataclass
@@ -110,7 +111,7 @@ def _all_episodes(history: History) -> Iterator[Episode]:
 
 def family_of(finding: Finding) -> Family:
     """A figure that grows with every step is NaN after a long epoch, and merely wrong after a short one."""
-    return ("wrong figures" if finding.verdict is Verdict.NAN else finding.kind), finding.pattern
+    return (Kind.WRONG_FIGURES if finding.verdict is Verdict.NAN else finding.kind), finding.pattern
 
 
 def _size(finding: Finding) -> float:
@@ -148,7 +149,7 @@ def rules_out(judgement: Judgement, finding: Finding) -> bool:
     if not judgement.conclusive:
         return False
     kind, pattern = family_of(finding)
-    if kind == "wrong figures":
+    if kind is Kind.WRONG_FIGURES:
         if judgement.weights_not_finite:
             return False
         if finding.verdict is Verdict.MISREPORTED and pattern == IN_TRAINING and judgement.has(Verdict.DRIFTED):
@@ -159,7 +160,7 @@ def rules_out(judgement: Judgement, finding: Finding) -> bool:
         return True
     if other.pattern == pattern:
         return dwarfs(finding, other)
-    if kind == "wrong figures":
+    if kind is Kind.WRONG_FIGURES:
         return other.pattern != IN_TRAINING
     return not (dwarfs(other, finding) or (other.step or 0) < (finding.step or 0))
 
@@ -168,10 +169,10 @@ def _folded(episodes: list[Episode]) -> list[Episode]:
     """Findings that follow from another go to its episode: a collapse to the drift beneath it, for one."""
     collapses = [each for each in episodes if each.lead.verdict is Verdict.COLLAPSED]
     drifts = [each for each in episodes if each.lead.verdict is Verdict.DRIFTED]
-    apart = [each for each in drifts if each.family[0] == "replicas apart"]
+    apart = [each for each in drifts if each.family[0] is Kind.REPLICAS_APART]
     for cause, effect in itertools.product([each for each in drifts if each not in apart], collapses):
         _move(effect, cause)
-    unexplained = [each for each in drifts if each.family == ("wrong updates", "")]
+    unexplained = [each for each in drifts if each.family == (Kind.WRONG_UPDATES, "")]
     for cause, effect in itertools.product(apart, collapses + unexplained):
         if effect.findings.keys() == cause.findings.keys():  # else they may be apart in moving statistics alone
             _move(effect, cause)

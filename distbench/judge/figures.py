@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
+from distbench.core.findings import Finding, Kind, magnitude
+from distbench.core.schema import Figures, Reference, Run, Trial
 from distbench.judge import thresholds as t
-from distbench.judge.findings import Finding, Verdict, magnitude
-from distbench.records.schema import Figures, Reference, Run, Trial
 
 EVALUATE = "from evaluate()"
 
@@ -157,7 +157,7 @@ def judge_misreports(trial: Trial, replicas: int) -> Iterator[Finding]:
         step = next((reading.step for reading in wrong if reading.step), None)
         in_training = any(each.where != EVALUATE and not each.name.startswith("val_") for each in wrong)
         pattern = IN_TRAINING if in_training else ""
-        yield Finding(Verdict.MISREPORTED, "wrong figures", cause, size, figures=names, step=step, pattern=pattern)
+        yield Finding(Kind.WRONG_FIGURES, cause, size, figures=names, step=step, pattern=pattern)
 
 
 def not_finite(run: Run) -> dict[str, float]:
@@ -180,4 +180,4 @@ def judge_nans(trial: Trial) -> Iterator[Finding]:
         if trial.run and run.finite and math.isfinite(loss := run.on_one_device.get("loss", math.nan)):
             cause += f", though the trained weights give a loss of {loss:.4g} on one device"
         step, pattern = run.first_nan_step, IN_TRAINING if run.first_nan_step else ""
-        yield Finding(Verdict.NAN, "not a number", cause, figures=frozenset(found), step=step, pattern=pattern)
+        yield Finding(Kind.NOT_A_NUMBER, cause, figures=frozenset(found), step=step, pattern=pattern)

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from distbench.judge.findings import Judgement
+from distbench.core.findings import Judgement
+from distbench.core.stack_names import order, track_of
 from distbench.judge.outcome import Outcome
 from distbench.judge.references import Differences, Fingerprint
-from distbench.stacks.names import order, track_of
 
 
 @dataclass(frozen=True)

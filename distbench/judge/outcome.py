@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-from distbench.judge.findings import Judgement
+from distbench.core.findings import Judgement
+from distbench.core.schema import Figures, Record, Timing
 from distbench.judge.quality import accuracy_names
 from distbench.judge.references import Fingerprint, fingerprint
 from distbench.judge.speed import step_time
 from distbench.judge.verdict import judge
-from distbench.records.schema import Figures, Record, Timing
 
 
 class Scores(NamedTuple):

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from distbench.core.findings import Finding, Kind, magnitude, percent
+from distbench.core.schema import Output
 from distbench.judge import thresholds as t
-from distbench.judge.findings import Finding, Verdict, magnitude, percent
-from distbench.records.schema import Output
 
 
 def _tolerance(output: Output) -> float:
@@ -19,10 +19,10 @@ def judge_outputs(outputs: Sequence[Output]) -> Iterator[Finding]:
         if others := sorted(names - {wrong[0].name}):
             cause += f" (also wrong: {', '.join(others)})"
         size = max(magnitude(each.gap) for each in wrong)
-        yield Finding(Verdict.MISREPORTED, "wrong outputs", cause, size, figures=names)
+        yield Finding(Kind.WRONG_OUTPUTS, cause, size, figures=names)
     elif vague := [each.name for each in outputs if _tolerance(each) > t.GROSS_DEPARTURE]:
         cause = f"rounding or randomness alone changes after_fit()'s {', '.join(vague)} too much to compare"
-        yield Finding(Verdict.INCONCLUSIVE, "chaotic outputs", cause)
+        yield Finding(Kind.CHAOTIC_OUTPUTS, cause)
 
 
 def _explain(output: Output) -> str:

@@ -5,11 +5,11 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from distbench.core.schema import ONE_DEVICE, Pairing
 from distbench.judge import thresholds as t
 from distbench.judge.faster import Rival, races_one_device
 from distbench.judge.outcome import Outcome
 from distbench.judge.speed import Speed, paired, unpaired
-from distbench.records.schema import ONE_DEVICE, Pairing
 
 Key = tuple[str, str, str, str]
 """A case, its version, the old side and the new one."""

@@ -4,9 +4,9 @@ import functools
 import math
 from dataclasses import dataclass
 
+from distbench.core.findings import magnitude
+from distbench.core.schema import Figures, Reference, Trial
 from distbench.judge import thresholds as t
-from distbench.judge.findings import magnitude
-from distbench.records.schema import Figures, Reference, Trial
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from distbench.core.findings import magnitude, percent
+from distbench.core.schema import Output, Record, Reference
 from distbench.judge import thresholds as t
 from distbench.judge.figures import reference_readings
-from distbench.judge.findings import magnitude, percent
 from distbench.judge.quality import Standard, shortfall, standard
-from distbench.records.schema import Output, Record, Reference
 
 _OLD = "the old stack's"
 _WEIGHTS, _STEPS = "the weights", "the number of steps"

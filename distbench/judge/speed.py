@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from distbench.core.schema import Pair, Timing
 from distbench.judge import thresholds as t
-from distbench.records.schema import Pair, Timing
 
 # Of an interval, in logs. It only keeps the bounds finite.
 _WIDEST = 20.0

@@ -4,9 +4,9 @@ import math
 import statistics
 from collections.abc import Iterator
 
+from distbench.core.findings import Finding, Kind, magnitude, percent
+from distbench.core.schema import Departure, Step, Trial, Update
 from distbench.judge import thresholds as t
-from distbench.judge.findings import Finding, Verdict, magnitude, percent
-from distbench.records.schema import Departure, Step, Trial, Update
 
 
 def _tolerance(update: Update) -> float:
@@ -69,7 +69,7 @@ def judge_steps(trial: Trial, replicas: int) -> Iterator[Finding]:
             f"in {len(biased)} of {len(trial.steps)} restarted steps, updates are about {ratio:.3g}x the reference's"
         )
         extent = len(biased) / len(trial.steps)
-        yield Finding(Verdict.DRIFTED, "wrong updates", cause, abs(ratio - 1), extent, step=biased[0].step)
+        yield Finding(Kind.WRONG_UPDATES, cause, abs(ratio - 1), extent, step=biased[0].step)
         return
     if wrong := wrong_steps(trial):
         examined = len({step.step for step in (*trial.steps, *trial.rechecks)})
@@ -87,24 +87,20 @@ def judge_steps(trial: Trial, replicas: int) -> Iterator[Finding]:
         else:
             cause, pattern = _telling_ratio(first, replicas) or (_explain(first), "")
         extent = len(wrong) / examined
-        yield Finding(
-            Verdict.DRIFTED, "wrong updates", f"{when}, {cause}", size, extent, step=first.step, pattern=pattern
-        )
+        yield Finding(Kind.WRONG_UPDATES, f"{when}, {cause}", size, extent, step=first.step, pattern=pattern)
         return
 
     decisive = sum(_is_decisive(step.overall) for step in trial.steps)
     if decisive < min(t.FEWEST_DECISIVE_STEPS, trial.reference.run.steps):
         yield Finding(
-            Verdict.INCONCLUSIVE,
-            "chaotic steps",
+            Kind.CHAOTIC_STEPS,
             f"rounding or randomness alone changes single steps so much that only {decisive} of "
             f"{len(trial.steps)} restarted steps can be compared",
         )
     for departure in _suspect_departures(trial):
         if _is_unexplained(trial, departure):
             yield Finding(
-                Verdict.INCONCLUSIVE,
-                "does not repeat",
+                Kind.DOES_NOT_REPEAT,
                 f"the update of step {departure.step} was {percent(magnitude(departure.gap))} off the "
                 "reference's, but agreed when that step was restarted",
             )

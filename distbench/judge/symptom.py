@@ -4,9 +4,9 @@ import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from distbench.core.findings import Difference, Finding, Ground, Judgement, Verdict
 from distbench.judge import thresholds as t
 from distbench.judge.faults import dwarfs, rules_out
-from distbench.judge.findings import CHANGED, Finding, Judgement, Verdict
 from distbench.judge.outcome import Outcome
 from distbench.judge.references import Differences
 from distbench.judge.upgrade import is_new_or_worse
@@ -14,8 +14,7 @@ from distbench.judge.upgrade import is_new_or_worse
 
 @dataclass(frozen=True)
 class Symptom:
-    kind: str
-    """A finding's, CHANGED or SLOWER."""
+    kind: Ground
     cause: str
     having: Outcome
     lacking: Outcome
@@ -67,7 +66,7 @@ def symptoms(good: Outcome, bad: Outcome) -> list[Symptom]:
     def clear(found: Iterator[Symptom]) -> list[Symptom]:
         return [each for each in found if each.finding and not _may_hide(each.lacking.judgement, each.finding)]
 
-    changed = [Symptom(CHANGED, moved, bad, good)] if (moved := _moved(good, bad)) else []
+    changed = [Symptom(Difference.CHANGED, moved, bad, good)] if (moved := _moved(good, bad)) else []
     return [*clear(_findings(bad, good)), *changed, *clear(_findings(good, bad))]
 
 

@@ -1,6 +1,6 @@
 """Every threshold of the judge, with its reason. docs/method.md has the measurements behind them."""
 
-from distbench.records.schema import AGREEMENT
+from distbench.core.schema import AGREEMENT
 
 # --- Restarted steps
 

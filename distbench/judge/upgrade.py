@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from distbench.core.findings import Difference, Finding, Ground, Judgement, Verdict
+from distbench.core.schema import ONE_DEVICE
 from distbench.judge import thresholds as t
 from distbench.judge.faster import Rival, faster_but_wrong
-from distbench.judge.findings import CHANGED, SLOWER, Finding, Judgement, Verdict
 from distbench.judge.outcome import Outcome
 from distbench.judge.references import Differences
 from distbench.judge.speed import Speed
-from distbench.records.schema import ONE_DEVICE
 
 
 class Change(StrEnum):
@@ -45,16 +45,21 @@ class Comparison:
     outcomes: tuple[Outcome, Outcome]
     traceback: str = ""
     """Of a failure on the new stack."""
-    excused: Mapping[str, str] = field(default_factory=dict)
+    excused: Mapping[Ground, str] = field(default_factory=dict)
     """The reason for each kind that the project has accepted."""
-    outgrown: frozenset[str] = frozenset()
+    outgrown: frozenset[Ground] = frozenset()
     """The kinds that it has accepted, but not as bad as they now are."""
 
     @property
-    def grounds(self) -> list[str]:
+    def grounds(self) -> list[Ground]:
         """The kinds that block."""
-        kinds = [each.kind for each in self.new.faults if is_new_or_worse(each, self.old) or each.kind in self.outgrown]
-        kinds += [CHANGED] * bool(self.reference_change) + [SLOWER] * bool(self.speed and self.speed.over_budget)
+        kinds: list[Ground] = [
+            each.kind for each in self.new.faults if is_new_or_worse(each, self.old) or each.kind in self.outgrown
+        ]
+        if self.reference_change:
+            kinds.append(Difference.CHANGED)
+        if self.speed and self.speed.over_budget:
+            kinds.append(Difference.SLOWER)
         return [kind for kind in kinds if kind not in self.excused]
 
     @property

@@ -4,23 +4,26 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from distbench.core.failures import Failure, FailureKind
+from distbench.core.findings import Finding, Judgement, Kind, Verdict
+from distbench.core.schema import Record, Trial
 from distbench.judge.bands import describe_bands
+from distbench.judge.between_steps import judge_between_steps, judge_replicas
 from distbench.judge.figures import judge_misreports, judge_nans
-from distbench.judge.findings import Finding, Judgement, Verdict
 from distbench.judge.outputs import judge_outputs
-from distbench.judge.path import judge_between_steps, judge_replicas
 from distbench.judge.quality import failure_to_learn, random_shortfall, shortfall, standard
 from distbench.judge.steps import biased_steps, judge_steps, wrong_steps
-from distbench.records.schema import Failure, Record, Trial
 
 _SPLIT = "its results depend on how a batch is split, as a masked loss's do, so the reference splits each batch too"
 
 # A long reason has lost its middle, at a place that moves with its wrapping. This many characters come before it.
 _PATTERN_START = 160
 
+_FAILURE_KINDS = {FailureKind.CRASHED: Kind.CRASHED, FailureKind.HUNG: Kind.HUNG, FailureKind.SKIPPED: Kind.SKIPPED}
+
 
 def judge(record: Record) -> Judgement:
-    by_kind: dict[str, Finding] = {}
+    by_kind: dict[Kind, Finding] = {}
     for finding in _findings(record):
         by_kind.setdefault(finding.kind, finding)
     findings = sorted(by_kind.values(), key=lambda finding: -finding.verdict.severity)
@@ -44,10 +47,10 @@ def _findings(record: Record) -> Iterator[Finding]:
     if record.failure:
         failure = record.failure
         pattern = _pattern(failure)
-        yield Finding(Verdict(failure.kind), failure.kind, _describe(failure), step=failure.step, pattern=pattern)
+        yield Finding(_FAILURE_KINDS[failure.kind], _describe(failure), step=failure.step, pattern=pattern)
     elif record.reference_failure or not record.exact:
         why = _describe(record.reference_failure) if record.reference_failure else "none was measured"
-        yield _inconclusive("no reference", f"it trains, but there is no reference to compare with: {why}")
+        yield Finding(Kind.NO_REFERENCE, f"it trains, but there is no reference to compare with: {why}")
     if record.judged:
         yield from _exact(record.judged, record.replicas)
     if record.judged and record.judged.run and not record.judged.reference.random_left:
@@ -71,22 +74,22 @@ def _pattern(failure: Failure) -> str:
 def _describe(failure: Failure) -> str:
     step = f", step {failure.step}" if failure.step else ""
     worker = "" if failure.worker is None else f", worker {failure.worker}"
-    return failure.reason if failure.kind == "skipped" else f"{_reason(failure)} (in {failure.phase}{step}{worker})"
-
-
-def _inconclusive(kind: str, cause: str) -> Finding:
-    return Finding(Verdict.INCONCLUSIVE, kind, cause)
+    return (
+        failure.reason
+        if failure.kind == FailureKind.SKIPPED
+        else f"{_reason(failure)} (in {failure.phase}{step}{worker})"
+    )
 
 
 def _soundness(trial: Trial) -> Iterator[Finding]:
     """What needs no comparison of weights."""
     if trial.run and not trial.reference.run.finite:
-        yield _inconclusive("no reference", "the weights are not finite on one device either")
+        yield Finding(Kind.NO_REFERENCE, "the weights are not finite on one device either")
         return
     if not trial.subject.finite:
         step = trial.subject.first_nan_step
         since = f", nor is the loss from step {step}" if step else ""
-        yield Finding(Verdict.COLLAPSED, "weights not finite", f"the trained weights are not finite{since}", step=step)
+        yield Finding(Kind.WEIGHTS_NOT_FINITE, f"the trained weights are not finite{since}", step=step)
     else:
         yield from judge_nans(trial)
     yield from judge_replicas(trial.subject)
@@ -99,12 +102,12 @@ def _exact(trial: Trial, replicas: int) -> Iterator[Finding]:
     if not reference.run.finite:
         return
     if not any(any(mark.projection) for mark in reference.marks):
-        yield _inconclusive("frozen", "the weights never move on one device, so there is nothing to compare")
+        yield Finding(Kind.FROZEN, "the weights never move on one device, so there is nothing to compare")
     if not trial.run:
         return
     if reference.random_left:
         draws = ", ".join(reference.random_left)
-        yield _inconclusive("random", f"the model draws random numbers that cannot be switched off ({draws})")
+        yield Finding(Kind.RANDOM, f"the model draws random numbers that cannot be switched off ({draws})")
         return
 
     drift = [*judge_steps(trial, replicas), *judge_between_steps(trial)]
@@ -116,9 +119,9 @@ def _exact(trial: Trial, replicas: int) -> Iterator[Finding]:
     if worse := shortfall(trial.run.on_one_device, standard(reference)):
         cause = f"{worse.name} is {worse.value:.3g} against {worse.expected:.3g} on one device"
         if any(finding.verdict is Verdict.DRIFTED for finding in [*found, *drift]):
-            yield Finding(Verdict.COLLAPSED, "worse model", cause, worse.size)
+            yield Finding(Kind.WORSE_MODEL, cause, worse.size)
         else:
-            yield _inconclusive("chaotic end", f"{cause}, yet every restarted step agrees: it may be chaos")
+            yield Finding(Kind.CHAOTIC_END, f"{cause}, yet every restarted step agrees: it may be chaos")
 
 
 def _as_written(trial: Trial, neutralised: tuple[str, ...]) -> Iterator[Finding]:
@@ -129,8 +132,8 @@ def _as_written(trial: Trial, neutralised: tuple[str, ...]) -> Iterator[Finding]
         # One training in chaos can end badly by luck. A fault spoils them all.
         again = sum(bool(shortfall(each, standard(trial.reference), random=True)) for each in trial.repeats)
         if again == len(trial.repeats):
-            found.append(Finding(Verdict.COLLAPSED, "worse model", cause, worse.size))
+            found.append(Finding(Kind.WORSE_MODEL, cause, worse.size))
         elif 2 * again > len(trial.repeats):
-            found.append(_inconclusive("chaotic end", f"{cause}, and so in {again} of {len(trial.repeats)} repeats"))
+            found.append(Finding(Kind.CHAOTIC_END, f"{cause}, and so in {again} of {len(trial.repeats)} repeats"))
     for finding in found:
         yield replace(finding, cause=f"with {' and '.join(neutralised)} on, {finding.cause}")

@@ -5,27 +5,29 @@ import functools
 from dataclasses import replace
 from pathlib import Path
 
-from distbench.errors import WorkloadError
+from distbench.core.errors import WorkloadError
+from distbench.core.schema import ONE_DEVICE, Record, Timing
 from distbench.judge import thresholds as t
-from distbench.judge.accepted import Policy
 from distbench.judge.faster import is_wrong, races_one_device
 from distbench.judge.outcome import outcome
 from distbench.judge.pace import key_of
+from distbench.judge.policy import Policy
 from distbench.judge.speed import IDENTICAL, Speed, unpaired
 from distbench.judge.upgrade import Comparison, Upgrade, compare
-from distbench.measure.causes import REPEATS_AFTER_A_CRASH, died_natively, has_outside_cause
+from distbench.measure.check_cache import CheckCache, digest
+from distbench.measure.crashes import repeat_after_native_crash
 from distbench.measure.fidelity import measure_fidelity
-from distbench.measure.pairing import Duel, sample
+from distbench.measure.pairing import SpeedComparison, sample
 from distbench.measure.progress import Progress
-from distbench.measure.reuse import Kept, digest
-from distbench.measure.suite import Case, Selection, Suite
-from distbench.measure.threads import in_background
-from distbench.measure.timing import Side, TimingFailed, take_turns
-from distbench.measure.worker import Worker
-from distbench.records.schema import ONE_DEVICE, Record, Timing
+from distbench.measure.server import StackServer
+from distbench.measure.timing import Side, TimingFailed, time_alone
+from distbench.project.cases import Case, Selection
+from distbench.project.suite import Suite
+from distbench.runtime.protocol import Reply
 from distbench.stacks.finder import Finder
 from distbench.stacks.install import install
-from distbench.stacks.machine import fell_back_to_cpu
+from distbench.system.machine import fell_back_to_cpu
+from distbench.system.threads import in_background
 
 
 def check(
@@ -51,15 +53,15 @@ def check(
     ]
     installs = [each.result() for each in installing]
     with contextlib.ExitStack() as cleanup:
-        workers = [cleanup.enter_context(Worker(each, log)) for each in installs]
-        kept = {worker: Kept(worker, suite, force=force) for worker in workers}
+        servers = [cleanup.enter_context(StackServer(each, log)) for each in installs]
+        caches = {server: CheckCache(server, suite, force=force) for server in servers}
         progress.begin("loading the workloads")
-        declared = [each.result() for each in [in_background(each.cases) for each in kept.values()]]
+        declared = [each.result() for each in [in_background(each.cases) for each in caches.values()]]
         if differing := sorted({case.name for case in declared[0]} ^ {case.name for case in declared[-1]}):
             raise WorkloadError(f"these cases exist on only one of the two stacks: {', '.join(differing)}")
-        checking = _Check(kept, selection.of(declared[0]), policy, progress)
+        checking = _Check(caches, selection.of(declared[0]), policy, progress)
         checking.measure_fidelity()
-        if len(workers) > 1:
+        if len(servers) > 1:
             checking.time(seconds)
     unmatched = selection.unmatched(declared[0])
     notes = finder.resolved + [note for each in installs if (note := each.note())] + checking.notes()
@@ -73,74 +75,83 @@ def check(
 
 
 class _Check:
-    def __init__(self, kept: dict[Worker, Kept], cases: list[Case], policy: Policy, progress: Progress) -> None:
-        self._kept, self._cases, self._policy, self._progress = kept, cases, policy, progress
-        self._old, self._new = next(iter(kept)), next(reversed(kept))
-        sides = [Side(worker, case) for case in cases for worker in kept]
-        self._records = {side: record for side in sides if (record := kept[side.worker].get(side.case))}
+    def __init__(
+        self, caches: dict[StackServer, CheckCache], cases: list[Case], policy: Policy, progress: Progress
+    ) -> None:
+        self._caches, self._cases, self._policy, self._progress = caches, cases, policy, progress
+        self._old, self._new = next(iter(caches)), next(reversed(caches))
+        sides = [Side(server, case) for case in cases for server in caches]
+        self._records = {side: record for side in sides if (record := caches[side.server].get(side.case))}
         self._reused = dict(self._records)
         self._missing = [side for side in sides if side not in self._records]
-        self._duels: dict[tuple[Side, Side], Duel] = {}
+        self._speed_comparisons: dict[tuple[Side, Side], SpeedComparison] = {}
 
     def measure_fidelity(self) -> None:
         self._progress.expect(len(self._missing))
         self._progress.begin("training")
-        for worker, case, record in measure_fidelity([(side.worker, side.case) for side in self._missing]):
-            self._records[Side(worker, case)] = self._kept[worker].put(record)
+        for server, case, record in measure_fidelity([(side.server, side.case) for side in self._missing]):
+            self._records[Side(server, case)] = self._caches[server].put(record)
             self._progress.finish(record)
 
     def time(self, seconds: float) -> None:
-        duels = [duel for case in self._cases for duel in self._duels_of(case)]
-        self._duels = {(duel.old, duel.new): duel for duel in duels}
-        store = self._kept[self._new].pairs_with(self._kept[self._old])
+        speed_comparisons = [comparison for case in self._cases for comparison in self._speed_comparisons_of(case)]
+        self._speed_comparisons = {(comparison.old, comparison.new): comparison for comparison in speed_comparisons}
+        store = self._caches[self._new].pairs_with(self._caches[self._old])
         earlier = {key_of(each): each for each in store.pairings()}
-        for duel in duels:
-            duel.comparisons = len(duels)
-            duel.budget = self._policy.budget_for(duel.new.case.name, self._new.installed.stack.name)
-            pairing = earlier.get(key_of(duel.pairing()))
-            if pairing and all(side in self._reused or side not in self._records for side in (duel.old, duel.new)):
-                duel.pairs = list(pairing.pairs)
+        for comparison in speed_comparisons:
+            comparison.comparisons = len(speed_comparisons)
+            comparison.budget = self._policy.budget_for(comparison.new.case.name, self._new.installed.stack.name)
+            pairing = earlier.get(key_of(comparison.pairing()))
+            if pairing and all(
+                side in self._reused or side not in self._records for side in (comparison.old, comparison.new)
+            ):
+                comparison.pairs = list(pairing.pairs)
         # Or each repeat would spend the time again, and look for an alarm until it found one.
-        spent = store.folder.with_name(f"spent-{digest([duel.name for duel in duels], seconds)}")
-        fresh = any(side in self._missing for duel in duels for side in (duel.old, duel.new))
+        spent = store.folder.with_name(
+            f"spent-{digest([comparison.name for comparison in speed_comparisons], seconds)}"
+        )
+        fresh = any(
+            side in self._missing for comparison in speed_comparisons for side in (comparison.old, comparison.new)
+        )
 
-        def keep(duel: Duel) -> None:
-            store.put_pairing(duel.pairing())
+        def keep(comparison: SpeedComparison) -> None:
+            store.put_pairing(comparison.pairing())
 
-        sample(duels, seconds if fresh or not spent.exists() else 0, self._progress, keep, one_blocks=True)
+        sample(speed_comparisons, seconds if fresh or not spent.exists() else 0, self._progress, keep, one_blocks=True)
         spent.parent.mkdir(parents=True, exist_ok=True)
         spent.touch()
-        for duel in duels:
-            if duel.failed and duel.failed.side in self._records:
-                self._blame(duel.failed)
+        for comparison in speed_comparisons:
+            if comparison.failed and comparison.failed.side in self._records:
+                self._blame(comparison.failed)
 
     def _blame(self, failed: TimingFailed) -> None:
         """A failure in timing is the case's verdict, unless it came of having two processes, or of chance."""
-        side, failure = failed.side, failed.failure
-        if repeats := REPEATS_AFTER_A_CRASH if died_natively(failure) else int(has_outside_cause(failure)):
-            try:
-                for _ in range(repeats):
-                    take_turns(side)
-                return
-            except TimingFailed as again:
-                failure = again.failure
-        self._records[side] = self._kept[side.worker].put(replace(self._records[side], failure=failure))
+        side = failed.side
+        reply: Reply[Timing] = Reply(failure=failed.failure)
+        if failed.failure.may_be_the_machines and not failed.failure.is_native_crash:
+            reply = time_alone(side)
+        else:
+            reply, _ = repeat_after_native_crash(reply, lambda: time_alone(side))
+        if reply.failure:
+            self._records[side] = self._caches[side.server].put(replace(self._records[side], failure=reply.failure))
 
-    def _duels_of(self, case: Case) -> list[Duel]:
+    def _speed_comparisons_of(self, case: Case) -> list[SpeedComparison]:
         old, new = Side(self._old, case), Side(self._new, case)
         if self._records[new].failure:
             return []
-        duels, result = [], outcome(self._records[new])
+        speed_comparisons, result = [], outcome(self._records[new])
         if not self._records[old].failure:
             least = (
                 t.FEWEST_PAIRS if case.own_file else int(is_wrong(result) and not is_wrong(outcome(self._records[old])))
             )
-            duels.append(Duel(old, new, self._apart(old, new), least_pairs=least, faster_matters=is_wrong(result)))
+            speed_comparisons.append(
+                SpeedComparison(old, new, self._apart(old, new), least_pairs=least, faster_matters=is_wrong(result))
+            )
         if races_one_device(result) and not self._records[new].reference_failure:
             apart = self._apart(new.on_one_device, new)
             if apart.ratio < t.PROCESS_NOISE:
-                duels.append(Duel(new.on_one_device, new, apart, least_pairs=1))
-        return duels
+                speed_comparisons.append(SpeedComparison(new.on_one_device, new, apart, least_pairs=1))
+        return speed_comparisons
 
     def _apart(self, *sides: Side) -> Speed:
         times = [self._records[side].rough_step_seconds if side in self._records else 0.0 for side in sides]
@@ -151,10 +162,13 @@ class _Check:
         for case in self._cases:
             sides = Side(self._old, case), Side(self._new, case)
             old, new = (outcome(self._timed(side)) for side in sides)
-            duel, race = self._duels.get(sides), self._duels.get((sides[1].on_one_device, sides[1]))
+            comparison, race = (
+                self._speed_comparisons.get(sides),
+                self._speed_comparisons.get((sides[1].on_one_device, sides[1])),
+            )
             speed = None
             if not any(self._records[side].failure for side in sides):
-                speed = duel.speed if duel else IDENTICAL
+                speed = comparison.speed if comparison else IDENTICAL
             failure = self._records[sides[1]].failure
             compared = compare(old, new, speed, race.speed if race else None)
             found.append(replace(compared, traceback=failure.detail if failure else ""))
@@ -168,7 +182,12 @@ class _Check:
 
     def _timing(self, side: Side) -> Timing | None:
         """All its processes' blocks, and the least that any took to compile."""
-        own = [pair[sides.index(side)] for sides, duel in self._duels.items() if side in sides for pair in duel.pairs]
+        own = [
+            pair[sides.index(side)]
+            for sides, comparison in self._speed_comparisons.items()
+            if side in sides
+            for pair in comparison.pairs
+        ]
         if not own:
             return None
         blocks = tuple(block for each in own for block in each.step_seconds)
@@ -176,9 +195,9 @@ class _Check:
 
     def notes(self) -> list[str]:
         notes = [
-            f"{duel.name} could not be timed in pairs: {duel.failed.failure.reason}"
-            for duel in self._duels.values()
-            if duel.failed and duel.against != ONE_DEVICE
+            f"{comparison.name} could not be timed in pairs: {comparison.failed.failure.reason}"
+            for comparison in self._speed_comparisons.values()
+            if comparison.failed and comparison.against != ONE_DEVICE
         ]
         notes += [
             f"In {record.case} on {record.stack.name}, {record.rare_crash.reason} once, but not in any repeat"
@@ -189,7 +208,9 @@ class _Check:
             side.case.name for side, record in self._records.items() if fell_back_to_cpu(record)
         ):
             notes.append(f"For want of enough GPUs, these ran on the CPU (+gpu would skip them): {', '.join(on_cpu)}")
-        timed = [self._records[duel.new].devices for duel in self._duels.values() if duel.pairs]
+        timed = [
+            self._records[comparison.new].devices for comparison in self._speed_comparisons.values() if comparison.pairs
+        ]
         if any(devices and "CPU" in devices.kind and len(devices.names) > 1 for devices in timed):
             notes.append(
                 "Logical CPU devices share the same cores: they show the framework's overhead, not hardware scaling"

@@ -6,21 +6,20 @@ import queue
 import threading
 from collections.abc import Iterator, Sequence
 
-from distbench.errors import DistbenchError
-from distbench.measure.cases import WorkloadJobs
-from distbench.measure.causes import has_outside_cause, lost_touch
-from distbench.measure.suite import Case
-from distbench.measure.worker import Worker
-from distbench.records.schema import Record
-from distbench.stacks.machine import cores, expects_gpu, memory
-from distbench.strategies import TPU_VARIABLE, parse_strategy
+from distbench.core.errors import DistbenchError
+from distbench.core.schema import Record
+from distbench.core.strategies import TPU_VARIABLE, parse_strategy
+from distbench.measure.server import StackServer
+from distbench.measure.workload_jobs import WorkloadJobs
+from distbench.project.cases import Case
+from distbench.system.machine import cores, expects_gpu, memory
 
 JOBS_VARIABLE = "DISTBENCH_JOBS"
 
 # For a reference and a strategy of a small model. A larger one that runs out is measured again, alone.
 _BYTES_A_LANE = 2**30
 
-_Piece = tuple[Worker, list[Case]]
+_Piece = tuple[StackServer, list[Case]]
 
 
 def lanes() -> int:
@@ -34,23 +33,23 @@ def lanes() -> int:
     return max(min(cores(), memory() // _BYTES_A_LANE - 1), 1)
 
 
-def measure_fidelity(work: Sequence[tuple[Worker, Case]]) -> Iterator[tuple[Worker, Case, Record]]:
+def measure_fidelity(work: Sequence[tuple[StackServer, Case]]) -> Iterator[tuple[StackServer, Case, Record]]:
     """In the order of finishing. If it is left early, closing the workers ends what is still running."""
-    pieces: dict[tuple[Worker, str], list[Case]] = {}
-    for worker, case in work:
-        pieces.setdefault((worker, case.workload), []).append(case)
+    pieces: dict[tuple[StackServer, str], list[Case]] = {}
+    for server, case in work:
+        pieces.setdefault((server, case.workload), []).append(case)
     # The longest first, so that the cores finish together.
-    waiting = sorted(((worker, cases) for (worker, _), cases in pieces.items()), key=_size, reverse=True)
+    waiting = sorted(((server, cases) for (server, _), cases in pieces.items()), key=_size, reverse=True)
     writers = [piece for piece in waiting if piece[1][0].may_write]
     batches = [writers] * bool(writers) + [[piece] for piece in waiting if not piece[1][0].may_write]
-    count = 1 if any(worker.spans_nodes for worker, _ in pieces) else min(lanes(), len(batches))
+    count = 1 if any(server.spans_nodes for server, _ in pieces) else min(lanes(), len(batches))
     again: list[_Piece] = []
-    for worker, case, record in _in_parallel(batches, count):
-        crowded = count > 1 and any(map(has_outside_cause, (record.failure, record.reference_failure)))
-        if crowded or (worker.spans_nodes and lost_touch(record.failure)):
-            again.append((worker, [case]))
+    for server, case, record in _in_parallel(batches, count):
+        crowded = count > 1 and any(each.may_be_the_machines for each in record.failures)
+        if crowded or (server.spans_nodes and record.failure and record.failure.lost_a_worker):
+            again.append((server, [case]))
         else:
-            yield worker, case, record
+            yield server, case, record
     yield from _in_parallel([again], 1)
 
 
@@ -59,16 +58,16 @@ def _size(piece: _Piece) -> tuple[int, int]:
     return cases[0].tier.rank, sum(parse_strategy(case.strategy).replicas for case in cases)
 
 
-def _in_parallel(batches: list[list[_Piece]], count: int) -> Iterator[tuple[Worker, Case, Record]]:
+def _in_parallel(batches: list[list[_Piece]], count: int) -> Iterator[tuple[StackServer, Case, Record]]:
     waiting = iter(batches)
-    results: queue.SimpleQueue[tuple[Worker, Case, Record] | Exception | None] = queue.SimpleQueue()
+    results: queue.SimpleQueue[tuple[StackServer, Case, Record] | Exception | None] = queue.SimpleQueue()
 
     def lane() -> None:
         try:
-            for worker, cases in (piece for batch in waiting for piece in batch):
-                with contextlib.closing(WorkloadJobs(worker, cases[0])) as jobs:
+            for server, cases in (piece for batch in waiting for piece in batch):
+                with contextlib.closing(WorkloadJobs(server, cases[0])) as jobs:
                     for case in cases:
-                        results.put((worker, case, jobs.measure(case.strategy)))
+                        results.put((server, case, jobs.measure(case.strategy)))
         except Exception as error:
             results.put(error)
         results.put(None)

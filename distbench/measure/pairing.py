@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from distbench.core.schema import ONE_DEVICE, Pair, Pairing
+from distbench.core.strategies import SINGLE, TPU, parse_strategy
 from distbench.judge import thresholds as t
 from distbench.judge.speed import Speed, paired
 from distbench.measure.progress import Progress
 from distbench.measure.timing import Side, TimingFailed, take_turns
-from distbench.records.schema import ONE_DEVICE, Pair, Pairing
-from distbench.records.text import now
-from distbench.sharing import own_clock
-from distbench.strategies import SINGLE, TPU, parse_strategy
+from distbench.store.serialization import now
+from distbench.system.sharing import own_clock
 
 # What looks like a large change gets up to this many pairs, whatever they cost. A gross one gets all.
 _OWED_PAIRS = 4
@@ -24,7 +24,7 @@ _BEGUN_FIRST = 0.5
 
 
 @dataclass(eq=False)
-class Duel:
+class SpeedComparison:
     """One comparison of speed, while it is being sampled."""
 
     old: Side
@@ -44,21 +44,26 @@ class Duel:
 
     @property
     def name(self) -> str:
-        return f"{self.new.case.name} on {self.new.worker.installed.stack.name} against {self.against}"
+        return f"{self.new.case.name} on {self.new.server.installed.stack.name} against {self.against}"
 
     @property
     def against(self) -> str:
-        return self.old.worker.installed.stack.name if self.old.case == self.new.case else ONE_DEVICE
+        return self.old.server.installed.stack.name if self.old.case == self.new.case else ONE_DEVICE
 
     def pairing(self) -> Pairing:
-        case, stack = self.new.case, self.new.worker.installed.stack.name
+        case, stack = self.new.case, self.new.server.installed.stack.name
         return Pairing(
             case.workload, case.strategy, case.version, self.against, stack, now(), self.comparisons, (*self.pairs,)
         )
 
 
 def sample(
-    duels: Sequence[Duel], seconds: float, progress: Progress, keep: Callable[[Duel], None], *, one_blocks: bool = False
+    speed_comparisons: Sequence[SpeedComparison],
+    seconds: float,
+    progress: Progress,
+    keep: Callable[[SpeedComparison], None],
+    *,
+    one_blocks: bool = False,
 ) -> float:
     """Pairs that are owed come first and are free; the rest share `seconds`. `keep` is called after each.
 
@@ -66,37 +71,51 @@ def sample(
     Returns the seconds that are left.
     """
     # A TPU serves one process at a time.
-    speeds = {duel: duel.speed for duel in duels if parse_strategy(duel.new.case.strategy).kind != TPU}
+    speeds = {
+        comparison: comparison.speed
+        for comparison in speed_comparisons
+        if parse_strategy(comparison.new.case.strategy).kind != TPU
+    }
     while True:
-        decided = one_blocks and any(speed.over_budget for duel, speed in speeds.items() if duel.against != ONE_DEVICE)
-        unsettled = [duel for duel, speed in speeds.items() if not (duel.failed or _is_settled(duel, speed))]
-        owed = [duel for duel in unsettled if _is_owed(duel, speeds[duel], slower_matters=not decided)]
+        decided = one_blocks and any(
+            speed.over_budget for comparison, speed in speeds.items() if comparison.against != ONE_DEVICE
+        )
+        unsettled = [
+            comparison
+            for comparison, speed in speeds.items()
+            if not (comparison.failed or _is_settled(comparison, speed))
+        ]
+        owed = [
+            comparison
+            for comparison in unsettled
+            if _is_owed(comparison, speeds[comparison], slower_matters=not decided)
+        ]
         if not (waiting := owed or (unsettled if seconds > 0 else [])):
             return seconds
-        duel = max(waiting, key=lambda duel: _priority(duel, speeds[duel]))
+        comparison = max(waiting, key=lambda comparison: _priority(comparison, speeds[comparison]))
         began = own_clock()
-        take_pair(duel, progress)
-        if not duel.failed:
-            speeds[duel] = duel.speed
-            keep(duel)
+        take_pair(comparison, progress)
+        if not comparison.failed:
+            speeds[comparison] = comparison.speed
+            keep(comparison)
         seconds -= 0 if owed else own_clock() - began
 
 
-def take_pair(duel: Duel, progress: Progress) -> None:
-    progress.begin(f"timing {duel.name}, pair {len(duel.pairs) + 1}")
+def take_pair(comparison: SpeedComparison, progress: Progress) -> None:
+    progress.begin(f"timing {comparison.name}, pair {len(comparison.pairs) + 1}")
     # Whatever comes of being started first must not always fall to one side.
-    flip = -1 if len(duel.pairs) % 2 else 1
+    flip = -1 if len(comparison.pairs) % 2 else 1
     try:
-        old, new = take_turns(*(duel.old, duel.new)[::flip])[::flip]
+        old, new = take_turns(*(comparison.old, comparison.new)[::flip])[::flip]
     except TimingFailed as failed:
-        duel.failed = failed
+        comparison.failed = failed
     else:
-        duel.pairs.append((old, new))
+        comparison.pairs.append((old, new))
 
 
-def _is_settled(duel: Duel, speed: Speed) -> bool:
+def _is_settled(comparison: SpeedComparison, speed: Speed) -> bool:
     """Against one device, all that is asked is whether the case is faster."""
-    return speed.settled or (duel.against == ONE_DEVICE and speed.pairs > 0 and speed.low >= 1)
+    return speed.settled or (comparison.against == ONE_DEVICE and speed.pairs > 0 and speed.low >= 1)
 
 
 def looks_large(speed: Speed) -> bool:
@@ -105,17 +124,17 @@ def looks_large(speed: Speed) -> bool:
     return speed.looks_gross or (speed.pairs < _OWED_PAIRS and not 1 / large <= speed.ratio <= large)
 
 
-def _is_owed(duel: Duel, speed: Speed, *, slower_matters: bool) -> bool:
-    if speed.pairs < duel.least_pairs:
+def _is_owed(comparison: SpeedComparison, speed: Speed, *, slower_matters: bool) -> bool:
+    if speed.pairs < comparison.least_pairs:
         return True
-    matters = duel.faster_matters if speed.ratio < 1 else slower_matters and duel.against != ONE_DEVICE
+    matters = comparison.faster_matters if speed.ratio < 1 else slower_matters and comparison.against != ONE_DEVICE
     return matters and looks_large(speed)
 
 
-def _priority(duel: Duel, speed: Speed) -> float:
+def _priority(comparison: SpeedComparison, speed: Speed) -> float:
     """Mostly how far beyond the budget it seems to lie."""
-    change, case = math.log(speed.ratio), duel.new.case
-    change = -change if duel.against == ONE_DEVICE else abs(change) if duel.faster_matters else change
+    change, case = math.log(speed.ratio), comparison.new.case
+    change = -change if comparison.against == ONE_DEVICE else abs(change) if comparison.faster_matters else change
     error = math.log(min(speed.high / speed.ratio, speed.ratio / speed.low, t.PROCESS_NOISE)) / 3
     suspicion = min((change - math.log1p(t.SLOWDOWN_BUDGET)) / error, _MOST_SUSPICION)
     kind = _MODEL_FIRST * (not case.is_probe) + _STRATEGY_FIRST * (case.strategy != SINGLE)

@@ -4,15 +4,17 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-from distbench.errors import DistbenchError, WorkloadError
+from distbench.core.errors import DistbenchError, WorkloadError
+from distbench.core.stack_names import Stack
+from distbench.core.strategies import parse_strategy
+from distbench.measure.discovery import find_cases
 from distbench.measure.progress import Progress
-from distbench.measure.suite import Case, Selection, Suite
-from distbench.measure.workers import Workers
-from distbench.records.store import Store
-from distbench.records.text import now
+from distbench.measure.server_pool import ServerPool
+from distbench.project.cases import Case, Selection
+from distbench.project.suite import Suite
 from distbench.stacks.install import installed_names
-from distbench.stacks.names import Stack
-from distbench.strategies import parse_strategy
+from distbench.store.serialization import now
+from distbench.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Plan:
     """Results from before this time are measured again. A job that is started anew keeps what it had finished."""
 
     def missing(self, store: Store, stack: Stack, cases: list[Case]) -> list[Case]:
-        stored = (case.stored(store, stack.name) for case in cases)
+        stored = (store.record_of(case, stack.name) for case in cases)
         return [
             case for case, record in zip(cases, stored, strict=True) if not record or record.measured_at < self.since
         ]
@@ -83,9 +85,9 @@ class Plan:
         return work
 
 
-def make_plan(request: Request, stacks: list[Stack], suite: Suite, workers: Workers, progress: Progress) -> Plan:
+def make_plan(request: Request, stacks: list[Stack], suite: Suite, servers: ServerPool, progress: Progress) -> Plan:
     since = now() if request.force else ""
-    cases = discover(suite, workers, stacks, progress)
+    cases = discover(suite, servers, stacks, progress)
     left_out = request.selection.left_out(cases)
     if unmatched := request.selection.unmatched(cases):
         known = left_out or f"The cases are {', '.join(case.name for case in cases)}"
@@ -99,7 +101,7 @@ def make_plan(request: Request, stacks: list[Stack], suite: Suite, workers: Work
     return Plan(request, stacks, cases, selected, len(chosen), since)
 
 
-def discover(suite: Suite, workers: Workers, stacks: list[Stack], progress: Progress) -> list[Case]:
+def discover(suite: Suite, servers: ServerPool, stacks: list[Stack], progress: Progress) -> list[Case]:
     """A workload may need a later Keras than the range's first. Where it does not load, its cases crash.
 
     Without the index, any stack that is installed will do.
@@ -110,13 +112,13 @@ def discover(suite: Suite, workers: Workers, stacks: list[Stack], progress: Prog
     *earlier, last = dict.fromkeys([stacks[0].name, *installed[-1:], stacks[-1].name])
     for name in earlier:
         try:
-            return _declared(suite, workers, name)
+            return _declared(suite, servers, name)
         except DistbenchError:
             continue
-    return _declared(suite, workers, last)
+    return _declared(suite, servers, last)
 
 
-def _declared(suite: Suite, workers: Workers, stack: str) -> list[Case]:
-    if not (cases := suite.cases(workers.get(stack))):
+def _declared(suite: Suite, servers: ServerPool, stack: str) -> list[Case]:
+    if not (cases := find_cases(suite, servers.get(stack))):
         raise WorkloadError("the benchmark folder has no subclass of distbench.Workload")
     return cases

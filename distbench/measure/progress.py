@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from distbench.records.schema import Record
+from distbench.core.schema import Record
 
 
 class Progress(Protocol):

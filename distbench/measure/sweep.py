@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from distbench.errors import StackError
+from distbench.core.errors import StackError
+from distbench.core.stack_names import Stack
 from distbench.measure import TIMING_SECONDS
 from distbench.measure.confirm import Confirmer
 from distbench.measure.fidelity import measure_fidelity
 from distbench.measure.plan import Plan
 from distbench.measure.progress import Progress
-from distbench.measure.suite import Case
-from distbench.measure.workers import Workers
-from distbench.records.store import Store
-from distbench.stacks.names import Stack
+from distbench.measure.server_pool import ServerPool
+from distbench.project.cases import Case
+from distbench.store.store import Store
 
 Swept = tuple[Stack, str | None]
 """A stack that is done with, and why it could not be measured."""
@@ -20,11 +20,11 @@ Swept = tuple[Stack, str | None]
 class Sweep:
     """Each record is stored as soon as it is measured, and what is stored is not measured again."""
 
-    def __init__(self, plan: Plan, cases: list[Case], workers: Workers, store: Store, progress: Progress) -> None:
-        self._plan, self._cases, self._workers, self._store, self._progress = plan, cases, workers, store, progress
+    def __init__(self, plan: Plan, cases: list[Case], servers: ServerPool, store: Store, progress: Progress) -> None:
+        self._plan, self._cases, self._servers, self._store, self._progress = plan, cases, servers, store, progress
         names = {stack.name for stack in plan.stacks}
         self.confirmer = Confirmer(
-            workers,
+            servers,
             store,
             cases,
             names,
@@ -66,9 +66,9 @@ class Sweep:
     def train(self, stack: Stack, following: Stack | None = None) -> None:
         if not (missing := self._plan.missing(self._store, stack, self._cases)):
             return
-        worker = self._workers.get(stack.name)
+        server = self._servers.get(stack.name)
         if following:
-            self._workers.prepare(following.name)
+            self._servers.prepare(following.name)
         self._progress.begin(f"training on {stack.name}")
-        for _, _, record in measure_fidelity([(worker, case) for case in missing]):
+        for _, _, record in measure_fidelity([(server, case) for case in missing]):
             self._progress.finish(self._store.put(record))

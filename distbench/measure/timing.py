@@ -7,17 +7,19 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import cast
 
-from distbench.measure.causes import REPEATS_AFTER_A_CRASH, died_natively
+from distbench.core.failures import Failure
+from distbench.core.schema import Record, Timing
+from distbench.core.strategies import parse_strategy
+from distbench.measure.crashes import repeat_after_native_crash
 from distbench.measure.fidelity import lanes
-from distbench.measure.scratch import scratch_folder
-from distbench.measure.suite import Case
-from distbench.measure.worker import Session, Worker
-from distbench.records.schema import Failure, Record, Timing
-from distbench.sharing import alone
-from distbench.strategies import parse_strategy
-from distbench.train.protocol import Job
+from distbench.measure.server import StackServer
+from distbench.measure.session import Session
+from distbench.project.cases import Case
+from distbench.runtime.protocol import Job, Reply
+from distbench.runtime.tasks import StartTiming, TimeSteps
+from distbench.system.scratch import scratch_folder
+from distbench.system.sharing import alone
 
 # The machine's speed wanders within a few milliseconds, and turns cancel only what is slower than they are. Turns of
 # a whole block left three times the noise.
@@ -38,12 +40,12 @@ ROUNDS_ALONE = 12
 
 @dataclass(frozen=True)
 class Side:
-    worker: Worker
+    server: StackServer
     case: Case
 
     @property
     def on_one_device(self) -> "Side":
-        return Side(self.worker, replace(self.case, strategy=parse_strategy(self.case.strategy).reference))
+        return Side(self.server, replace(self.case, strategy=parse_strategy(self.case.strategy).reference))
 
 
 class TimingFailed(Exception):
@@ -59,7 +61,7 @@ class _Process:
         self.warm: Timing
         self._steps: list[float] = []
         self._session = session
-        self._job = Job("time", side.case.file, side.case.workload, side.case.strategy, scratch, as_written=True)
+        self._job = Job(StartTiming(), side.case.file, side.case.workload, side.case.strategy, scratch, as_written=True)
 
     def start(self) -> None:
         self._session.send(self._job)
@@ -68,7 +70,7 @@ class _Process:
         self.warm = self._receive()
 
     def take_turn(self, steps: int) -> None:
-        self._session.send(replace(self._job, task="block", block=steps))
+        self._session.send(replace(self._job, task=TimeSteps(steps)))
         turn = self._receive()
         self._steps += turn.step_seconds
         self.warm = replace(self.warm, peak_bytes=turn.peak_bytes)
@@ -81,7 +83,7 @@ class _Process:
         reply = self._session.receive(self._job)
         if reply.failure:
             raise TimingFailed(self.side, reply.failure)
-        return cast(Timing, reply.value)
+        return reply.result
 
 
 def take_turns(*sides: Side) -> list[Timing]:
@@ -92,7 +94,7 @@ def take_turns(*sides: Side) -> list[Timing]:
         for side in sides:
             scratch = ending.enter_context(scratch_folder()) / "timing"
             scratch.mkdir()
-            processes.append(_Process(side, ending.enter_context(side.worker.session(side.case.strategy)), scratch))
+            processes.append(_Process(side, ending.enter_context(side.server.session(side.case.strategy)), scratch))
         # Tracing takes one core.
         together = lanes() >= sum(parse_strategy(side.case.strategy).workers for side in sides)
         for group in [processes] if together and not sides[0].case.may_write else [[each] for each in processes]:
@@ -131,27 +133,27 @@ def lacks_reference_timing(record: Record) -> bool:
 
 def with_timings(record: Record, side: Side, stored: Callable[[Case], Record | None]) -> Record:
     """Times what is still missing, alone. The reference's timing is that of its own case, if that is `stored`."""
-    try:
-        if lacks_timing(record):
-            timing, crash = _time_alone(side)
-            record = replace(record, timing=timing, rare_crash=record.rare_crash or crash)
-    except TimingFailed as failed:
-        return replace(record, failure=failed.failure)
+    if lacks_timing(record):
+        reply, crash = _time_alone_despite_chance(side)
+        if reply.failure:
+            return replace(record, failure=reply.failure)
+        record = replace(record, timing=reply.result, rare_crash=record.rare_crash or crash)
     if not lacks_reference_timing(record):
         return record
-    known = stored(side.on_one_device.case)
-    try:
-        timing, crash = (known.timing, None) if known and known.timing else _time_alone(side.on_one_device)
-    except TimingFailed as failed:
-        return replace(record, reference_failure=failed.failure)
-    return replace(record, reference_timing=timing, rare_crash=record.rare_crash or crash)
+    if (known := stored(side.on_one_device.case)) and known.timing:
+        return replace(record, reference_timing=known.timing)
+    reply, crash = _time_alone_despite_chance(side.on_one_device)
+    if reply.failure:
+        return replace(record, reference_failure=reply.failure)
+    return replace(record, reference_timing=reply.result, rare_crash=record.rare_crash or crash)
 
 
-def _time_alone(side: Side) -> tuple[Timing, Failure | None]:
-    """Also a native crash that did not come back."""
+def time_alone(side: Side) -> Reply[Timing]:
     try:
-        return take_turns(side)[0], None
+        return Reply(take_turns(side)[0])
     except TimingFailed as failed:
-        if not died_natively(failed.failure):
-            raise
-        return [take_turns(side)[0] for _ in range(REPEATS_AFTER_A_CRASH)][-1], failed.failure
+        return Reply(failure=failed.failure)
+
+
+def _time_alone_despite_chance(side: Side) -> tuple[Reply[Timing], Failure | None]:
+    return repeat_after_native_crash(time_alone(side), lambda: time_alone(side))

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 
-from distbench.judge.findings import CHANGED, SLOWER
+from distbench.core.findings import Difference, Ground
 from distbench.judge.upgrade import Comparison, Upgrade
 
 ACCEPTING = "To accept these, add this to pyproject.toml and give each a reason"
@@ -18,13 +18,13 @@ def to_accept(upgrade: Upgrade) -> str:
     return "\n\n".join(entries) if len(entries) <= _MOST_ENTRIES else ""
 
 
-def _lines(case: Comparison, kind: str) -> Iterator[str]:
+def _lines(case: Comparison, kind: Ground) -> Iterator[str]:
     yield "[[tool.distbench.accepted]]"
     yield f"case = {_quoted(case.case)}"
     yield f'finding = "{kind}"'
-    if kind == CHANGED:  # it has no size, so it would excuse every later change too
+    if kind == Difference.CHANGED:  # it has no size, so it would excuse every later change too
         yield f"stack = {_quoted(case.outcomes[1].stack)}"
-    if kind == SLOWER and case.speed:
+    if kind == Difference.SLOWER and case.speed:
         yield f"size = {case.speed.ratio:.2f}"
     for finding in (each for each in case.new.faults if each.kind == kind):
         for name, value in (("size", finding.size), ("extent", finding.extent)):

@@ -4,15 +4,15 @@ import itertools
 import json
 from collections.abc import Iterator
 
+from distbench.core.findings import Difference
 from distbench.judge.advice import Advice, Candidate
-from distbench.judge.findings import CHANGED, SLOWER
 
 
 def _blockers(candidate: Candidate) -> Iterator[dict[str, str]]:
     for case in candidate.upgrade.cases:
-        causes = {each.kind: each.cause for each in case.new.faults} | {CHANGED: case.reference_change or ""}
+        causes = {each.kind: each.cause for each in case.new.faults} | {Difference.CHANGED: case.reference_change or ""}
         if speed := case.speed:
-            causes[SLOWER] = f"step time {speed.ratio:.2f}x ({speed.interval})"
+            causes[Difference.SLOWER] = f"step time {speed.ratio:.2f}x ({speed.interval})"
         yield from ({"case": case.case, "finding": kind, "cause": causes[kind]} for kind in case.grounds)
 
 
@@ -33,7 +33,7 @@ def _verdict(advice: Advice) -> str:
 
 def _only_slower(candidate: Candidate) -> bool:
     kinds = {each["finding"] for each in _blockers(candidate)}
-    return kinds == {SLOWER} and not (candidate.unmeasured or _doubts(candidate))
+    return kinds == {Difference.SLOWER} and not (candidate.unmeasured or _doubts(candidate))
 
 
 def _reasons(candidate: Candidate) -> list[str]:

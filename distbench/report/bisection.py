@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 
-from distbench.records.schema import Bisection, Narrowing
+from distbench.core.schema import Bisection, Narrowing
 
 _BLAME = {
     "keras": "Keras is to blame.",

@@ -5,7 +5,7 @@ import math
 import textwrap
 from typing import Any
 
-from distbench.judge.findings import Judgement
+from distbench.core.findings import Judgement
 from distbench.judge.outcome import Outcome
 from distbench.judge.speed import Speed
 from distbench.judge.upgrade import Comparison, Upgrade

@@ -2,17 +2,14 @@
 
 import json
 
-from distbench.doctor.checkup import Checkup, Test
-from distbench.doctor.facts import IOMMU, TRANSLATING
+from distbench.diagnose.doctor.checkup import Checkup, Test
+from distbench.diagnose.doctor.facts import IOMMU, TRANSLATING
 
 
 def configuration(test: Test) -> str:
     """As the user would write it."""
-    if len(test.devices) == 1:
-        return f'tf.distribute.OneDeviceStrategy("{test.devices[0]}")'
-    operation = f", cross_device_ops=tf.distribute.{test.operation}()" if test.operation else ""
     variables = "".join(f", with {name}={value} set" for name, value in test.variables.items())
-    return f"tf.distribute.MirroredStrategy({json.dumps(test.devices)}{operation}){variables}"
+    return test.strategy_code(test.devices) + variables
 
 
 def advice(checkup: Checkup) -> list[str]:

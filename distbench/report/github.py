@@ -7,7 +7,7 @@ from typing import Any
 
 import requests
 
-from distbench.errors import DistbenchError
+from distbench.core.errors import DistbenchError
 from distbench.report.markdown import shortened
 
 # GitHub takes 65,536 characters in a comment, and 1 MiB in a step's summary.

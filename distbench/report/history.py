@@ -12,14 +12,14 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from distbench.core.findings import Verdict
+from distbench.core.schema import Commit
+from distbench.core.stack_names import label
 from distbench.judge.faster import faster_but_wrong
-from distbench.judge.findings import Verdict
 from distbench.judge.history import Cell, History
 from distbench.judge.pace import Speeds, paces
-from distbench.records.schema import Commit
 from distbench.report.check import judgement_json, speed_json, timing_json
 from distbench.report.choices import Value
-from distbench.stacks.names import label
 
 _TITLES = {
     Value.VERDICT: "verdicts against one device",
@@ -103,7 +103,7 @@ def _causes(history: History) -> Iterator[RenderableType]:
                 where = f"{first} to {rest[-1]} (figures from the first)" if rest else first
                 yield Text.assemble((case, "bold"), f" on {where}")
                 for each in judgement.findings:
-                    name = each.verdict if each.kind == each.verdict else f"{each.verdict} ({each.kind})"
+                    name = each.verdict if each.kind.value == each.verdict.value else f"{each.verdict} ({each.kind})"
                     yield Padding.indent(Text.assemble((f"{name}: ", verdict_style(each.verdict)), each.cause), 2)
         for stack, cell in cells.items():
             if cell.changed and (cell.outcome.workload, stack) not in told:

@@ -2,7 +2,7 @@
 
 from xml.etree import ElementTree
 
-from distbench.judge.findings import Verdict
+from distbench.core.findings import Verdict
 from distbench.judge.upgrade import Upgrade
 from distbench.report.markdown import printable
 from distbench.report.outline import headline, opening, remarks, sections

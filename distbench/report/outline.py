@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from distbench.judge.findings import CHANGED, SLOWER, Verdict
+from distbench.core.findings import Difference, Verdict
 from distbench.judge.outcome import Outcome
 from distbench.judge.speed import Speed, SpeedChange
 from distbench.judge.upgrade import Change, Comparison, Decision, Upgrade
@@ -33,14 +33,14 @@ def _is(case: Comparison, change: SpeedChange) -> bool:
 
 
 def _blocked_by_a_finding(case: Comparison) -> bool:
-    return bool(set(case.grounds) - {CHANGED, SLOWER})
+    return bool(set(case.grounds) - {Difference.CHANGED, Difference.SLOWER})
 
 
 # A case is listed under the first that fits.
 _OPEN: dict[str, Callable[[Comparison], bool]] = {
     "Faster but wrong": lambda case: case.faster_than is not None,
     "Regressed": _blocked_by_a_finding,
-    "Changed on one device": lambda case: CHANGED in case.grounds,
+    "Changed on one device": lambda case: Difference.CHANGED in case.grounds,
     "Slower": lambda case: case.blocks,
     "Without evidence": lambda case: case.doubt is not None,
     "Accepted": lambda case: bool(case.excused),

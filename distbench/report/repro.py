@@ -2,12 +2,13 @@
 
 import platform
 
+from distbench.core.findings import Kind
+from distbench.diagnose.repro.package import PINS, REPORT, SCRIPT, Reproduction
+from distbench.diagnose.repro.workarounds import Attempt
 from distbench.report.markdown import escape, fenced, folded
-from distbench.repro.package import PINS, REPORT, SCRIPT, Reproduction
-from distbench.repro.workarounds import Attempt
 
 
-def _attempt(attempt: Attempt, kind: str) -> str:
+def _attempt(attempt: Attempt, kind: Kind) -> str:
     judgement = attempt.judgement
     gone = judgement.conclusive and all(each.kind != kind for each in judgement.faults)
     return f"{attempt.setting} ({'this finding is gone, but it is ' * gone}{judgement.verdict})"

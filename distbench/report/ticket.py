@@ -1,7 +1,8 @@
 """An upgrade's report as one HTML file, with no script and nothing to load."""
 
+from pathlib import Path
+
 from distbench import __version__
-from distbench.files import site_sources
 from distbench.judge.upgrade import Upgrade
 from distbench.report.markdown import printable
 from distbench.report.outline import headline, opening, remarks, sections
@@ -10,7 +11,7 @@ from distbench.report.outline import headline, opening, remarks, sections
 def as_html(upgrade: Upgrade) -> str:
     import jinja2  # a repeated check has to be quick
 
-    source = (site_sources() / "templates" / "ticket.html").read_text(encoding="utf-8")
+    source = Path(__file__).with_name("ticket.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     page = template.render(
         decision=upgrade.decision,

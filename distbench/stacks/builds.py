@@ -8,13 +8,14 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from distbench.errors import StackError
-from distbench.files import cache_dir, locked
-from distbench.sharing import busy
+from distbench.core.errors import StackError
+from distbench.core.stack_names import KERAS, TENSORFLOW, TF_NIGHTLY, WORK_TREE, Stack, parse_pins
 from distbench.stacks import commits, index, locks, wheels
 from distbench.stacks.git import Repository
-from distbench.stacks.names import KERAS, TENSORFLOW, TF_NIGHTLY, WORK_TREE, Stack, parse_pins
 from distbench.stacks.uv import run_uv
+from distbench.system.cache import cache_dir
+from distbench.system.files import locked
+from distbench.system.sharing import busy
 
 
 def lock(stack: Stack, keras: Stack | None, tensorflow: Stack, prefer: locks.Lock) -> locks.Lock:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from distbench.files import require_room
+from distbench.system.files import require_room
 
 
 def compile_bytecode(packages: Path, alike: Path | None, holding: tuple[int, ...]) -> None:

@@ -9,10 +9,8 @@ from pathlib import Path
 import msgspec
 from packaging.version import Version
 
-from distbench.errors import StackError
-from distbench.files import cache_dir, checkout_dir, locked, write_atomically
-from distbench.stacks import index, locks
-from distbench.stacks.names import (
+from distbench.core.errors import StackError
+from distbench.core.stack_names import (
     FIRST_RELEASE,
     FIXED_TENSORFLOW,
     KERAS,
@@ -23,6 +21,10 @@ from distbench.stacks.names import (
     order,
     parse_pins,
 )
+from distbench.stacks import index, locks
+from distbench.system.cache import cache_dir
+from distbench.system.files import locked, write_atomically
+from distbench.system.paths import checkout_dir
 
 SHIPPED = Path(__file__).resolve().parent
 

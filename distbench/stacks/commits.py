@@ -10,10 +10,10 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from distbench.errors import StackError
-from distbench.records.schema import Commit
+from distbench.core.errors import StackError
+from distbench.core.schema import Commit
+from distbench.core.stack_names import FIXED_TENSORFLOW, KERAS, SHORT_HASH, WORK_TREE, Stack, line_name
 from distbench.stacks.git import Repository
-from distbench.stacks.names import FIXED_TENSORFLOW, KERAS, SHORT_HASH, WORK_TREE, Stack, line_name
 
 
 def stacks_of(repository: Repository, chain: list[Commit], branch: str | None = None) -> list[Stack]:

@@ -12,9 +12,8 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from distbench.errors import StackError
-from distbench.stacks.locks import is_tensorflow
-from distbench.stacks.names import (
+from distbench.core.errors import StackError
+from distbench.core.stack_names import (
     CURRENT,
     KERAS,
     KERAS_NIGHTLY,
@@ -25,6 +24,7 @@ from distbench.stacks.names import (
     name_of,
     parse_pins,
 )
+from distbench.stacks.locks import is_tensorflow
 
 _ASK = """
 import importlib.util, json, sys

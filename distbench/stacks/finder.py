@@ -7,14 +7,8 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
-from distbench.errors import StackError
-from distbench.files import cache_dir, write_atomically
-from distbench.stacks import builds, commits, locks, nightlies, wheels
-from distbench.stacks.catalogue import Catalogue
-from distbench.stacks.current import current_stack
-from distbench.stacks.git import Repository, is_repository, is_url
-from distbench.stacks.install import in_place
-from distbench.stacks.names import (
+from distbench.core.errors import StackError
+from distbench.core.stack_names import (
     CURRENT,
     FIRST_RELEASE,
     FIXED_TENSORFLOW,
@@ -32,10 +26,17 @@ from distbench.stacks.names import (
     parse_pins,
     unmarked,
 )
+from distbench.stacks import builds, commits, locks, nightlies, wheels
+from distbench.stacks.catalogue import Catalogue
+from distbench.stacks.current import current_stack
+from distbench.stacks.git import Repository, is_repository, is_url
+from distbench.stacks.install import in_place
 from distbench.stacks.pinned import stack_for
-from distbench.stacks.wanted.files import file_named
-from distbench.stacks.wanted.model import Wanted
-from distbench.stacks.wanted.reading import read
+from distbench.stacks.requirements.files import file_named
+from distbench.stacks.requirements.model import Requirements
+from distbench.stacks.requirements.readers import read
+from distbench.system.cache import cache_dir
+from distbench.system.files import write_atomically
 
 REPOSITORY_VARIABLE = "DISTBENCH_REPO"
 
@@ -106,9 +107,9 @@ class Finder:
         if word == CURRENT:
             stack, notes = current_stack(), []
         elif word == "latest" or file:
-            wanted = read(file) if file else Wanted({TENSORFLOW: SpecifierSet()})
-            stack = stack_for(wanted, text, self.catalogue, self.find, self._requires)
-            notes = list(dict.fromkeys(wanted.notes)) if file else []
+            requirements = read(file) if file else Requirements({TENSORFLOW: SpecifierSet()})
+            stack = stack_for(requirements, text, self.catalogue, self.find, self._requires)
+            notes = list(dict.fromkeys(requirements.notes)) if file else []
         else:
             return None
         versions = f" (Keras {stack.keras}, TensorFlow {stack.tensorflow})" * bool(stack.keras and stack.tensorflow)

@@ -10,10 +10,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from distbench.errors import StackError
-from distbench.files import cache_dir, locked
-from distbench.records.schema import Commit
+from distbench.core.errors import StackError
+from distbench.core.schema import Commit
 from distbench.stacks.index import hide_credentials
+from distbench.system.cache import cache_dir
+from distbench.system.files import locked
 
 # A hook that runs distbench has these set for its own repository.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX")

@@ -23,7 +23,7 @@ from pypi_simple import (
     UnsupportedRepoVersionError,
 )
 
-from distbench.errors import StackError
+from distbench.core.errors import StackError
 
 _TIMEOUT_SECONDS = 60
 

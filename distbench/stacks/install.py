@@ -19,18 +19,21 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from distbench.errors import StackError, WorkloadError
-from distbench.files import cache_dir, locked, write_atomically
-from distbench.records.schema import Commit
-from distbench.sharing import busy
-from distbench.sources import PACKAGE
+from distbench.backends import backend_of
+from distbench.backends.base import Backend
+from distbench.core.errors import StackError, WorkloadError
+from distbench.core.schema import Commit
+from distbench.core.stack_names import KERAS, KERAS_NIGHTLY, TENSORFLOW, TF_KERAS, Stack
+from distbench.core.strategies import GPU_VARIABLE
 from distbench.stacks import locks
+from distbench.stacks.bridge import bridge
 from distbench.stacks.bytecode import compile_bytecode
 from distbench.stacks.current import distributions_in, package_folders
-from distbench.stacks.machine import expects_gpu
-from distbench.stacks.names import KERAS, KERAS_NIGHTLY, TENSORFLOW, TF_KERAS, Stack
 from distbench.stacks.uv import run_uv, without_secrets
-from distbench.train.protocol import GPU_VARIABLE
+from distbench.system.cache import cache_dir
+from distbench.system.files import locked, write_atomically
+from distbench.system.machine import expects_gpu
+from distbench.system.sharing import busy
 
 # Written last: a folder without it was cut short, and is built again.
 _READY = "distbench-lock.txt"
@@ -39,13 +42,16 @@ _READY = "distbench-lock.txt"
 _DISPOSABLE = ("stacks", "builds", "repositories", "uv", "bridges", "logs", "checks", "vega", "slurm", "locks")
 
 _PACKAGES = "lib/*/site-packages"
-_TENSORFLOW_COMMITS = "https://github.com/tensorflow/tensorflow/commit/"
 
 
 @dataclass(frozen=True)
 class Installed:
     stack: Stack
     folder: Path
+
+    @property
+    def backend(self) -> Backend:
+        return backend_of(self.stack.name)
 
     @property
     def python(self) -> Path:
@@ -57,15 +63,14 @@ class Installed:
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         """`base`, less what would put other packages, another Keras or a cluster in the stack's place."""
-        dropped = ("PYTHONHOME", "TF_USE_LEGACY_KERAS", "TF_CONFIG", GPU_VARIABLE)
-        switches = {"TF_USE_LEGACY_KERAS": self.stack.is_keras_2, GPU_VARIABLE: expects_gpu()}
-        switches["PYTHONDONTWRITEBYTECODE"] = self.stack.is_current
+        dropped = ("PYTHONHOME", GPU_VARIABLE, *self.backend.cleared_variables)
+        switches = {GPU_VARIABLE: expects_gpu(), "PYTHONDONTWRITEBYTECODE": self.stack.is_current}
         return {name: value for name, value in without_secrets(base).items() if name not in dropped} | {
             **{name: "1" for name, on in switches.items() if on},
             "PATH": os.pathsep.join([str(self.python.parent), base.get("PATH", os.defpath)]),
             "PYTHONPATH": str(bridge()),
             "PYTHONHASHSEED": "0",
-            "KERAS_BACKEND": "tensorflow",
+            **self.backend.environment(keras_2=self.stack.is_keras_2),
         }
 
     def _distributions(self) -> dict[str, importlib.metadata.Distribution]:
@@ -92,14 +97,14 @@ class Installed:
         wheel = repr([tensorflow.name, tensorflow.version, tensorflow.read_text("direct_url.json"), self._own_wheel])
         path = cache_dir() / "stacks" / f"{hashlib.sha256(wheel.encode()).hexdigest()[:16]}.commit"
         if not path.is_file():
-            command = [str(self.python), "-P", "-c", "import tensorflow as tf; print(tf.version.GIT_VERSION)"]
+            command = [str(self.python), "-P", "-c", self.backend.commit_script]
             done = subprocess.run(command, env=self.environment(os.environ), capture_output=True, text=True)
             if done.returncode:
                 return None
             write_atomically(path, done.stdout)
         if not (match := re.search(r"(?:-g|^)([0-9a-f]{7,40})(?:-dirty)?$", path.read_text(), re.MULTILINE)):
             return None
-        return Commit(match[1], url="" if self._own_wheel else f"{_TENSORFLOW_COMMITS}{match[1]}")
+        return Commit(match[1], url="" if self._own_wheel else f"{self.backend.commit_address}{match[1]}")
 
     @property
     def _own_wheel(self) -> str | None:
@@ -176,19 +181,6 @@ def _check_requirements(extra: tuple[str, ...]) -> None:
 
 def installed_names() -> set[str]:
     return {ready.parent.name.rpartition("-")[0] for ready in cache_dir().glob(f"stacks/*/{_READY}")}
-
-
-def bridge() -> Path:
-    """A folder for a stack's PYTHONPATH that holds distbench and asv's runner, and none of the host's others."""
-    runner = importlib.util.find_spec("asv_runner")
-    assert runner is not None and runner.origin is not None
-    packages = (PACKAGE, Path(runner.origin).parent)
-    folder = cache_dir() / "bridges" / hashlib.sha256(repr(packages).encode()).hexdigest()[:8]
-    folder.mkdir(parents=True, exist_ok=True)
-    for package in packages:
-        with contextlib.suppress(FileExistsError):
-            (folder / package.name).symlink_to(package)
-    return folder
 
 
 @contextlib.contextmanager

@@ -12,10 +12,11 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from distbench.stacks.machine import installs_for_gpu
-from distbench.stacks.names import KERAS, KERAS_NIGHTLY, TF_KERAS
+from distbench.backends import DEFAULT_BACKEND
+from distbench.core.stack_names import KERAS, KERAS_NIGHTLY, TF_KERAS
+from distbench.core.strategies import TPU_VARIABLE
 from distbench.stacks.uv import run_uv
-from distbench.strategies import TPU_VARIABLE
+from distbench.system.machine import installs_for_gpu
 
 Lock = tuple[str, ...]
 
@@ -41,12 +42,9 @@ LOCKED = Target("3.11", "linux-x86_64", "tensorflow-cpu")
 @functools.cache
 def this_machine() -> Target:
     system = f"{sys.platform}-{platform.machine()}"
-    if system != LOCKED.system:
-        distribution = "tensorflow"  # tensorflow-cpu has no wheels for Arm
-    elif os.environ.get(TPU_VARIABLE) == "local":
-        distribution = "tensorflow-tpu"
-    else:
-        distribution = "tensorflow[and-cuda]" if installs_for_gpu() else "tensorflow-cpu"
+    distribution = DEFAULT_BACKEND.package(
+        linux_x86=system == LOCKED.system, gpu=installs_for_gpu(), tpu=os.environ.get(TPU_VARIABLE) == "local"
+    )
     return Target(f"{sys.version_info.major}.{sys.version_info.minor}", system, distribution)
 
 
@@ -90,7 +88,7 @@ def distribution_of(requirement: str) -> str:
 
 
 def is_tensorflow(distribution: str) -> bool:
-    return bool(re.fullmatch(r"(tensorflow|tf-nightly)(-(cpu|gpu|tpu|aarch64|macos|intel|rocm))?", distribution))
+    return DEFAULT_BACKEND.is_package(distribution)
 
 
 def tensorflow_in(lock: Lock) -> str:

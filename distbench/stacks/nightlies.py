@@ -6,12 +6,20 @@ from datetime import UTC, datetime, timedelta
 
 from packaging.version import Version
 
-from distbench.errors import StackError
-from distbench.records.schema import Commit
+from distbench.core.errors import StackError
+from distbench.core.schema import Commit
+from distbench.core.stack_names import (
+    FIRST_RELEASE,
+    FIXED_TENSORFLOW,
+    KERAS_NIGHTLY,
+    NIGHTLIES,
+    TF_NIGHTLY,
+    Stack,
+    name_of,
+)
 from distbench.stacks import index
 from distbench.stacks.git import Repository
 from distbench.stacks.locks import this_machine
-from distbench.stacks.names import FIRST_RELEASE, FIXED_TENSORFLOW, KERAS_NIGHTLY, NIGHTLIES, TF_NIGHTLY, Stack, name_of
 
 # A repository whose newest commit is older than a nightly by more than this may just not have been fetched.
 _STALE = timedelta(days=7)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from distbench.errors import StackError
-from distbench.files import cache_dir
+from distbench.core.errors import StackError
 from distbench.stacks.index import configured_index, hide_credentials, pip_setting
+from distbench.system.cache import cache_dir
 
 # GitHub's tokens, and the files through which a step can steer the later ones that hold them.
 _SECRETS = re.compile(r"(GITHUB|GH|ACTIONS|INPUT)_.*TOKEN.*|GITHUB_(ENV|PATH|OUTPUT|STATE|STEP_SUMMARY)")

@@ -9,10 +9,10 @@ from pathlib import Path
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from distbench.errors import StackError
+from distbench.core.errors import StackError
+from distbench.core.stack_names import SHORT_HASH, TENSORFLOW, Stack, line_name, order
 from distbench.stacks.index import fits_here
 from distbench.stacks.locks import is_tensorflow
-from distbench.stacks.names import SHORT_HASH, TENSORFLOW, Stack, line_name, order
 
 
 def wheels_in(folder: Path, known: Iterable[Stack]) -> list[Stack]:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from distbench.measure.worker import Worker, new_log
+from distbench.measure.server import StackServer, new_log
 from distbench.stacks.catalogue import Catalogue
 from distbench.stacks.install import Installed, install
 
@@ -19,8 +19,8 @@ def installed(name: str) -> Installed:
     return install(stack, catalogue.lock(stack))
 
 
-def worker(name: str) -> Worker:
-    return Worker(installed(name), new_log())
+def server(name: str) -> StackServer:
+    return StackServer(installed(name), new_log())
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -3,6 +3,8 @@
 import statistics
 import subprocess
 
+from distbench.backends import DEFAULT_BACKEND
+
 from .common import distbench, installed, seconds, target
 
 OLD, NEW = "keras-3.15.1", "keras-3.16.0"
@@ -14,7 +16,7 @@ def run() -> list[bool]:
     installed(NEW)
 
     def imports() -> list[float]:
-        command = [str(python), "-c", "import tensorflow"]
+        command = [str(python), "-c", f"import {DEFAULT_BACKEND.name}"]
         return [seconds(lambda: subprocess.run(command, capture_output=True, check=True)) for _ in range(3)]
 
     reports, before = [], imports()

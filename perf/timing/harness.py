@@ -6,15 +6,18 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from distbench.core.schema import Record
+from distbench.core.strategies import parse_strategy
 from distbench.judge.verdict import judge
+from distbench.measure.discovery import find_cases
 from distbench.measure.fidelity import lanes, measure_fidelity
-from distbench.measure.suite import Case, Selection, Suite
-from distbench.measure.worker import Worker
-from distbench.records.schema import Record
-from distbench.strategies import parse_strategy
-from distbench.train.protocol import Job
+from distbench.measure.server import StackServer
+from distbench.project.cases import Case, Selection
+from distbench.project.suite import Suite
+from distbench.runtime.protocol import Job
+from distbench.runtime.tasks import Fit
 
-from .common import installed, seconds, target, worker
+from .common import installed, seconds, server, target
 
 LEAST_GAIN = 5.0
 MOST_OVER_FLOOR = 1.15
@@ -67,8 +70,8 @@ def run() -> list[bool]:
 
 
 def _pass(stack: str, patterns: list[str]) -> dict[Case, Record]:
-    with worker(stack) as one:
-        cases = Selection(patterns).of(Suite.of([]).cases(one))
+    with server(stack) as one:
+        cases = Selection(patterns).of(find_cases(Suite.of([]), one))
         return {case: record for _, case, record in measure_fidelity([(one, case) for case in cases])}
 
 
@@ -88,19 +91,19 @@ def _trainings(records: dict[Case, Record]) -> Trainings:
     return found
 
 
-def _train(one: Worker, training: _Training, times: int) -> None:
+def _train(one: StackServer, training: _Training, times: int) -> None:
     with tempfile.TemporaryDirectory(prefix="distbench-") as folder, one.session() as session:
         scratch = Path(folder, "bare")
         scratch.mkdir()
         for _ in range(times):
-            if session.run(Job("fit", *training, scratch, as_written=True)).failure:
+            if session.run(Job(Fit(), *training, scratch, as_written=True)).failure:
                 break
 
 
 def _floor(trainings: Trainings) -> None:
     """One import, and all cores. A reference and its twins share a process."""
     longest_first = sorted(trainings, key=lambda each: -parse_strategy(each[2]).replicas)
-    with worker(STACK) as one, ThreadPoolExecutor(lanes()) as pool:
+    with server(STACK) as one, ThreadPoolExecutor(lanes()) as pool:
         list(pool.map(lambda each: _train(one, each, trainings[each]), longest_first))
 
 
@@ -108,5 +111,5 @@ def _in_fresh_processes(trainings: Trainings) -> None:
     """As plain asv runs benchmarks: one after another, each with an import of its own."""
     for training, times in trainings.items():
         for _ in range(times):
-            with contextlib.closing(worker(STACK)) as one:
+            with contextlib.closing(server(STACK)) as one:
                 _train(one, training, 1)

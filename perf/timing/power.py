@@ -17,12 +17,12 @@ from asv_runner.statistics import compute_stats
 from distbench.judge import thresholds as t
 from distbench.judge.speed import SpeedChange, unpaired
 from distbench.measure import TIMING_SECONDS
-from distbench.measure.pairing import Duel, sample
-from distbench.measure.suite import Case
+from distbench.measure.pairing import SpeedComparison, sample
+from distbench.measure.server import StackServer
 from distbench.measure.timing import Side
-from distbench.measure.worker import Worker
+from distbench.project.cases import Case
 
-from .common import target, worker
+from .common import server, target
 
 STACK = "keras-3.15.1"
 WORKLOAD = Path(__file__).resolve().with_name("slowed.py")
@@ -48,9 +48,9 @@ def run(trials: int, strategy: str) -> list[bool]:
     return met
 
 
-def _started(share: float) -> Worker:
+def _started(share: float) -> StackServer:
     with mock.patch.dict(os.environ, PLANTED_SLOWDOWN=str(share)):
-        started = worker(STACK)
+        started = server(STACK)
         started.start()
     return started
 
@@ -64,23 +64,23 @@ def _busy_neighbour() -> Iterator[None]:
             process.kill()
 
 
-def _trial(old: Side, new: Side) -> Duel:
+def _trial(old: Side, new: Side) -> SpeedComparison:
     """As `check` times a user's one case."""
-    duel = Duel(old, new, unpaired(1.0, 1.0), least_pairs=t.FEWEST_PAIRS)
-    sample([duel], TIMING_SECONDS, mock.Mock(), lambda _: None)
-    if duel.failed:
-        sys.exit(f"the workload failed: {duel.failed.failure.reason}")
-    print(f"  {duel.speed}", file=sys.stderr)
-    return duel
+    comparison = SpeedComparison(old, new, unpaired(1.0, 1.0), least_pairs=t.FEWEST_PAIRS)
+    sample([comparison], TIMING_SECONDS, mock.Mock(), lambda _: None)
+    if comparison.failed:
+        sys.exit(f"the workload failed: {comparison.failed.failure.reason}")
+    print(f"  {comparison.speed}", file=sys.stderr)
+    return comparison
 
 
-def _asv_compare(duel: Duel, factor: float) -> tuple[bool, bool]:
+def _asv_compare(comparison: SpeedComparison, factor: float) -> tuple[bool, bool]:
     """Whether it is worse, and whether it is better. asv runs one process after another, so it gets the old side's
     blocks from every other pair, and the new side's from those in between.
     """
 
     def results(side: int) -> list[tuple[Any, ...]]:
-        samples = [block for pair in duel.pairs[side::2] for block in pair[side].step_seconds]
+        samples = [block for pair in comparison.pairs[side::2] for block in pair[side].step_seconds]
         value, stats = compute_stats(samples, 1)
         return [("time_step", [], [value], [stats], [samples], "0", "machine", "stack")]
 
@@ -89,19 +89,20 @@ def _asv_compare(duel: Duel, factor: float) -> tuple[bool, bool]:
     return worse, better
 
 
-def _report(machine: str, share: float, duels: list[Duel]) -> bool:
-    speeds = [duel.speed for duel in duels]
+def _report(machine: str, share: float, comparisons: list[SpeedComparison]) -> bool:
+    speeds = [comparison.speed for comparison in comparisons]
     ours = sum(speed.change is SpeedChange.SLOWER if share else speed.changed for speed in speeds)
-    theirs = [
-        f"{sum(worse or (better and not share) for worse, better in (_asv_compare(each, factor) for each in duels))}"
-        f" at factor {factor}"
-        for factor in ASV_FACTORS
-    ]
+
+    def asv_alarms(factor: float) -> int:
+        answers = (_asv_compare(each, factor) for each in comparisons)
+        return sum(worse or (better and not share) for worse, better in answers)
+
+    theirs = [f"{asv_alarms(factor)} at factor {factor}" for factor in ASV_FACTORS]
     what = f"{share:.0%} slower: found" if share else "same stack: alarms"
     undecided = sum(speed.change is SpeedChange.UNDECIDED for speed in speeds)
     text = (
-        f"{machine}, {what} {ours} of {len(duels)} ({undecided} undecided; median ratio "
+        f"{machine}, {what} {ours} of {len(comparisons)} ({undecided} undecided; median ratio "
         f"{statistics.median(speed.ratio for speed in speeds):.3f}; "
         f"{statistics.fmean(speed.pairs for speed in speeds):.1f} pairs); asv compare {', '.join(theirs)}"
     )
-    return target(text, ours >= PLANTED[share] * len(duels) if share else ours == 0)
+    return target(text, ours >= PLANTED[share] * len(comparisons) if share else ours == 0)

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 
-from distbench.errors import ClusterError
+from distbench.core.errors import ClusterError
 
 _ANSWER_SECONDS = 120
 

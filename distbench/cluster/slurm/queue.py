@@ -17,9 +17,9 @@ from submitit.core.utils import FailedJobError, UncompletedJobError
 from distbench.cluster.slurm import commands
 from distbench.cluster.slurm.resources import Resources
 from distbench.cluster.slurm.task import Report, Task
-from distbench.errors import ClusterError
-from distbench.files import look_again
+from distbench.core.errors import ClusterError
 from distbench.measure.progress import Progress
+from distbench.system.files import refresh_nfs_listing
 
 # Slurm itself requeues after preemption or a node's failure. These are for a job that ends without a word.
 MOST_TRIES = 3
@@ -80,7 +80,7 @@ class Queue:
             self._show(alive)
             ended = [each for each in waiting if each[1].job_id not in alive]
             if ended:
-                look_again(self._folder)
+                refresh_nfs_listing(self._folder)
             meanwhile()
             waiting = [each for each in waiting if each[1].job_id in alive]
             for task, job, tries in ended:

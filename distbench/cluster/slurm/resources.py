@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from distbench.errors import ClusterError
-from distbench.strategies import GPU_NODES_VARIABLE
+from distbench.core.errors import ClusterError
+from distbench.core.strategies import GPU_NODES_VARIABLE
 
 DEFAULT_MINUTES = 120
 

@@ -11,26 +11,28 @@ from pathlib import Path
 from distbench.cluster.slurm.queue import Queue
 from distbench.cluster.slurm.resources import Resources
 from distbench.cluster.slurm.task import Shared, Step, Task
-from distbench.errors import ClusterError, StackError
-from distbench.files import cache_dir, look_again
+from distbench.core.errors import ClusterError, StackError
+from distbench.core.stack_names import Stack
+from distbench.core.strategies import parse_strategy
 from distbench.measure.plan import Plan
 from distbench.measure.progress import Progress
-from distbench.measure.suite import Case, Suite
+from distbench.measure.server_pool import ServerPool
 from distbench.measure.sweep import Sweep, Swept
-from distbench.measure.workers import Workers
-from distbench.records.store import Store
+from distbench.project.cases import Case
+from distbench.project.suite import Suite
 from distbench.stacks.finder import Finder
 from distbench.stacks.install import install
-from distbench.stacks.names import Stack
-from distbench.strategies import parse_strategy
+from distbench.store.store import Store
+from distbench.system.cache import cache_dir
+from distbench.system.files import refresh_nfs_listing
 
 
 class SlurmSweep:
     def __init__(
-        self, plan: Plan, finder: Finder, suite: Suite, workers: Workers, store: Store, progress: Progress
+        self, plan: Plan, finder: Finder, suite: Suite, servers: ServerPool, store: Store, progress: Progress
     ) -> None:
         self._plan, self._finder, self._suite = plan, finder, suite
-        self._workers, self._store, self._progress = workers, store, progress
+        self._servers, self._store, self._progress = servers, store, progress
         self._errors: dict[Stack | None, str] = {}
         self._untrained: dict[Stack, list[Case]] = {}
 
@@ -66,7 +68,7 @@ class SlurmSweep:
                         self._progress.say(line)
                     if report.error:
                         self._errors[task.stack] = f"{task} failed: {report.error}"
-                look_again(machine.parent)
+                refresh_nfs_listing(machine.parent)
                 self._show_new_records()
         self._progress.say(f"The jobs' logs are in {folder}")
         yield from ((stack, self._errors.get(stack)) for stack in plan.stacks)
@@ -78,7 +80,7 @@ class SlurmSweep:
         stacks = [stack for stack in self._plan.stacks if stack not in self._errors]
         if step == "train":
             return [stack for stack in stacks if not set(cases).isdisjoint(self._untrained[stack])]
-        sweep = Sweep(self._plan, cases, self._workers, self._store, self._progress)
+        sweep = Sweep(self._plan, cases, self._servers, self._store, self._progress)
         due: dict[Stack | None, set[str]] = (
             {stack: sweep.confirmer.owed(stack.name) for stack in stacks}
             if step == "time"
@@ -102,7 +104,7 @@ class SlurmSweep:
         for stack, cases in self._untrained.items():
             self._untrained[stack] = self._plan.missing(self._store, stack, cases)
             for case in cases:
-                if case not in self._untrained[stack] and (record := case.stored(self._store, stack.name)):
+                if case not in self._untrained[stack] and (record := self._store.record_of(case, stack.name)):
                     self._progress.finish(record)
 
 

@@ -10,24 +10,24 @@ from typing import Literal
 
 import submitit
 
+from distbench.asv.files import MACHINE, write_asv
+from distbench.asv.project import machine_facts
 from distbench.cluster.launch import MEETING_SECONDS, Launch, NodeLost, free_port
 from distbench.cluster.slurm.commands import address_of
 from distbench.cluster.team import follow, leading
-from distbench.errors import ClusterError, DistbenchError
-from distbench.files import write_atomically
-from distbench.measure.causes import was_killed
+from distbench.core.errors import ClusterError, DistbenchError
+from distbench.core.schema import Record
+from distbench.core.stack_names import Stack
 from distbench.measure.plan import Plan
-from distbench.measure.project import machine_facts
-from distbench.measure.suite import Case, Suite
 from distbench.measure.sweep import Sweep
-from distbench.records.asv_files import MACHINE, write_asv
-from distbench.records.hardware import claim
-from distbench.records.schema import Record
-from distbench.records.store import Store
+from distbench.project.cases import Case
+from distbench.project.suite import Suite
 from distbench.stacks.finder import Finder
 from distbench.stacks.install import holding_cache
-from distbench.stacks.machine import hardware
-from distbench.stacks.names import Stack
+from distbench.store.hardware import claim
+from distbench.store.store import Store
+from distbench.system.files import write_atomically
+from distbench.system.machine import hardware
 
 Step = Literal["train", "time", "confirm"]
 
@@ -71,7 +71,7 @@ class _Notes:
 
     def finish(self, record: Record) -> None:
         print(f"stored {record.case}")
-        if any(each and was_killed(each) for each in (record.failure, record.reference_failure)):
+        if any(each.was_killed for each in record.failures):
             self.say(
                 f"{record.case} on {record.stack.name} was killed. If that was the job's limit on memory, "
                 "run it again with --force and --sbatch mem=SIZE"
@@ -119,10 +119,10 @@ class Task:
 
     def _lead(self, launch: Launch | None, log: Path, notes: _Notes) -> None:
         shared = self.shared
-        with leading(launch, shared.finder, shared.suite, log, notes) as workers:
+        with leading(launch, shared.finder, shared.suite, log, notes) as servers:
             notes.lines.clear()
             self._claim(shared.results / shared.machine)
-            sweep = Sweep(shared.plan, self.cases, workers, Store(shared.results, shared.machine), notes)
+            sweep = Sweep(shared.plan, self.cases, servers, Store(shared.results, shared.machine), notes)
             if self.stack is None:
                 sweep.confirm_rest()
             elif self.step == "train":

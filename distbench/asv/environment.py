@@ -1,0 +1,91 @@
+"""asv's environment type `distbench`: to install a commit is to switch to that stack in the cache."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import asv_runner
+from asv import util
+from asv.console import log
+from asv.environment import Environment, EnvironmentUnavailable
+
+from distbench.asv.repo import StackRepo
+from distbench.core.errors import DistbenchError
+from distbench.core.stack_names import KERAS
+from distbench.project.sources import required_packages, suite_files
+from distbench.stacks.bridge import bridge
+from distbench.stacks.finder import Finder
+from distbench.stacks.install import Installed, install
+from distbench.stacks.locks import this_machine
+
+# This asv process's own choice of stack. It is on disk because `asv run --parallel` installs in a subprocess.
+_CHOICES = tempfile.TemporaryDirectory(prefix="distbench-")
+
+
+class StackEnvironment(Environment):
+    tool_name = "distbench"
+    matches_python_fallback = False
+
+    offer: ClassVar[Callable[[Any, Installed], dict[str, str]]]
+    """Set by the plugin: makes a stack's measurements available, and gives the variables that lead there."""
+
+    def __init__(self, conf: Any, python: str, requirements: dict[str, str], tagged_env_vars: Any) -> None:
+        if python != this_machine().python:
+            raise EnvironmentUnavailable(f"stacks use the Python that runs asv, {sys.version.split()[0]}")
+        if requirements or tagged_env_vars:
+            raise util.UserError('a stack is locked, so "matrix" does not apply; give the workload `requires`')
+        self._conf = conf
+        self._requirements = requirements  # the base class reads it before it sets it
+        self._choice = Path(_CHOICES.name) / "stack"
+        self._installed: Installed | None = None
+        super().__init__(conf, python, requirements, tagged_env_vars)
+
+    @classmethod
+    def matches(cls, python: str) -> bool:
+        return True
+
+    def create(self) -> None:
+        """There is nothing apart from the stacks themselves."""
+
+    @property
+    def installed_commit_hash(self) -> str | None:
+        return self._choice.read_text() if self._choice.exists() else None
+
+    def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
+        """`repo` is ours, or asv's own for a git repository of Keras."""
+        try:
+            finder = repo.finder if isinstance(repo, StackRepo) else Finder(repo._path)
+            stack = repo.stack(commit_hash) if isinstance(repo, StackRepo) else finder.find(f"{KERAS}@{commit_hash}")
+        except DistbenchError as error:
+            raise util.UserError(str(error)) from None
+        if stack.hash != commit_hash:
+            raise util.UserError("`asv run TAGS` would store names as hashes; `asv run ALL` runs the same stacks")
+        self._choice.unlink(missing_ok=True)
+        try:
+            extra = required_packages(suite_files(Path(conf.benchmark_dir)))
+            self._installed = install(stack, finder.lock(stack), extra, log.info)
+        except DistbenchError as error:
+            log.error(str(error))
+            raise util.ProcessError(["install", stack.name], 2, "", str(error)) from None
+        if note := self._installed.note():
+            log.info(note)
+        self._choice.write_text(commit_hash)
+
+    def run(self, args: list[str], **kwargs: Any) -> Any:
+        commit_hash = self.installed_commit_hash
+        if commit_hash and not (self._installed and self._installed.stack.hash == commit_hash):
+            self.install_project(self._conf, StackRepo("", ""), commit_hash)
+        assert self._installed is not None
+        self._set_commit_hash(commit_hash)
+        packages = str(bridge(Path(asv_runner.__file__).parent))
+        variables = {
+            **self._installed.environment(kwargs.pop("env", os.environ)),
+            **self._global_env_vars,
+            **StackEnvironment.offer(self._conf, self._installed),
+            "PYTHONPATH": packages,
+            "ASV_PYTHONPATH": packages,  # without it, asv's script takes PYTHONPATH off sys.path
+        }
+        return util.check_output([str(self._installed.python), *args], env=variables, **kwargs)

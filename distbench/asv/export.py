@@ -1,0 +1,89 @@
+"""Writes records as asv's own results, so that `asv compare` and `asv publish` work after `distbench run`."""
+
+import itertools
+import math
+import tempfile
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from asv.environment import get_env_name
+from asv.results import Results, get_filename
+from asv.runner import BenchmarkResult
+from asv.util import UserError
+
+from distbench.asv.environment import StackEnvironment
+from distbench.asv.files import LISTING, MACHINE, Json, read_to_replace, write_asv
+from distbench.asv.methods import UNITS, attributes, series_version
+from distbench.asv.repo import asv_date
+from distbench.asv.series import series
+from distbench.core.stack_names import Stack
+from distbench.project.cases import Case
+from distbench.stacks.locks import this_machine
+from distbench.store.folder import set_aside
+from distbench.store.locking import updating
+from distbench.store.store import Store
+from distbench.system.files import write_atomically
+
+
+def export(
+    stack: Stack,
+    cases: Sequence[Case],
+    benchmark_dir: Path,
+    results: Path,
+    machine: dict[str, str],
+    say: Callable[[str], None] = print,
+) -> None:
+    """Other benchmarks in the same files are kept."""
+    python = this_machine().python
+    environment = get_env_name(StackEnvironment.tool_name, python, {}, {})
+    result = Results({**machine, "python": python}, {}, stack.hash, asv_date(stack), python, environment, {})
+    name = get_filename(machine["machine"], stack.hash, environment)
+    with updating(results):
+        if read_to_replace(results / name, say):
+            try:
+                result.load_data(results)
+            except UserError as error:
+                say(f"{error}; it is kept as {set_aside(results / name).name}")
+        benchmarks = _add(result, stack, cases, benchmark_dir, Store(results, machine["machine"]))
+        if not benchmarks:
+            return
+        write_asv(results / LISTING, (read_to_replace(results / LISTING, say) or {}) | benchmarks)
+        write_asv(results / machine["machine"] / MACHINE, machine)
+        with tempfile.TemporaryDirectory() as folder:  # asv's own writes are not atomic
+            result.save(folder)
+            write_atomically(results / name, (Path(folder) / name).read_bytes())
+
+
+def _add(result: Results, stack: Stack, cases: Sequence[Case], benchmark_dir: Path, store: Store) -> Json:
+    """Returns the benchmarks that it added."""
+    benchmarks = {}
+    by_workload = itertools.groupby(cases, lambda case: (case.file, case.workload, case.version))
+    for (file, workload, record_version), group in by_workload:
+        records = {case.strategy: store.record_of(case, stack.name) for case in group}
+        values = [series(record) if record else {} for record in records.values()]
+        if not any(values):
+            continue
+        version = series_version(record_version)
+        newest = datetime.fromisoformat(max(record.measured_at for record in records.values() if record))
+        for name in UNITS:
+            benchmark: dict[str, Any] = {
+                "name": f"{_module(file, benchmark_dir)}.{workload}.track_{name}",
+                "type": "track",
+                "code": "",
+                "params": [[repr(strategy) for strategy in records]],
+                **attributes(name, version),
+            }
+            benchmarks[benchmark["name"]] = benchmark
+            nothing = [None] * len(values)
+            measured = [each.get(name, math.nan) for each in values]
+            result.add_result(benchmark, BenchmarkResult(measured, nothing, nothing, 0, "", None), newest)
+
+    return benchmarks
+
+
+def _module(file: Path, benchmark_dir: Path) -> str:
+    folder = benchmark_dir.resolve()
+    inside = file.relative_to(folder) if file.is_relative_to(folder) else Path(file.name)
+    return ".".join(inside.with_suffix("").parts)

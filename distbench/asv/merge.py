@@ -1,0 +1,88 @@
+"""Merges asv's own files, while `distbench.store.merge` merges the records beside them."""
+
+import contextlib
+from pathlib import Path
+
+from distbench.asv.files import LISTING, MACHINE, Json, read_asv, read_to_replace, write_asv
+from distbench.asv.merge_rows import joined, rows_of, started
+from distbench.core.errors import RecordError
+from distbench.store.folder import keep_superseded
+
+
+class AsvFiles:
+    machine_file = MACHINE
+
+    def describe_hardware(self, folder: Path) -> list[object] | None:
+        with contextlib.suppress(RecordError):  # merging the file reports it
+            if facts := read_asv(folder / MACHINE):
+                return [facts.get(key) for key in ("arch", "cpu", "num_cpu")]
+        return None
+
+    def merge_machine(self, source: Path, target: Path, notes: list[str]) -> None:
+        facts = _machine_facts(source, target, notes)
+        for path in sorted(source.glob("*.json")):
+            if path.is_file() and path.name != MACHINE:
+                _merge_results(path, target / path.name, facts, notes)
+
+    def merge_shared(self, source: Path, results: Path, notes: list[str]) -> None:
+        _merge_listing(source / LISTING, results, notes)
+
+
+def _machine_facts(source: Path, target: Path, notes: list[str]) -> Json:
+    """asv draws a separate line for each description of a machine, so that of the target applies to all results."""
+    if facts := read_to_replace(target / MACHINE, notes.append):
+        return facts
+    try:
+        facts = read_asv(source / MACHINE)
+    except RecordError as error:
+        notes.append(str(error))
+        keep_superseded(target / MACHINE, (source / MACHINE).read_bytes())
+    facts = (facts or {}) | {"machine": target.name}
+    if any(source.glob("*.json")):
+        write_asv(target / MACHINE, facts)
+    return facts
+
+
+def _merge_results(source: Path, target: Path, facts: Json, notes: list[str]) -> None:
+    try:
+        theirs = read_asv(source) or {}
+        ours = read_to_replace(target, notes.append)
+    except RecordError as error:
+        notes.append(str(error))
+        if not (target.is_file() and target.read_bytes() == source.read_bytes()):
+            keep_superseded(target, source.read_bytes())
+        return
+    theirs["params"] |= facts
+    if ours:
+        theirs, clash = joined(ours, theirs)
+        if clash:
+            for each in (target, source):
+                keep_superseded(target, each.read_bytes())
+    write_asv(target, theirs)
+
+
+def _merge_listing(path: Path, results: Path, notes: list[str]) -> None:
+    """asv shows only the listed version of a benchmark, so that of its latest result is listed."""
+    try:
+        theirs = read_asv(path)
+    except RecordError as error:
+        notes.append(str(error))
+        return
+    if not theirs:
+        return
+    ours = read_to_replace(results / LISTING, notes.append) or {}
+    disputed = {
+        name for name in ours.keys() & theirs.keys() if ours[name].get("version") != theirs[name].get("version")
+    }
+    latest = _latest_versions(results) if disputed else {}
+    newer = {name: theirs[name] for name in disputed if latest.get(name) == theirs[name].get("version")}
+    write_asv(results / LISTING, theirs | ours | newer)
+
+
+def _latest_versions(results: Path) -> dict[str, object]:
+    rows: list[tuple[str, Json]] = []
+    for path in results.glob("*/*.json"):
+        with contextlib.suppress(RecordError):
+            if path.name != MACHINE and (file := read_asv(path)):
+                rows += rows_of(file).items()
+    return {name: row.get("version") for name, row in sorted(rows, key=lambda each: started(each[1]))}

@@ -1,0 +1,98 @@
+"""The methods through which asv sees a workload.
+
+asv calls them inside the stack, once for each series and strategy. They train nothing: they ask the asv
+process, where `distbench.asv.service` measures the case once and answers for all its series.
+"""
+
+import functools
+import json
+import os
+import sys
+from collections.abc import Callable
+from multiprocessing.connection import Client
+from pathlib import Path
+from typing import Any
+
+from distbench.backends import active_backend
+from distbench.core.errors import DistbenchError
+from distbench.project.versions import workload_version
+from distbench.system.digests import text_digest
+
+SERVICE_VARIABLE = "DISTBENCH_ASV_SERVICE"
+
+# The version of the values that `distbench.asv.series` gives for a record. Give it any new value when a change to that
+# module or to the judge alters them, so that asv does not compare them with those it has stored. No record is measured
+# again for that. tests/unit/test_released_results.py holds it to the committed results.
+SERIES_VERSION = "f01aaa66dda47079"
+
+# Each series and its unit. `distbench.asv.series` works out the values.
+UNITS = {
+    "step_time": "seconds",
+    "compile_time": "seconds",
+    "peak_memory": "bytes",
+    "final_loss": "loss",
+    "loss_gap": "fraction",
+    "accuracy_drop": "fraction",
+    "weight_gap": "fraction",
+    "severity": "rank",
+}
+
+# distbench's watchdog ends a hung case and records why. asv's own timeout would store a bare null.
+TIMEOUT = 7 * 24 * 3600
+
+
+def series_version(record_version: str, values_version: str = SERIES_VERSION) -> str:
+    """asv stores judged values and not measurements, so their version has a part for the judge too."""
+    return text_digest([record_version, values_version])
+
+
+class _Version:
+    """asv takes str() of a version. It is worked out only then, so that importing a workload reads no files."""
+
+    def __init__(self, file: Path, workload: str) -> None:
+        self._file, self._workload = file, workload
+
+    @functools.cached_property
+    def _text(self) -> str:
+        return series_version(workload_version(self._file, self._workload, active_backend().method_version))
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def attributes(series: str, version: object) -> dict[str, Any]:
+    """What asv reads from a series' method, apart from its parameter values."""
+    return {"param_names": ["strategy"], "unit": UNITS[series], "timeout": TIMEOUT, "version": version}
+
+
+def add_track_methods(workload: type, strategies: tuple[str, ...], tier: str) -> None:
+    """The settings go on the methods, where asv looks first, so that a workload may use any name itself."""
+    source = getattr(sys.modules.get(workload.__module__), "__file__", None)
+    if source is None:
+        return
+    file = Path(source).resolve()
+    version = _Version(file, workload.__name__)
+    for series in UNITS:
+        method = _track_method(file, workload.__name__, tier, series)
+        vars(method).update(attributes(series, version), params=[list(strategies)])
+        setattr(workload, f"track_{series}", method)
+
+
+def _track_method(file: Path, workload: str, tier: str, series: str) -> Callable[[object, str], float]:
+    def track(self: object, strategy: str) -> float:
+        return _ask({"file": str(file), "workload": workload, "tier": tier, "strategy": strategy, "series": series})
+
+    vars(track)["pretty_source"] = f"# {series} of {workload}, as measured by distbench"
+    return track
+
+
+def _ask(question: dict[str, str]) -> float:
+    if SERVICE_VARIABLE not in os.environ:
+        raise DistbenchError('a Workload needs "environment_type": "distbench" in asv.conf.json')
+    with Client(os.environ[SERVICE_VARIABLE]) as service:
+        service.send_bytes(json.dumps(question).encode())
+        answer = json.loads(service.recv_bytes())
+    if "error" in answer:
+        raise DistbenchError(answer["error"])
+    print(answer["cause"], file=sys.stderr, end="")  # shown by `asv run --show-stderr`
+    return float(answer["value"])

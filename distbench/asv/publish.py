@@ -1,0 +1,54 @@
+"""Stock asv's own site, built from the same results folder."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from distbench.asv.files import LISTING, MACHINE, read_asv
+from distbench.asv.settings import SETTINGS
+from distbench.core.errors import DistbenchError, RecordError
+from distbench.stacks.catalogue import Catalogue
+from distbench.stacks.git import Repository
+
+
+def publish_asv(results: Path, settings: dict[str, Any], folder: Path, problems: list[str]) -> bool:
+    """Whether there was anything to publish. `settings` are the project's own, if it has any. asv wipes `folder`."""
+    with tempfile.TemporaryDirectory(prefix="distbench-") as temporary:
+        view = Path(temporary, "results")
+        _link_readable(results, view, problems)
+        if found := (view / LISTING).is_file() and any(view.glob(f"*/{MACHINE}")):
+            _publish(view, settings, folder)
+    return found
+
+
+def _link_readable(results: Path, view: Path, problems: list[str]) -> None:
+    """asv would stop at some damaged files, and pass over others in silence."""
+    for path in [*results.glob(LISTING), *sorted(results.glob("*/*.json"))]:
+        try:
+            read_asv(path)
+        except RecordError as error:
+            problems.append(str(error))
+        else:
+            link = view / path.relative_to(results)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(path.resolve())
+
+
+def _publish(results: Path, settings: dict[str, Any], folder: Path) -> None:
+    places: dict[str, Any] = {"results_dir": str(results), "html_dir": str(folder.resolve())}
+    if (location := settings.get("repo", SETTINGS["repo"])) != SETTINGS["repo"]:
+        places["repo"] = str(Repository(location, fetch=False).folder)
+    else:
+        measured = (each.track for each in Catalogue().all() if each.track and not each.is_released)
+        places["branches"] = list(dict.fromkeys([*(SETTINGS | settings)["branches"], *measured]))
+    (results.parent / "asv.conf.json").write_text(
+        json.dumps(SETTINGS | settings | places | {"plugins": SETTINGS["plugins"]})
+    )
+    command = [sys.executable, "-m", "asv", "publish", "--no-pull"]
+    done = subprocess.run(command, cwd=results.parent, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if done.returncode:
+        said = (done.stdout + done.stderr).strip().rpartition("\n")[2]
+        raise DistbenchError(f"asv could not build its site: {said}. With --no-asv, the rest is published without it")

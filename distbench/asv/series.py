@@ -1,0 +1,48 @@
+"""A record's values for asv, where lower is always better, NaN means skipped, and infinity breaks `publish`."""
+
+import math
+
+from distbench.asv.methods import UNITS
+from distbench.core.findings import Judgement, Verdict, magnitude
+from distbench.core.schema import Record, Trial
+from distbench.judge import thresholds as t
+from distbench.judge.figures import all_readings, is_loss, not_finite
+from distbench.judge.quality import accuracy_names
+from distbench.judge.speed import step_time
+from distbench.judge.verdict import judge
+
+
+def series(record: Record) -> dict[str, float]:
+    judgement = judge(record)
+    values: dict[str, float] = {}
+    if judgement.verdict is not Verdict.SKIPPED:
+        values["severity"] = judgement.verdict.severity
+    if record.timing:
+        values["step_time"] = step_time(record.timing)
+        values["compile_time"] = record.timing.compile_seconds
+    if record.judged:
+        values |= _fidelity(record.judged, judgement, record.replicas)
+    bounded = {name: min(max(value, t.SERIES_FLOOR), t.SERIES_CEILING) for name, value in values.items()}
+    if record.timing:
+        bounded["peak_memory"] = record.timing.peak_bytes
+    return {name: float(bounded.get(name, math.nan)) for name in UNITS}
+
+
+def _fidelity(trial: Trial, judgement: Judgement, replicas: int) -> dict[str, float]:
+    """A gap that the judge puts down to rounding is 0: asv would call 1e-6 to 1e-3 a thousandfold regression."""
+    run = trial.subject
+    ours, theirs = run.on_one_device, trial.reference.run.on_one_device
+    drifted = judgement.has(Verdict.DRIFTED, Verdict.COLLAPSED)
+    values = {"weight_gap": 0.0, "loss_gap": 0.0}
+    if drifted:
+        values["weight_gap"] = max(map(magnitude, [run.gap, *(spread.size for spread in run.spreads)]))
+    if drifted or judgement.has(Verdict.MISREPORTED, Verdict.NAN):
+        gaps = [each.gap for each in all_readings(trial, replicas) if is_loss(each.name)]
+        values["loss_gap"] = max(gaps, default=0.0)
+    if "loss" in ours:
+        values["final_loss"] = math.inf if math.isnan(ours["loss"]) else ours["loss"]
+    if not run.finite or any(map(is_loss, not_finite(run))):
+        values |= {"final_loss": math.inf, "loss_gap": math.inf}
+    if drops := [theirs[name] - ours.get(name, 0.0) for name in accuracy_names(theirs)]:
+        values["accuracy_drop"] = max(1.0 if math.isnan(drop) else drop for drop in drops) if drifted else 0.0
+    return values

@@ -1,0 +1,133 @@
+"""Answers a workload's track methods from inside the asv process, through the same path as `distbench run`."""
+
+import atexit
+import contextlib
+import functools
+import json
+import math
+import os
+import tempfile
+import threading
+from multiprocessing.connection import Listener
+from pathlib import Path
+from typing import Any
+
+from asv.commands import make_argparser
+from asv.console import log
+from asv.util import UserError
+
+from distbench.asv.methods import SERVICE_VARIABLE
+from distbench.asv.migration import migrate
+from distbench.asv.project import machine_facts
+from distbench.asv.series import series
+from distbench.core.schema import Record
+from distbench.core.tiers import TIER_VARIABLE, Tier
+from distbench.judge.verdict import judge
+from distbench.measure.server import StackServer, new_log
+from distbench.measure.timing import Side, lacks_reference_timing, lacks_timing, with_timings
+from distbench.measure.workload_jobs import WorkloadJobs
+from distbench.project.cases import Case
+from distbench.project.suite import Suite
+from distbench.project.versions import code_version, workload_version
+from distbench.stacks.install import Installed, holding_cache
+from distbench.store.hardware import claim
+from distbench.store.store import Store
+from distbench.system.machine import hardware
+
+
+def offer(conf: Any, installed: Installed) -> dict[str, str]:
+    _tier()
+    service = _service(Path(conf.results_dir).resolve(), Path(conf.benchmark_dir).resolve())
+    service.switch_to(installed)
+    return {SERVICE_VARIABLE: service.address}
+
+
+def _tier() -> Tier:
+    name = os.environ.get(TIER_VARIABLE) or Tier.QUICK
+    if name not in list(Tier):
+        raise UserError(f"{TIER_VARIABLE} must be one of {', '.join(Tier)}, not {name!r}")
+    return Tier(name)
+
+
+class _Service:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._log = new_log()
+        self._server: StackServer | None = None
+        self._jobs: tuple[tuple[Path, str], WorkloadJobs] | None = None
+        resources = contextlib.ExitStack()
+        atexit.register(resources.close)
+        resources.enter_context(holding_cache())
+        self.address = f"{resources.enter_context(tempfile.TemporaryDirectory(prefix='distbench-'))}/socket"
+        self._listener = resources.enter_context(Listener(self.address))
+        threading.Thread(target=self._serve, daemon=True).start()
+        log.info(f"TensorFlow's output goes to {self._log}")
+
+    def switch_to(self, installed: Installed) -> None:
+        if self._server and self._server.installed == installed:
+            return
+        self._close()
+        self._server = StackServer(installed, self._log)
+
+    def _close(self) -> None:
+        if self._server:
+            self._server.close()
+        self._end_workload()
+
+    def _end_workload(self) -> None:
+        if self._jobs:
+            self._jobs[1].close()
+        self._jobs = None
+
+    def _measure(self, server: StackServer, case: Case) -> Record:
+        """asv asks for a workload's cases in a row, so they share its reference."""
+        if self._jobs is None or self._jobs[0] != (case.file, case.workload):
+            self._end_workload()
+            self._jobs = (case.file, case.workload), WorkloadJobs(server, case)
+        return self._jobs[1].measure(case.strategy)
+
+    def _stored(self, stack: str, case: Case) -> Record | None:
+        return self._store.record_of(case, stack)
+
+    def _serve(self) -> None:
+        while True:
+            with self._listener.accept() as client, contextlib.suppress(EOFError, ConnectionError):
+                question = json.loads(client.recv_bytes())
+                try:
+                    answer = self._answer(**question)
+                except Exception as error:  # it fails that benchmark; a dead thread would hang the next
+                    log.error(str(error))
+                    answer = {"error": str(error) or repr(error)}
+                client.send_bytes(json.dumps(answer).encode())
+
+    def _answer(self, file: str, workload: str, strategy: str, **question: str) -> dict[str, object]:
+        assert self._server is not None
+        version, code = _versions(Path(file), workload, self._server.installed.backend.method_version)
+        case = Case(Path(file), workload, strategy, version, code=code)
+        stored = functools.partial(self._stored, self._server.installed.stack.name)
+        record = stored(case)
+        if not record and (tier := Tier(question["tier"])).rank > _tier().rank:
+            return {"value": math.nan, "cause": f"not run: it needs {TIER_VARIABLE}={tier}"}
+        record = record or self._store.put(self._measure(self._server, case))
+        if lacks_timing(record) or lacks_reference_timing(record):
+            record = self._store.put(with_timings(record, Side(self._server, case), stored))
+        judgement, name = judge(record), question["series"]
+        cause = f"{judgement.verdict}: {judgement.cause}" if name == "severity" and judgement.findings else ""
+        return {"value": series(record)[name], "cause": cause}
+
+
+@functools.cache
+def _versions(file: Path, workload: str, method_version: str) -> tuple[str, str]:
+    """asv reads the benchmarks' versions once for a whole run, too."""
+    return workload_version(file, workload, method_version), code_version(file)
+
+
+@functools.cache
+def _service(results: Path, benchmarks: Path) -> _Service:
+    arguments, _ = make_argparser()[0].parse_known_args()  # asv does not tell an environment its --machine
+    asked = getattr(arguments, "machine", None)
+    name = machine_facts(asked)["machine"]
+    if (owner := claim(results / name, hardware())) != hardware():  # asv would file its results under that name
+        raise UserError(f"{name} has results from other hardware ({owner}); give this one another --machine")
+    migrate(results, Suite.of([], benchmarks), name)
+    return _Service(Store(results, name))

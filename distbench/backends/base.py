@@ -1,0 +1,70 @@
+"""The half of a backend that the host uses. It is imported inside stacks too, so it needs only the standard library."""
+
+import abc
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from distbench.backends.framework import Framework
+from distbench.core.failures import ErrorMarkers
+from distbench.core.strategies import Strategy
+
+
+@dataclass(frozen=True)
+class ReproTemplates:
+    """What `distbench repro` builds its standalone script from."""
+
+    folder: Path
+    """It holds script.py.jinja, and a template in checks/ for each way to show a finding."""
+    reserved_names: frozenset[str]
+    """The names that the templates define at the top level. The workload's code is renamed to avoid them."""
+    imports: tuple[str, ...]
+    """The import statements of the framework."""
+
+
+class Backend(abc.ABC):
+    name: str
+    """The value of KERAS_BACKEND, and the name under which the framework is imported."""
+    method_version: str
+    """Part of every record's version. Raise it whenever a change to distbench changes what is measured."""
+    error_markers: ErrorMarkers
+    """The framework's own exception classes that point to a cause outside the stack."""
+    cleared_variables: tuple[str, ...]
+    """Environment variables of the user that would change a stack, and so are not passed on to it."""
+    communication: Mapping[str, Mapping[str, str]]
+    """For each kind of strategy, its communication variants, each with the framework's own name for it."""
+    repro: ReproTemplates
+    doctor_script: Path
+    """It runs one test of `distbench doctor` in the user's own Python."""
+    commit_script: str
+    """Python code that prints the commit from which the framework was built."""
+    commit_address: str
+    """The address of one of the framework's commits, without the hash."""
+
+    @abc.abstractmethod
+    def package(self, *, linux_x86: bool, gpu: bool, tpu: bool) -> str:
+        """The build of the framework to install on such a machine, as a requirement without a version."""
+
+    @abc.abstractmethod
+    def is_package(self, distribution: str) -> bool:
+        """Whether a canonical package name is any build of the framework."""
+
+    @abc.abstractmethod
+    def environment(self, *, keras_2: bool) -> dict[str, str]:
+        """The environment variables that make Keras use this backend."""
+
+    @abc.abstractmethod
+    def keras_set_up_code(self, *, keras_2: bool) -> list[str]:
+        """The statements with which a standalone script selects this backend before it imports Keras."""
+
+    @abc.abstractmethod
+    def device_set_up_code(self, strategy: Strategy, *, on_gpus: bool) -> list[str]:
+        """The statements with which a standalone script prepares the devices of a strategy."""
+
+    @abc.abstractmethod
+    def strategy_code(self, strategy: Strategy, devices: Sequence[str]) -> str:
+        """A Python expression that builds the strategy on these devices, once they are set up."""
+
+    @abc.abstractmethod
+    def load(self) -> Framework:
+        """Imports Keras and the framework. Only code inside a stack may call it."""

@@ -1,0 +1,168 @@
+"""The half of a backend that runs inside a stack: all that `distbench.runtime` may ask of a framework.
+
+Arrays cross this seam as NumPy arrays. Models, datasets and batches are the framework's own objects.
+"""
+
+import abc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from distbench.core.errors import Skip
+from distbench.core.schema import Devices
+from distbench.core.strategies import Strategy, WorkerSlot
+
+StepFunction = Callable[[Any], dict[str, Any]]
+"""One step of a custom loop. It takes a batch, and returns the figures to report."""
+
+
+class Variable(abc.ABC):
+    """A numeric variable of a model or an optimizer, with its copies on the replicas of this process."""
+
+    @abc.abstractmethod
+    def read_replicas(self) -> Iterator[Any]:
+        """Yields a copy of each replica's value, reading it only when asked. Floats have at least 32 bits."""
+
+    @abc.abstractmethod
+    def assign(self, value: Any) -> None:
+        """Writes the value to every replica."""
+
+
+class Distribution(abc.ABC):
+    """A strategy that has been built on its devices.
+
+    Custom loops and split batches are optional. Where a backend lacks them, the cases that need them are skipped.
+    """
+
+    @property
+    @abc.abstractmethod
+    def replicas(self) -> int: ...
+
+    @property
+    @abc.abstractmethod
+    def can_compile_whole_step(self) -> bool:
+        """Whether XLA can compile a step together with its all-reduce."""
+
+    @abc.abstractmethod
+    def scope(self) -> AbstractContextManager[Any]:
+        """Variables that are created inside it are distributed."""
+
+    @abc.abstractmethod
+    def synchronise(self) -> None:
+        """Waits until the devices have finished the work that they were given."""
+
+    @abc.abstractmethod
+    def on_any_worker(self, flag: bool) -> bool:
+        """Whether the flag is set on any worker. Every worker must call it at the same point."""
+
+    def distribute_dataset(self, dataset: Any) -> Any:
+        """Turns a batched dataset into one whose batches the steps of a custom loop take."""
+        raise Skip("this backend has no custom loop")
+
+    def loop_step(self, model: Any, own_step: StepFunction | None, parts: int) -> StepFunction:
+        """The step of a custom loop over all replicas, made from the workload's step or else from a standard one.
+
+        With more than one of `parts`, one device takes each batch in that many parts, as replicas would.
+        """
+        raise Skip("this backend has no custom loop")
+
+    def split_batches(self, model: Any, parts: int, *, training: bool) -> None:
+        """Makes evaluate(), and fit() too if `training` is set, take each batch in parts on one device."""
+        raise Skip("this backend cannot split a batch on one device")
+
+
+class Neutraliser(abc.ABC):
+    """Switches off what differs between replicas and one device by design, and notes what it has met."""
+
+    def __init__(self) -> None:
+        self.neutralised: set[str] = set()
+        """The things that were switched off, in words."""
+        self.random_left: set[str] = set()
+        """The random operations that could not be switched off."""
+        self.normalising: set[str] = set()
+        """The names of the BatchNormalization layers that were changed in training, and must be in evaluation too."""
+
+    @abc.abstractmethod
+    def active(self) -> AbstractContextManager[None]:
+        """It applies to whatever is traced or run inside this context."""
+
+    @abc.abstractmethod
+    def lower_loss_scale(self, model: Any) -> None:
+        """Starts a dynamic loss scale so low that no gradient overflows, since one device's would overflow first."""
+
+
+class Inputs(abc.ABC):
+    """The framework's nests, tensors and datasets."""
+
+    @abc.abstractmethod
+    def flatten(self, nest: Any) -> list[Any]: ...
+
+    @abc.abstractmethod
+    def map_structure(self, function: Callable[..., Any], *nests: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def is_ragged_or_sparse(self, tensor: Any) -> bool: ...
+
+    @abc.abstractmethod
+    def text_tensor(self, array: Any) -> Any:
+        """An array of strings in a form that Keras accepts."""
+
+    @abc.abstractmethod
+    def is_dataset(self, data: Any) -> bool: ...
+
+    @abc.abstractmethod
+    def is_endless(self, dataset: Any) -> bool:
+        """Whether the dataset is known to have no end."""
+
+    @abc.abstractmethod
+    def read_examples(self, dataset: Any, limit: int | None, method: str) -> Iterator[Any]:
+        """Yields up to `limit` examples of an unbatched dataset, as chunks of arrays. Errors name `method`."""
+
+    @abc.abstractmethod
+    def dataset_of_examples(self, arrays: Any, batch_size: int, *, endless: bool) -> Any: ...
+
+    @abc.abstractmethod
+    def dataset_of_batches(self, batches: Sequence[Any], *, endless: bool) -> Any: ...
+
+
+class Framework(abc.ABC):
+    version: str
+    keras_version: str
+    inputs: Inputs
+
+    @abc.abstractmethod
+    def join_cluster(self, addresses: Sequence[str], worker: int) -> None:
+        """Tells the framework which worker of which cluster this process is, before `set_up_devices`."""
+
+    @abc.abstractmethod
+    def set_up_devices(
+        self, strategy: Strategy, worker: int, slot: WorkerSlot | None
+    ) -> tuple[Devices, Callable[[], Distribution]]:
+        """Chooses the devices, or raises Skip. It must run before any operation, and only once in a process.
+
+        It also returns a function that builds the strategy, which is called once the workload has been imported.
+        """
+
+    @abc.abstractmethod
+    def prepare_for_training(self, scratch: Path) -> None:
+        """Sets the process up for any training. Temporary files belong in `scratch`."""
+
+    @abc.abstractmethod
+    def prepare_for_comparing(self, *, is_reference: bool) -> None:
+        """Also sets the process up for trainings whose numbers are compared. Timed ones go without."""
+
+    @abc.abstractmethod
+    def variable(self, keras_variable: Any) -> Variable | None:
+        """Gives access to a variable's values. It returns None for a variable that holds no numbers."""
+
+    @abc.abstractmethod
+    def optimizer_variables(self, optimizer: Any) -> list[Any]:
+        """All of an optimizer's state, including its learning rate."""
+
+    @abc.abstractmethod
+    def numpy_initializers(self, seed: int) -> AbstractContextManager[None]:
+        """Inside this context, initializers draw from NumPy, so that every stack starts from the same weights."""
+
+    @abc.abstractmethod
+    def new_neutraliser(self) -> Neutraliser: ...

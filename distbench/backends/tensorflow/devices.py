@@ -1,0 +1,78 @@
+"""Chooses the devices of a process, and builds the strategy on them with the code from `strategy_code`."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from distbench.backends.framework import Distribution
+from distbench.backends.tensorflow import strategy_code
+from distbench.backends.tensorflow.distribution import TensorFlowDistribution
+from distbench.core.errors import Skip
+from distbench.core.schema import Devices
+from distbench.core.strategies import GPU_VARIABLE, MULTIWORKER, TPU, TPU_VARIABLE, Strategy, WorkerSlot
+
+
+def set_up(strategy: Strategy, worker: int, slot: WorkerSlot | None) -> tuple[Devices, Callable[[], Distribution]]:
+    if strategy.kind == TPU:
+        _require_tpu_address()
+        tpu = _build(strategy, (), _run(strategy_code.CONNECT_TO_TPU))
+        return Devices("TPU", tuple(f"TPU:{index}" for index in range(tpu.replicas))), lambda: tpu
+    indices = range(strategy.first_device, strategy.first_device + strategy.replicas)
+    gpus = _usable_gpus(strategy, slot.most_on_node if slot else indices.stop)
+    own_gpu = slot.on_node if slot else worker
+    if gpus:
+        tf.config.set_visible_devices(gpus[own_gpu : own_gpu + 1] if strategy.kind == MULTIWORKER else gpus, "GPU")
+    else:
+        _run(strategy_code.use_cpu(strategy))
+    kind = "GPU" if gpus else "CPU"
+    if strategy.kind == MULTIWORKER:
+        gpu_of_worker = {worker: own_gpu} if slot else {index: index for index in indices}
+        names = tuple(f"worker {index}, {kind}:{gpu if gpus else 0}" for index, gpu in gpu_of_worker.items())
+        built = _build(strategy, names)  # it must come before any operation, and importing a workload may run one
+        return Devices(kind, names), lambda: built
+    names = tuple(f"{kind}:{index}" for index in indices)
+    is_logical = not gpus and indices.stop > 1
+    return Devices("logical CPU" if is_logical else kind, names), functools.partial(_build, strategy, names)
+
+
+def _run(statements: list[str]) -> dict[str, Any]:
+    """Runs statements from `strategy_code`, and returns the names that they have defined."""
+    namespace = {"os": os, "tf": tf}
+    exec("\n".join(statements), namespace)
+    return namespace
+
+
+def _build(strategy: Strategy, devices: Sequence[str], namespace: dict[str, Any] | None = None) -> Distribution:
+    built = eval(strategy_code.build_strategy(strategy, devices), namespace or {"tf": tf})
+    return TensorFlowDistribution(strategy, built)
+
+
+def _usable_gpus(strategy: Strategy, needed: int) -> list[Any]:
+    """Returns as many GPUs as are needed, or none if the case is to run on the CPU."""
+    gpus = [] if strategy.device == "cpu" else tf.config.list_physical_devices("GPU")
+    if not gpus and strategy.device != "cpu" and os.environ.get(GPU_VARIABLE):
+        raise Skip(
+            "this machine has a GPU, but the stack's TensorFlow sees none; `distbench doctor --stack` may say why, "
+            "and an empty CUDA_VISIBLE_DEVICES runs on the CPU"
+        )
+    if len(gpus) >= needed:
+        for gpu in gpus:  # or the first of two processes that take turns would leave the other no memory
+            tf.config.experimental.set_memory_growth(gpu, True)
+        return list(gpus[:needed])
+    noun, verb = "GPU" if needed == 1 else "GPUs", "is" if len(gpus) == 1 else "are"
+    shortage = f"it needs {needed} {noun}, and there {verb} {len(gpus)}"
+    if strategy.communication == "nccl":
+        raise Skip(f"NCCL has no CPU kernel: {shortage}")
+    if strategy.device == "gpu":
+        raise Skip(shortage)
+    return []
+
+
+def _require_tpu_address() -> None:
+    address = os.environ.get(TPU_VARIABLE, "")
+    if address != "local" and not address.startswith("grpc://"):  # a mere name is looked up through the cloud
+        found = f", not {address!r}" if address else ""
+        raise Skip(f"no TPU was named; set {TPU_VARIABLE} to local or to grpc://HOST:PORT{found}")

@@ -1,0 +1,55 @@
+"""TensorFlow, as `distbench.runtime` sees it."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from distbench.backends.framework import Distribution, Framework, Neutraliser, Variable
+from distbench.backends.tensorflow import devices, patches, randomness, variables
+from distbench.backends.tensorflow.inputs import TensorFlowInputs
+from distbench.backends.tensorflow.neutraliser import TensorFlowNeutraliser
+from distbench.core.schema import Devices
+from distbench.core.strategies import Strategy, WorkerSlot
+
+
+class TensorFlow(Framework):
+    version = tf.__version__
+    keras_version = keras.__version__
+    inputs = TensorFlowInputs()
+
+    def join_cluster(self, addresses: Sequence[str], worker: int) -> None:
+        config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": worker}}
+        os.environ["TF_CONFIG"] = json.dumps(config)
+
+    def set_up_devices(
+        self, strategy: Strategy, worker: int, slot: WorkerSlot | None
+    ) -> tuple[Devices, Callable[[], Distribution]]:
+        return devices.set_up(strategy, worker, slot)
+
+    def prepare_for_training(self, scratch: Path) -> None:
+        patches.disable_autotuning()
+        patches.keep_generated_code_in(scratch)
+
+    def prepare_for_comparing(self, *, is_reference: bool) -> None:
+        # TensorFloat-32 rounds like float16 on the GPUs that have it, which float32 twins would not show.
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        if is_reference:
+            patches.keep_array_datasets()
+
+    def variable(self, keras_variable: Any) -> Variable | None:
+        return variables.numeric_variable(keras_variable)
+
+    def optimizer_variables(self, optimizer: Any) -> list[Any]:
+        return variables.optimizer_variables(optimizer)
+
+    def numpy_initializers(self, seed: int) -> AbstractContextManager[None]:
+        return randomness.numpy_initializers(seed)
+
+    def new_neutraliser(self) -> Neutraliser:
+        return TensorFlowNeutraliser()

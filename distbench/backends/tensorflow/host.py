@@ -1,0 +1,83 @@
+"""What the host needs to know about TensorFlow."""
+
+import importlib
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from distbench.backends.base import Backend, ReproTemplates
+from distbench.backends.framework import Framework
+from distbench.backends.tensorflow import strategy_code
+from distbench.core.failures import OutsideCause
+from distbench.core.strategies import Strategy
+
+# The version of the measuring method: all that `distbench.runtime`, this backend, `distbench.datasets` and the
+# defaults of `Workload` contribute to a record. Give it any new value when a change alters what is measured, and
+# leave it alone otherwise, since every stored record is then measured again. tests/training/test_method.py holds it
+# to that. Its present value is the one that the first release's records have.
+METHOD_VERSION = "76fa0cc8a1fdbc9a"
+
+_KERAS_2_VARIABLE = "TF_USE_LEGACY_KERAS"
+_HERE = Path(__file__).parent
+
+_TEMPLATE_NAMES = """
+    STRATEGY ONE_DEVICE batched build train evaluate with_weights_of finish show run watch figures not_finite
+    movement model expected observed name wrong lost gap length trained one other apart weight variable first others
+    is_worse last_step stepped normalize module cpu resolver said
+"""
+
+
+class TensorFlowBackend(Backend):
+    name = "tensorflow"
+    method_version = METHOD_VERSION
+    error_markers = {
+        OutsideCause.MEMORY: ("ResourceExhausted",),
+        OutsideCause.FILES: ("NotFoundError", "PermissionDeniedError", "DataLossError"),
+        OutsideCause.NETWORK: (
+            "UnavailableError",
+            "DeadlineExceededError",
+            "AbortedError",
+            "CancelledError",
+            "Could not start gRPC server",
+        ),
+    }
+    cleared_variables = (_KERAS_2_VARIABLE, "TF_CONFIG")
+    communication = strategy_code.COMMUNICATION
+    repro = ReproTemplates(_HERE / "templates", frozenset(_TEMPLATE_NAMES.split()), ("import tensorflow as tf",))
+    doctor_script = _HERE / "standalone" / "doctor.py"
+    commit_script = "import tensorflow as tf; print(tf.version.GIT_VERSION)"
+    commit_address = "https://github.com/tensorflow/tensorflow/commit/"
+
+    def package(self, *, linux_x86: bool, gpu: bool, tpu: bool) -> str:
+        if not linux_x86:
+            return "tensorflow"  # tensorflow-cpu has no wheels for Arm
+        if tpu:
+            return "tensorflow-tpu"
+        return "tensorflow[and-cuda]" if gpu else "tensorflow-cpu"
+
+    def is_package(self, distribution: str) -> bool:
+        return bool(re.fullmatch(r"(tensorflow|tf-nightly)(-(cpu|gpu|tpu|aarch64|macos|intel|rocm))?", distribution))
+
+    def environment(self, *, keras_2: bool) -> dict[str, str]:
+        return {"KERAS_BACKEND": self.name} | ({_KERAS_2_VARIABLE: "1"} if keras_2 else {})
+
+    def keras_set_up_code(self, *, keras_2: bool) -> list[str]:
+        if keras_2:
+            return [f'os.environ["{_KERAS_2_VARIABLE}"] = "1"', 'sys.modules["keras"] = __import__("tf_keras")']
+        return [f'os.environ["KERAS_BACKEND"] = "{self.name}"']
+
+    def device_set_up_code(self, strategy: Strategy, *, on_gpus: bool) -> list[str]:
+        return strategy_code.set_up_script_devices(strategy, on_gpus=on_gpus)
+
+    def strategy_code(self, strategy: Strategy, devices: Sequence[str]) -> str:
+        return strategy_code.build_strategy(strategy, devices)
+
+    def load(self) -> Framework:
+        """In a Keras 2 stack, `import keras` gives tf_keras from here on, so that the same workloads run."""
+        if os.environ.get(_KERAS_2_VARIABLE) == "1":
+            sys.modules["keras"] = importlib.import_module("tf_keras")
+        from distbench.backends.tensorflow.framework import TensorFlow
+
+        return TensorFlow()

@@ -1,0 +1,1 @@
+"""Plain data that every other package shares: the record schema, names, kinds of finding and errors."""

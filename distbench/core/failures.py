@@ -1,0 +1,158 @@
+"""Why a job did not finish, as it is stored in a record."""
+
+import re
+import signal
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from distbench.core.errors import DistbenchError
+
+_MAX_REASON = 500
+
+
+class FailureKind(StrEnum):
+    CRASHED = "crashed"
+    HUNG = "hung"
+    SKIPPED = "skipped"
+
+
+class Phase(StrEnum):
+    """What a worker was doing. The names appear in reports."""
+
+    START_UP = "start-up"
+    IMPORT = "import"
+    DATA = "data()"
+    MODEL = "model()"
+    FIT = "fit"
+    RESTARTED_STEPS = "restarted steps"
+    EVALUATE = "evaluate"
+    EVALUATE_ON_ONE_DEVICE = "evaluate on one device"
+    AFTER_FIT = "after_fit()"
+    TIMING = "timing"
+
+
+class Signal(StrEnum):
+    """The signals that distbench tells apart. They are stored by name, since their numbers vary between systems."""
+
+    KILL = "SIGKILL"
+    TERM = "SIGTERM"
+    HUP = "SIGHUP"
+    INT = "SIGINT"
+    USR2 = "SIGUSR2"
+    STOP = "SIGSTOP"
+    SEGV = "SIGSEGV"
+    BUS = "SIGBUS"
+    ABRT = "SIGABRT"
+    ILL = "SIGILL"
+    FPE = "SIGFPE"
+    TRAP = "SIGTRAP"
+
+
+_SENT_FROM_OUTSIDE = (Signal.KILL, Signal.TERM, Signal.HUP, Signal.INT, Signal.USR2)
+_RAISED_BY_NATIVE_CODE = (Signal.SEGV, Signal.BUS, Signal.ABRT, Signal.ILL, Signal.FPE, Signal.TRAP)
+
+
+class OutsideCause(StrEnum):
+    """Something other than the stack that an exception points to."""
+
+    MEMORY = "memory"
+    FILES = "files"
+    DISK_FULL = "disk full"
+    NETWORK = "network"
+
+
+ErrorMarkers = Mapping[OutsideCause, tuple[str, ...]]
+"""For each outside cause, the names of exception classes and the phrases in a message that point to it."""
+
+_PYTHON_MARKERS: ErrorMarkers = {
+    OutsideCause.MEMORY: ("MemoryError", "bad_alloc", "SIGKILL"),
+    OutsideCause.FILES: ("OSError", "[Errno ", "FileNotFoundError", "ModuleNotFoundError"),
+    OutsideCause.DISK_FULL: ("No space left on device", "Disk quota exceeded"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    kind: FailureKind
+    phase: str
+    """A `Phase`, or the name of the job's task if the watchdog itself was lost."""
+    step: int | None
+    reason: str
+    """One line for people to read. Code decides by the other fields."""
+    detail: str = ""
+    """The traceback, or the stack of every thread."""
+    worker: int | None = None
+    """In a training with several workers: the one that failed, was stopped, or had made the least progress."""
+    signal: Signal | None = None
+    """The signal that ended or stopped the process."""
+    error_type: str | None = None
+    """The name of the exception's class."""
+    outside_causes: tuple[OutsideCause, ...] = ()
+
+    @property
+    def was_killed(self) -> bool:
+        """Whether a person, a scheduler or the kernel ended the process."""
+        return self.signal in _SENT_FROM_OUTSIDE
+
+    @property
+    def is_native_crash(self) -> bool:
+        """Whether the process died in compiled code, where a rare race can strike on any release."""
+        return self.signal in _RAISED_BY_NATIVE_CODE
+
+    @property
+    def lost_a_worker(self) -> bool:
+        """Whether it looks like the loss of another worker or of the network. A framework may then abort, too."""
+        return self.signal is Signal.ABRT or OutsideCause.NETWORK in self.outside_causes
+
+    @property
+    def may_be_the_machines(self) -> bool:
+        """Whether memory or files may have caused it. Other processes may then be to blame, and not the stack."""
+        if self.kind != FailureKind.CRASHED:
+            return False
+        if self.phase in (Phase.IMPORT, Phase.DATA) or self.signal is Signal.KILL:
+            return True
+        return OutsideCause.MEMORY in self.outside_causes or OutsideCause.FILES in self.outside_causes
+
+
+def without_values(text: str) -> str:
+    """Removes the tensors that an error prints, since they bury its message and may be the user's data."""
+    return re.sub(r"(?s), numpy=\s*array\(.*?\)>", ">", text)
+
+
+def _message(error: BaseException) -> str:
+    text = re.sub(r"\x1b\[[0-9;]*m", "", without_values(str(error)))
+    # TensorFlow puts a traceback ahead of its message, and Keras a list of arguments after it.
+    text = text.partition("Arguments received by")[0]
+    text = re.sub(r'(?m)^\s*File "[^\n]*, line \d+[^\n]*(\n {4,}\S[^\n]*)?', "", text)
+    return " ".join(text.split())
+
+
+def describe_exception(error: BaseException) -> str:
+    if isinstance(error, DistbenchError):
+        return str(error)
+    text = _message(error)
+    if len(text) > _MAX_REASON:
+        text = f"{text[: _MAX_REASON // 2].rpartition(' ')[0]} ... {text[-_MAX_REASON // 2 :].partition(' ')[2]}"
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def outside_causes(error: BaseException, framework_markers: ErrorMarkers) -> tuple[OutsideCause, ...]:
+    """The message counts as well as the class, because a framework wraps other errors in its own and quotes them."""
+    evidence = " ".join([*(each.__name__ for each in type(error).__mro__), _message(error)])
+    markers = [*_PYTHON_MARKERS.items(), *framework_markers.items()]
+    return tuple(dict.fromkeys(cause for cause, texts in markers if any(text in evidence for text in texts)))
+
+
+def exit_signal(exit_code: int | None) -> Signal | None:
+    """Python gives a process that a signal ended the negative of that signal's number as its exit code."""
+    return next((each for each in Signal if exit_code == -signal.Signals[each]), None)
+
+
+def describe_exit(exit_code: int | None) -> str:
+    if exit_code is None or exit_code >= 0:
+        return f"the process ended with status {exit_code} before it had finished"
+    if exit_code == -signal.SIGKILL:
+        return "the process was killed by SIGKILL, as happens when the machine runs out of memory"
+    name = signal.Signals(-exit_code).name if -exit_code in set(signal.Signals) else f"signal {-exit_code}"
+    return f"the process died of {name}"

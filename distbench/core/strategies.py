@@ -1,0 +1,134 @@
+"""Strategy names, written KIND+VARIANT+VARIANT. Each backend turns them into its own strategies."""
+
+import functools
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from distbench.core.errors import WorkloadError
+
+SINGLE = "single"
+MIRRORED, MULTIWORKER, CENTRAL_STORAGE = "mirrored", "multiworker", "central-storage"
+ONE_DEVICE, TPU = "one-device", "tpu"
+
+# Written KIND-N, for N replicas. In one-device-N, N is the device's index instead.
+REPLICATED_KINDS = (MIRRORED, MULTIWORKER, CENTRAL_STORAGE)
+
+# Tracing time grows with every replica; one machine holds far fewer devices than this.
+MAX_REPLICAS = 64
+
+XLA, XLA_GRAD, NO_XLA, LOOP = "xla", "xla-grad", "no-xla", "loop"
+
+# Holds the TPU's address. Without one, TensorFlow would ask a cloud's metadata server.
+TPU_VARIABLE = "DISTBENCH_TPU"
+
+# Whether a cluster's jobs ask for GPUs, 1 or 0. The login node and the jobs then install the same stacks, whatever
+# each of them can see.
+GPU_NODES_VARIABLE = "DISTBENCH_GPU_NODES"
+
+
+class _Variant(NamedTuple):
+    setting: str
+    """The field of Strategy that it sets. A name has at most one variant for each."""
+    kinds: tuple[str, ...] = ()
+    """The only kinds that take it, if not all do."""
+
+
+_PLACED = (SINGLE, ONE_DEVICE, *REPLICATED_KINDS)
+_VARIANTS = {
+    XLA: _Variant("xla"),
+    XLA_GRAD: _Variant("xla"),
+    NO_XLA: _Variant("xla"),
+    "bf16": _Variant("precision"),
+    "fp16": _Variant("precision"),
+    LOOP: _Variant("loop"),
+    "nccl": _Variant("communication", (MIRRORED, MULTIWORKER)),
+    "hierarchical": _Variant("communication", (MIRRORED,)),
+    "reduce-to-one": _Variant("communication", (MIRRORED,)),
+    "ring": _Variant("communication", (MULTIWORKER,)),
+    "auto": _Variant("communication", (MULTIWORKER,)),
+    "gpu": _Variant("device", _PLACED),
+    "cpu": _Variant("device", _PLACED),
+}
+
+
+@dataclass(frozen=True)
+class Strategy:
+    kind: str
+    replicas: int = 1
+    """For `tpu`, only the device knows."""
+    first_device: int = 0
+    xla: str = ""
+    precision: str = ""
+    loop: str = ""
+    communication: str = ""
+    device: str = ""
+
+    @property
+    def workers(self) -> int:
+        return self.replicas if self.kind == MULTIWORKER else 1
+
+    @property
+    def compiles(self) -> bool:
+        return self.xla in (XLA, XLA_GRAD)
+
+    @property
+    def reference(self) -> str:
+        """One device, with the same precision and loop."""
+        return "+".join(filter(None, [SINGLE, self.precision, self.loop]))
+
+    @property
+    def is_reference(self) -> bool:
+        return self == parse_strategy(self.reference)
+
+
+@functools.cache
+def parse_strategy(name: str) -> Strategy:
+    base, *variants = name.split("+")
+    kind, replicas, first_device = _parse_kind(base, name)
+    settings: dict[str, str] = {}
+    for variant in variants:
+        if variant not in _VARIANTS:
+            raise WorkloadError(f"strategy {name!r} has no variant {variant!r}; there are {', '.join(_VARIANTS)}")
+        setting, kinds = _VARIANTS[variant]
+        if kinds and kind not in kinds:
+            raise WorkloadError(f"strategy {name!r} cannot have +{variant}, which is for {', '.join(kinds)}")
+        if setting in settings:
+            raise WorkloadError(f"strategy {name!r} cannot have both +{settings[setting]} and +{variant}")
+        settings[setting] = variant
+    if settings.get("xla") == XLA_GRAD:  # fit() compiles a whole step or nothing
+        settings["loop"] = LOOP
+    return Strategy(kind, replicas, first_device, **settings)
+
+
+def _parse_kind(base: str, name: str) -> tuple[str, int, int]:
+    if base in (SINGLE, TPU):
+        return base, 1, 0
+    match = re.fullmatch(r"([a-z-]+)-(0|[1-9][0-9]{0,8})", base)
+    if not match or not (match[1] == ONE_DEVICE or (match[1] in REPLICATED_KINDS and int(match[2]))):
+        known = ", ".join([SINGLE, *(f"{kind}-N" for kind in (*REPLICATED_KINDS, ONE_DEVICE)), TPU])
+        raise WorkloadError(f"unknown strategy {name!r}; the strategies are {known}, such as mirrored-2")
+    kind, number = match[1], int(match[2])
+    if number > MAX_REPLICAS:
+        raise WorkloadError(f"strategy {name!r} asks for more than the limit of {MAX_REPLICAS} replicas")
+    return (kind, 1, number) if kind == ONE_DEVICE else (kind, number, 0)
+
+
+# Set where the machine has a GPU that a stack should see.
+GPU_VARIABLE = "DISTBENCH_EXPECT_GPU"
+
+
+@dataclass(frozen=True)
+class WorkerSlot:
+    """One worker's place in a training that spans several nodes."""
+
+    addresses: tuple[str, ...]
+    worker: int
+    on_node: int
+    """The worker's index among those of its node, which is also the index of its GPU."""
+    most_on_node: int
+    """The largest number of workers that any one node runs."""
+
+
+# Keras's name for the dtype policy of each precision variant.
+PRECISION_POLICIES = {"bf16": "mixed_bfloat16", "fp16": "mixed_float16"}

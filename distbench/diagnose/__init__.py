@@ -1,0 +1,1 @@
+"""Commands that look for the cause of a fault: bisect, repro and doctor."""

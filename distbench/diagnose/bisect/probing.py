@@ -1,0 +1,102 @@
+"""Measures one case on one stack after another, into the store, and tells which have the symptom."""
+
+import math
+from collections.abc import Sequence
+
+from distbench.core.errors import StackError
+from distbench.core.findings import Difference
+from distbench.core.stack_names import Stack, order
+from distbench.judge import thresholds as t
+from distbench.judge.outcome import Outcome, outcome
+from distbench.judge.pace import key_of
+from distbench.judge.speed import Speed, unpaired
+from distbench.judge.symptom import Symptom
+from distbench.measure.confirm import Confirmer
+from distbench.measure.fidelity import measure_fidelity
+from distbench.measure.pairing import SpeedComparison, take_pair
+from distbench.measure.progress import Progress
+from distbench.measure.server_pool import ServerPool
+from distbench.measure.timing import Side
+from distbench.project.cases import Case
+from distbench.store.store import Store
+
+# Where a stack's interval still holds the midpoint after so many pairs, its estimate decides.
+_MOST_PAIRS_A_PROBE = 4
+
+
+class Prober:
+    def __init__(self, servers: ServerPool, store: Store, case: Case, progress: Progress) -> None:
+        self._servers, self._store, self.case, self.progress = servers, store, case, progress
+        self.measured: dict[str, Stack] = {}
+        """Every stack that has given a record, by name."""
+
+    def stored(self, stack: Stack) -> Outcome | None:
+        record = self._store.record_of(self.case, stack.name)
+        return outcome(record) if record else None
+
+    def outcome(self, stack: Stack, *, afresh: bool = False) -> Outcome:
+        found = None if afresh else self.stored(stack)
+        if found is None:
+            self.progress.begin(f"training on {stack.name}")
+            [(_, _, record)] = measure_fidelity([(self._servers.get(stack.name), self.case)])
+            found = outcome(self._store.put(record))
+        self.measured[stack.name] = stack
+        return found
+
+    def has(self, symptom: Symptom, stack: Stack, *, afresh: bool = False) -> bool | None:
+        try:
+            found = self.outcome(stack, afresh=afresh)
+            answer = self._is_slow(symptom, found) if symptom.kind == Difference.SLOWER else symptom.shows_in(found)
+            seen = str(found.judgement.verdict)
+        except StackError as error:
+            answer, seen = None, str(error)
+        said = {True: "has it", False: "lacks it", None: "cannot be told"}[answer]
+        subject = f" ({stack.commit.subject})" if stack.commit and stack.commit.subject else ""
+        self.progress.say(f"{stack.name}{subject} {said}: {seen}")
+        return answer
+
+    def known(self, symptom: Symptom, line: Sequence[Stack]) -> dict[int, bool | None]:
+        """What earlier measurements say of the places between its ends."""
+        if symptom.kind == Difference.SLOWER:
+            return {}
+        names = set(self._store.stacks())
+        stored = {place: self.stored(each) for place, each in enumerate(line) if each.name in names}
+        return {place: symptom.shows_in(each) for place, each in stored.items() if each and 0 < place < len(line) - 1}
+
+    def _is_slow(self, symptom: Symptom, found: Outcome) -> bool | None:
+        """Whether it lies nearer to the slow end than to the fast one. Each stack is timed against the fast one."""
+        fast, slow = symptom.lacking.stack, symptom.having.stack
+        if found.stack in (fast, slow) or not found.judgement.trained:
+            return found.stack == slow if found.judgement.trained else None
+        midpoint = math.sqrt(self.speed(fast, slow, 0).ratio)
+        for pairs in range(t.FEWEST_PAIRS, _MOST_PAIRS_A_PROBE + 1):
+            speed = self.speed(fast, found.stack, pairs)
+            if not speed.pairs:
+                return None
+            if not speed.low < midpoint < speed.high:
+                break
+        return speed.ratio > midpoint
+
+    def speed(self, one: str, other: str, pairs: int | None = None) -> Speed:
+        """The other's step time over the one's, in at least so many pairs, or else until that is settled."""
+        old, new = sorted((one, other), key=order)
+        key = self.case.name, self.case.version, old, new
+        earlier = next((each for each in self._store.pairings(new) if key_of(each) == key), None)
+        first, second = (Side(self._servers.get(name), self.case) for name in (old, new))
+        comparison = SpeedComparison(first, second, unpaired(1.0, 1.0), earlier.comparisons if earlier else 1)
+        comparison.pairs = list(earlier.pairs if earlier else ())
+        while not comparison.failed and (
+            not comparison.speed.settled if pairs is None else len(comparison.pairs) < pairs
+        ):
+            take_pair(comparison, self.progress)
+            if not comparison.failed:
+                self._store.put_pairing(comparison.pairing())
+        return comparison.speed if old == one else comparison.speed.inverse
+
+    def time(self, stacks: Sequence[Stack]) -> None:
+        """As `run` would, so that the site can tell whether the later one is faster but wrong."""
+        names = [each.name for each in stacks]
+        confirmer = Confirmer(self._servers, self._store, [self.case], names, self.progress)
+        for name in names:
+            confirmer.time_stack(name)
+        confirmer.confirm_rest()

@@ -1,0 +1,1 @@
+"""Tests the devices of the user's own environment, without any workload."""

@@ -1,0 +1,163 @@
+"""Runs the doctor's tests, each in a fresh process of the user's Python and under a timeout."""
+
+import json
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from distbench.backends import DEFAULT_BACKEND
+from distbench.core.errors import DistbenchError
+from distbench.core.failures import describe_exit
+from distbench.core.strategies import MIRRORED, ONE_DEVICE, Strategy
+from distbench.diagnose.doctor.facts import machine_facts
+from distbench.runtime.protocol import SETUP_SECONDS
+from distbench.system.machine import expects_gpu
+from distbench.system.processes import end_session
+
+_POLL_SECONDS = 0.05
+
+
+class Result(StrEnum):
+    OK = "ok"
+    SKIPPED = "skipped"
+    WRONG = "wrong"
+    CRASHED = "crashed"
+    HUNG = "hung"
+
+
+@dataclass(frozen=True)
+class Test:
+    """Of one device alone, or of an all-reduce over several."""
+
+    devices: tuple[str, ...]
+    communication: str = ""
+    """The variant of `mirrored` that it tests. Without one, the framework chooses."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    result: Result = Result.SKIPPED
+    detail: str = ""
+
+    @property
+    def operation(self) -> str | None:
+        """The framework's own name for the all-reduce."""
+        return DEFAULT_BACKEND.communication[MIRRORED].get(self.communication)
+
+    def strategy_code(self, devices: Sequence[str]) -> str:
+        """The code that builds the tested strategy, where its devices have these names."""
+        kind = ONE_DEVICE if len(devices) == 1 else MIRRORED
+        return DEFAULT_BACKEND.strategy_code(Strategy(kind, len(devices), communication=self.communication), devices)
+
+    @property
+    def name(self) -> str:
+        if len(self.devices) == 1:
+            return f"{self.devices[0]} alone"
+        settings = "".join(f" and {name}={value}" for name, value in self.variables.items())
+        return f"all-reduce with {self.operation or 'the default'}{settings}"
+
+    @property
+    def failed(self) -> bool:
+        return self.result not in (Result.OK, Result.SKIPPED)
+
+
+@dataclass(frozen=True)
+class Checkup:
+    facts: dict[str, str]
+    tests: list[Test]
+    problem: str = ""
+    """What is wrong before any test."""
+
+    @property
+    def healthy(self) -> bool:
+        return not self.problem and not any(test.failed for test in self.tests)
+
+    @property
+    def working(self) -> Test | None:
+        """The first that passed, among those with the most devices."""
+        passed = (test for test in self.tests if test.result is Result.OK)
+        return max(passed, key=lambda test: len(test.devices), default=None)
+
+
+@dataclass(frozen=True)
+class Doctor:
+    python: str
+    environment: Mapping[str, str]
+    timeout: float
+    log: Path
+    announce: Callable[[str], None]
+
+    def examine(self) -> Checkup:
+        survey = self._ask({}, {})
+        if "facts" not in survey:
+            why = survey.get("error") or survey.get("hung")
+            if str(why).startswith("ModuleNotFoundError"):
+                raise DistbenchError(
+                    f"{self.python} cannot import TensorFlow ({why}); give --python the one that you train with, "
+                    "or --stack a version"
+                )
+            return Checkup(machine_facts(), [], f"TensorFlow cannot list its devices: {why}")
+        facts = {name: str(value) for name, value in survey["facts"].items() if value} | machine_facts()
+        devices = [f"GPU:{index}" for index in range(survey["gpus"])] or ["CPU:0", "CPU:1"]
+        unseen = expects_gpu() and not survey["gpus"]
+        problem = "nvidia-smi lists a GPU, but TensorFlow sees none; install tensorflow[and-cuda]" if unseen else ""
+        alone = [self._run(Test((device,))) for device in devices]
+        sound = tuple(test.devices[0] for test in alone if not test.failed)
+        return Checkup(facts, [*alone, *self._all_reduces(sound)], problem)
+
+    def _all_reduces(self, devices: tuple[str, ...]) -> Iterator[Test]:
+        """The default comes first and the slowest last, since the first that works is recommended."""
+        if len(devices) < 2:
+            return
+        for communication in ("", *DEFAULT_BACKEND.communication[MIRRORED]):
+            test = Test(devices, communication)
+            if communication == "nccl" and devices[0].startswith("CPU"):
+                yield replace(test, detail="NCCL has no CPU kernel")
+                continue
+            yield (test := self._run(test))
+            if communication == "nccl" and test.failed:  # direct copies between GPUs are what an IOMMU breaks
+                yield self._run(Test(devices, communication, {"NCCL_P2P_DISABLE": "1"}))
+
+    def _run(self, test: Test) -> Test:
+        self.announce(f"testing {test.name}")
+        # The script hides the other GPUs, so that those of the test are numbered from 0.
+        visible_as = [f"GPU:{place}" if name.startswith("GPU") else name for place, name in enumerate(test.devices)]
+        question = {
+            "devices": test.devices,
+            "operation": test.operation,
+            "visible_as": visible_as,
+            "strategy": test.strategy_code(visible_as),
+        }
+        answer = self._ask(question, test.variables)
+        for key, result in {"hung": Result.HUNG, "error": Result.CRASHED, "wrong": Result.WRONG}.items():
+            if key in answer:
+                return replace(test, result=result, detail=answer[key])
+        return replace(test, result=Result.OK)
+
+    def _ask(self, question: dict[str, Any], variables: Mapping[str, str]) -> dict[str, Any]:
+        with tempfile.TemporaryDirectory(prefix="distbench-") as folder, self.log.open("a") as log:
+            answer = Path(folder, "answer")
+            try:
+                process = subprocess.Popen(
+                    [self.python, DEFAULT_BACKEND.doctor_script, answer, json.dumps(question)],
+                    env={**self.environment, **variables},
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise DistbenchError(f"cannot run {self.python}: {error.strerror}") from None
+            try:
+                deadline = time.monotonic() + SETUP_SECONDS
+                while process.poll() is None and not answer.exists() and time.monotonic() < deadline:
+                    time.sleep(_POLL_SECONDS)  # importing has its own allowance
+                status = process.wait(self.timeout)
+            except subprocess.TimeoutExpired:
+                return {"hung": f"no answer in {self.timeout:g} s"}
+            finally:
+                end_session(process)
+            text = answer.read_text() if answer.exists() else ""
+            return dict(json.loads(text)) if text else {"error": describe_exit(status)}

@@ -1,0 +1,108 @@
+"""Measures a case, writes its script and pins into a folder, and tries the script."""
+
+import shutil
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from distbench.core.errors import DistbenchError
+from distbench.core.findings import Finding, Judgement
+from distbench.core.schema import Record
+from distbench.diagnose.repro import script
+from distbench.diagnose.repro.slicing import slice_workload
+from distbench.diagnose.repro.trying import Tried, try_script
+from distbench.diagnose.repro.workarounds import Attempt, other_releases, other_settings
+from distbench.judge.verdict import judge
+from distbench.measure.fidelity import measure_fidelity
+from distbench.measure.progress import Progress
+from distbench.measure.server_pool import ServerPool
+from distbench.project.cases import Case
+from distbench.stacks.finder import Finder
+from distbench.system.files import write_atomically
+from distbench.system.paths import PACKAGE
+
+SCRIPT, PINS, REPORT = "repro.py", "requirements.txt", "report.md"
+
+# Of the user's data. Larger files are named, and not copied.
+_MOST_BYTES = 25 * 10**6
+
+
+@dataclass
+class Reproduction:
+    record: Record
+    finding: Finding
+    folder: Path
+    script: str
+    tried: Tried
+    private_code: list[Path]
+    data: dict[Path, bool]
+    """The user's files that the workload reads, and whether each was copied."""
+    attempts: list[Attempt] = field(default_factory=list)
+    contrast: Tried | None = None
+    """The script on the nearest release that works."""
+
+
+class Reproducer:
+    def __init__(self, finder: Finder, servers: ServerPool, case: Case, progress: Progress) -> None:
+        self._finder, self._servers, self._case, self._progress = finder, servers, case, progress
+
+    def reproduce(self, stack: str, folder: Path, asked: str | None) -> Reproduction:
+        server, case = self._servers.get(stack), self._case
+        self._progress.begin(f"training on {stack}")
+        [(_, _, record)] = measure_fidelity([(server, case)])
+        finding = _choose(judge(record), asked, f"{case.name} on {stack}")
+        code = slice_workload(case.file, case.workload, server.installed.backend.repro.reserved_names)
+        write_atomically(folder / PINS, _pins(record))
+        data = self._copy_data([Path(each) for each in server.read], folder) if case.own_file else {}
+        self._progress.begin("trying the script")
+        for real_data in (False, True)[: 1 + ("fashion_mnist" in code.borrowed)]:
+            for name in ("fashion_mnist.npz", "FASHION-MNIST-LICENSE") * real_data:
+                shutil.copyfile(PACKAGE / "datasets" / name, folder / name)
+            text = script.render(record, finding, code, real_data=real_data)
+            write_atomically(folder / SCRIPT, text)
+            if (tried := try_script(folder / SCRIPT, server.installed, server.log)).shows_fault:
+                break
+        return Reproduction(record, finding, folder, text, tried, code.files if case.own_file else [], data)
+
+    def add_workarounds(self, found: Reproduction, wrong: Collection[str]) -> None:
+        case, record = self._case, found.record
+        found.attempts += other_settings(self._servers, case, record, self._progress)
+        found.attempts += other_releases(self._finder, self._servers, case, record, wrong, self._progress)
+        if good := next((each.stack for each in found.attempts if each.stack and each.works), None):
+            server = self._servers.get(good)
+            found.contrast = try_script(found.folder / SCRIPT, server.installed, server.log)
+
+    def _copy_data(self, read: list[Path], folder: Path) -> dict[Path, bool]:
+        """A file from beside the workload, or from the working folder, keeps its place beside the script."""
+        data = {}
+        for path in sorted(each for each in read if each.is_file() and each.suffix != ".py"):
+            if path.is_relative_to(PACKAGE):
+                continue
+            homes = [home for home in (self._case.file.parent, Path.cwd()) if path.resolve().is_relative_to(home)]
+            places = {path.resolve().relative_to(home) for home in homes} - {Path(SCRIPT), Path(PINS), Path(REPORT)}
+            data[path] = bool(places) and path.stat().st_size <= _MOST_BYTES
+            for place in places if data[path] else ():
+                (folder / place).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, folder / place)
+        return data
+
+
+def _choose(judgement: Judgement, asked: str | None, what: str) -> Finding:
+    if not judgement.faults:
+        cause = f" ({judgement.cause})" * bool(judgement.cause)
+        raise DistbenchError(f"there is no fault to reproduce: {what} is {judgement.verdict}{cause}")
+    if found := next((each for each in judgement.faults if asked in (None, each.kind, each.verdict)), None):
+        return found
+    raise DistbenchError(f"--finding can be {', '.join(repr(str(each.kind)) for each in judgement.faults)} here")
+
+
+def _pins(record: Record) -> str:
+    info, commit = record.stack, record.stack.keras_commit
+    pins = {name: f"{name}=={version}" for name, version in info.packages.items()}
+    if commit and "keras" in pins:
+        address = commit.url.partition("/commit/")[0]
+        public = address and not commit.approximate
+        pins["keras"] = f"keras @ git+{address}@{commit.hash}" if public else f"# Install Keras from commit {commit}"
+    own_wheel = ["# TensorFlow was a wheel of the reporter's own."] * ("tensorflow@" in info.name)
+    opening = f"# Python {info.python}. Install with --no-deps: the Keras here may lie outside TensorFlow's own bound."
+    return "\n".join([opening, *own_wheel, *pins.values()]) + "\n"

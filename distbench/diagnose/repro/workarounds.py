@@ -1,0 +1,119 @@
+"""Measures settings near a case that is wrong, to find those that work."""
+
+import itertools
+import tempfile
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from distbench.backends import backend_of
+from distbench.core.errors import StackError
+from distbench.core.findings import Judgement, Verdict
+from distbench.core.schema import Record
+from distbench.core.stack_names import FIRST_RELEASE, KERAS, TENSORFLOW, parse_pins
+from distbench.core.strategies import LOOP, MIRRORED, NO_XLA, parse_strategy
+from distbench.judge.verdict import judge
+from distbench.measure.fidelity import measure_fidelity
+from distbench.measure.progress import Progress
+from distbench.measure.server_pool import ServerPool
+from distbench.project.cases import Case
+from distbench.project.versions import code_version
+from distbench.stacks.finder import Finder
+
+# Each costs an install.
+_MOST_RELEASES = 10
+
+
+_WITHOUT_LAST_BATCH = """
+from pathlib import Path
+
+from distbench.backends import active_framework
+from distbench.runtime.loading import load_workloads
+
+
+class WholeBatches(load_workloads(Path({file!r}))[{workload!r}]):
+    def data(self):
+        data, inputs = super().data(), active_framework().inputs
+        if inputs.is_dataset(data):
+            return data.take({count})
+        return inputs.map_structure(lambda array: array[:{count}], data)
+"""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    setting: str
+    judgement: Judgement
+    stack: str | None = None
+    """If it is another release."""
+
+    @property
+    def works(self) -> bool:
+        return self.judgement.verdict is Verdict.OK
+
+
+def other_settings(servers: ServerPool, case: Case, record: Record, progress: Progress) -> list[Attempt]:
+    nearby = {replace(case, strategy=strategy): setting for strategy, setting in _strategies(record)}
+    reference = record.exact and record.exact.reference
+    with tempfile.TemporaryDirectory(prefix="distbench-") as folder:
+        if reference and 0 < (partial := reference.train_examples % reference.batch_size) < reference.train_examples:
+            file, count = Path(folder, "whole_batches.py"), reference.train_examples - partial
+            file.write_text(_WITHOUT_LAST_BATCH.format(file=str(case.file), workload=case.workload, count=count))
+            whole = replace(case, file=file, workload="WholeBatches", code=code_version(file))
+            nearby[whole] = "dropping the last partial batch"
+        progress.begin("trying other settings")
+        server = servers.get(record.stack.name)
+        found = {each: judge(got) for _, each, got in measure_fidelity([(server, each) for each in nearby])}
+    return [Attempt(setting, found[each]) for each, setting in nearby.items()]
+
+
+def _strategies(record: Record) -> Iterator[tuple[str, str]]:
+    strategy, (base, *variants) = parse_strategy(record.strategy), record.strategy.split("+")
+
+    def swapped(old: str, *new: str) -> str:
+        return "+".join(dict.fromkeys([base, *(each for each in variants if each != old), *filter(None, new)]))
+
+    on_gpus = record.devices is not None and record.devices.kind == "GPU"
+    for way, name in reversed(list(backend_of(record.stack.name).communication.get(strategy.kind, {}).items())):
+        if way not in (strategy.communication, "auto") and (on_gpus or way != "nccl"):
+            setting = f"cross_device_ops={name}()" if strategy.kind == MIRRORED else f"{name} collectives"
+            yield swapped(strategy.communication, way), setting
+    if strategy.compiles or (record.exact and record.exact.reference.xla and strategy.xla != NO_XLA):
+        yield swapped(strategy.xla, NO_XLA, strategy.loop), "no XLA"
+    if not strategy.loop:
+        yield swapped("", LOOP), "a custom training loop in place of fit()"
+
+
+def other_releases(
+    finder: Finder, servers: ServerPool, case: Case, record: Record, wrong: Collection[str], progress: Progress
+) -> list[Attempt]:
+    """The nearest first, until one works. Those that are known to be `wrong` are passed over."""
+    attempts: list[Attempt] = []
+    for name in itertools.islice((name for name in _nearest(finder, record) if name not in wrong), _MOST_RELEASES):
+        progress.begin(f"trying {name}")
+        try:
+            [(_, _, measured)] = measure_fidelity([(servers.get(name), case)])
+        except StackError as error:
+            progress.say(str(error))
+            continue
+        attempts.append(Attempt(measured.stack.name, judge(measured), measured.stack.name))
+        progress.say(f"{measured.stack.name}: {attempts[-1].judgement.verdict}")
+        if attempts[-1].works:
+            break
+    return attempts
+
+
+def _nearest(finder: Finder, record: Record) -> Iterator[str]:
+    """The last patch of each minor release, a newer one ahead of an older. The other package stays as it is."""
+    stack = finder.find(record.stack.name)
+    keras, tensorflow = finder.parts(stack)
+    track = stack.track if stack.track in FIRST_RELEASE else KERAS if keras else TENSORFLOW
+    ours = Version(record.stack.tensorflow if track == TENSORFLOW else record.stack.keras)
+    last = {version.release[:2]: version for each in finder.track(track) for version in parse_pins(each.name).values()}
+    newer = [version for version in last.values() if version > ours]
+    older = [version for version in reversed(last.values()) if version < ours]
+    beside = f",{tensorflow.name}" if track == KERAS and "," in stack.name else ""
+    for version in filter(None, itertools.chain(*itertools.zip_longest(newer, older))):
+        yield f"{track}-{version}{beside}"

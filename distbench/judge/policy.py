@@ -1,0 +1,88 @@
+"""Findings that a project has accepted: when one is excused, when it blocks again, and when its entry is stale."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime
+
+from distbench.core.accepted import Accepted
+from distbench.core.findings import Difference, Finding, Ground
+from distbench.judge import thresholds as t
+from distbench.judge.upgrade import Comparison, is_new_or_worse
+from distbench.project.settings import Settings
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What a project lets pass."""
+
+    budget: float = t.SLOWDOWN_BUDGET
+    accepted: Sequence[Accepted] = ()
+    today: date = date.min
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Policy":
+        budget = t.SLOWDOWN_BUDGET if settings.slowdown_budget is None else settings.slowdown_budget
+        return cls(budget, settings.accepted, datetime.now(UTC).date())
+
+    def _holding(self, case: str, stack: str) -> list[Accepted]:
+        return [each for each in self.accepted if each.holds(case, stack, self.today)]
+
+    def budget_for(self, case: str, stack: str) -> float:
+        """An accepted slowdown has the budget on top."""
+        sizes = [each.size or math.inf for each in self._holding(case, stack) if each.finding == Difference.SLOWER]
+        return max([1.0, *sizes]) * (1 + self.budget) - 1
+
+    def apply(self, case: Comparison) -> Comparison:
+        stack = case.outcomes[1].stack
+        speed = case.speed and replace(case.speed, budget=self.budget)
+        excused: dict[Ground, str] = {}
+        worse: list[Ground] = []
+        for entry in self._holding(case.case, stack):
+            reason = entry.reason + f" (until {entry.expires})" * bool(entry.expires)
+            for finding in filter(entry.names, case.new.faults):
+                if _is_worse(finding, entry, case):
+                    worse.append(finding.kind)
+                else:
+                    excused[finding.kind] = reason
+            if entry.finding == Difference.CHANGED and case.reference_change:
+                excused[Difference.CHANGED] = reason
+            if entry.finding == Difference.SLOWER and speed and speed.over_budget:
+                if speed.low > 1 + self.budget_for(case.case, stack):
+                    worse.append(Difference.SLOWER)
+                else:
+                    excused[Difference.SLOWER] = reason
+        return replace(case, speed=speed, excused=excused, outgrown=frozenset(worse) - excused.keys())
+
+    def stale(self, cases: Sequence[Comparison], declared: Sequence[str]) -> Iterator[str]:
+        """Nothing is said of an entry whose cases were not all run, or could be hiding its finding."""
+        by_name = {each.case: each for each in cases}
+        for entry in self.accepted:
+            own = [by_name.get(name) for name in declared if entry.is_for(name)]
+            if entry.expires and entry.expires < self.today:
+                yield f"{entry} expired on {entry.expires}, and no longer counts"
+            elif not own:
+                yield f"{entry} matches no case"
+            elif all(each and _is_gone(entry, each) for each in own):
+                yield f"{entry} no longer occurs; remove it"
+
+
+def _is_worse(finding: Finding, entry: Accepted, case: Comparison) -> bool:
+    """Than the entry says. One that gives no figures is held against the old stack, if that has the finding."""
+    if entry.size is None and entry.extent is None and entry.figures is None:
+        return any(each.kind == finding.kind for each in case.old.faults) and is_new_or_worse(finding, case.old)
+    was = replace(
+        finding,
+        size=finding.size if entry.size is None else entry.size,
+        extent=finding.extent if entry.extent is None else entry.extent,
+        figures=finding.figures if entry.figures is None else frozenset(entry.figures),
+    )
+    return is_new_or_worse(finding, replace(case.new, findings=(was,)))
+
+
+def _is_gone(entry: Accepted, case: Comparison) -> bool:
+    if entry.finding == Difference.SLOWER:
+        return bool(case.speed and case.speed.high <= 1 + case.speed.budget)
+    if entry.finding == Difference.CHANGED:
+        return case.old.conclusive and case.new.conclusive and not case.reference_change
+    return case.new.conclusive and not any(map(entry.names, case.new.faults))

@@ -1,0 +1,49 @@
+"""Finds the cases in a suite's files. The files import Keras, so a stack has to read them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from distbench.core.errors import WorkloadError
+from distbench.core.strategies import SINGLE
+from distbench.measure.server import StackServer
+from distbench.project.cases import Case
+from distbench.project.data_files import input_digests
+from distbench.project.suite import Suite
+from distbench.project.versions import code_version, workload_version
+from distbench.runtime.protocol import Job
+from distbench.runtime.tasks import DeclaredWorkload, Describe
+from distbench.system.paths import builtin_dir
+from distbench.system.sharing import busy
+
+
+def find_cases(suite: Suite, server: StackServer) -> list[Case]:
+    cases: list[Case] = []
+    homes: dict[str, Path] = {}
+    required = set(suite.requires())
+    for file in suite.files:
+        code = code_version(file)
+        declared = _describe(server, file)
+        if suite.named and not declared:
+            raise WorkloadError(f"{file} defines no subclass of distbench.Workload")
+        inputs = input_digests(file)
+        for workload in declared:
+            if (home := homes.setdefault(workload.name, file)) != file:
+                raise WorkloadError(f"two workloads are named {workload.name}, in {home} and {file}")
+            if not set(workload.requires) <= required:
+                raise WorkloadError(f"{workload.name}: write `requires` as a literal list of strings")
+            version = workload_version(file, workload.name, server.installed.backend.method_version)
+            may_write = workload.may_write and not file.is_relative_to(builtin_dir())
+            case = Case(file, workload.name, SINGLE, version, workload.tier, may_write, code, inputs)
+            cases += [replace(case, strategy=each) for each in workload.strategies]
+    return cases
+
+
+def _describe(server: StackServer, file: Path) -> tuple[DeclaredWorkload, ...]:
+    with busy():
+        reply = server.run(Job(Describe(), file))
+    if reply.failure:
+        hint = ""
+        if reply.failure.error_type == ModuleNotFoundError.__name__:
+            hint = ". If it is a package, list it in the workload's `requires`"
+        raise WorkloadError(f"{file} does not load on {server.installed.stack.name}: {reply.failure.reason}{hint}")
+    return reply.result

@@ -1,0 +1,214 @@
+"""The host's handle on a stack's server process."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from dataclasses import replace
+from datetime import UTC, datetime
+from multiprocessing import reduction
+from multiprocessing.connection import Connection
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+from packaging.version import Version
+
+from distbench.core.errors import DiskFull, StackError
+from distbench.core.failures import Failure, FailureKind, OutsideCause, Signal, describe_exit
+from distbench.core.schema import StackInfo
+from distbench.core.strategies import SINGLE
+from distbench.measure.session import GRACE_SECONDS, Session, Stopped
+from distbench.runtime.protocol import SETUP_SECONDS, Hello, Job, Reply
+from distbench.runtime.tasks import Result
+from distbench.stacks.bridge import bridge
+from distbench.stacks.install import Installed
+from distbench.store.scrub import scrub
+from distbench.system.cache import cache_dir
+from distbench.system.files import require_room
+from distbench.system.processes import end_session
+from distbench.system.sharing import busy
+
+_EXIT_SECONDS = 10
+
+
+def new_log() -> Path:
+    folder = cache_dir() / "logs"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.getpid()}.log"
+
+
+class LocalSession(Session):
+    def __init__(self, server: "StackServer", connection: Connection) -> None:
+        self._server = server
+        self._connection = connection
+        self._interrupted = False
+
+    @property
+    def closed(self) -> bool:
+        return self._connection.closed
+
+    def send(self, job: Job[Any] | None) -> None:
+        with contextlib.suppress(OSError):  # receiving will show it
+            self._connection.send(job)
+
+    def interrupt(self) -> None:
+        """Makes `receive` raise Stopped in another thread."""
+        self._interrupted = True
+        self.send(None)
+
+    def receive(self, job: Job[Result]) -> Reply[Result]:
+        try:
+            reply: Reply[Result] = self._connection.recv()
+        except (EOFError, ConnectionError):
+            reason = describe_exit(-signal.SIGKILL)
+            reply = Reply(failure=Failure(FailureKind.CRASHED, job.task.name, None, reason, signal=Signal.KILL))
+        self._server.read |= {path: stamp for path, stamp in reply.read.items() if path not in self._server.read}
+        if not reply.failure:
+            return reply
+        self.close()
+        if reply.failure.was_killed and not (self._server.closed or self._interrupted):
+            time.sleep(GRACE_SECONDS)
+        if self._server.closed or self._interrupted:
+            raise Stopped("the measuring was stopped")
+        require_room(Path(tempfile.gettempdir()), self._server.log.parent)
+        if OutsideCause.DISK_FULL in reply.failure.outside_causes:
+            raise DiskFull(f"{tempfile.gettempdir()} or another folder that {job.workload or job.file.name} writes to")
+        folders = [job.file.parent, job.scratch, bridge(), Path.cwd(), Path.home(), Path(sys.base_prefix)]
+        folders += [self._server.installed.folder, cache_dir(), Path(tempfile.gettempdir())]
+        return replace(reply, failure=scrub(reply.failure, [each for each in folders if each.is_absolute()]))
+
+    def close(self) -> None:
+        if not self.closed:
+            with self._connection, contextlib.suppress(EOFError, ConnectionError):
+                self.send(None)
+                while self._connection.poll(_EXIT_SECONDS):
+                    self._connection.recv()
+
+
+class StackServer:
+    """Starts on first use, and again after its server has died. All that it prints goes to `log`.
+
+    Threads may share it, each with sessions of its own.
+    """
+
+    spans_nodes = False
+    """Then only one training may run at a time, since nothing is known of the other nodes' room."""
+
+    def __init__(self, installed: Installed, log: Path) -> None:
+        self.installed = installed
+        self.log = log
+        self.closed = False
+        self.read: dict[str, str] = {}
+        """The files that the user's workloads have read, each with its stamp at the time."""
+        self._running: tuple[subprocess.Popen[bytes], Connection, StackInfo] | None = None
+        self._importing: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        self.close()
+
+    @property
+    def info(self) -> StackInfo:
+        with self._lock:
+            return self._started()[2]
+
+    def start(self) -> None:
+        with busy(), self._lock:
+            self._started()
+
+    def session(self, strategy: str = SINGLE) -> Session:
+        """On a cluster, the strategy decides on which nodes."""
+        return self.local_session()
+
+    def local_session(self) -> LocalSession:
+        with self._lock:
+            process, connection, _ = self._started()
+            ours, theirs = multiprocessing.Pipe()
+            with theirs, contextlib.suppress(ConnectionError):  # its first job will show it
+                reduction.send_handle(connection, theirs.fileno(), process.pid)
+            return LocalSession(self, ours)
+
+    def run(self, job: Job[Result]) -> Reply[Result]:
+        """In a process of its own."""
+        with self.session(job.strategy) as session:
+            return session.run(job)
+
+    def close(self) -> None:
+        self.closed = True
+        if self._importing:  # in another thread, which holds the lock
+            self._importing.kill()
+        self.rest()
+
+    def rest(self) -> None:
+        """Gives back its memory until the next use."""
+        with self._lock:
+            self._stop()
+
+    def _stop(self) -> None:
+        if self._running:
+            process, connection, _ = self._running
+            self._running = None
+            connection.close()  # the server then ends its sessions and itself
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_EXIT_SECONDS)
+            end_session(process)
+
+    def _started(self) -> tuple[subprocess.Popen[bytes], Connection, StackInfo]:
+        if self.closed:
+            raise Stopped("the measuring was stopped")
+        if self._running and self._running[0].poll() is not None:
+            self._stop()
+        if self._running is None:
+            ours, theirs = multiprocessing.Pipe()
+            with theirs, self.log.open("a") as log:
+                print(f"== starting {self.installed.stack.name}", file=log, flush=True)
+                process = subprocess.Popen(
+                    [self.installed.python, "-P", "-m", "distbench.runtime.process.server", str(theirs.fileno())],
+                    pass_fds=[theirs.fileno()],
+                    env=self.installed.environment(os.environ),
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,  # Ctrl-C must reach the host alone, or it would be recorded as a crash
+                )
+            self._importing = process
+            try:
+                self._running = process, ours, self._greet(process, ours)
+            except BaseException:
+                ours.close()
+                process.kill()
+                process.wait()
+                raise
+            finally:
+                self._importing = None
+        return self._running
+
+    def _greet(self, process: subprocess.Popen[bytes], connection: Connection) -> StackInfo:
+        stack = self.installed.stack
+        try:
+            arrived = connection.poll(SETUP_SECONDS)
+            hello = connection.recv() if arrived else Hello(error=f"no answer in {SETUP_SECONDS:.0f} s")
+        except (EOFError, ConnectionError):
+            hello = Hello(error=describe_exit(process.wait()))
+        if hello.error:
+            require_room(self.log.parent)
+            raise StackError(f"{stack.name} is installed but does not import: {hello.error}. See {self.log}")
+        versions = (stack.keras, hello.keras), (stack.tensorflow, hello.framework)
+        if any(wanted and Version(wanted) != Version(found) for wanted, found in versions):
+            raise StackError(
+                f"{stack.name} should have Keras {stack.keras or hello.keras} and TensorFlow "
+                f"{stack.tensorflow or hello.framework}, but it imports {hello.keras} and {hello.framework}; "
+                "run `distbench clean` to install it again"
+            )
+        keras, tensorflow = (wanted or found for wanted, found in versions)
+        commits = stack.commit, self.installed.tensorflow_commit()
+        return StackInfo(stack.name, keras, tensorflow, hello.python, self.installed.packages(), *commits)

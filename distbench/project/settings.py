@@ -1,0 +1,101 @@
+"""A project's [tool.distbench], from the nearest pyproject.toml."""
+
+import difflib
+import math
+import tomllib
+from collections.abc import Collection
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from distbench.core.accepted import Accepted
+from distbench.core.errors import DistbenchError
+from distbench.core.findings import Difference, Kind, Verdict
+from distbench.core.tiers import Tier
+from distbench.project.sources import MOST_NESTING
+from distbench.system.text import read_text
+
+# What an accepted finding may name: the kind of a fault, its verdict, or a difference between two stacks.
+_FAULTS = [each for each in Kind if each.verdict.is_fault]
+_FINDINGS = list(dict.fromkeys(map(str, [*_FAULTS, *(each for each in Verdict if each.is_fault), *Difference])))
+
+
+@dataclass(frozen=True)
+class Settings:
+    workloads: tuple[Path, ...] = ()
+    cases: tuple[str, ...] = ()
+    tier: Tier | None = None
+    slowdown_budget: float | None = None
+    accepted: tuple[Accepted, ...] = ()
+
+
+def read_settings() -> Settings:
+    """It looks upwards from the working folder, as far as the repository's root."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if (file := folder / "pyproject.toml").is_file():
+            try:
+                return _settings(_table(read_text(file)), folder)
+            except RecursionError:
+                raise DistbenchError(
+                    f"{file} is nested too deeply; keep to the limit of {MOST_NESTING} levels"
+                ) from None
+            except (ValueError, msgspec.ValidationError) as error:
+                raise DistbenchError(f"{file}, [tool.distbench]: {error}") from None
+        if (folder / ".git").exists():
+            break
+    return Settings()
+
+
+def _table(text: str) -> dict[str, Any]:
+    try:
+        tools = tomllib.loads(text).get("tool", {})
+    except tomllib.TOMLDecodeError as error:
+        if "distbench" not in text:
+            return {}
+        raise ValueError(f"the file is not valid TOML: {error}") from None
+    tools = msgspec.convert(tools, dict[str, Any])
+    if "distbench" not in tools and (
+        near := difflib.get_close_matches("distbench", map(str.lower, tools), cutoff=0.85)
+    ):
+        raise ValueError(f"there is a [tool.{near[0]}]; did you mean [tool.distbench]?")
+    return msgspec.convert(tools.get("distbench", {}), dict[str, Any])
+
+
+def _known(name: str, choices: Collection[str], what: str) -> None:
+    if name not in choices:
+        near = difflib.get_close_matches(name.lower(), choices, 1)
+        hint = f"did you mean {near[0]!r}?" if near else f"there are {', '.join(map(repr, choices))}"
+        raise ValueError(f"unknown {what} {name!r}; {hint}")
+
+
+def _keys(table: dict[str, Any], kind: type) -> dict[str, Any]:
+    for key in table:
+        _known(key.replace("_", "-"), [each.name.replace("_", "-") for each in fields(kind)], "key")
+    return {key.replace("-", "_"): value for key, value in table.items()}
+
+
+def _settings(table: dict[str, Any], folder: Path) -> Settings:
+    values = _keys(table, Settings)
+    if isinstance(tier := values.get("tier"), str):
+        _known(tier, [str(each) for each in Tier], "tier")
+    if "slowdown_budget" in values:
+        values["slowdown_budget"] = _budget(values["slowdown_budget"])
+    entries = msgspec.convert(values.get("accepted", []), list[dict[str, Any]])
+    values["accepted"] = [_keys(each, Accepted) for each in entries]
+    found = msgspec.convert(values, Settings, dec_hook=lambda _, name: folder / name)
+    for entry in found.accepted:
+        _known(entry.finding, _FINDINGS, "finding")
+        if not entry.reason.strip():
+            raise ValueError(f"the accepted {entry} needs a reason")
+    return found
+
+
+def _budget(value: object) -> float:
+    """A bare 10 could mean 10% or ten times as long."""
+    if isinstance(value, str) and value.endswith("%") and value[:-1].strip().replace(".", "", 1).isdecimal():
+        return float(value[:-1]) / 100
+    if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value) and 0 <= value <= 1:
+        return float(value)
+    raise ValueError(f'slowdown-budget must be a percentage such as "10%", or a share from 0 to 1, not {value!r}')

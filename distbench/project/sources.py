@@ -1,0 +1,122 @@
+"""Reads a workload file without running it: its syntax tree, the local modules it imports and the packages it needs."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from distbench.core.errors import WorkloadError
+from distbench.system.digests import file_digest
+from distbench.system.paths import PACKAGE
+
+# Hand-written code stays far below these. Python's own passes over a syntax tree fail not far above.
+MOST_SOURCE_BYTES = 5 * 10**6
+MOST_NESTING = 200
+
+
+def suite_files(folder: Path) -> list[Path]:
+    return sorted(folder.resolve().rglob("*.py"))
+
+
+def required_packages(files: Iterable[Path]) -> tuple[str, ...]:
+    """Every literal `requires` of a class in these files, or in the local modules that they import."""
+    found: set[str] = set()
+    for file in files:
+        for tree, _ in local_modules(file):
+            for node in ast.walk(tree):
+                if isinstance(node, ast.ClassDef):
+                    found.update(_literal_requires(node))
+    return tuple(sorted(found))
+
+
+def _literal_requires(node: ast.ClassDef) -> Iterator[str]:
+    for statement in node.body:
+        match statement:
+            case ast.Assign([ast.Name("requires")], value) | ast.AnnAssign(ast.Name("requires"), _, value):
+                for item in getattr(value, "elts", []):
+                    if isinstance(item, ast.Constant) and isinstance(item.value, str):
+                        yield item.value
+
+
+def parse(file: Path) -> ast.Module:
+    try:
+        if file.stat().st_size > MOST_SOURCE_BYTES:
+            raise WorkloadError(f"{file} is larger than the limit of {MOST_SOURCE_BYTES // 10**6} MB for code")
+        return _shallow(ast.parse(file.read_bytes()))
+    except (RecursionError, MemoryError):
+        raise WorkloadError(f"{file} is nested deeper than the limit of {MOST_NESTING} levels") from None
+    except OSError as error:
+        raise WorkloadError(f"cannot read {file}: {error.strerror}") from None
+    except SyntaxError as error:
+        line = f", line {error.lineno}" if error.lineno else ""
+        raise WorkloadError(f"{file} does not load{line}: SyntaxError: {error.msg}") from None
+    except ValueError:
+        raise WorkloadError(f"{file} does not load: it is not Python source saved as UTF-8") from None
+
+
+def parse_imported(path: Path) -> ast.Module:
+    """A module that cannot be parsed may be fine for the stack's Python, or never run, so its digest stands in."""
+    try:
+        return parse(path)
+    except WorkloadError:
+        return ast.parse(f"bytes = {file_digest(path)!r}")
+
+
+def _shallow(tree: ast.Module) -> ast.Module:
+    level: list[ast.AST] = [tree]
+    for _ in range(MOST_NESTING):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    if level:
+        raise RecursionError
+    return tree
+
+
+def local_modules(file: Path, main: ast.Module | None = None) -> Iterator[tuple[ast.Module, Path]]:
+    """The file and the user's own modules that it imports, directly or not, each with its folder.
+
+    If `main` is given, it stands in for the file's content. The first release's versions depend on this order.
+    """
+    queue = [file]
+    for path in queue:
+        tree = (main or parse(path)) if path == file else parse_imported(path)
+        yield tree, path.parent
+        for candidate in _imported_paths(tree, path, [file.parent, import_root(file)]):
+            if candidate not in queue and candidate.is_file() and not candidate.is_relative_to(PACKAGE):
+                queue.append(candidate)
+
+
+def import_root(file: Path) -> Path:
+    """The folder above the outermost package that holds the file. Built-in workloads stop at distbench."""
+    folder = file.parent
+    while (folder / "__init__.py").is_file() and folder not in (PACKAGE, folder.parent):
+        folder = folder.parent
+    return folder
+
+
+def locate_module(dotted: str, level: int, importer: Path, roots: list[Path]) -> Path | None:
+    """The user's own file that an import names. `level` counts the leading dots of a relative import."""
+    if not level and dotted.partition(".")[0] == PACKAGE.name:
+        return None
+    for folder in list(importer.parents)[level - 1 : level] if level else roots:
+        target = folder.joinpath(*filter(None, dotted.split(".")))
+        for candidate in (Path(f"{target}.py"), target / "__init__.py"):
+            if candidate.is_file() and candidate != importer:
+                return candidate
+    return None
+
+
+def _imported_paths(tree: ast.Module, path: Path, roots: list[Path]) -> Iterator[Path]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            folders, names = roots, [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            folders = list(path.parents)[node.level - 1 : node.level] if node.level else roots
+            names = [f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names]
+        else:
+            continue
+        for folder in folders:
+            for name in names:
+                target = folder
+                for part in name.split("."):
+                    yield target / f"{part}.py"
+                    target /= part
+                    yield target / "__init__.py"

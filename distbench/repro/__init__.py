@@ -1,1 +1,0 @@
-"""A fault as a script that needs no distbench, with its pins, a bug report, and the settings that avoid it."""

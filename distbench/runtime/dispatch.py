@@ -1,0 +1,84 @@
+"""Carries out the tasks of one session, in the process of one worker."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from distbench.backends import active_framework
+from distbench.core.schema import Devices, Timing
+from distbench.core.strategies import parse_strategy
+from distbench.runtime import tasks
+from distbench.runtime.fidelity import outputs, reference, strategy_run
+from distbench.runtime.loading import load_workloads
+from distbench.runtime.process.heartbeat import Heartbeat
+from distbench.runtime.protocol import Job
+from distbench.runtime.training.timing import time_steps
+from distbench.runtime.training.trainer import Trainer
+from distbench.workload import defines, strategies_of, tier_of
+
+
+def perform(
+    job: Job[Any],
+    heartbeat: Heartbeat,
+    report_devices: Callable[[Devices], None],
+    answer: Callable[[object], Job[Any]],
+) -> NoReturn:
+    """Runs the first job and all that follow. `answer` sends one job's result, and waits for the next job."""
+
+    def report_timing(timing: Timing) -> int:
+        task = answer(timing).task
+        assert isinstance(task, tasks.TimeSteps)
+        return task.count
+
+    while isinstance(job.task, tasks.Describe):
+        job = answer(_describe(job.file))
+    framework, strategy = active_framework(), parse_strategy(job.strategy)
+    devices, distribute = framework.set_up_devices(strategy, heartbeat.worker or 0, job.slot)
+    report_devices(devices)
+    framework.prepare_for_training(job.scratch)
+    if isinstance(job.task, tasks.StartTiming):
+        time_steps(Trainer(job, distribute, heartbeat), report_timing, on_cpu="CPU" in devices.kind)
+    framework.prepare_for_comparing(is_reference=job.strategy == strategy.reference)
+    np.seterr(all="ignore")  # weights that are not finite are a result
+    trainer = Trainer(job, distribute, heartbeat)
+    while True:
+        task = trainer.job.task
+        trainer.job = answer(_HANDLERS[type(task)](trainer, **vars(task)))
+
+
+def _describe(file: Path) -> tuple[tasks.DeclaredWorkload, ...]:
+    return tuple(
+        tasks.DeclaredWorkload(
+            name,
+            strategies_of(cls),
+            tuple(cls.requires),
+            tier_of(cls),
+            may_write=defines(cls, "callbacks") or defines(cls, "after_fit"),
+        )
+        for name, cls in load_workloads(file).items()
+    )
+
+
+def _rehearse(trainer: Trainer) -> None:
+    model = trainer.build()
+    trainer.fit(model)
+    if not trainer.loops:
+        trainer.evaluate(model)
+
+
+# Each handler takes the trainer, and the fields of its task as keyword arguments.
+_HANDLERS: dict[type[tasks.Task[Any]], Callable[..., object]] = {
+    tasks.SetUp: lambda trainer: None,
+    tasks.TrainReference: reference.train_reference,
+    tasks.Train: strategy_run.train,
+    tasks.Evaluate: reference.evaluate,
+    tasks.MeasureStepNoise: reference.step_noise,
+    tasks.PrepareRecheck: reference.prepare_recheck,
+    tasks.Recheck: strategy_run.recheck,
+    tasks.ExpectOutputs: outputs.expect_outputs,
+    tasks.CheckOutputs: outputs.check_outputs,
+    tasks.Rehearse: _rehearse,
+    tasks.Fit: lambda trainer: trainer.fit(trainer.build()),
+}

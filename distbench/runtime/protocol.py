@@ -1,0 +1,66 @@
+"""The messages between the host and a stack's server.
+
+The jobs of one session run in one process, and differ only in their task. A later job may use a model that an earlier
+one has traced, but never needs to: everything that it needs is in the scratch folder.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, cast
+
+from distbench.core.failures import Failure
+from distbench.core.schema import Devices
+from distbench.core.strategies import SINGLE, WorkerSlot
+from distbench.runtime.tasks import Result, Task
+
+# Importing, loading data and tracing take no steps, so they have this allowance instead of `stall_timeout`.
+SETUP_SECONDS = 300.0
+
+
+@dataclass(frozen=True)
+class Hello:
+    """The server's first message: the versions that it has imported, or why it could not import them."""
+
+    keras: str = ""
+    framework: str = ""
+    python: str = ""
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Job(Generic[Result]):
+    """A task, and the training that it is about."""
+
+    task: Task[Result]
+    file: Path
+    workload: str = ""
+    strategy: str = SINGLE
+    scratch: Path = Path()
+    """Where the jobs that share a reference leave weights for each other. The workload's data is one level up."""
+    as_written: bool = False
+    """Whether dropout, batch statistics and the like stay on, although they differ between replicas by design."""
+    shards: int = 1
+    """A model on one device takes each batch in this many parts, as that many replicas would."""
+    rounding: float = 0.0
+    """Twins are nudged by at least this much, for a device that rounds more coarsely than its dtypes say."""
+    watch_reading: bool = False
+    """Whether the reply lists the files that the workload has read."""
+    slot: WorkerSlot | None = None
+    """If it is set, the session runs only that one worker, and the host combines the replies of all workers."""
+
+
+@dataclass(frozen=True)
+class Reply(Generic[Result]):
+    """The answer to a job: either its result or a failure."""
+
+    value: Result | None = None
+    failure: Failure | None = None
+    devices: Devices | None = None
+    read: dict[str, str] = field(default_factory=dict)
+    """The files that were read, each with its stamp, if the job asked for them."""
+
+    @property
+    def result(self) -> Result:
+        """The value of a job that has succeeded."""
+        assert self.failure is None, self.failure
+        return cast(Result, self.value)

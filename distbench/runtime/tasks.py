@@ -1,0 +1,146 @@
+"""The tasks that the host can give a stack. Each names the type of its result.
+
+`distbench.runtime.dispatch` carries them out, and `distbench.measure` decides their order.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from distbench.core.schema import Figures, Output, Reference, Run, Timing
+from distbench.core.tiers import Tier
+from distbench.runtime.fidelity.updates import Compared, Noise
+
+SEED = 0
+
+# A model that is random by design also trains from these seeds.
+OTHER_SEEDS = (1, 2, 3)
+
+
+@dataclass(frozen=True)
+class DeclaredWorkload:
+    """A workload, as its file declares it."""
+
+    name: str
+    strategies: tuple[str, ...]
+    requires: tuple[str, ...]
+    tier: Tier
+    may_write: bool
+    """Whether it has callbacks or after_fit(), which may keep checkpoints at a fixed path."""
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """One worker's weights after a step, in brief, to hold against the other workers'."""
+
+    step: int
+    moved: float
+    variables: tuple[tuple[str, tuple[float, ...]], ...]
+    """Names and projections."""
+
+
+@dataclass(frozen=True)
+class TrainedRun:
+    run: Run
+    """Its figures on one device are left to an `Evaluate` task."""
+    evaluated: bool
+    """Whether the strategy ran evaluate(). A custom loop asks nothing of Keras's own steps."""
+    steps: tuple[Compared, ...]
+    sketches: tuple[Sketch, ...]
+    step_seconds: float
+
+
+@dataclass(frozen=True)
+class TrainedReference:
+    reference: Reference
+    has_outputs: bool
+    """Whether the workload defines after_fit()."""
+    step_seconds: float
+
+
+Result = TypeVar("Result", covariant=True)
+
+
+@dataclass(frozen=True)
+class Task(Generic[Result]):
+    @property
+    def name(self) -> str:
+        """The name in logs, such as "train reference"."""
+        return re.sub(r"(?<=.)(?=[A-Z])", " ", type(self).__name__).lower()
+
+
+@dataclass(frozen=True)
+class Describe(Task[tuple[DeclaredWorkload, ...]]):
+    """Imports the file and lists its workloads."""
+
+
+@dataclass(frozen=True)
+class SetUp(Task[None]):
+    """Sets up the devices and the workload and no more, to learn early whether the case is skipped."""
+
+
+@dataclass(frozen=True)
+class TrainReference(Task[TrainedReference]):
+    """Trains the reference and its twins on one device, and saves the states around some steps."""
+
+
+@dataclass(frozen=True)
+class Train(Task[TrainedRun]):
+    """Trains under the strategy, and compares the saved steps with the reference's."""
+
+    seed: int = SEED
+    """It sets the initial weights, the batch order and the random draws of a training as written."""
+
+
+@dataclass(frozen=True)
+class Evaluate(Task[Figures]):
+    """Evaluates on one device the weights that the last `Train` task has left."""
+
+
+@dataclass(frozen=True)
+class MeasureStepNoise(Task[Noise]):
+    """Repeats the saved steps from nudged weights, to see how far rounding alone moves them."""
+
+
+@dataclass(frozen=True)
+class PrepareRecheck(Task[Noise]):
+    """Saves these steps of the reference again from slightly different weights, and measures their noise."""
+
+    steps: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Recheck(Task[tuple[Compared, ...]]):
+    """Restarts under the strategy the steps that `PrepareRecheck` has saved."""
+
+
+@dataclass(frozen=True)
+class ExpectOutputs(Task[tuple[Output, ...]]):
+    """Runs the workload's after_fit() on one device."""
+
+
+@dataclass(frozen=True)
+class CheckOutputs(Task[tuple[Output, ...]]):
+    """Runs after_fit() under the strategy, and compares its arrays with those of `ExpectOutputs`."""
+
+
+@dataclass(frozen=True)
+class Rehearse(Task[None]):
+    """Trains and evaluates with nothing to compare with. Without a reference, that is all that can be learned."""
+
+
+@dataclass(frozen=True)
+class Fit(Task[None]):
+    """Only trains. The benchmarks in perf/ measure distbench's own cost against it."""
+
+
+@dataclass(frozen=True)
+class StartTiming(Task[Timing]):
+    """Starts a training, times the steps that warm it up, and leaves it waiting for `TimeSteps`."""
+
+
+@dataclass(frozen=True)
+class TimeSteps(Task[Timing]):
+    """Lets the waiting training take more steps, and times them."""
+
+    count: int

@@ -1,0 +1,1 @@
+"""Trains a workload as its author wrote it: its data, its model, fit() or a custom loop, and timing."""

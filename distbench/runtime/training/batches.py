@@ -1,0 +1,101 @@
+"""Input that comes in batches, drawn once and then replayed as a PyDataset if it was one, or else as a dataset.
+
+Never as a generator: Keras cannot rewind one, and under a strategy it uses up batches before the first step.
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from distbench.backends import active_framework, keras_compat
+from distbench.backends.arrays import digest, leaves, map_arrays
+from distbench.core.errors import WorkloadError
+from distbench.runtime.training.limits import MAX_DATASET_BYTES, MAX_DATASET_EXAMPLES, too_long
+
+
+@dataclass(frozen=True)
+class Batches:
+    batches: tuple[Any, ...]
+    indexed: bool
+    endless: bool = False
+
+    def __len__(self) -> int:
+        return sum(map(_size, self.batches))
+
+    def digest(self) -> str:
+        return digest(self.batches)
+
+    def first_size(self, batch_size: int) -> int:
+        return _size(self.batches[0])
+
+    def dataset(self, batch_size: int) -> Any:
+        return active_framework().inputs.dataset_of_batches(self.batches, endless=self.endless)
+
+    def arguments(self, batch_size: int) -> dict[str, Any]:
+        return {"x": _Replay(self.batches) if self.indexed and not self.endless else self.dataset(batch_size)}
+
+    def validation_arguments(self, batch_size: int) -> dict[str, Any]:
+        return {"validation_data": self.arguments(batch_size)["x"]}
+
+
+class _Replay(keras_compat.PyDataset):
+    def __init__(self, batches: tuple[Any, ...]) -> None:
+        super().__init__()
+        self._batches = batches
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __getitem__(self, index: int) -> Any:
+        return self._batches[index]
+
+
+def _size(batch: Any) -> int:
+    return len(leaves(batch)[0])
+
+
+def read_batches(source: Any, method: str, needed: int | None, steps_option: str) -> Batches:
+    """`needed` is how many batches training can consume, if `steps_option` limits it."""
+    indexed, stream, endless = _open(source, method)
+    if endless and needed is None:
+        raise WorkloadError(f"{method} returned endless input; give fit_options a {steps_option!r}")
+    batches, size, count = [], 0, 0
+    for item in itertools.islice(stream, needed and needed + 1):
+        batches.append(_as_batch(item, method))
+        size += sum(array.nbytes for array in leaves(batches[-1]))
+        count += _size(batches[-1])
+        if size > MAX_DATASET_BYTES or count > MAX_DATASET_EXAMPLES:
+            raise too_long(method, count, size, steps_option)
+    if not count:
+        raise WorkloadError(f"{method} returned no examples")
+    return Batches(tuple(batches[:needed]), indexed, endless=needed is not None and len(batches) > needed)
+
+
+def _open(source: Any, method: str) -> tuple[bool, Iterator[Any], bool]:
+    """Whether it is a PyDataset, its batches, and whether it is known to be endless."""
+    inputs = active_framework().inputs
+    if inputs.is_dataset(source):
+        return False, iter(source), inputs.is_endless(source)
+    if isinstance(source, keras_compat.PyDataset):
+        length = len(source) if hasattr(source, "__len__") else source.num_batches
+        indices = itertools.count() if length is None else range(length)
+        return True, (source[index] for index in indices), length is None
+    if isinstance(source, Iterator):
+        return False, source, False
+    raise WorkloadError(
+        f"{method} must return a PyDataset, a generator or a batched tf.data.Dataset, not {type(source).__name__}"
+    )
+
+
+def _as_batch(item: Any, method: str) -> Any:
+    parts = item if isinstance(item, tuple) else (item,)
+    if any(map(active_framework().inputs.is_ragged_or_sparse, leaves(parts))):
+        raise WorkloadError(f"{method} returned ragged or sparse tensors; pad them to dense ones")
+    batch = map_arrays(np.array, parts)  # a copy, since a generator may fill one buffer again and again
+    lengths = sorted({len(array) if array.ndim else -1 for array in leaves(batch)})
+    if len(lengths) != 1 or lengths[0] < 0:
+        raise WorkloadError(f"{method} returned something that is no batch: its arrays differ in length or have none")
+    return batch

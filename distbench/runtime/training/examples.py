@@ -1,0 +1,104 @@
+"""Unbatched input, drawn once into arrays so that every run sees the same batches."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from distbench.backends import active_framework
+from distbench.backends.arrays import digest, leaves, map_arrays
+from distbench.core.errors import WorkloadError
+from distbench.runtime.training.limits import MAX_DATASET_BYTES, MAX_DATASET_EXAMPLES, too_long
+
+
+@dataclass(frozen=True)
+class Examples:
+    arrays: Any
+    """(x,), (x, y) or (x, y, sample_weight), each an array or a nest of them."""
+    from_dataset: bool = False
+    endless: bool = False
+
+    def __len__(self) -> int:
+        return len(leaves(self.arrays)[0])
+
+    def select(self, index: Any) -> "Examples":
+        return replace(self, arrays=map_arrays(lambda array: array[index], self.arrays))
+
+    def digest(self) -> str:
+        return digest(self.arrays)
+
+    def first_size(self, batch_size: int) -> int:
+        return batch_size
+
+    def dataset(self, batch_size: int) -> Any:
+        return active_framework().inputs.dataset_of_examples(self.arrays, batch_size, endless=self.endless)
+
+    def arguments(self, batch_size: int) -> dict[str, Any]:
+        """For fit() or evaluate(). Arrays stay arrays and datasets datasets: Keras treats them apart."""
+        if self.from_dataset:
+            return {"x": self.dataset(batch_size)}
+        return dict(zip(("x", "y", "sample_weight"), self._for_keras(), strict=False), batch_size=batch_size)
+
+    def validation_arguments(self, batch_size: int) -> dict[str, Any]:
+        return {"validation_data": self.dataset(batch_size) if self.from_dataset else self._for_keras()}
+
+    def _for_keras(self) -> Any:
+        """Keras takes strings of any shape only as tensors."""
+        return map_arrays(
+            lambda array: active_framework().inputs.text_tensor(array) if _is_text(array) else array,
+            self.arrays,
+        )
+
+
+def _is_text(array: Any) -> bool:
+    return bool(array.size) and isinstance(array.flat[0], str | bytes)
+
+
+def read_examples(data: Any, method: str, needed: int | None, steps_option: str) -> Examples:
+    """`needed` is how many examples training can consume, if `steps_option` limits it."""
+    if active_framework().inputs.is_dataset(data):
+        examples = _drain(data, method, needed, steps_option)
+    elif isinstance(data, tuple | list) and len(data) in (2, 3):
+        examples = Examples(tuple(_as_arrays(part) for part in data))
+    else:
+        raise WorkloadError(
+            f"{method} must return (x, y), (x, y, sample_weight) or an unbatched tf.data.Dataset, "
+            f"not {type(data).__name__}; input that is already batched belongs in batches()"
+        )
+    lengths = sorted({len(array) if array.ndim else 0 for array in leaves(examples.arrays)})
+    if len(lengths) > 1:
+        raise WorkloadError(f"{method} returned arrays of different lengths: {lengths}")
+    if lengths in ([], [0]):
+        raise WorkloadError(f"{method} returned no examples")
+    return examples
+
+
+def _as_arrays(part: Any) -> Any:
+    if isinstance(part, dict):
+        return {name: _as_arrays(value) for name, value in part.items()}
+    if isinstance(part, tuple | list) and all(hasattr(item, "shape") and item.shape != () for item in part):
+        return type(part)(_as_arrays(item) for item in part)
+    if part is None:
+        return None
+    array = np.asarray(part)
+    return array.astype(object) if array.dtype.kind in "SU" else array
+
+
+def _drain(dataset: Any, method: str, needed: int | None, steps_option: str) -> Examples:
+    inputs = active_framework().inputs
+    if needed is None and inputs.is_endless(dataset):
+        raise WorkloadError(f"{method} returned an endless dataset; give fit_options a {steps_option!r}")
+    chunks, size, count = [], 0, 0
+    for chunk in inputs.read_examples(dataset, None if needed is None else needed + 1, method):
+        chunks.append(chunk)
+        size += sum(array.nbytes for array in leaves(chunk))
+        count += len(leaves(chunk)[0])
+        if size > MAX_DATASET_BYTES or count > MAX_DATASET_EXAMPLES:
+            raise too_long(method, count, size, steps_option)
+    if not chunks:
+        raise WorkloadError(f"{method} returned no examples")
+    arrays = inputs.map_structure(lambda *parts: np.concatenate(parts), *chunks)
+    examples = Examples(arrays if isinstance(arrays, tuple) else (arrays,), from_dataset=True)
+    if needed is not None and count > needed:
+        return replace(examples.select(slice(needed)), endless=True)
+    return examples

@@ -1,0 +1,103 @@
+"""Builds the site from a results folder."""
+
+import contextlib
+import gc
+import multiprocessing
+import os
+import shutil
+import signal
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from distbench.asv.publish import publish_asv
+from distbench.core.errors import DistbenchError
+from distbench.site.drawing import write_drawing
+from distbench.site.output import replacing
+from distbench.site.records import Measured, read_stacks
+from distbench.store.store import Store, machines, no_records
+
+# More readers would only wait for the pages, which one process writes.
+_MOST_READERS = 4
+_STACKS_A_BATCH = 50
+
+
+@dataclass(frozen=True)
+class Published:
+    records: int
+    faults: int
+    problems: list[str]
+
+
+def publish(results: Path, output: Path, asv_settings: dict[str, Any] | None) -> Published:
+    """With `asv_settings`, which may be empty, stock asv's site goes under asv/."""
+    batches = list(_batches(results))
+    if not batches:
+        raise no_records(results)
+    if output.resolve().is_relative_to(results.resolve()):
+        raise DistbenchError(f"{output} is inside the results folder, where asv would read it; choose another --output")
+    with replacing(output) as site, _without_collecting():
+        with _reading(results, batches, site) as readings:
+            from distbench.site.writing import write_pages  # pandas loads while the readers work
+
+            measured = list(readings)
+        problems = [problem for each in measured for problem in each.problems]
+        measured = [each for each in measured if each.outcomes]
+        if not measured:
+            raise DistbenchError("\n".join([*problems, str(no_records(results))]))
+        stores = {machine: Store(results, machine) for machine in machines(results)}
+        bisections = {machine: list(store.bisections()) for machine, store in stores.items()}
+        problems += [problem for store in stores.values() for problem in store.problems]
+        unreadable = len(problems)
+        with_asv = asv_settings is not None and publish_asv(results, asv_settings, site / "asv", problems)
+        faults = write_pages(measured, bisections, results, site, with_asv=with_asv, unreadable=unreadable)
+    return Published(sum(len(each.outcomes) for each in measured), faults, problems)
+
+
+def _batches(results: Path) -> Iterator[tuple[str, list[str]]]:
+    for machine in machines(results):
+        stacks = Store(results, machine).stacks()
+        for start in range(0, len(stacks), _STACKS_A_BATCH):
+            yield machine, stacks[start : start + _STACKS_A_BATCH]
+
+
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Records hold no cycles, and looking for some among millions of objects would double the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # or the first look would still be at them all
+        gc.enable()
+
+
+def _start_reader() -> None:
+    """A reader ends with its parent, or it would wait for work for ever and keep the output folder locked."""
+
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    gc.disable()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+@contextlib.contextmanager
+def _reading(results: Path, batches: list[tuple[str, list[str]]], site: Path) -> Iterator[Iterator[Measured]]:
+    (site / "static").mkdir()
+    for path in Path(__file__).with_name("static").iterdir():
+        shutil.copyfile(path, site / "static" / path.name)
+    pool = ProcessPoolExecutor(min(_MOST_READERS, os.cpu_count() or 1), initializer=_start_reader)
+    try:
+        drawing = pool.submit(write_drawing, site)
+        readings = [pool.submit(read_stacks, results, machine, stacks, site) for machine, stacks in batches]
+        yield (measured for each in readings for measured in each.result())
+        drawing.result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,145 @@
+"""The charts, as Altair specifications without data. Pages fill their named datasets, and set their widths.
+
+Colours are the style sheet's variables, so that the charts follow light and dark.
+"""
+
+from typing import Any
+
+import altair as alt
+from altair.utils.schemapi import debug_mode
+
+from distbench.site.looks import LOOKS
+
+Spec = dict[str, Any]
+
+_TEXT, _MUTED, _GRID, _ACCENT, _DANGER = (f"var(--{name})" for name in ("text", "muted", "grid", "accent", "danger"))
+_DASH = [4, 3]
+_PANEL_HEIGHT = 140
+_SPEEDS = [0.01, 0.1, 0.25, 0.5, 1, 2, 4, 10, 100]
+_FORMATS = {"throughput": ".3~s", "loss": ".3~g", "accuracy": ".1~%"}
+
+
+def _finished(chart: Any) -> Spec:
+    colours = {"labelColor": _MUTED, "titleColor": _MUTED, "gridColor": _GRID, "domainColor": _GRID, "tickColor": _GRID}
+    chart.config = {
+        "background": "transparent",
+        "font": "system-ui, sans-serif",
+        "padding": 4,
+        "view": {"stroke": None},
+        "axis": {**colours, "labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal"},
+        "title": {"color": _TEXT, "anchor": "start", "frame": "group", "fontSize": 13, "fontWeight": 600},
+    }
+    spec: Spec = chart.to_dict(validate=False)
+    return spec
+
+
+def specifications() -> dict[str, Spec]:
+    with debug_mode(False):  # Altair would validate every part as it is made; the tests validate the whole
+        return {"scatter": _speed_against_accuracy(), "history": _case_history(), "curve": _loss_curve()}
+
+
+def _data(name: str) -> alt.Chart:
+    return alt.Chart(alt.NamedData(name))
+
+
+def _verdicts(chart: alt.Chart, *tooltip: str, size: int = 130) -> Any:
+    """Points with each verdict's own shape and colour."""
+    names = list(LOOKS)
+    shapes = alt.Scale(domain=names, range=[look.shape for look in LOOKS.values()])
+    colours = alt.Scale(domain=names, range=[f"var(--{look.style})" for look in LOOKS.values()])
+    return chart.mark_point(filled=True, opacity=1, size=size, strokeWidth=0, cursor="pointer").encode(
+        shape=alt.Shape("verdict:N", scale=shapes, legend=None),
+        color=alt.Color("verdict:N", scale=colours, legend=None),
+        tooltip=[alt.Tooltip(f"{name}:N") for name in tooltip],
+    )
+
+
+def _speed_against_accuracy() -> Spec:
+    """Each of `points` is one case on one stack. `extent` spans the plot, and `danger` is its lower right corner."""
+    x = alt.X("speed:Q", title="speed change").scale(type="log", nice=False)
+    x = x.axis(labelExpr="format(datum.value, '.2~f') + 'x'", values=_SPEEDS, labelOverlap="greedy")
+    y = alt.Y("accuracy:Q", title="accuracy change, in points").scale(nice=False).axis(format="~f", tickCount=6)
+    danger = _data("danger").encode(x, y)
+    points = _data("points").encode(x, y)
+    layers = [
+        _data("extent").mark_point(opacity=0, aria=False).encode(x, y),
+        danger.mark_rect(color=_DANGER, opacity=0.12, aria=False).encode(x2=alt.datum(1), y2=alt.datum(0)),
+        danger.mark_text(text="faster, and less accurate", align="right", dx=-8, dy=-12, color=_DANGER, fontSize=12),
+        _verdicts(points, "case", "stack", "verdict", "against", "speed change", "accuracy change"),
+        points.transform_filter("datum.label")
+        .mark_text(align="right", dx=-10, color=_TEXT)
+        .encode(alt.Text("label:N")),
+    ]
+    return _finished(alt.layer(*layers).properties(height=320, autosize={"type": "fit-x", "contains": "padding"}))
+
+
+def _case_history() -> Spec:
+    """Panels on one version axis. `rows` has a row for every stack of the track, measured or not.
+
+    `room` widens the value axes, which would otherwise magnify rounding into a gap.
+    """
+    hidden = alt.X("label:O").scale(domain=alt.ExprRef("labels")).axis(None)
+    shown = hidden.axis(title=None, offset=22, labelAngle=-45, labelOverlap="parity", labelSeparation=2, labelLimit=120)
+    tooltip = ("stack", "verdict", "samples a second", "loss", "accuracy", "what changed")
+
+    def marks(x: alt.X) -> list[alt.Chart]:
+        return [
+            _data("picked").mark_rule(color=_ACCENT, opacity=0.16, strokeWidth=18, aria=False).encode(x),
+            _data("events").mark_rule(color=_MUTED, strokeDash=_DASH, aria=False).encode(x),
+        ]
+
+    def panel(name: str, title: str, x: alt.X = hidden, *, interval: bool = False) -> Any:
+        scale = alt.Scale(
+            type="log" if interval else "linear", zero=alt.Undefined if interval else False, nice=False, padding=20
+        )
+        y = alt.Y(f"{name}_case:Q", title=None, scale=scale).axis(
+            tickCount=4, gridOpacity=0.5, labelOverlap="greedy", format=_FORMATS[name]
+        )
+        rows = _data("rows").encode(x)
+        absent = rows.transform_filter(f"!isValid(datum.{name}_case)")
+        present = rows.transform_filter(f"isValid(datum.{name}_case)")
+        lines = rows.encode(alt.Detail("stretch:N"))
+        layers = [
+            *marks(x),
+            _data("room").mark_point(opacity=0, aria=False).encode(y),
+            lines.mark_line(color=_MUTED, strokeDash=[2, 3], aria=False).encode(alt.Y(f"{name}_reference:Q")),
+            rows.mark_tick(color=_MUTED, size=8, thickness=2, aria=False).encode(alt.Y(f"{name}_reference:Q")),
+            lines.mark_line(color=_ACCENT, strokeWidth=1.5, aria=False).encode(y),
+            *[present.mark_rule(color=_ACCENT, opacity=0.6, aria=False).encode(alt.Y("low:Q"), alt.Y2("high"))]
+            * interval,
+            _verdicts(present, *tooltip, size=110).encode(y),
+            _verdicts(absent, *tooltip, size=110).encode(alt.YValue(_PANEL_HEIGHT + 12)),
+        ]
+        return alt.layer(*layers, name=name).properties(height=_PANEL_HEIGHT, title=title)
+
+    panels = [
+        panel("throughput", "Samples a second, with intervals", interval=True),
+        panel("loss", "Final loss"),
+        panel("accuracy", "Accuracy", shown),
+    ]
+    chart = alt.vconcat(*panels, spacing=10).add_params(alt.param(name="labels", value=[]))
+    return _finished(chart)
+
+
+def _loss_curve() -> Spec:
+    """`curve` has a row for each kept step; `bad` holds the first bad step, if there is one."""
+    x = alt.X("step:Q", title="step").scale(nice=False).axis(tickMinStep=1, tickCount=8)
+    curve, bad = _data("curve").encode(x), _data("bad").encode(x)
+    tooltip = [alt.Tooltip("step:Q"), *(alt.Tooltip(f"{name}:Q", format=".5~g") for name in ("case", "reference"))]
+    y = (
+        alt.Y("reference:Q", title="reported loss")
+        .scale(domain=alt.ExprRef("extent"), nice=False, zero=False)
+        .axis(tickCount=5)
+    )
+    layers = [
+        curve.mark_area(color=_MUTED, opacity=0.3, clip=True, aria=False).encode(alt.Y("low:Q"), alt.Y2("high")),
+        curve.mark_line(color=_ACCENT, strokeWidth=3, clip=True, aria=False).encode(alt.Y("case:Q")),
+        curve.mark_line(color=_TEXT, strokeWidth=1.5, strokeDash=_DASH, clip=True, aria=False).encode(y),
+        bad.mark_rule(color=_DANGER, strokeWidth=1.5),
+        bad.mark_text(color=_DANGER, dy=-8, fontSize=12, align=alt.ExprRef("datum.align")).encode(
+            alt.YValue(0), alt.Text("label:N")
+        ),
+        curve.mark_rule(opacity=0, strokeWidth=8, aria=False).encode(tooltip=tooltip),
+    ]
+    chart = alt.layer(*layers).add_params(alt.param(name="extent", value=[0, 1]))
+    return _finished(chart.properties(height=240, autosize={"type": "fit-x", "contains": "padding"}))

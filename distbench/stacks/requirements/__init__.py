@@ -1,0 +1,1 @@
+"""Reads a project's requirements from its own files. The files are only parsed, never run."""

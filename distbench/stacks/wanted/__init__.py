@@ -1,1 +1,0 @@
-"""Reads which packages a project wants from its own files. It only parses: nothing in them is ever run."""

@@ -1,0 +1,50 @@
+"""Tells which stored records describe a workload file as it is now, including those of the first release."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+from distbench.backends import DEFAULT_BACKEND, backend_of
+from distbench.core.schema import Record, VersionAlias
+from distbench.project.first_release import first_release_versions
+from distbench.project.sources import parse
+from distbench.project.statements import defined_names, looks_names_up, never_runs
+from distbench.project.versions import workload_version
+from distbench.store.store import Store
+
+
+def recognise_earlier_versions(store: Store, files: Sequence[Path]) -> list[VersionAlias]:
+    """Makes this Store object read such records under today's versions. It returns the new aliases, unsaved."""
+    method = DEFAULT_BACKEND.method_version  # the first release had no other backend
+    stored = store.stored_versions()
+    found = []
+    for file in files:
+        for workload in _possible_workloads(file, set(stored)):
+            version = workload_version(file, workload, method)
+            unknown = {each for each in stored[workload] - {version} if store.aliases.resolve(workload, each) == each}
+            if unknown:
+                matching = unknown.intersection(first_release_versions(file, workload, method))
+                found += [VersionAlias(workload, each, version) for each in sorted(matching)]
+    for alias in found:
+        store.aliases.add(alias)
+    return found
+
+
+def current_records(records: Sequence[Record], file: Path) -> list[Record]:
+    """Those of the records that were measured with one of the file's workloads as it is now."""
+    version_of = functools.cache(functools.partial(workload_version, file))
+    workloads = _possible_workloads(file, {each.workload for each in records})
+    return [
+        each
+        for each in records
+        if each.workload in workloads
+        and each.version == version_of(each.workload, backend_of(each.stack.name).method_version)
+    ]
+
+
+def _possible_workloads(file: Path, names: set[str]) -> list[str]:
+    """Those of the names that the file defines. One that runs other code may make a class of any name."""
+    statements = parse(file).body
+    if any(looks_names_up(each) or not (defined_names(each) or never_runs(each)) for each in statements):
+        return sorted(names)
+    return sorted(names.intersection(name for each in statements for name in defined_names(each)))

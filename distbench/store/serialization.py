@@ -1,0 +1,146 @@
+"""A record, a pairing or a bisection as one line of strict JSON, with its format version."""
+
+import codecs
+import contextlib
+import functools
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import MISSING, asdict, fields
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from distbench.core.errors import DistbenchError, NewerFormat, RecordError
+from distbench.core.schema import FORMAT, Bisection, Hardware, Pairing, Record, Trial, VersionAlias
+from distbench.core.stack_names import order
+from distbench.core.strategies import parse_strategy
+
+# On a CPU most releases train bit for bit like the one before. So a record's trials are left as text at first,
+# and parsed once for all that repeat them. Decoders are not strict, so that "nan" is read as a number.
+_TRIALS = ("exact", "as_written", "split")
+_TRIALS_KEPT = 512
+_TRIAL = msgspec.json.Decoder(Trial | None, strict=False)
+_FIELDS: list[Any] = [
+    (each.name, msgspec.Raw, msgspec.Raw(b"null"))
+    if each.name in _TRIALS
+    else (each.name, each.type, msgspec.NODEFAULT if each.default is MISSING else each.default)
+    for each in fields(Record)
+]
+_OUTLINE = msgspec.json.Decoder(msgspec.defstruct("Outline", _FIELDS), strict=False)
+_PAIRING = msgspec.json.Decoder(Pairing, strict=False)
+_OPENING = b'{"format":%d,' % FORMAT
+
+# Fewer give no scatter.
+_FEWEST_ROUNDS = 4
+
+# As many digits as float32 has.
+_DIGITS = 7
+
+
+def now() -> str:
+    """For `measured_at`, whose values are compared as text."""
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def dumps(record: Record | Pairing | Bisection | Hardware | VersionAlias) -> str:
+    return json.dumps({"format": FORMAT, **_plain(asdict(record))}, separators=(",", ":"), allow_nan=False) + "\n"
+
+
+def _plain(value: Any) -> Any:
+    """Strict JSON has no NaN or infinity, so they are the strings "nan", "inf" and "-inf"."""
+    if isinstance(value, float):
+        return float(f"{value:.{_DIGITS}g}") if math.isfinite(value) else str(value)
+    if isinstance(value, str):  # Python keeps undecodable bytes as lone surrogates, which are not text
+        return value.encode(errors="replace").decode()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    return value
+
+
+@contextlib.contextmanager
+def _reading(text: str | bytes) -> Iterator[bytes]:
+    data = (text.encode(errors="replace") if isinstance(text, str) else text).removeprefix(codecs.BOM_UTF8)
+    try:
+        if not data.startswith(_OPENING):  # else it need not be parsed twice
+            _check_format(msgspec.json.decode(data))
+        yield data
+    except NewerFormat:
+        raise
+    except RecursionError:
+        raise RecordError("it is nested far deeper than any result") from None
+    except (DistbenchError, msgspec.ValidationError) as error:
+        raise RecordError(str(error)) from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise RecordError(f"it is not whole JSON ({error})") from None
+
+
+def loads(text: str | bytes) -> Record:
+    with _reading(text) as data:
+        values = msgspec.structs.asdict(_OUTLINE.decode(data))
+        values.update((name, _trial(bytes(values[name]))) for name in _TRIALS)
+        record = Record(**values)
+        _check_whole(record)
+        return record
+
+
+def load_pairing(text: str | bytes) -> Pairing:
+    with _reading(text) as data:
+        pairing = _PAIRING.decode(data)
+        if not pairing.pairs or pairing.comparisons < 1:
+            raise RecordError("it has no pairs")
+        for old, new in pairing.pairs:
+            blocks = old.step_seconds + new.step_seconds
+            if len(old.step_seconds) != len(new.step_seconds) or len(old.step_seconds) < _FEWEST_ROUNDS:
+                raise RecordError("a pair in it has too few blocks, or not as many on both sides")
+            if not (min(blocks) > 0 and math.isfinite(sum(blocks))):
+                raise RecordError("a block in it has no time")
+        return pairing
+
+
+def load_bisection(text: str | bytes) -> Bisection:
+    with _reading(text) as data:
+        bisection = msgspec.json.decode(data, type=Bisection)
+        if not bisection.narrowings:
+            raise RecordError("it has narrowed nothing")
+        return bisection
+
+
+def load_hardware(text: str | bytes) -> Hardware:
+    with _reading(text) as data:
+        return msgspec.json.decode(data, type=Hardware)
+
+
+def load_alias(text: str | bytes) -> VersionAlias:
+    with _reading(text) as data:
+        return msgspec.json.decode(data, type=VersionAlias)
+
+
+@functools.lru_cache(_TRIALS_KEPT)
+def _trial(text: bytes) -> Trial | None:
+    trial: Trial | None = _TRIAL.decode(text)
+    if trial:
+        reference = trial.reference
+        counts = [reference.batch_size, reference.train_examples, reference.test_examples, len(reference.twins)]
+        if min(*counts, len(reference.run.epochs), len(trial.subject.epochs)) < 1:
+            raise RecordError("a training in it has no epochs, twins or examples")
+    return trial
+
+
+def _check_format(data: object) -> None:
+    found = data.get("format") if isinstance(data, dict) else None
+    if not isinstance(found, int) or found < 1:
+        raise RecordError("it has no format version")
+    if found > FORMAT:
+        raise NewerFormat(f"it has format {found} and this distbench reads up to {FORMAT}; upgrade distbench")
+
+
+def _check_whole(record: Record) -> None:
+    """What the judge relies on, beyond the types."""
+    parse_strategy(record.strategy)
+    order(record.stack.name)
+    if not all(timing.step_seconds for timing in (record.timing, record.reference_timing) if timing):
+        raise RecordError("a timing in it has no steps")

@@ -1,0 +1,1 @@
+"""Files, locks, processes and facts about the machine. Nothing here knows about training."""

@@ -1,0 +1,25 @@
+"""Short hashes of files and of text."""
+
+import functools
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def file_digest(path: Path) -> str:
+    try:
+        status = path.stat()
+        return _content_digest(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    except OSError:
+        return "unreadable"
+
+
+@functools.cache
+def _content_digest(path: Path, stamp: object) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def text_digest(parts: Iterable[str]) -> str:
+    """Stored versions are made with it, so its result must never change."""
+    return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()[:16]

@@ -1,0 +1,14 @@
+"""Where distbench's own files are, whether it runs from a checkout or from a wheel."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parents[1]
+
+
+def checkout_dir() -> Path | None:
+    """The source checkout that distbench runs from, if it does not run from a wheel."""
+    return None if (PACKAGE / "benchmarks").is_dir() else PACKAGE.parent
+
+
+def builtin_dir() -> Path:
+    return (checkout_dir() or PACKAGE) / "benchmarks"
