@@ -19,8 +19,12 @@ os.environ[GROUP_VARIABLE] = os.environ.get("PYTEST_XDIST_WORKER", "tests")
 LONGEST_FILES = ("test_known_faults.py", "test_clusters.py", "test_bisect.py", "test_detection.py", "test_asv.py")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Long files go first and those that train nothing last, so that the processes finish together."""
+    """Marks the tests in training/ as `real`, and orders the files so that the two processes finish together."""
+    for item in items:
+        if item.path.parent.name == "training":
+            item.add_marker("real")
     training = {item.path for item in items if item.get_closest_marker("real")}
     items.sort(key=lambda item: (item.path.name not in LONGEST_FILES, item.path not in training))
 

@@ -108,3 +108,9 @@ def serving(folder):
             yield f"http://127.0.0.1:{server.server_port}/"
         finally:
             server.shutdown()
+
+
+def examined(*arguments, cwd, status):
+    done = distbench("doctor", *arguments, "--format=json", cwd=cwd, status=status, CUDA_VISIBLE_DEVICES="")
+    report = json.loads(done.stdout)
+    return report, {test["name"].removeprefix("all-reduce with "): test["result"] for test in report["tests"]}

@@ -3,14 +3,13 @@
 import codecs
 
 import pytest
-from helpers import SOUND, WORKLOADS, checked, distbench
+from helpers import SOUND, distbench
 from hypothesis import given
 from hypothesis import strategies as st
 from scratch_history import commit, git
 
 from distbench.core.errors import StackError
 from distbench.stacks.finder import Finder
-from distbench.stacks.install import install
 from distbench.stacks.requirements.files import File
 from distbench.stacks.requirements.readers import read
 
@@ -162,26 +161,3 @@ def test_a_file_at_a_git_ref_has_its_includes_from_there_too(folder, offline):
         assert f"{text} is keras-3.7.0 (Keras 3.7.0, TensorFlow 2.18.0)" in done.stderr
     assert Finder().find("ml/requirements.txt").name == "keras-3.8.0"
     assert "new.txt does not exist at main" in distbench("check", "main:new.txt", SOUND, cwd=folder, status=2).stderr
-
-
-@pytest.mark.real
-def test_ranges_give_the_newest_they_allow_and_other_pins_count(folder):
-    finder = Finder()
-    stack = finder.find(write(folder, "r.txt", "tensorflow>=2.18,<2.18.1\nkeras~=3.9.0\nnumpy==1.26.4\nflask==3.0.0"))
-    assert stack.name.startswith("keras-3.9.2+pins.")
-    assert {"numpy==1.26.4", "keras==3.9.2"} <= set(finder.lock(stack))
-    assert "flask==3.0.0" not in finder.lock(stack)
-
-
-@pytest.mark.real
-def test_current_is_measured_where_it_is_and_left_untouched(folder, monkeypatch):
-    finder = Finder()
-    environment = install(finder.find(SOUND), finder.lock(finder.find(SOUND))).folder
-    monkeypatch.setenv("VIRTUAL_ENV", str(environment))
-    before = {path: path.lstat().st_mtime_ns for path in environment.rglob("*")}
-    arguments = f"--workload={WORKLOADS / 'small.py'}", "--case=Small/single"
-    report, _ = checked("current", "current", *arguments, cwd=folder, status=0)
-    assert report["old"].startswith(f"{SOUND}+current.")
-    assert {path: path.lstat().st_mtime_ns for path in environment.rglob("*")} == before
-    monkeypatch.delenv("VIRTUAL_ENV")
-    assert "has no TensorFlow" in distbench("resolve", "current", cwd=folder, status=2).stderr

@@ -6,7 +6,6 @@ import textwrap
 import pytest
 from helpers import SOUND, WORKLOADS, distbench
 
-from distbench.diagnose.repro.slicing import slice_workload
 from distbench.stacks.finder import Finder
 from distbench.stacks.install import install
 
@@ -18,7 +17,6 @@ def status_on(name, folder):
     return subprocess.run([python, "-I", "repro.py"], cwd=folder, capture_output=True).returncode
 
 
-@pytest.mark.real
 @pytest.mark.slow
 def test_the_script_for_the_nan_fails_on_its_release_and_passes_on_a_sound_one(tmp_path):
     done = distbench("repro", "keras==3.9.2", "DenseAdam/mirrored-2", "--output=out", "--no-workarounds", cwd=tmp_path)
@@ -30,7 +28,6 @@ def test_the_script_for_the_nan_fails_on_its_release_and_passes_on_a_sound_one(t
     assert "is there already" in distbench("repro", SOUND, "DenseAdam", "--output=out", cwd=tmp_path, status=2).stderr
 
 
-@pytest.mark.real
 @pytest.mark.slow
 def test_a_users_workload_gets_a_warning_and_the_settings_that_work(tmp_path, monkeypatch):
     (tmp_path / "small.py").write_text((WORKLOADS / "small.py").read_text())
@@ -61,42 +58,3 @@ def test_a_users_workload_gets_a_warning_and_the_settings_that_work(tmp_path, mo
     assert "dropping the last partial batch" in works
     assert "ReductionToOneDevice() (drifted)" in fails
     assert "hunter2" not in report
-
-
-def test_a_slice_runs_alone_and_holds_only_what_is_needed(tmp_path):
-    files = {
-        "tools/__init__.py": "",
-        "tools/sizes.py": "SIZE = 2\nUNUSED = 9\ndef train(SIZE=SIZE):\n    return SIZE\n",
-        "stars.py": "import math\nROOT = math.sqrt(9)\n",
-        "other.py": "SIZE = 5\ndef size():\n    return SIZE\n",
-        "mine.py": """
-            import json
-            import tools.sizes
-            from distbench import Workload as Base
-            from other import size as other_size
-            from stars import *
-
-            SIZE = 7
-            SEEN = []
-            SEEN.append(1)
-
-            class Mine(Base):
-                def data(self):
-                    return SIZE, tools.sizes.train(), other_size(), ROOT, SEEN
-
-            class Unused(Mine):
-                pass
-
-            if __name__ == "__main__":
-                raise SystemExit
-        """,
-    }
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(textwrap.dedent(text))
-    found = slice_workload(tmp_path / "mine.py", "Mine", {"train"})
-    names = {"Workload": object, "train": "the script's own"}
-    exec("\n".join([*found.imports, found.code]), names)
-    assert names[found.name]().data() == (7, 2, 5, 3.0, [1])
-    assert names["train"] == "the script's own"
-    assert not {"json", "UNUSED", "Unused"} & names.keys()

@@ -17,8 +17,6 @@ from slurm import started, wait_for
 from distbench.store.store import Store
 from distbench.system.cache import cache_dir
 
-pytestmark = pytest.mark.real
-
 RUN = ["run", SOUND, "--workload=small.py", "--machine=test"]
 
 

@@ -13,8 +13,6 @@ from helpers import SOUND, WORKLOADS, found_in, is_running
 
 from distbench.store.store import Store
 
-pytestmark = pytest.mark.real
-
 RUN = ["run", SOUND, f"--workload={WORKLOADS / 'waiting.py'}", "--case=*/multiworker*", "--machine=test"]
 
 

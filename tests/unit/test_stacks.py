@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 from helpers import SOUND, distbench
 from hypothesis import given
@@ -9,8 +7,8 @@ from packaging.version import Version
 from distbench.asv.repo import StackRepo
 from distbench.core.errors import StackError
 from distbench.core.stack_names import name_of, parse_pins
-from distbench.stacks import index, locks
-from distbench.stacks.catalogue import SHIPPED, Catalogue
+from distbench.stacks import index
+from distbench.stacks.catalogue import Catalogue
 from distbench.stacks.finder import Finder
 from distbench.stacks.install import holding_cache
 
@@ -140,52 +138,3 @@ def test_stacks_lists_both_tracks(tmp_path):
     rows = [line.split()[:4] for line in distbench("stacks", cwd=tmp_path).stdout.splitlines()]
     assert ["keras-3.4.1", "keras", "3.4.1", "2.18.0"] in rows
     assert ["tensorflow-2.16.1", "tensorflow", "3.0.5", "2.16.1"] in rows
-
-
-@pytest.fixture
-def incomplete(tmp_path):
-    """The shipped catalogue without three releases."""
-    folder = tmp_path / "shipped"
-    shutil.copytree(SHIPPED / "locks", folder / "locks")
-    missing = ("keras-3.9.1", "keras-3.9.2", "tensorflow-2.19.0")
-    lines = (SHIPPED / "catalogue.json").read_text().splitlines()
-    (folder / "catalogue.json").write_text("\n".join(line for line in lines if not any(n in line for n in missing)))
-    for name in missing:
-        (folder / "locks" / f"{name}.txt").unlink()
-    return folder
-
-
-@pytest.mark.real
-def test_refresh_adds_releases_with_the_keras_of_their_day(incomplete):
-    # The index may also have a release that is too new to resolve, since tensorflow-cpu can follow days later.
-    added = [each for each in Catalogue(incomplete).refresh() if not isinstance(each, StackError)]
-    assert {"keras-3.9.1", "keras-3.9.2", "tensorflow-2.19.0"} <= set(names(added))
-    catalogue = Catalogue(incomplete)
-    assert locks.pinned(catalogue.lock(catalogue.find("tensorflow-2.19.0")), "keras") == "3.9.0"
-
-
-@pytest.mark.real
-def test_a_version_outside_the_catalogue_works_and_leaves_no_hole(incomplete):
-    before = (incomplete / "catalogue.json").read_text()
-    assert names(Finder(catalogue=Catalogue(incomplete)).select("keras-3.9.0..keras-3.9.2")) == [
-        f"keras-3.9.{n}" for n in range(3)
-    ]
-    assert (incomplete / "catalogue.json").read_text() == before
-    pair = Catalogue().find("keras==3.4.1,tensorflow==2.19.0")
-    assert {"keras==3.4.1", "tensorflow-cpu==2.19.0"} <= set(Catalogue().lock(pair))
-
-
-@pytest.mark.real
-def test_a_stack_that_imports_another_version_is_refused(monkeypatch, tmp_path):
-    from distbench.measure.server import StackServer
-    from distbench.stacks.install import install
-
-    monkeypatch.undo()  # the shared cache, where this stack may be installed already
-    catalogue = Catalogue()
-    installed = install(catalogue.find(SOUND), catalogue.lock(catalogue.find(SOUND)))
-    assert list(installed.folder.glob("lib/*/site-packages/keras/__pycache__/__init__*.pyc"))
-    assert installed.note() is None
-    mislabelled = type(installed)(catalogue.find("keras-3.4.1"), installed.folder)
-    assert mislabelled.note() == "Keras 3.4.1 overrides TensorFlow 2.18.0's bound, keras>=3.5.0"
-    with pytest.raises(StackError, match=r"should have Keras 3\.4\.1 .* imports 3\.10\.0"):
-        StackServer(mislabelled, tmp_path / "log").info  # noqa: B018

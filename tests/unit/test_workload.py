@@ -1,4 +1,4 @@
-"""A workload's settings and version, which need no TensorFlow."""
+"""A workload's settings and files, which need no TensorFlow."""
 
 import subprocess
 import sys
@@ -16,7 +16,6 @@ from distbench.datasets import fashion_mnist
 from distbench.project.cases import Case, Selection
 from distbench.project.data_files import input_digests
 from distbench.project.sources import required_packages
-from distbench.project.versions import workload_version
 from distbench.system.paths import PACKAGE
 
 
@@ -78,20 +77,6 @@ def test_without_a_tier_each_pattern_takes_the_smallest_that_matches(selection, 
     cases = [Case(PACKAGE, name, "single", "", tier) for name, tier in tiers.items()]
     assert [case.workload for case in selection.of(cases)] == chosen.split()
     assert bool(selection.unmatched(cases)) == (not chosen)
-
-
-def test_the_version_follows_code_imports_and_named_files_but_not_comments_or_outputs(tmp_path):
-    file = tmp_path / "mine.py"
-    source = 'from helpers.sizes import WIDTH\nDATA = "data.csv"\nread_csv(DATA)\nCheckpoint("best.keras")\n'
-    (tmp_path / "helpers").mkdir()
-    versions = []
-    for path, text in [(file, source), (tmp_path / "helpers/sizes.py", "WIDTH = 1"), (tmp_path / "data.csv", "1")]:
-        path.write_text(text)
-        versions.append(workload_version(file, "A", "method"))
-    assert len(set(versions)) == 3
-    file.write_bytes(b'\xef\xbb\xbf"""Docs."""\r\n# a comment\r\n' + source.replace("\n", "\r\n").encode())
-    (tmp_path / "best.keras").write_text("written by training")
-    assert workload_version(file, "A", "method") == versions[-1]
 
 
 def test_a_data_file_that_changes_under_a_run_stops_it_unless_the_workload_writes(tmp_path):

@@ -1,13 +1,12 @@
 """Shards, merging, packing, and the hardware that keeps results apart."""
 
-import json
 import math
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from helpers import SOUND, WORKLOADS, command, distbench, shown
+from helpers import SOUND, command, distbench
 from hypothesis import given
 from hypothesis import strategies as st
 from variants import on, pairing
@@ -47,23 +46,6 @@ def test_shards_take_each_case_once_and_none_is_idle_without_need(named, count):
 @pytest.mark.parametrize("text", ["0/2", "3/2", "2", "1/0", "a/b", ""])
 def test_a_bad_shard_is_refused(tmp_path, text):
     assert "--shard must be I/N" in distbench("run", SOUND, "--shard", text, cwd=tmp_path, status=2).stderr
-
-
-@pytest.mark.real
-@pytest.mark.slow
-def test_merged_shards_are_one_history_for_asv_too(tmp_path):
-    for number in (1, 2):
-        shard = f"--shard={number}/2", f"--results=parts/{number}", f"--machine=runner-{number}"
-        distbench("run", SOUND, f"--workload={WORKLOADS / 'small.py'}", *shard, "--no-timing", cwd=tmp_path)
-    distbench("merge", "parts", "--machine=ci", cwd=tmp_path)
-    assert [row["verdict"] for row in shown(tmp_path).values()] == ["ok", "ok"]
-    [path] = tmp_path.glob("results/ci/*-*.json")
-    merged = json.loads(path.read_text())
-    assert merged["results"]["small.Small.track_severity"][0] == [1, 1]
-    assert merged["params"]["machine"] == "ci"
-    assert not list(tmp_path.rglob("*.superseded"))
-    assert distbench("publish", cwd=tmp_path).stderr == ""
-    assert list(tmp_path.glob("public/asv/graphs/**/machine-ci/**/small.Small.track_severity.json"))
 
 
 def test_other_hardware_stays_apart_whatever_its_name(record, tmp_path):

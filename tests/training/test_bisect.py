@@ -8,8 +8,6 @@ import scratch_history
 from helpers import ROOT, SOUND, WORKLOADS, command, distbench, shown
 from scratch_history import BROKEN, CULPRIT
 
-pytestmark = pytest.mark.real
-
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):

@@ -7,8 +7,6 @@ from helpers import ROOT, SOUND, WORKLOADS, distbench, is_running, shown
 
 from distbench.store.store import Store
 
-pytestmark = pytest.mark.real
-
 RUN = ["run", SOUND, f"--workload={WORKLOADS / 'failing.py'}", "--machine=test"]
 
 

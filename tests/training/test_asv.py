@@ -10,8 +10,6 @@ from helpers import ROOT, SOUND, WORKLOADS, command, distbench, shown
 
 from distbench.asv.methods import UNITS
 
-pytestmark = pytest.mark.real
-
 BAD = "keras-3.9.2"
 
 SUITE = """

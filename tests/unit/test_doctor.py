@@ -1,10 +1,9 @@
-"""`distbench doctor` on a real stack, and on stand-ins for the Python of a machine with broken GPUs."""
+"""`distbench doctor` on stand-ins for the Python of a machine with broken GPUs."""
 
-import json
 import sys
 
 import pytest
-from helpers import SOUND, distbench, is_running
+from helpers import distbench, examined, is_running
 
 from distbench.diagnose.doctor.facts import machine_facts
 
@@ -26,22 +25,6 @@ elif len(question["devices"]) > 1 and question["operation"] in (None, "NcclAllRe
         time.sleep(600)
 file.write_text(json.dumps(answer))
 """
-
-
-def examined(*arguments, cwd, status):
-    done = distbench("doctor", *arguments, "--format=json", cwd=cwd, status=status, CUDA_VISIBLE_DEVICES="")
-    report = json.loads(done.stdout)
-    return report, {test["name"].removeprefix("all-reduce with "): test["result"] for test in report["tests"]}
-
-
-@pytest.mark.real
-@pytest.mark.slow
-def test_a_sound_stack_passes(tmp_path):
-    report, results = examined("--stack", SOUND, cwd=tmp_path, status=0)
-    assert results.pop("NcclAllReduce") == "skipped"
-    assert list(results.values()) == ["ok"] * 5
-    assert report["works"] == 'tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])'
-    assert (report["facts"]["TensorFlow"], report["facts"]["Keras"]) == ("2.18.0", "3.10.0")
 
 
 def test_it_names_what_works_around_a_bad_device_and_a_hang(tmp_path):

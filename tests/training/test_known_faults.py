@@ -7,8 +7,6 @@ from helpers import checked, distbench, found_in, kinds, measured, shown
 
 from distbench.store.store import Store
 
-pytestmark = pytest.mark.real
-
 TWO, EIGHT, EMBEDDING = "DenseSGD/mirrored-2", "DenseSGD/mirrored-8", "EmbeddingRMSprop/mirrored-2"
 # Where each fault begins, and where all are gone. A slow test adds the other ends.
 PLAN = {"3.4.1": [TWO], "3.5.0": [EIGHT, EMBEDDING], "3.7.0": [TWO], "3.10.0": [TWO, EIGHT, EMBEDDING]}

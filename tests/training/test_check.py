@@ -10,8 +10,6 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, SOUND, WORKLOADS, checked, command, distbench
 
-pytestmark = pytest.mark.real
-
 OWN_WORKLOAD = """
 import keras
 import numpy as np
