@@ -27,12 +27,12 @@ class Elementwise(Workload):
 
     def model(self):
         model = keras.Sequential([keras.Input((64,)), Scale()])
-        model.compile(keras.optimizers.SGD(0.5), "mse")
+        model.compile(keras.optimizers.SGD(8.0), "mse")
         return model
 
     def data(self):
-        x = np.random.RandomState(0).uniform(-2, 2, (48, 64)).astype("float32")
-        return x, 2 * x
+        x, noise = np.random.RandomState(0).uniform(-2, 2, (2, 48, 64)).astype("float32")
+        return x, 2 * x + noise / 4
 
     def after_fit(self, model):
         return {"predictions": model.predict(self.data()[0][:4], verbose=0)}
