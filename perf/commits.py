@@ -1,4 +1,7 @@
-"""Does the site show a commit that drops the gradient all-reduce as faster but wrong? Run nothing else meanwhile."""
+"""Checks that a commit which drops the gradient all-reduce is found by bisect and shown as faster but wrong.
+
+It takes timings, so run nothing else on the machine meanwhile.
+"""
 
 import html
 import json

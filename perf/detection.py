@@ -1,7 +1,7 @@
-"""How many planted faults does distbench catch, and how many healthy runs does it flag? All are real trainings.
+"""Counts how many planted faults distbench catches, and how many healthy runs it flags. All are real trainings.
 
-Two usual rules are applied to the same runs: a band around the final loss, and a fixed tolerance on the weights.
-Exits 1 if fewer than 95% of the faults are caught, or any healthy run raises an alarm.
+For comparison, two common rules are applied to the same runs: a band around the final loss, and a fixed tolerance on
+the weights. Exits 1 if fewer than 95% of the faults are caught, or if any healthy run raises an alarm or is skipped.
 """
 
 import argparse
@@ -45,7 +45,8 @@ def _outside_loss_band(trial: Trial) -> bool:
     return outside_band(loss, expected, LOSS_BAND)
 
 
-# The usual rules get the runs with Dropout and the like switched off, which spares them many false alarms.
+# Each rule says whether it flags a record. The two common rules get the runs in which Dropout and other random layers
+# are switched off, which spares them many false alarms.
 RULES: dict[str, Callable[[Record], bool]] = {
     "distbench": lambda record: bool(judge(record).faults),
     "final loss within 0.15 + 10%": lambda record: not record.exact or _outside_loss_band(record.exact),
@@ -60,12 +61,12 @@ def is_healthy(record: Record) -> bool:
 
 
 def measure(stack_name: str, choose: Callable[[list[Case]], list[Case]], store: Store) -> list[Record]:
-    """What `store` has already is not measured again."""
+    """Returns the records of the planted and healthy cases that `choose` picks, training those that `store` lacks."""
     catalogue = Catalogue()
     stack = catalogue.find(stack_name)
     with holding_cache(), StackServer(install(stack, catalogue.lock(stack)), new_log()) as server:
         declared = find_cases(Suite(tuple(suite_files(PLANTED)), named=False), server)
-        # Their callbacks keep no files, so they may all train at once.
+        # The callbacks of these workloads write no files, so they may all train at once.
         cases = choose([replace(case, may_write=False) for case in declared if case.strategy != SINGLE])
         records = {case: store.record_of(case, stack.name) for case in cases}
         for _, case, record in measure_fidelity([(server, case) for case in cases if not records[case]]):
@@ -75,14 +76,20 @@ def measure(stack_name: str, choose: Callable[[list[Case]], list[Case]], store: 
 
 
 def sample(cases: list[Case], seed: int) -> list[Case]:
-    choice = random.Random(seed)
-    planted, healthy = ([case for case in cases if (case.file.name == HEALTHY) == sort] for sort in (False, True))
-    chosen = {*choice.sample(planted, QUICK_FAULTS), *choice.sample(healthy, QUICK_HEALTHY)}
+    """Picks a few planted faults and a few healthy cases at random."""
+    generator = random.Random(seed)
+    planted, healthy = (
+        [case for case in cases if (case.file.name == HEALTHY) == want_healthy] for want_healthy in (False, True)
+    )
+    chosen = {*generator.sample(planted, QUICK_FAULTS), *generator.sample(healthy, QUICK_HEALTHY)}
     return [case for case in cases if case in chosen]
 
 
 def report(records: Sequence[Record]) -> bool:
-    """A planted fault that merely crashes has tested nothing, so it counts as missed under every rule."""
+    """Prints each rule's score and the cases that distbench got wrong, and returns whether the target is met.
+
+    A planted fault that merely crashes has tested nothing, so it counts as missed under every rule.
+    """
     healthy = [record for record in records if is_healthy(record)]
     planted = [record for record in records if not is_healthy(record)]
     print(f"{'rule':<32}{'faults caught':>16}{'false alarms':>16}")

@@ -1,6 +1,6 @@
 """Generates a long history for benchmarks, by replaying the committed records under made-up names.
 
-Nothing here is a measurement. It belongs in a scratch folder, never in results/.
+The output is not a measurement. It belongs in a scratch folder, never in results/.
 """
 
 import json
@@ -21,9 +21,9 @@ from distbench.system.paths import builtin_dir
 MACHINE = {"machine": "generated"}
 
 # The committed machine whose records are all timed.
-_SOURCE = "reference-2cpu"
+_SOURCE_MACHINE = "reference-2cpu"
 
-# The real history, faults included, comes round once in this many stacks. Its newest stack fills the rest.
+# The real history, faults included, repeats every this many stacks. Its newest stack fills the rest of each period.
 _PERIOD = 100
 
 Json = dict[str, Any]
@@ -33,7 +33,7 @@ def generate(source: Path, results: Path, stack_count: int, case_count: int, *, 
     """Writes the records and asv's results, and puts the stacks into the cache's catalogue.
 
     On a CPU most releases repeat the trainings of the one before bit for bit, and so does the replay. With
-    `distinct` no two stacks do, as is likely on a GPU.
+    `distinct`, no two stacks have identical trainings, as is likely on a GPU.
     """
     real = _real_history(source)
     names = list(real[0])
@@ -51,8 +51,9 @@ def generate(source: Path, results: Path, stack_count: int, case_count: int, *, 
         folder = Store(results, MACHINE["machine"]).folder / stack.name
         folder.mkdir(parents=True)
         replayed = real[min(number % _PERIOD, len(real) - 1)]
+        rounding = 1 + number * 1e-9 if distinct else 1.0
         for case, (name, strategy, _) in zip(cases, chosen, strict=True):
-            record = _disguised(json.loads(replayed[name, strategy]), case, stack, noise, 1 + distinct * number * 1e-9)
+            record = _relabelled(json.loads(replayed[name, strategy]), case, stack, noise, rounding)
             path = folder / f"{case.workload}.{strategy}.{case.version}.jsonl"
             path.write_text(json.dumps(record, separators=(",", ":")))
         export(stack, cases, builtin_dir(), results, MACHINE)
@@ -60,7 +61,7 @@ def generate(source: Path, results: Path, stack_count: int, case_count: int, *, 
 
 def _real_history(source: Path) -> list[dict[tuple[str, str], str]]:
     """The text of each record on the Keras track, oldest stack first."""
-    store = Store(source, _SOURCE)
+    store = Store(source, _SOURCE_MACHINE)
     return [
         {(record.workload, record.strategy): dumps(record) for record in store.on(name)}
         for name in store.stacks()
@@ -68,7 +69,11 @@ def _real_history(source: Path) -> list[dict[tuple[str, str], str]]:
     ]
 
 
-def _disguised(record: Json, case: Case, stack: Stack, noise: random.Random, rounding: float) -> Json:
+def _relabelled(record: Json, case: Case, stack: Stack, noise: random.Random, rounding: float) -> Json:
+    """Rewrites a real record for a made-up case and stack, with noise on its timings.
+
+    `rounding` scales one stored number, so that a factor other than 1 makes the trial differ from its original.
+    """
     record |= {"workload": case.workload, "version": case.version, "measured_at": stack.date}
     record["stack"] |= {"name": stack.name, "keras": stack.keras}
     if timing := record["timing"]:

@@ -31,7 +31,7 @@ _SAMPLE_SECONDS = 0.25
 
 
 def run(arguments: list[str], folder: Path) -> tuple[float, int]:
-    """The seconds that it takes, and the most memory that all its processes hold at once."""
+    """Runs a Python module, and returns the seconds that it took and the peak memory of all its processes together."""
     began, peak = time.perf_counter(), 0
     process = psutil.Popen([sys.executable, "-m", *arguments], cwd=folder, stdout=subprocess.DEVNULL)
     while True:
@@ -44,7 +44,7 @@ def run(arguments: list[str], folder: Path) -> tuple[float, int]:
 
 
 def measure(folder: Path, stacks: int, options: argparse.Namespace) -> tuple[float, float]:
-    """Prints a row for each command. Returns the median seconds of ours and of asv's."""
+    """Generates a history and prints a row for each command. Returns the median seconds of distbench and of asv."""
     os.environ["DISTBENCH_CACHE"] = str(folder / "cache")
     generate(ROOT / "results", folder / "results", stacks, options.series // len(UNITS), distinct=options.distinct)
     shutil.copy(ROOT / "asv.conf.json", folder)

@@ -1,4 +1,4 @@
-"""What a model and data of ten times the size cost, as ratios to the usual size. Run nothing else meanwhile.
+"""Measures how time, memory and record size grow with ten times the model or data. Run nothing else meanwhile.
 
 .venv/bin/python perf/scale.py
 """
@@ -14,7 +14,7 @@ from timing.common import installed, target
 
 STACK = "keras-3.10.0"
 
-# "About ten times".
+# The target is that ten times the size costs about ten times the time and memory, and hardly enlarges the records.
 MOST_RATIO = 12
 MOST_RECORD_GROWTH = 1.2
 
@@ -37,13 +37,16 @@ class Sized(Workload):
 
 
 def cost(model: int, data: int) -> tuple[float, int, int]:
-    """The seconds of a whole run, the most memory of all its processes at once, and its records' bytes."""
+    """Runs a workload whose model and data are scaled by these factors.
+
+    Returns the seconds that it took, the peak memory of all its processes together, and the bytes of its records.
+    """
     with tempfile.TemporaryDirectory(prefix="distbench-") as name:
         Path(name, "sized.py").write_text(_WORKLOAD.format(width=256 * model, copies=data))
         began, peak = time.perf_counter(), 0
         process = psutil.Popen([sys.executable, "-m", "distbench", "run", STACK, "--workload=sized.py"], cwd=name)
         while process.poll() is None:
-            with contextlib.suppress(psutil.Error):  # forked processes share most of their pages
+            with contextlib.suppress(psutil.Error):  # PSS, because forked processes share most of their pages
                 peak = max(peak, sum(each.memory_full_info().pss for each in [process, *process.children(True)]))
             time.sleep(0.5)
         if process.returncode:

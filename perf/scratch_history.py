@@ -1,4 +1,4 @@
-"""A git history of Keras that needs no outside repository: a released wheel's files, and commits on top."""
+"""Makes a git history of Keras without any outside repository, from a released wheel's files and some commits."""
 
 import os
 import shutil
@@ -26,7 +26,7 @@ include = ["keras*"]
 """
 _OPTIMIZER = "keras/src/backend/tensorflow/optimizer.py"
 _ALL_REDUCE = "        grads_and_vars = self._all_reduce_sum_gradients(grads_and_vars)\n"
-_EACH_ALONE = """        for grad, var in grads_and_vars:
+_UPDATE_WITHOUT_ALL_REDUCE = """        for grad, var in grads_and_vars:
             self.update_step(grad, var, learning_rate)
         return
 """
@@ -34,20 +34,26 @@ _EACH_ALONE = """        for grad, var in grads_and_vars:
 
 def git(folder: Path, *arguments: str) -> str:
     settings = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull}
-    for role in ("AUTHOR", "COMMITTER"):  # so that its hashes are the same each time, and its stacks stay installed
+    # A fixed author and date give the same hashes each time, so the commits' stacks need not be installed again.
+    for role in ("AUTHOR", "COMMITTER"):
         settings |= {f"GIT_{role}_NAME": "distbench", f"GIT_{role}_EMAIL": "", f"GIT_{role}_DATE": "2025-06-01T00:00Z"}
     done = subprocess.run(["git", *arguments], cwd=folder, env=os.environ | settings, check=True, capture_output=True)
     return done.stdout.decode().strip()
 
 
 def commit(folder: Path, subject: str) -> str:
+    """Commits everything in the folder, and returns the commit's hash."""
     git(folder, "add", "--all")
     git(folder, "commit", "--quiet", "--allow-empty", "--message", subject)
     return git(folder, "rev-parse", "HEAD")
 
 
 def make(folder: Path) -> dict[str, str]:
-    """Hashes by subject, oldest first. The first commit is the release, with its tag."""
+    """Creates the repository, and returns its commits' hashes by subject, oldest first.
+
+    The first commit is the release, with its tag. The commit BROKEN cannot be built, and CULPRIT drops the gradient
+    all-reduce.
+    """
     finder = Finder()
     stack = finder.find(f"keras=={RELEASE}")
     [package] = install(stack, finder.lock(stack)).folder.glob("lib/*/site-packages/keras")
@@ -61,7 +67,7 @@ def make(folder: Path) -> dict[str, str]:
         ("Add more notes", "NOTES", "two"),
         (BROKEN, "pyproject.toml", _PROJECT.replace("setuptools.build_meta", "no_such_backend")),
         ("Mend the build", "pyproject.toml", _PROJECT),
-        (CULPRIT, _OPTIMIZER, optimizer.replace(_ALL_REDUCE, _EACH_ALONE)),
+        (CULPRIT, _OPTIMIZER, optimizer.replace(_ALL_REDUCE, _UPDATE_WITHOUT_ALL_REDUCE)),
         ("Reword the notes", "NOTES", "three"),
     ]
     hashes = {}

@@ -1,4 +1,4 @@
-"""Do speed verdicts hold, and what does distbench itself cost? Run nothing else meanwhile.
+"""Checks how reliable the speed verdicts are, and how long distbench itself takes. Run nothing else meanwhile.
 
 It prints a line for each target, and exits 1 if any is missed.
 """
@@ -21,8 +21,8 @@ def main() -> None:
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=parts, help="run this part alone. May be repeated")
-    parser.add_argument("--trials", type=int, default=20, help="of each planted slowdown")
-    parser.add_argument("--strategy", default="single", help="under which they are planted")
+    parser.add_argument("--trials", type=int, default=20, help="how many times each planted slowdown is timed")
+    parser.add_argument("--strategy", default="single", help="the strategy under which the slowdowns are planted")
     arguments = parser.parse_args()
     met = []
     with holding_cache():

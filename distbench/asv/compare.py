@@ -1,6 +1,7 @@
-"""Keeps `asv compare` working without --machine beside committed results.
+"""Makes `asv compare` default to this machine when --machine is not given.
 
-asv asks for the option as soon as a results folder holds two machines, which a clone does after its first run.
+asv demands the option as soon as a results folder holds two machines. A clone with committed results gets there after
+its first run.
 """
 
 import argparse
@@ -12,10 +13,11 @@ from asv.commands.compare import Compare
 from distbench.asv.files import MACHINE
 from distbench.asv.project import machine_facts
 
-_STOCK = Compare.run_from_conf_args
+_ORIGINAL_COMPARE = Compare.run_from_conf_args
 
 
 def default_to_this_machine() -> None:
+    """Patches asv's `compare` command to use this machine's results, if there are any and no machine is named."""
     Compare.run_from_conf_args = staticmethod(_compare)
 
 
@@ -23,4 +25,4 @@ def _compare(conf: Any, args: argparse.Namespace) -> Any:
     name = machine_facts()["machine"]
     if args.machine is None and Path(conf.results_dir, name, MACHINE).is_file():
         args.machine = name
-    return _STOCK(conf, args)
+    return _ORIGINAL_COMPARE(conf, args)

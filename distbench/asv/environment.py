@@ -1,4 +1,4 @@
-"""asv's environment type `distbench`: to install a commit is to switch to that stack in the cache."""
+"""asv's environment type `distbench`, in which installing a commit means switching to that stack in the cache."""
 
 import os
 import sys
@@ -21,16 +21,22 @@ from distbench.stacks.finder import Finder
 from distbench.stacks.install import Installed, install
 from distbench.stacks.locks import this_machine
 
-# This asv process's own choice of stack. It is on disk because `asv run --parallel` installs in a subprocess.
-_CHOICES = tempfile.TemporaryDirectory(prefix="distbench-")
+# Holds the hash of the stack that this asv process has selected. It is kept on disk because `asv run --parallel`
+# installs in a subprocess.
+_SELECTION_FOLDER = tempfile.TemporaryDirectory(prefix="distbench-")
 
 
 class StackEnvironment(Environment):
+    """An asv environment that runs each benchmark with the Python of the selected stack."""
+
     tool_name = "distbench"
     matches_python_fallback = False
 
     offer: ClassVar[Callable[[Any, Installed], dict[str, str]]]
-    """Set by the plugin: makes a stack's measurements available, and gives the variables that lead there."""
+    """Starts serving a stack's measurements, and returns the environment variables with which benchmarks reach them.
+
+    The plugin sets it to `distbench.asv.service.offer`.
+    """
 
     def __init__(self, conf: Any, python: str, requirements: dict[str, str], tagged_env_vars: Any) -> None:
         if python != this_machine().python:
@@ -39,7 +45,7 @@ class StackEnvironment(Environment):
             raise util.UserError('a stack is locked, so "matrix" does not apply; give the workload `requires`')
         self._conf = conf
         self._requirements = requirements  # the base class reads it before it sets it
-        self._choice = Path(_CHOICES.name) / "stack"
+        self._selection_file = Path(_SELECTION_FOLDER.name) / "stack"
         self._installed: Installed | None = None
         super().__init__(conf, python, requirements, tagged_env_vars)
 
@@ -48,14 +54,17 @@ class StackEnvironment(Environment):
         return True
 
     def create(self) -> None:
-        """There is nothing apart from the stacks themselves."""
+        """Does nothing, because each stack is its own virtual environment and `install_project` creates it."""
 
     @property
     def installed_commit_hash(self) -> str | None:
-        return self._choice.read_text() if self._choice.exists() else None
+        return self._selection_file.read_text() if self._selection_file.exists() else None
 
     def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
-        """`repo` is ours, or asv's own for a git repository of Keras."""
+        """Installs the stack that `commit_hash` stands for, and selects it.
+
+        `repo` is either a `StackRepo` or asv's own class for a git repository of Keras.
+        """
         try:
             finder = repo.finder if isinstance(repo, StackRepo) else Finder(repo._path)
             stack = repo.stack(commit_hash) if isinstance(repo, StackRepo) else finder.find(f"{KERAS}@{commit_hash}")
@@ -63,7 +72,7 @@ class StackEnvironment(Environment):
             raise util.UserError(str(error)) from None
         if stack.hash != commit_hash:
             raise util.UserError("`asv run TAGS` would store names as hashes; `asv run ALL` runs the same stacks")
-        self._choice.unlink(missing_ok=True)
+        self._selection_file.unlink(missing_ok=True)
         try:
             extra = required_packages(suite_files(Path(conf.benchmark_dir)))
             self._installed = install(stack, finder.lock(stack), extra, log.info)
@@ -72,9 +81,10 @@ class StackEnvironment(Environment):
             raise util.ProcessError(["install", stack.name], 2, "", str(error)) from None
         if note := self._installed.note():
             log.info(note)
-        self._choice.write_text(commit_hash)
+        self._selection_file.write_text(commit_hash)
 
     def run(self, args: list[str], **kwargs: Any) -> Any:
+        """Runs the selected stack's Python with `args`, in an environment where it can import asv's runner."""
         commit_hash = self.installed_commit_hash
         if commit_hash and not (self._installed and self._installed.stack.hash == commit_hash):
             self.install_project(self._conf, StackRepo("", ""), commit_hash)

@@ -35,7 +35,7 @@ def export(
     machine: dict[str, str],
     say: Callable[[str], None] = print,
 ) -> None:
-    """Other benchmarks in the same files are kept."""
+    """Writes one stack's records into asv's files in the results folder, keeping the other benchmarks in them."""
     python = this_machine().python
     environment = get_env_name(StackEnvironment.tool_name, python, {}, {})
     result = Results({**machine, "python": python}, {}, stack.hash, asv_date(stack), python, environment, {})
@@ -46,7 +46,7 @@ def export(
                 result.load_data(results)
             except UserError as error:
                 say(f"{error}; it is kept as {set_aside(results / name).name}")
-        benchmarks = _add(result, stack, cases, benchmark_dir, Store(results, machine["machine"]))
+        benchmarks = _add_results(result, stack, cases, benchmark_dir, Store(results, machine["machine"]))
         if not benchmarks:
             return
         write_asv(results / LISTING, (read_to_replace(results / LISTING, say) or {}) | benchmarks)
@@ -56,8 +56,8 @@ def export(
             write_atomically(results / name, (Path(folder) / name).read_bytes())
 
 
-def _add(result: Results, stack: Stack, cases: Sequence[Case], benchmark_dir: Path, store: Store) -> Json:
-    """Returns the benchmarks that it added."""
+def _add_results(result: Results, stack: Stack, cases: Sequence[Case], benchmark_dir: Path, store: Store) -> Json:
+    """Adds every series of each measured workload to `result`, and returns their entries for benchmarks.json."""
     benchmarks = {}
     by_workload = itertools.groupby(cases, lambda case: (case.file, case.workload, case.version))
     for (file, workload, record_version), group in by_workload:
@@ -69,21 +69,22 @@ def _add(result: Results, stack: Stack, cases: Sequence[Case], benchmark_dir: Pa
         newest = datetime.fromisoformat(max(record.measured_at for record in records.values() if record))
         for name in UNITS:
             benchmark: dict[str, Any] = {
-                "name": f"{_module(file, benchmark_dir)}.{workload}.track_{name}",
+                "name": f"{_module_name(file, benchmark_dir)}.{workload}.track_{name}",
                 "type": "track",
                 "code": "",
                 "params": [[repr(strategy) for strategy in records]],
                 **attributes(name, version),
             }
             benchmarks[benchmark["name"]] = benchmark
-            nothing = [None] * len(values)
+            no_samples = [None] * len(values)
             measured = [each.get(name, math.nan) for each in values]
-            result.add_result(benchmark, BenchmarkResult(measured, nothing, nothing, 0, "", None), newest)
+            result.add_result(benchmark, BenchmarkResult(measured, no_samples, no_samples, 0, "", None), newest)
 
     return benchmarks
 
 
-def _module(file: Path, benchmark_dir: Path) -> str:
+def _module_name(file: Path, benchmark_dir: Path) -> str:
+    """The dotted module name that asv gives a workload file."""
     folder = benchmark_dir.resolve()
-    inside = file.relative_to(folder) if file.is_relative_to(folder) else Path(file.name)
-    return ".".join(inside.with_suffix("").parts)
+    relative = file.relative_to(folder) if file.is_relative_to(folder) else Path(file.name)
+    return ".".join(relative.with_suffix("").parts)

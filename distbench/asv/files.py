@@ -1,4 +1,4 @@
-"""asv's own JSON files in a results folder, read with care and written atomically."""
+"""Reads and validates asv's own JSON files in a results folder, and writes them atomically."""
 
 import json
 from collections.abc import Callable
@@ -32,31 +32,37 @@ class _Results(msgspec.Struct):
     durations: dict[str, Any] = {}
 
 
-# Each kind of file's shape, and the version of it that asv 0.6 writes.
-_KINDS: dict[str, tuple[Any, int]] = {LISTING: (dict[str, dict[str, Any]], 2), MACHINE: (_Machine, 1)}
-_RESULTS = _Results, 2
+# For each file name, the expected structure and the format version that asv 0.6 writes. Any other file holds results.
+_FORMATS: dict[str, tuple[Any, int]] = {LISTING: (dict[str, dict[str, Any]], 2), MACHINE: (_Machine, 1)}
+_RESULTS_FORMAT = _Results, 2
 
 
 def read_asv(path: Path) -> Json | None:
-    """Without its version. None if there is no such file."""
-    shape, known = _KINDS.get(path.name, _RESULTS)
+    """Returns the content of one of asv's files without its "version" key, or None if the file does not exist.
+
+    Raises NewerFormat if the file has any other format version than the known one, and RecordError if it is damaged.
+    """
+    shape, known_version = _FORMATS.get(path.name, _RESULTS_FORMAT)
     try:
-        data: Json = msgspec.convert(json.loads(read_limited(path)), dict[str, Any])  # msgspec takes no NaN
+        data: Json = msgspec.convert(json.loads(read_limited(path)), dict[str, Any])  # msgspec cannot parse NaN
         version = msgspec.convert(data.pop("version", None), int)
-        if version != known:
-            remedy = "upgrade asv and distbench" if version > known else "run `asv update`"
-            raise NewerFormat(f"it has format {version}, and this asv reads {known}; {remedy}")
+        if version != known_version:
+            remedy = "upgrade asv and distbench" if version > known_version else "run `asv update`"
+            raise NewerFormat(f"it has format {version}, and this asv reads {known_version}; {remedy}")
         msgspec.convert(data, shape)
     except FileNotFoundError:
         return None
     except (RecordError, ValueError, msgspec.ValidationError, RecursionError) as error:
-        kind = NewerFormat if isinstance(error, NewerFormat) else RecordError
-        raise kind(f"{path} cannot be read: {error}") from None
+        error_class = NewerFormat if isinstance(error, NewerFormat) else RecordError
+        raise error_class(f"{path} cannot be read: {error}") from None
     return data
 
 
 def read_to_replace(path: Path, say: Callable[[str], None]) -> Json | None:
-    """A damaged file is moved out of the way."""
+    """Reads a file that the caller is about to overwrite.
+
+    A damaged file is renamed, reported and treated as missing.
+    """
     try:
         return read_asv(path)
     except NewerFormat:
@@ -67,5 +73,6 @@ def read_to_replace(path: Path, say: Callable[[str], None]) -> Json | None:
 
 
 def write_asv(path: Path, data: Json) -> None:
-    data = {**data, "version": _KINDS.get(path.name, _RESULTS)[1]}
-    write_atomically(path, json.dumps(data, indent=4, sort_keys=True) if path.name in _KINDS else json.dumps(data))
+    """Writes one of asv's files, adding the format version that its name calls for."""
+    data = {**data, "version": _FORMATS.get(path.name, _RESULTS_FORMAT)[1]}
+    write_atomically(path, json.dumps(data, indent=4, sort_keys=True) if path.name in _FORMATS else json.dumps(data))

@@ -4,12 +4,14 @@ import contextlib
 from pathlib import Path
 
 from distbench.asv.files import LISTING, MACHINE, Json, read_asv, read_to_replace, write_asv
-from distbench.asv.merge_rows import joined, rows_of, started
+from distbench.asv.merge_rows import joined, rows_of, started_at
 from distbench.core.errors import RecordError
 from distbench.store.folder import keep_superseded
 
 
 class AsvFiles:
+    """Implements `distbench.store.merge.ForeignFiles` for asv's machine, result and benchmark files."""
+
     machine_file = MACHINE
 
     def describe_hardware(self, folder: Path) -> list[object] | None:
@@ -29,7 +31,10 @@ class AsvFiles:
 
 
 def _machine_facts(source: Path, target: Path, notes: list[str]) -> Json:
-    """asv draws a separate line for each description of a machine, so that of the target applies to all results."""
+    """Returns the target's machine description, after copying it from the source if the target has none.
+
+    All merged results get this description, because asv draws a separate line for each description of a machine.
+    """
     if facts := read_to_replace(target / MACHINE, notes.append):
         return facts
     try:
@@ -44,6 +49,7 @@ def _machine_facts(source: Path, target: Path, notes: list[str]) -> Json:
 
 
 def _merge_results(source: Path, target: Path, facts: Json, notes: list[str]) -> None:
+    """Merges one result file into `target`. If the two disagree on a value, both originals are kept as backups."""
     try:
         theirs = read_asv(source) or {}
         ours = read_to_replace(target, notes.append)
@@ -54,15 +60,19 @@ def _merge_results(source: Path, target: Path, facts: Json, notes: list[str]) ->
         return
     theirs["params"] |= facts
     if ours:
-        theirs, clash = joined(ours, theirs)
-        if clash:
+        theirs, has_conflict = joined(ours, theirs)
+        if has_conflict:
             for each in (target, source):
                 keep_superseded(target, each.read_bytes())
     write_asv(target, theirs)
 
 
 def _merge_listing(path: Path, results: Path, notes: list[str]) -> None:
-    """asv shows only the listed version of a benchmark, so that of its latest result is listed."""
+    """Merges a source's benchmarks.json into that of the results folder.
+
+    asv shows only the listed version of a benchmark. So where the two files list different versions, the version with
+    the most recent result wins.
+    """
     try:
         theirs = read_asv(path)
     except RecordError as error:
@@ -80,9 +90,10 @@ def _merge_listing(path: Path, results: Path, notes: list[str]) -> None:
 
 
 def _latest_versions(results: Path) -> dict[str, object]:
+    """For each benchmark, the version of its most recently started result on any machine."""
     rows: list[tuple[str, Json]] = []
     for path in results.glob("*/*.json"):
         with contextlib.suppress(RecordError):
             if path.name != MACHINE and (file := read_asv(path)):
                 rows += rows_of(file).items()
-    return {name: row.get("version") for name, row in sorted(rows, key=lambda each: started(each[1]))}
+    return {name: row.get("version") for name, row in sorted(rows, key=lambda each: started_at(each[1]))}

@@ -1,7 +1,8 @@
-"""The methods through which asv sees a workload.
+"""The `track_*` methods that turn a workload into asv benchmarks.
 
-asv calls them inside the stack, once for each series and strategy. They train nothing: they ask the asv
-process, where `distbench.asv.service` measures the case once and answers for all its series.
+A series is one figure that asv tracks over time, such as the step time. asv calls the methods inside the stack, once
+for each series and strategy. They train nothing themselves. They send a request to the asv process, where
+`distbench.asv.service` measures the case once and answers for all its series.
 """
 
 import functools
@@ -22,7 +23,7 @@ SERVICE_VARIABLE = "DISTBENCH_ASV_SERVICE"
 
 # The version of the values that `distbench.asv.series` gives for a record. Give it any new value when a change to that
 # module or to the judge alters them, so that asv does not compare them with those it has stored. No record is measured
-# again for that. tests/unit/test_released_results.py holds it to the committed results.
+# again for that. tests/unit/test_released_results.py checks it against the committed results.
 SERIES_VERSION = "f01aaa66dda47079"
 
 # Each series and its unit. `distbench.asv.series` works out the values.
@@ -37,17 +38,21 @@ UNITS = {
     "severity": "rank",
 }
 
-# distbench's watchdog ends a hung case and records why. asv's own timeout would store a bare null.
+# Long enough never to expire. distbench's watchdog ends a hung case and records why, whereas asv's own timeout would
+# store only a null.
 TIMEOUT = 7 * 24 * 3600
 
 
 def series_version(record_version: str, values_version: str = SERIES_VERSION) -> str:
-    """asv stores judged values and not measurements, so their version has a part for the judge too."""
+    """The version that asv stores with a workload's results.
+
+    It combines the record's version with that of the judging code, because asv stores judged values, not measurements.
+    """
     return text_digest([record_version, values_version])
 
 
-class _Version:
-    """asv takes str() of a version. It is worked out only then, so that importing a workload reads no files."""
+class _LazyVersion:
+    """A benchmark version that is computed only when asv calls str() on it, so importing a workload reads no files."""
 
     def __init__(self, file: Path, workload: str) -> None:
         self._file, self._workload = file, workload
@@ -61,17 +66,21 @@ class _Version:
 
 
 def attributes(series: str, version: object) -> dict[str, Any]:
-    """What asv reads from a series' method, apart from its parameter values."""
+    """The benchmark attributes that asv reads from a series' method, apart from its parameter values."""
     return {"param_names": ["strategy"], "unit": UNITS[series], "timeout": TIMEOUT, "version": version}
 
 
 def add_track_methods(workload: type, strategies: tuple[str, ...], tier: str) -> None:
-    """The settings go on the methods, where asv looks first, so that a workload may use any name itself."""
+    """Adds a `track_<series>` method to a workload class for each series.
+
+    asv's attributes, such as `timeout`, go on the methods, where asv looks first. That leaves the workload free to use
+    those names for itself.
+    """
     source = getattr(sys.modules.get(workload.__module__), "__file__", None)
     if source is None:
         return
     file = Path(source).resolve()
-    version = _Version(file, workload.__name__)
+    version = _LazyVersion(file, workload.__name__)
     for series in UNITS:
         method = _track_method(file, workload.__name__, tier, series)
         vars(method).update(attributes(series, version), params=[list(strategies)])
@@ -80,17 +89,20 @@ def add_track_methods(workload: type, strategies: tuple[str, ...], tier: str) ->
 
 def _track_method(file: Path, workload: str, tier: str, series: str) -> Callable[[object, str], float]:
     def track(self: object, strategy: str) -> float:
-        return _ask({"file": str(file), "workload": workload, "tier": tier, "strategy": strategy, "series": series})
+        return _request_value(
+            {"file": str(file), "workload": workload, "tier": tier, "strategy": strategy, "series": series}
+        )
 
     vars(track)["pretty_source"] = f"# {series} of {workload}, as measured by distbench"
     return track
 
 
-def _ask(question: dict[str, str]) -> float:
+def _request_value(request: dict[str, str]) -> float:
+    """Asks the service in the asv process for one series of one case, and returns the value."""
     if SERVICE_VARIABLE not in os.environ:
         raise DistbenchError('a Workload needs "environment_type": "distbench" in asv.conf.json')
     with Client(os.environ[SERVICE_VARIABLE]) as service:
-        service.send_bytes(json.dumps(question).encode())
+        service.send_bytes(json.dumps(request).encode())
         answer = json.loads(service.recv_bytes())
     if "error" in answer:
         raise DistbenchError(answer["error"])

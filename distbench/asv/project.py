@@ -1,4 +1,4 @@
-"""The folder's asv settings and the machine's name, so that distbench and asv use one suite and one store."""
+"""Reads the working folder's asv settings and the machine's name, so distbench and asv share workloads and results."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,16 +12,18 @@ from asv.util import UserError
 from distbench.asv.settings import SETTINGS
 from distbench.core.errors import DistbenchError
 from distbench.stacks.finder import Finder
-from distbench.store.hardware import claim, name_apart
+from distbench.store.hardware import claim, name_with_hardware_hash
 from distbench.system.machine import hardware
 from distbench.system.paths import builtin_dir
 
 
 @dataclass(frozen=True)
 class Project:
+    """Where the working folder keeps its results and workloads, according to its asv.conf.json."""
+
     results: Path
     benchmarks: Path | None
-    """None where the folder is no distbench project: the built-in workloads apply."""
+    """None if the folder is not a distbench project, in which case the built-in workloads apply."""
     asv_settings: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -29,12 +31,13 @@ class Project:
         return self.benchmarks or builtin_dir()
 
     def finder(self, repository: str | None, requires: tuple[str, ...] = ()) -> Finder:
-        """The repository that was given, or else asv's, if that is a real one."""
-        asvs = self.asv_settings.get("repo")
-        return Finder(repository or (asvs if asvs != SETTINGS["repo"] else None), requires=requires)
+        """A stack finder for the given Keras repository, or else for the one that asv.conf.json names, if any."""
+        configured = self.asv_settings.get("repo")
+        return Finder(repository or (configured if configured != SETTINGS["repo"] else None), requires=requires)
 
 
 def find_project(results: Path | None = None) -> Project:
+    """Reads asv.conf.json if it is set up for distbench, or else uses defaults. `results` overrides its folder."""
     if any(Path(f"asv.conf.{ending}").is_file() for ending in ("json", "jsonc")):
         try:
             conf = Config.load()
@@ -45,19 +48,22 @@ def find_project(results: Path | None = None) -> Project:
     return Project(results or Path("results"), None)
 
 
-def machine_to_write(results: Path, asked: str | None, say: Callable[[str], None]) -> dict[str, str]:
-    """Like `machine_facts`, under another name if this one has results from other hardware."""
-    facts, here = machine_facts(asked), hardware()
+def machine_to_write(results: Path, requested_name: str | None, say: Callable[[str], None]) -> dict[str, str]:
+    """Claims a machine folder for this hardware, and returns the description under which to store new results.
+
+    If the usual name already holds results from other hardware, a hash of this hardware is added to the name.
+    """
+    facts, here = machine_facts(requested_name), hardware()
     if (owner := claim(results / facts["machine"], here)) == here:
         return facts
-    name = name_apart(facts["machine"], here)
+    name = name_with_hardware_hash(facts["machine"], here)
     claim(results / name, here)
     say(f"{facts['machine']} has results from other hardware ({owner}), so those of this one ({here}) go to {name}")
     return machine_facts(name)
 
 
 def machine_facts(name: str | None = None) -> dict[str, str]:
-    """What `asv machine` stored, or else what it would."""
+    """The description of a machine that `asv machine` stored, or else the defaults that it would offer."""
     name = name or Machine.get_unique_machine_name()
     try:
         return dict(MachineCollection.load(name))

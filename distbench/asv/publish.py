@@ -1,4 +1,4 @@
-"""Stock asv's own site, built from the same results folder."""
+"""Builds asv's standard site from the same results folder."""
 
 import json
 import subprocess
@@ -15,17 +15,23 @@ from distbench.stacks.git import Repository
 
 
 def publish_asv(results: Path, settings: dict[str, Any], folder: Path, problems: list[str]) -> bool:
-    """Whether there was anything to publish. `settings` are the project's own, if it has any. asv wipes `folder`."""
+    """Builds asv's site in `folder`, which asv empties first, and returns whether there was anything to publish.
+
+    `settings` are the project's asv settings, if it has any. Unreadable files are left out and reported in `problems`.
+    """
     with tempfile.TemporaryDirectory(prefix="distbench-") as temporary:
         view = Path(temporary, "results")
         _link_readable(results, view, problems)
-        if found := (view / LISTING).is_file() and any(view.glob(f"*/{MACHINE}")):
+        if has_results := (view / LISTING).is_file() and any(view.glob(f"*/{MACHINE}")):
             _publish(view, settings, folder)
-    return found
+    return has_results
 
 
 def _link_readable(results: Path, view: Path, problems: list[str]) -> None:
-    """asv would stop at some damaged files, and pass over others in silence."""
+    """Fills `view` with links to the asv files that can be read, and reports the others.
+
+    asv itself would stop at some damaged files, and silently skip others.
+    """
     for path in [*results.glob(LISTING), *sorted(results.glob("*/*.json"))]:
         try:
             read_asv(path)
@@ -38,17 +44,20 @@ def _link_readable(results: Path, view: Path, problems: list[str]) -> None:
 
 
 def _publish(results: Path, settings: dict[str, Any], folder: Path) -> None:
-    places: dict[str, Any] = {"results_dir": str(results), "html_dir": str(folder.resolve())}
+    """Runs `asv publish` with a temporary asv.conf.json, which is written beside `results`."""
+    overrides: dict[str, Any] = {"results_dir": str(results), "html_dir": str(folder.resolve())}
     if (location := settings.get("repo", SETTINGS["repo"])) != SETTINGS["repo"]:
-        places["repo"] = str(Repository(location, fetch=False).folder)
+        overrides["repo"] = str(Repository(location, fetch=False).folder)
     else:
         measured = (each.track for each in Catalogue().all() if each.track and not each.is_released)
-        places["branches"] = list(dict.fromkeys([*(SETTINGS | settings)["branches"], *measured]))
+        overrides["branches"] = list(dict.fromkeys([*(SETTINGS | settings)["branches"], *measured]))
     (results.parent / "asv.conf.json").write_text(
-        json.dumps(SETTINGS | settings | places | {"plugins": SETTINGS["plugins"]})
+        json.dumps(SETTINGS | settings | overrides | {"plugins": SETTINGS["plugins"]})
     )
     command = [sys.executable, "-m", "asv", "publish", "--no-pull"]
-    done = subprocess.run(command, cwd=results.parent, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    if done.returncode:
-        said = (done.stdout + done.stderr).strip().rpartition("\n")[2]
-        raise DistbenchError(f"asv could not build its site: {said}. With --no-asv, the rest is published without it")
+    process = subprocess.run(command, cwd=results.parent, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if process.returncode:
+        last_line = (process.stdout + process.stderr).strip().rpartition("\n")[2]
+        raise DistbenchError(
+            f"asv could not build its site: {last_line}. With --no-asv, the rest is published without it"
+        )

@@ -1,4 +1,4 @@
-"""The catalogue as asv's repository: a track is a branch, and a stack is a commit with a tag."""
+"""Presents the catalogue of stacks to asv as a repository: a track is a branch, and a stack is a tagged commit."""
 
 import re
 from collections.abc import Iterable
@@ -11,8 +11,9 @@ from distbench.core.errors import DistbenchError
 from distbench.core.stack_names import FIRST_RELEASE, KERAS, NIGHTLIES, Stack
 from distbench.stacks.finder import Finder
 
-# Users' ranges hold both ends. asv builds some of its own that must leave out the start.
-_AFTER = "after:"
+# A range that a user gives includes both ends. This prefix marks the ranges that asv builds itself, which must leave
+# out their start.
+_EXCLUDE_START = "after:"
 
 
 class StackRepo(Repo):
@@ -30,30 +31,33 @@ class StackRepo(Repo):
         return url == cls.dvcs
 
     def pull(self) -> None:
-        """New releases come from `distbench stacks --refresh`, so that asv works offline."""
+        """Does nothing, so that asv works offline. New releases come from `distbench stacks --refresh`."""
 
     def _by_hash(self, text: str) -> Stack | None:
         return self.finder.with_hash(text) if re.fullmatch(r"[0-9a-f]{6,40}", text) else None
 
     def stack(self, name: str | None) -> Stack:
-        """From a stack's name or hash, or a track's name; ^ or ~N goes back along the track."""
+        """Finds a stack by its name or hash, or the newest stack of a track by the track's name.
+
+        As in git, a trailing ^ or ~N goes back along the track.
+        """
         match = re.fullmatch(r"(.*?)(?:(\^+)|~(\d+))?", name or KERAS, re.DOTALL)
         assert match is not None
         text = KERAS if match[1] == "HEAD" else match[1]
         try:
             known = self.finder.track(text)[-1] if text in FIRST_RELEASE else self._by_hash(text)
             stack = known or self.finder.find(text)
-            back = len(match[2] or "") or int(match[3] or 0)
-            if back and stack.source and stack.commit:
-                return self.finder.find(f"{stack.source}@{stack.commit.hash}~{back}")
-            line = self.finder.track(stack.track) if stack.track and back else [stack]
+            steps_back = len(match[2] or "") or int(match[3] or 0)
+            if steps_back and stack.source and stack.commit:
+                return self.finder.find(f"{stack.source}@{stack.commit.hash}~{steps_back}")
+            track_stacks = self.finder.track(stack.track) if stack.track and steps_back else [stack]
         except DistbenchError as error:
             # A hash may be that of a result from another machine's catalogue, which asv can still compare.
             raise (NoSuchNameError(text) if re.fullmatch("[0-9a-f]+", text) else UserError(str(error))) from None
-        place = [each.name for each in line].index(stack.name)
-        if place < back:
+        index = [each.name for each in track_stacks].index(stack.name)
+        if index < steps_back:
             raise UserError(f"{stack.name} has no stack that far before it")
-        return line[place - back]
+        return track_stacks[index - steps_back]
 
     def get_hash_from_name(self, name: str | None) -> str:
         return self.stack(name).hash
@@ -66,14 +70,14 @@ class StackRepo(Repo):
         return stack.name if stack else None
 
     def get_range_spec(self, commit_a: str, commit_b: str) -> str:
-        return f"{_AFTER}{commit_a}..{commit_b}"
+        return f"{_EXCLUDE_START}{commit_a}..{commit_b}"
 
     def get_new_range_spec(self, latest_result: str, branch: str | None = None) -> str:
         return self.get_range_spec(latest_result, branch or KERAS)
 
     def get_hashes_from_range(self, range: str) -> list[str]:
-        """Newest first, as git lists them."""
-        text = range.removeprefix(_AFTER).removesuffix("^!")
+        """The hashes of the stacks in a range, newest first, as git lists them."""
+        text = range.removeprefix(_EXCLUDE_START).removesuffix("^!")
         try:
             if not (text in FIRST_RELEASE or text in NIGHTLIES or "@" in text or "/" in text):
                 ends = text.split("..")
@@ -83,10 +87,13 @@ class StackRepo(Repo):
             raise UserError(f"no stack has the hash {error}") from None
         except DistbenchError as error:
             raise UserError(str(error)) from None
-        return [stack.hash for stack in reversed(stacks[range.startswith(_AFTER) :])]
+        return [stack.hash for stack in reversed(stacks[range.startswith(_EXCLUDE_START) :])]
 
     def get_branch_commits(self, branch: str | None) -> list[str]:
-        """Of nightlies, commits and wheels, those that were measured, so that publishing works offline."""
+        """The hashes of a track's stacks, newest first.
+
+        For nightlies, commits and wheels it lists only those that were measured, so that publishing works offline.
+        """
         track = branch or KERAS
         if not (track in FIRST_RELEASE or track in NIGHTLIES or "@" in track):
             tracks = ", ".join([*FIRST_RELEASE, *NIGHTLIES])
@@ -97,10 +104,11 @@ class StackRepo(Repo):
         return {stack.name: stack.hash for stack in self.finder.catalogue.all() if stack.track}
 
     def get_revisions(self, commits: Iterable[str]) -> dict[str, int]:
+        """Gives each commit its position on the x axis of asv's graphs. Unknown hashes come last."""
         known = [stack.hash for stack in sorted(self.finder.catalogue.all(), key=lambda stack: not stack.track)]
         wanted = set(commits)
-        line = known + sorted(wanted.difference(known))
-        return {commit: number for number, commit in enumerate(line) if commit in wanted}
+        ordered = known + sorted(wanted.difference(known))
+        return {commit: number for number, commit in enumerate(ordered) if commit in wanted}
 
     def get_date(self, hash: str) -> int:
         return asv_date(self.stack(hash))
@@ -110,4 +118,5 @@ class StackRepo(Repo):
 
 
 def asv_date(stack: Stack) -> int:
+    """A stack's date in milliseconds since the epoch, as asv stores it."""
     return int(datetime.fromisoformat(stack.date).timestamp() * 1000)

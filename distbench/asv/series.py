@@ -1,4 +1,7 @@
-"""A record's values for asv, where lower is always better, NaN means skipped, and infinity breaks `publish`."""
+"""Turns a record into the values that asv tracks.
+
+To asv, lower is always better and NaN means skipped. Values are clamped, because infinity breaks `asv publish`.
+"""
 
 import math
 
@@ -13,6 +16,7 @@ from distbench.judge.verdict import judge
 
 
 def series(record: Record) -> dict[str, float]:
+    """The value of every series for one record, with NaN for those that were not measured."""
     judgement = judge(record)
     values: dict[str, float] = {}
     if judgement.verdict is not Verdict.SKIPPED:
@@ -29,9 +33,13 @@ def series(record: Record) -> dict[str, float]:
 
 
 def _fidelity(trial: Trial, judgement: Judgement, replicas: int) -> dict[str, float]:
-    """A gap that the judge puts down to rounding is 0: asv would call 1e-6 to 1e-3 a thousandfold regression."""
+    """The series that say how far a training is from its one-device reference.
+
+    A gap that the judge puts down to rounding is reported as 0. Otherwise asv would call a move from 1e-6 to 1e-3 a
+    thousandfold regression.
+    """
     run = trial.subject
-    ours, theirs = run.on_one_device, trial.reference.run.on_one_device
+    case_figures, reference_figures = run.on_one_device, trial.reference.run.on_one_device
     drifted = judgement.has(Verdict.DRIFTED, Verdict.COLLAPSED)
     values = {"weight_gap": 0.0, "loss_gap": 0.0}
     if drifted:
@@ -39,10 +47,10 @@ def _fidelity(trial: Trial, judgement: Judgement, replicas: int) -> dict[str, fl
     if drifted or judgement.has(Verdict.MISREPORTED, Verdict.NAN):
         gaps = [each.gap for each in all_readings(trial, replicas) if is_loss(each.name)]
         values["loss_gap"] = max(gaps, default=0.0)
-    if "loss" in ours:
-        values["final_loss"] = math.inf if math.isnan(ours["loss"]) else ours["loss"]
+    if "loss" in case_figures:
+        values["final_loss"] = math.inf if math.isnan(case_figures["loss"]) else case_figures["loss"]
     if not run.finite or any(map(is_loss, not_finite(run))):
         values |= {"final_loss": math.inf, "loss_gap": math.inf}
-    if drops := [theirs[name] - ours.get(name, 0.0) for name in accuracy_names(theirs)]:
+    if drops := [reference_figures[name] - case_figures.get(name, 0.0) for name in accuracy_names(reference_figures)]:
         values["accuracy_drop"] = max(1.0 if math.isnan(drop) else drop for drop in drops) if drifted else 0.0
     return values

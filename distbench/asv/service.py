@@ -1,4 +1,7 @@
-"""Answers a workload's track methods from inside the asv process, through the same path as `distbench run`."""
+"""A service in the asv process that answers the requests of a workload's track methods.
+
+It measures and stores cases with the same code as `distbench run`.
+"""
 
 import atexit
 import contextlib
@@ -36,13 +39,15 @@ from distbench.system.machine import hardware
 
 
 def offer(conf: Any, installed: Installed) -> dict[str, str]:
-    _tier()
+    """Points the service at a stack, starting it if needed, and returns the environment variable with its address."""
+    _allowed_tier()  # refuses an invalid tier before any benchmark runs
     service = _service(Path(conf.results_dir).resolve(), Path(conf.benchmark_dir).resolve())
     service.switch_to(installed)
     return {SERVICE_VARIABLE: service.address}
 
 
-def _tier() -> Tier:
+def _allowed_tier() -> Tier:
+    """The largest tier that this asv run may measure, as set in the environment."""
     name = os.environ.get(TIER_VARIABLE) or Tier.QUICK
     if name not in list(Tier):
         raise UserError(f"{TIER_VARIABLE} must be one of {', '.join(Tier)}, not {name!r}")
@@ -50,6 +55,8 @@ def _tier() -> Tier:
 
 
 class _Service:
+    """Listens on a Unix socket in a background thread, and measures each requested case that is not stored yet."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._log = new_log()
@@ -80,7 +87,7 @@ class _Service:
         self._jobs = None
 
     def _measure(self, server: StackServer, case: Case) -> Record:
-        """asv asks for a workload's cases in a row, so they share its reference."""
+        """Measures one case. asv asks for a workload's cases in a row, so they can share its reference training."""
         if self._jobs is None or self._jobs[0] != (case.file, case.workload):
             self._end_workload()
             self._jobs = (case.file, case.workload), WorkloadJobs(server, case)
@@ -92,41 +99,43 @@ class _Service:
     def _serve(self) -> None:
         while True:
             with self._listener.accept() as client, contextlib.suppress(EOFError, ConnectionError):
-                question = json.loads(client.recv_bytes())
+                request = json.loads(client.recv_bytes())
                 try:
-                    answer = self._answer(**question)
-                except Exception as error:  # it fails that benchmark; a dead thread would hang the next
+                    answer = self._answer(**request)
+                except Exception as error:  # fail only this benchmark; if the thread died, the next would hang
                     log.error(str(error))
                     answer = {"error": str(error) or repr(error)}
                 client.send_bytes(json.dumps(answer).encode())
 
-    def _answer(self, file: str, workload: str, strategy: str, **question: str) -> dict[str, object]:
+    def _answer(self, file: str, workload: str, strategy: str, **request: str) -> dict[str, object]:
+        """Returns the value of one series, after measuring and timing whatever the stored record lacks."""
         assert self._server is not None
         version, code = _versions(Path(file), workload, self._server.installed.backend.method_version)
         case = Case(Path(file), workload, strategy, version, code=code)
         stored = functools.partial(self._stored, self._server.installed.stack.name)
         record = stored(case)
-        if not record and (tier := Tier(question["tier"])).rank > _tier().rank:
+        if not record and (tier := Tier(request["tier"])).rank > _allowed_tier().rank:
             return {"value": math.nan, "cause": f"not run: it needs {TIER_VARIABLE}={tier}"}
         record = record or self._store.put(self._measure(self._server, case))
         if lacks_timing(record) or lacks_reference_timing(record):
             record = self._store.put(with_timings(record, Side(self._server, case), stored))
-        judgement, name = judge(record), question["series"]
+        judgement, name = judge(record), request["series"]
         cause = f"{judgement.verdict}: {judgement.cause}" if name == "severity" and judgement.findings else ""
         return {"value": series(record)[name], "cause": cause}
 
 
 @functools.cache
 def _versions(file: Path, workload: str, method_version: str) -> tuple[str, str]:
-    """asv reads the benchmarks' versions once for a whole run, too."""
+    """A workload's version and its file's code version. They are cached, as asv also reads versions once a run."""
     return workload_version(file, workload, method_version), code_version(file)
 
 
 @functools.cache
 def _service(results: Path, benchmarks: Path) -> _Service:
+    """Starts the service for a project on the first call, and returns the same one afterwards."""
     arguments, _ = make_argparser()[0].parse_known_args()  # asv does not tell an environment its --machine
-    asked = getattr(arguments, "machine", None)
-    name = machine_facts(asked)["machine"]
+    requested_name = getattr(arguments, "machine", None)
+    name = machine_facts(requested_name)["machine"]
     if (owner := claim(results / name, hardware())) != hardware():  # asv would file its results under that name
         raise UserError(f"{name} has results from other hardware ({owner}); give this one another --machine")
     migrate(results, Suite.of([], benchmarks), name)

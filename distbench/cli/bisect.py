@@ -1,4 +1,4 @@
-"""distbench bisect"""
+"""`distbench bisect`, which searches between two stacks for the change behind a finding."""
 
 from typing import Annotated
 
@@ -12,7 +12,7 @@ from distbench.report.choices import ShowFormat
 def bisect(
     good: Annotated[str, typer.Argument(metavar="GOOD", help="A stack without the finding.")],
     bad: Annotated[
-        str, typer.Argument(metavar="BAD", help="A stack with it. If that is the older one, the fix is found.")
+        str, typer.Argument(metavar="BAD", help="A stack with it. If BAD is older, the search is for the fix.")
     ],
     case: Annotated[str, typer.Option("--case", metavar="CASE", help="Such as DenseSGD/mirrored-2.")],
     workloads: options.Workloads = None,
@@ -22,11 +22,11 @@ def bisect(
     results: options.Results = None,
     machine: options.Machine = None,
 ) -> None:
-    """Find the release or commit that brought or fixed a finding. Exits 1 if it is not down to one."""
+    """Find the release or commit that introduced or fixed a finding. Exits 1 if no single one is confirmed."""
     from distbench.asv.export import export
     from distbench.asv.migration import migrate
     from distbench.asv.project import machine_to_write
-    from distbench.cli.choosing import choose
+    from distbench.cli.choosing import resolve_inputs
     from distbench.cli.progress import measuring
     from distbench.diagnose.bisect.hunt import Bisector, choose_symptom
     from distbench.diagnose.bisect.probing import Prober
@@ -36,12 +36,12 @@ def bisect(
     from distbench.report.bisection import as_json, as_text
     from distbench.store.store import Store
 
-    chosen = choose(workloads, results=results, repo=repo)
-    project, suite, finder = chosen.project, chosen.suite, chosen.finder
+    inputs = resolve_inputs(workloads, results=results, repo=repo)
+    project, suite, finder = inputs.project, inputs.suite, inputs.finder
     ends = [finder.find(good), finder.find(bad)]
     if ends[0].name == ends[1].name:
         raise DistbenchError(f"GOOD and BAD are both {ends[0].name}")
-    finder.repository  # noqa: B018  (a wrong one is refused before anything is measured)
+    finder.repository  # noqa: B018  (opening it refuses a wrong --repo before anything is measured)
     with (
         measuring() as (log, progress),
         ServerPool(finder, suite.requires(), log, progress) as servers,
@@ -53,8 +53,8 @@ def bisect(
         prober = Prober(servers, store, one_case(case, cases), progress)
         symptom = choose_symptom(prober, ends[0], ends[1], finding)
         progress.say(f"Following what {symptom.having.stack} has and {symptom.lacking.stack} lacks: {symptom.cause}")
-        found = store.put_bisection(Bisector(finder, prober, symptom, *ends).run(list(store.bisections())))
+        bisection = store.put_bisection(Bisector(finder, prober, symptom, *ends).run(list(store.bisections())))
         for stack in prober.measured.values():
             export(stack, cases, project.benchmark_dir, project.results, facts, progress.say)
-    print(as_json(found) if format is ShowFormat.JSON else as_text(found))
-    raise typer.Exit(0 if found.first_bad else 1)
+    print(as_json(bisection) if format is ShowFormat.JSON else as_text(bisection))
+    raise typer.Exit(0 if bisection.first_bad else 1)

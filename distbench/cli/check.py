@@ -1,4 +1,4 @@
-"""distbench check"""
+"""`distbench check`, which decides whether an upgrade from one stack to another is safe."""
 
 from pathlib import Path
 from typing import Annotated
@@ -34,40 +34,46 @@ def check(
     repo: options.Repo = None,
 ) -> None:
     """Train on two stacks and decide: go (exit 0), no-go (1) or undecided (2)."""
-    from distbench.cli.choosing import choose
+    from distbench.cli.choosing import resolve_inputs
     from distbench.cli.progress import measuring
     from distbench.measure import check as checking
-    from distbench.report.comment import not_run
+    from distbench.report.comment import not_run_report
     from distbench.report.formats import RENDERERS
     from distbench.system.files import write_atomically
 
-    if odd := [path for path in reports or [] if path.suffix.lower() not in SUFFIXES]:
-        raise DistbenchError(f"--report {odd[0]} must end in one of {', '.join(SUFFIXES)}")
+    if unsupported := [path for path in reports or [] if path.suffix.lower() not in SUFFIXES]:
+        raise DistbenchError(f"--report {unsupported[0]} must end in one of {', '.join(SUFFIXES)}")
     files = {path: SUFFIXES[path.suffix.lower()] for path in reports or []}
-    what = _NOT_RUN
+    failure_reason = _NOT_RUN
     try:
-        chosen = choose(workloads, cases, tier, repo=repo)
-        what = _NO_BASELINE
-        chosen.finder.find(old)
-        what, suite, selection = _NOT_RUN, chosen.suite, chosen.selection
-        plain = not (suite.has_own_files or selection.patterns) and selection.tier in (None, Tier.QUICK)
-        seconds = timing_seconds if timing_seconds is not None else QUICK_TIMING_SECONDS if plain else TIMING_SECONDS
+        inputs = resolve_inputs(workloads, cases, tier, repo=repo)
+        failure_reason = _NO_BASELINE
+        inputs.finder.find(old)
+        failure_reason, suite, selection = _NOT_RUN, inputs.suite, inputs.selection
+        is_builtin_quick_tier = not (suite.has_own_files or selection.patterns) and selection.tier in (None, Tier.QUICK)
+        seconds = (
+            timing_seconds
+            if timing_seconds is not None
+            else QUICK_TIMING_SECONDS
+            if is_builtin_quick_tier
+            else TIMING_SECONDS
+        )
         with measuring() as (log, progress):
             upgrade = checking.check(
-                chosen.finder,
+                inputs.finder,
                 old,
                 new,
                 suite,
                 selection,
                 log,
                 progress,
-                policy=chosen.policy,
+                policy=inputs.policy,
                 seconds=seconds,
                 force=force,
             )
-    except DistbenchError as error:  # or a pull request would keep the comment of an earlier run
+    except DistbenchError as error:  # still write Markdown, or a pull request would keep an earlier run's comment
         for path in (path for path, kind in files.items() if kind is CheckFormat.MARKDOWN):
-            write_atomically(path, not_run(old, new, what, str(error)) + "\n")
+            write_atomically(path, not_run_report(old, new, failure_reason, str(error)) + "\n")
         raise
     print(RENDERERS[format](upgrade))
     for path, kind in files.items():

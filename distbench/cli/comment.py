@@ -1,4 +1,4 @@
-"""distbench comment"""
+"""`distbench comment`, which posts a report to a GitHub pull request and to the job's summary."""
 
 import json
 import os
@@ -15,11 +15,11 @@ from distbench.core.errors import DistbenchError
 def comment(
     report: Annotated[Path, typer.Argument(metavar="REPORT", help="The Markdown from `check`, or - for stdin.")],
     pr: Annotated[
-        int | None, typer.Option(metavar="NUMBER", min=1, help="Default: that of the workflow's event.")
+        int | None, typer.Option(metavar="NUMBER", min=1, help="Default: the pull request of the workflow's event.")
     ] = None,
-    key: Annotated[str, typer.Option(metavar="NAME", help="Tells several gates' comments apart.")] = "check",
+    key: Annotated[str, typer.Option(metavar="NAME", help="Keeps the comments of several checks apart.")] = "check",
     author: Annotated[
-        str | None, typer.Option(metavar="LOGIN", help="Whose the token is. Only a GitHub App's needs it: NAME[bot].")
+        str | None, typer.Option(metavar="LOGIN", help="The token's owner. Needed only for a GitHub App: NAME[bot].")
     ] = None,
     create: Annotated[bool, typer.Option(help="Post a comment if there is none to update.")] = True,
 ) -> None:
@@ -47,7 +47,7 @@ def comment(
             raise Forbidden(f"there is no {missing}")
         github = GitHub(os.environ.get("GITHUB_API_URL") or "https://api.github.com", token, say)
         say(
-            github.keep_comment(
+            github.post_or_update_comment(
                 repository, number or 0, f"<!-- distbench: {key} -->", text, author=author, create=create
             )
         )
@@ -58,6 +58,7 @@ def comment(
 
 
 def _event_number() -> int | None:
+    """The number of the pull request or issue that triggered the workflow, or None if there is none."""
     try:
         event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
         return int((event.get("pull_request") or event["issue"])["number"])

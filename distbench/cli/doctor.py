@@ -1,4 +1,4 @@
-"""distbench doctor"""
+"""`distbench doctor`, which tests the devices of this machine and the communication between them."""
 
 import os
 from typing import Annotated
@@ -14,7 +14,7 @@ def doctor(
         str | None, typer.Option(metavar="PATH", help="The Python that you train with. Default: the active one.")
     ] = None,
     stack: Annotated[str | None, typer.Option("--stack", metavar="STACK", help="Test this stack instead.")] = None,
-    timeout: Annotated[float, typer.Option(metavar="SECONDS", min=1, help="After this, a test has hung.")] = 60,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", min=1, help="A longer test counts as hung.")] = 60,
     format: Annotated[ShowFormat, typer.Option(help="The report's format.")] = ShowFormat.TEXT,
 ) -> None:
     """Test each device and each all-reduce, and name what works. Exits 1 if any test fails."""

@@ -10,7 +10,7 @@ from distbench.asv.export import export
 from distbench.asv.files import MACHINE, read_to_replace
 from distbench.asv.migration import migrate
 from distbench.asv.project import machine_to_write
-from distbench.cli.choosing import Chosen
+from distbench.cli.choosing import CommandInputs
 from distbench.cli.progress import measuring
 from distbench.cluster.launch import Launch
 from distbench.cluster.slurm import commands
@@ -24,26 +24,30 @@ from distbench.measure.sweep import Sweep, Swept
 from distbench.store.store import Store
 
 
-def run_here(chosen: Chosen, request: Request, machine: str | None, launch: Launch | None) -> None:
+def run_here(inputs: CommandInputs, request: Request, machine: str | None, launch: Launch | None) -> None:
+    """Measures the request on this machine, or as one node of `launch`, where rank 0 leads and stores the results."""
     with measuring() as (log, progress):
         if launch and launch.rank is None:
             progress.say("This task is no worker, and has nothing to do")
             return
         if "TF_CONFIG" in os.environ and not launch:
             progress.say("TF_CONFIG is left aside; with --executor launcher, multi-worker cases span its nodes")
-        stacks = _stacks(chosen, request, progress)
+        stacks = _select_stacks(inputs, request, progress)
         if launch and launch.rank:
-            follow(launch, chosen.finder, chosen.suite, log, progress)
+            follow(launch, inputs.finder, inputs.suite, log, progress)
             return
-        with leading(launch, chosen.finder, chosen.suite, log, progress) as servers:
-            plan = make_plan(request, stacks, chosen.suite, servers, progress)
-            facts = machine_to_write(chosen.project.results, machine, progress.say)
-            migrate(chosen.project.results, chosen.suite, facts["machine"])
-            store = Store(chosen.project.results, facts["machine"])
-            _finish(Sweep(plan, plan.selected, servers, store, progress).run(), plan, chosen, store, progress, facts)
+        with leading(launch, inputs.finder, inputs.suite, log, progress) as servers:
+            plan = make_plan(request, stacks, inputs.suite, servers, progress)
+            facts = machine_to_write(inputs.project.results, machine, progress.say)
+            migrate(inputs.project.results, inputs.suite, facts["machine"])
+            store = Store(inputs.project.results, facts["machine"])
+            _export_and_report(
+                Sweep(plan, plan.selected, servers, store, progress).run(), plan, inputs, store, progress, facts
+            )
 
 
-def run_on_slurm(chosen: Chosen, request: Request, machine: str | None, resources: Resources) -> None:
+def run_on_slurm(inputs: CommandInputs, request: Request, machine: str | None, resources: Resources) -> None:
+    """Plans the request on this machine, and measures it in Slurm jobs."""
     if importlib.util.find_spec("submitit") is None:
         raise ClusterError("--executor slurm needs submitit: install distbench with its extra, as in '.[slurm]'")
     from distbench.cluster.slurm.sweep import SlurmSweep
@@ -52,28 +56,37 @@ def run_on_slurm(chosen: Chosen, request: Request, machine: str | None, resource
     partition, nodes = commands.partition(resources.partition or os.environ.get("SBATCH_PARTITION"))
     resources = replace(resources, partition=partition, most_nodes=min(resources.most_nodes or nodes, nodes))
     machine = machine or f"slurm-{partition}"
-    migrate(chosen.project.results, chosen.suite, machine)
-    store = Store(chosen.project.results, machine)
+    migrate(inputs.project.results, inputs.suite, machine)
+    store = Store(inputs.project.results, machine)
     with measuring() as (log, progress):
-        stacks = _stacks(chosen, request, progress)
-        with leading(None, chosen.finder, chosen.suite, log, progress) as servers:
-            plan = make_plan(request, stacks, chosen.suite, servers, progress)
-        sweep = SlurmSweep(plan, chosen.finder, chosen.suite, servers, store, progress)
-        _finish(sweep.run(resources), plan, chosen, store, progress, None)
+        stacks = _select_stacks(inputs, request, progress)
+        with leading(None, inputs.finder, inputs.suite, log, progress) as servers:
+            plan = make_plan(request, stacks, inputs.suite, servers, progress)
+        sweep = SlurmSweep(plan, inputs.finder, inputs.suite, servers, store, progress)
+        _export_and_report(sweep.run(resources), plan, inputs, store, progress, None)
 
 
-def _stacks(chosen: Chosen, request: Request, progress: Progress) -> list[Stack]:
-    stacks = chosen.finder.select(request.stacks)
-    for line in chosen.finder.resolved:
+def _select_stacks(inputs: CommandInputs, request: Request, progress: Progress) -> list[Stack]:
+    """Finds the stacks of the requested range, and tells the user what each name resolved to."""
+    stacks = inputs.finder.select(request.stacks)
+    for line in inputs.finder.resolved:
         progress.say(line)
     return stacks
 
 
-def _finish(
-    sweep: Iterator[Swept], plan: Plan, chosen: Chosen, store: Store, progress: Progress, facts: dict[str, str] | None
+def _export_and_report(
+    sweep: Iterator[Swept],
+    plan: Plan,
+    inputs: CommandInputs,
+    store: Store,
+    progress: Progress,
+    facts: dict[str, str] | None,
 ) -> None:
-    """Without `facts`, the machine is as its jobs described it."""
-    project, folder, failed = chosen.project, store.folder.parent, []
+    """Runs the sweep, exports each stack's results to asv, and raises StackError at the end if any stack failed.
+
+    `facts` is asv's description of the machine. If it is None, the description that the Slurm jobs wrote is used.
+    """
+    project, folder, failed = inputs.project, store.folder.parent, []
     for stack, error in sweep:
         facts = facts or read_to_replace(folder / MACHINE, progress.say) or {"machine": folder.name}
         export(stack, plan.cases, project.benchmark_dir, project.results, facts, progress.say)

@@ -1,4 +1,4 @@
-"""distbench init"""
+"""`distbench init`, which writes a starter project."""
 
 import json
 import shlex

@@ -52,6 +52,7 @@ def _options(
 
 
 def main() -> None:
+    """Runs the command line. Any error exits with status 2."""
     try:
         app(prog_name="distbench")
     except (DistbenchError, OSError) as error:

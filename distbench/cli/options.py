@@ -28,6 +28,7 @@ Results = Annotated[
 
 
 def folder_name(name: str | None) -> str | None:
+    """Validates a --machine value, which must be usable as the name of a folder."""
     if name is not None and (name != Path(name).name or name in ("", "..")):
         raise DistbenchError(f"the machine name {name!r} cannot be the name of a folder")
     return name

@@ -1,4 +1,4 @@
-"""Progress on stderr: a line for each case, and a bar where stderr is a terminal."""
+"""Shows progress on stderr: a line for each case, and a bar if stderr is a terminal."""
 
 import contextlib
 from collections.abc import Iterator
@@ -17,6 +17,8 @@ from distbench.system.machine import fell_back_to_cpu
 
 
 class TerminalProgress:
+    """The command line's implementation of `distbench.measure.progress.Progress`."""
+
     def __init__(self) -> None:
         self._console = Console(stderr=True, soft_wrap=True)
         self.bar = progress.Progress(
@@ -46,19 +48,19 @@ class TerminalProgress:
         self._done += 1
         verdict = judge(record).verdict
         where = f"[{self._done}/{self._count}] {record.stack.name} {record.case}: "
-        aside = " (on the CPU, for want of enough GPUs)" if fell_back_to_cpu(record) else ""
-        self._console.print(Text.assemble(where, (verdict, verdict_style(verdict)), aside))
+        cpu_note = " (on the CPU, for want of enough GPUs)" if fell_back_to_cpu(record) else ""
+        self._console.print(Text.assemble(where, (verdict, verdict_style(verdict)), cpu_note))
         self.bar.advance(self._task)
 
 
 @contextlib.contextmanager
 def measuring() -> Iterator[tuple[Path, TerminalProgress]]:
-    """The log file and the progress display of one command."""
-    shown = TerminalProgress()
-    with holding_cache(), shown.bar:
+    """Yields the log file and the progress display of a command that trains, and locks the cache against `clean`."""
+    display = TerminalProgress()
+    with holding_cache(), display.bar:
         log = new_log()
         try:
-            yield log, shown
+            yield log, display
         finally:
             if log.exists():
-                shown.say(f"TensorFlow's output is in {log}")
+                display.say(f"TensorFlow's output is in {log}")

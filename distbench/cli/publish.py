@@ -1,4 +1,4 @@
-"""distbench publish, distbench preview"""
+"""`distbench publish` and `distbench preview`, which build and serve the static site."""
 
 import sys
 from pathlib import Path

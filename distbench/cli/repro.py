@@ -1,4 +1,4 @@
-"""distbench repro"""
+"""`distbench repro`, which turns a finding into a standalone script and a bug report."""
 
 import re
 import sys
@@ -24,7 +24,7 @@ def repro(
     results: options.Results = None,
 ) -> None:
     """Write a standalone script, its pins and a bug report. Exits 1 if the script does not show the fault."""
-    from distbench.cli.choosing import choose
+    from distbench.cli.choosing import resolve_inputs
     from distbench.cli.progress import measuring
     from distbench.diagnose.repro.package import REPORT, Reproducer
     from distbench.judge.verdict import judge
@@ -36,8 +36,8 @@ def repro(
     from distbench.store.store import Store, machines
     from distbench.system.files import write_atomically
 
-    given = choose(workloads, results=results, repo=repo)
-    project, suite, finder = given.project, given.suite, given.finder
+    inputs = resolve_inputs(workloads, results=results, repo=repo)
+    project, suite, finder = inputs.project, inputs.suite, inputs.finder
     found_stack = finder.find(stack)
     folder = output or Path(re.sub(r"[^\w.+-]+", "-", f"repro-{found_stack.name}-{case}"))
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -46,17 +46,17 @@ def repro(
         measuring() as (log, progress),
         ServerPool(finder, suite.requires(), log, progress) as servers,
     ):
-        chosen = one_case(case, discover(suite, servers, [found_stack], progress))
-        reproducer = Reproducer(finder, servers, chosen, progress)
-        found = reproducer.reproduce(found_stack.name, folder, finding)
-        if private := report.warning(found):
-            print(private, file=sys.stderr)
+        chosen_case = one_case(case, discover(suite, servers, [found_stack], progress))
+        reproducer = Reproducer(finder, servers, chosen_case, progress)
+        reproduction = reproducer.reproduce(found_stack.name, folder, finding)
+        if privacy_warning := report.warning(reproduction):
+            print(privacy_warning, file=sys.stderr)
         if workarounds:
             stores = [Store(project.results, machine) for machine in machines(project.results)]
             for store in stores:
-                recognise_earlier_versions(store, [chosen.file])
-            stored = filter(None, (store.record_of(chosen, name) for store in stores for name in store.stacks()))
-            reproducer.add_workarounds(found, {each.stack.name for each in stored if judge(each).faults})
-        write_atomically(folder / REPORT, report.bug_report(found))
-    print(report.summary(found))
-    raise typer.Exit(0 if found.tried.shows_fault else 1)
+                recognise_earlier_versions(store, [chosen_case.file])
+            stored = filter(None, (store.record_of(chosen_case, name) for store in stores for name in store.stacks()))
+            reproducer.add_workarounds(reproduction, {each.stack.name for each in stored if judge(each).faults})
+        write_atomically(folder / REPORT, report.bug_report(reproduction))
+    print(report.summary(reproduction))
+    raise typer.Exit(0 if reproduction.tried.shows_fault else 1)

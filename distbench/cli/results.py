@@ -1,4 +1,4 @@
-"""distbench merge, distbench pack"""
+"""`distbench merge` and `distbench pack`, which maintain results folders."""
 
 import sys
 from pathlib import Path
@@ -11,12 +11,12 @@ from distbench.cli import options
 
 def merge(
     sources: Annotated[
-        list[Path], typer.Argument(metavar="DIR...", help="Results folders, or folders that hold some. They stay.")
+        list[Path], typer.Argument(metavar="DIR...", help="Results folders, or folders above them. None is changed.")
     ],
     results: options.Results = None,
     machine: Annotated[
         str | None,
-        typer.Option(metavar="NAME", callback=options.folder_name, help="One name for all with the same hardware."),
+        typer.Option(metavar="NAME", callback=options.folder_name, help="Merge machines of equal hardware as NAME."),
     ] = None,
 ) -> None:
     """Bring other folders' results into the results folder. Nothing is lost, and no hardware is mixed."""
@@ -29,8 +29,8 @@ def merge(
     for note in dict.fromkeys(merged.notes):
         print(f"distbench: {note}", file=sys.stderr)
     for name, counts in merged.counts.items():
-        said = ", ".join(f"{count:,} {what}" for what, count in sorted(counts.items()))
-        print(f"{target / name}: {said or 'no records'}")
+        summary = ", ".join(f"{count:,} {what}" for what, count in sorted(counts.items()))
+        print(f"{target / name}: {summary or 'no records'}")
 
 
 def pack(results: options.Results = None) -> None:

@@ -1,4 +1,4 @@
-"""distbench run"""
+"""`distbench run`, which measures a range of stacks into the results folder."""
 
 import os
 from enum import StrEnum
@@ -28,7 +28,7 @@ def run(
     results: options.Results = None,
     machine: options.Machine = None,
     force: options.Force = False,
-    timing: Annotated[bool, typer.Option(help="Without it, only fidelity. A later run adds the timing.")] = True,
+    timing: Annotated[bool, typer.Option(help="Also measure speed. If not, a later run can add it.")] = True,
     timing_seconds: options.TimingSeconds = None,
     repo: options.Repo = None,
     shard: Annotated[str, typer.Option(metavar="I/N", help="Only the I-th of N parts of the cases.")] = "1/1",
@@ -43,7 +43,7 @@ def run(
         typer.Option("--time", metavar="TIME", help=f"Slurm: a job's limit. Default: {DEFAULT_MINUTES} minutes."),
     ] = None,
     nodes: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Slurm: the most nodes for a case. Default: one a worker.")
+        int | None, typer.Option(min=1, metavar="N", help="Slurm: the most nodes for a case. Default: one per worker.")
     ] = None,
     sbatch: Annotated[
         list[str] | None,
@@ -51,21 +51,23 @@ def run(
     ] = None,
 ) -> None:
     """Measure a range of stacks into the results folder. Run it again to resume."""
-    from distbench.cli.choosing import choose
+    from distbench.cli.choosing import resolve_inputs
     from distbench.cli.executors import run_here, run_on_slurm
     from distbench.cluster.launch import from_tf_config
     from distbench.measure.plan import Request, Shard
 
-    slurms = {"partition": partition, "gpus": gpus, "cpus": cpus, "time": time, "nodes": nodes, "sbatch": sbatch}
-    if executor is not Executor.SLURM and (given := [name for name, value in slurms.items() if value is not None]):
+    slurm_options = {"partition": partition, "gpus": gpus, "cpus": cpus, "time": time, "nodes": nodes, "sbatch": sbatch}
+    if executor is not Executor.SLURM and (
+        given := [name for name, value in slurm_options.items() if value is not None]
+    ):
         raise DistbenchError(f"--{given[0]} needs --executor slurm")
-    chosen = choose(workloads, cases, tier, results=results, repo=repo)
-    request = Request(stacks, chosen.selection, Shard.parse(shard), force, timing, timing_seconds)
+    inputs = resolve_inputs(workloads, cases, tier, results=results, repo=repo)
+    request = Request(stacks, inputs.selection, Shard.parse(shard), force, timing, timing_seconds)
     if executor is Executor.SLURM:
         minutes = DEFAULT_MINUTES if time is None else parse_minutes(time)
         run_on_slurm(
-            chosen, request, machine, Resources(partition, gpus, cpus, minutes, nodes, parse_extra(sbatch or []))
+            inputs, request, machine, Resources(partition, gpus, cpus, minutes, nodes, parse_extra(sbatch or []))
         )
     else:
         launch = from_tf_config(os.environ.get("TF_CONFIG", "")) if executor is Executor.LAUNCHER else None
-        run_here(chosen, request, machine, launch)
+        run_here(inputs, request, machine, launch)

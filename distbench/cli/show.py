@@ -1,4 +1,4 @@
-"""distbench show"""
+"""`distbench show`, which prints the stored results."""
 
 import sys
 from typing import Annotated
@@ -43,15 +43,15 @@ def show(
         print(f"distbench: {problem}", file=sys.stderr)
     if not records:
         raise DistbenchError(f"no record in {store.folder} matches; `distbench run RANGE` measures more")
-    found = histories(map(outcome, records))
+    track_histories = histories(map(outcome, records))
     commits = {record.stack.name: record.stack.keras_commit for record in records if record.stack.keras_commit}
     if format is ShowFormat.JSON:
-        print(as_json(found, speeds, commits))
+        print(as_json(track_histories, speeds, commits))
         return
     console = Console()
     if not console.is_terminal:
         console.width = 10_000  # a file or a pipe gets whole lines
-    for history in found:
+    for history in track_histories:
         for part in render(history, speeds, commits, value, console.width):
             console.print(part)
         console.print()

@@ -1,4 +1,4 @@
-"""distbench stacks, distbench resolve, distbench clean"""
+"""`distbench stacks`, `distbench resolve` and `distbench clean`, which list, look up and remove stacks."""
 
 import sys
 from typing import Annotated
@@ -41,10 +41,10 @@ def resolve(
     workloads: options.Workloads = None,
     repo: options.Repo = None,
 ) -> None:
-    """Print the stack that a name or file comes to, and its pins. Nothing is installed."""
-    from distbench.cli.choosing import choose
+    """Print the stack that a name or file resolves to, and its pins. Nothing is installed."""
+    from distbench.cli.choosing import resolve_inputs
 
-    finder = choose(workloads, repo=repo).finder
+    finder = resolve_inputs(workloads, repo=repo).finder
     found = finder.find(stack)
     lock = finder.lock(found)
     for line in finder.resolved:

@@ -21,14 +21,17 @@ class Case:
     version: str
     tier: Tier = Tier.QUICK
     may_write: bool = False
-    """Whether two of its trainings at once could meet in a file."""
+    """Whether the workload may write files, so that two of its trainings at once could write to the same one."""
     code: str = ""
-    """The `code_version` of its file when `version` was taken."""
+    """The `code_version` of the workload's file at the time when `version` was computed."""
     inputs: tuple[tuple[str, str], ...] = ()
     """The data files that `version` covers, and their digests."""
 
     def require_unchanged(self) -> None:
-        """Each training loads the code anew, so an edit in between would pass for a change in the stack."""
+        """Raises WorkloadError if the code or the data files have changed since the case's version was computed.
+
+        Each training loads the code anew, so an edit between two trainings would look like a change in the stack.
+        """
         edited = any(file_digest(Path(path)) != digest for path, digest in self.inputs)
         if edited or (self.code and self.code != code_version(self.file)):
             raise WorkloadError(
@@ -42,10 +45,12 @@ class Case:
 
     @property
     def is_probe(self) -> bool:
+        """Whether the workload is one of the built-in probes."""
         return self.file.is_relative_to(builtin_dir() / "probes")
 
     @property
     def own_file(self) -> str | None:
+        """The user's workload file as reports name it, or None for a built-in workload."""
         if self.file.is_relative_to(builtin_dir()):
             return None
         return str(self.file.relative_to(Path.cwd())) if self.file.is_relative_to(Path.cwd()) else self.file.name
@@ -57,17 +62,19 @@ class Selection:
 
     patterns: Sequence[str] = ()
     tier: Tier | None = None
-    """Without one, each pattern takes the smallest tier in which it matches anything."""
+    """The largest tier to run. If it is None, each pattern takes the smallest tier in which it matches a case."""
 
     def of(self, cases: Sequence[Case]) -> list[Case]:
+        """The selected cases, in their original order."""
         chosen = {case for pattern in self.patterns or ["*"] for case in self._matching(pattern, cases)}
         return [case for case in cases if case in chosen]
 
     def unmatched(self, cases: Sequence[Case]) -> list[str]:
+        """The patterns that select no case."""
         return [pattern for pattern in self.patterns if not self._matching(pattern, cases)]
 
     def left_out(self, cases: Sequence[Case]) -> str | None:
-        """Says what only the tier keeps from running."""
+        """A message that counts the matching cases that need a larger tier, or None if there are none."""
         chosen = self.of(cases)
         tiers = [case.tier for case in cases if matches(case.name, self.patterns) and case not in chosen]
         counts = [f"{tiers.count(tier)} with --tier {tier}" for tier in Tier if tier in tiers]
@@ -80,7 +87,11 @@ class Selection:
 
 
 def one_case(name: str, cases: Sequence[Case]) -> Case:
-    """A workload's name alone stands for its one strategy. A full name may have any strategy."""
+    """Finds the one case that `name` stands for, or raises WorkloadError.
+
+    A workload's name is enough if it has only one strategy besides `single`. A full WORKLOAD/STRATEGY name may have any
+    valid strategy, even one that the workload does not list.
+    """
     found = [case for case in cases if matches(case.name, [name])]
     if len(found) > 1:
         found = [case for case in found if case.strategy != SINGLE]

@@ -1,4 +1,4 @@
-"""A project's [tool.distbench], from the nearest pyproject.toml."""
+"""Reads and validates the [tool.distbench] table of the nearest pyproject.toml."""
 
 import difflib
 import math
@@ -32,11 +32,11 @@ class Settings:
 
 
 def read_settings() -> Settings:
-    """It looks upwards from the working folder, as far as the repository's root."""
+    """Reads the first pyproject.toml from the working folder up to the repository's root, or returns the defaults."""
     for folder in (Path.cwd(), *Path.cwd().parents):
         if (file := folder / "pyproject.toml").is_file():
             try:
-                return _settings(_table(read_text(file)), folder)
+                return _parse_settings(_distbench_table(read_text(file)), folder)
             except RecursionError:
                 raise DistbenchError(
                     f"{file} is nested too deeply; keep to the limit of {MOST_NESTING} levels"
@@ -48,7 +48,8 @@ def read_settings() -> Settings:
     return Settings()
 
 
-def _table(text: str) -> dict[str, Any]:
+def _distbench_table(text: str) -> dict[str, Any]:
+    """Extracts [tool.distbench] from a pyproject.toml. Invalid TOML is ignored if it never mentions distbench."""
     try:
         tools = tomllib.loads(text).get("tool", {})
     except tomllib.TOMLDecodeError as error:
@@ -63,37 +64,40 @@ def _table(text: str) -> dict[str, Any]:
     return msgspec.convert(tools.get("distbench", {}), dict[str, Any])
 
 
-def _known(name: str, choices: Collection[str], what: str) -> None:
+def _require_known(name: str, choices: Collection[str], what: str) -> None:
+    """Raises ValueError if `name` is not among `choices`, and suggests the closest one."""
     if name not in choices:
         near = difflib.get_close_matches(name.lower(), choices, 1)
         hint = f"did you mean {near[0]!r}?" if near else f"there are {', '.join(map(repr, choices))}"
         raise ValueError(f"unknown {what} {name!r}; {hint}")
 
 
-def _keys(table: dict[str, Any], kind: type) -> dict[str, Any]:
+def _checked_keys(table: dict[str, Any], kind: type) -> dict[str, Any]:
+    """Checks a table's keys against the fields of the dataclass `kind`, and turns their dashes into underscores."""
     for key in table:
-        _known(key.replace("_", "-"), [each.name.replace("_", "-") for each in fields(kind)], "key")
+        _require_known(key.replace("_", "-"), [each.name.replace("_", "-") for each in fields(kind)], "key")
     return {key.replace("-", "_"): value for key, value in table.items()}
 
 
-def _settings(table: dict[str, Any], folder: Path) -> Settings:
-    values = _keys(table, Settings)
+def _parse_settings(table: dict[str, Any], folder: Path) -> Settings:
+    """Validates the table and converts it. Its paths are relative to `folder`."""
+    values = _checked_keys(table, Settings)
     if isinstance(tier := values.get("tier"), str):
-        _known(tier, [str(each) for each in Tier], "tier")
+        _require_known(tier, [str(each) for each in Tier], "tier")
     if "slowdown_budget" in values:
-        values["slowdown_budget"] = _budget(values["slowdown_budget"])
+        values["slowdown_budget"] = _parse_budget(values["slowdown_budget"])
     entries = msgspec.convert(values.get("accepted", []), list[dict[str, Any]])
-    values["accepted"] = [_keys(each, Accepted) for each in entries]
-    found = msgspec.convert(values, Settings, dec_hook=lambda _, name: folder / name)
-    for entry in found.accepted:
-        _known(entry.finding, _FINDINGS, "finding")
+    values["accepted"] = [_checked_keys(each, Accepted) for each in entries]
+    settings = msgspec.convert(values, Settings, dec_hook=lambda _, name: folder / name)
+    for entry in settings.accepted:
+        _require_known(entry.finding, _FINDINGS, "finding")
         if not entry.reason.strip():
             raise ValueError(f"the accepted {entry} needs a reason")
-    return found
+    return settings
 
 
-def _budget(value: object) -> float:
-    """A bare 10 could mean 10% or ten times as long."""
+def _parse_budget(value: object) -> float:
+    """Parses a percentage, or a fraction from 0 to 1. A bare 10 is refused: it could mean 10% or ten times as long."""
     if isinstance(value, str) and value.endswith("%") and value[:-1].strip().replace(".", "", 1).isdecimal():
         return float(value[:-1]) / 100
     if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value) and 0 <= value <= 1:

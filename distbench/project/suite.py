@@ -17,7 +17,7 @@ class Suite:
 
     @classmethod
     def of(cls, files: Sequence[Path], folder: Path | None = None) -> "Suite":
-        """The named files; without any, those in `folder`, or else the built-in ones."""
+        """The suite of the named files. If none are named, it has those in `folder`, or else the built-in ones."""
         for file in files:
             if not file.is_file():
                 raise WorkloadError(f"the workload file {file} {'is a folder' if file.is_dir() else 'does not exist'}")
@@ -27,7 +27,9 @@ class Suite:
 
     @property
     def has_own_files(self) -> bool:
+        """Whether any file is the user's own, and not built in."""
         return not all(file.is_relative_to(builtin_dir()) for file in self.files)
 
     def requires(self) -> tuple[str, ...]:
+        """The extra packages that the workloads ask to have installed in a stack."""
         return required_packages(self.files)

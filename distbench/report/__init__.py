@@ -1,1 +1,1 @@
-"""Findings as text, Markdown, JSON and asv results."""
+"""Formats the commands' reports as text, Markdown, JSON, JUnit XML and HTML, and posts them to GitHub."""

@@ -1,4 +1,4 @@
-"""The entries for pyproject.toml that would accept what blocks an upgrade, as it is now."""
+"""Suggests the entries for pyproject.toml that would accept the findings that block an upgrade."""
 
 import json
 import math
@@ -9,20 +9,21 @@ from distbench.judge.upgrade import Comparison, Upgrade
 
 ACCEPTING = "To accept these, add this to pyproject.toml and give each a reason"
 
-# With more than this, it is the upgrade that needs another look.
+# Beyond this many entries none are suggested, because the user should then reconsider the upgrade itself.
 _MOST_ENTRIES = 20
 
 
 def to_accept(upgrade: Upgrade) -> str:
-    entries = ["\n".join(_lines(case, kind)) for case in upgrade.cases for kind in case.grounds]
+    """TOML that accepts each blocking finding at its present size, or "" if there are none or too many."""
+    entries = ["\n".join(_entry_lines(case, kind)) for case in upgrade.cases for kind in case.grounds]
     return "\n\n".join(entries) if len(entries) <= _MOST_ENTRIES else ""
 
 
-def _lines(case: Comparison, kind: Ground) -> Iterator[str]:
+def _entry_lines(case: Comparison, kind: Ground) -> Iterator[str]:
     yield "[[tool.distbench.accepted]]"
     yield f"case = {_quoted(case.case)}"
     yield f'finding = "{kind}"'
-    if kind == Difference.CHANGED:  # it has no size, so it would excuse every later change too
+    if kind == Difference.CHANGED:  # a change has no size, so without a stack the entry would accept later ones too
         yield f"stack = {_quoted(case.outcomes[1].stack)}"
     if kind == Difference.SLOWER and case.speed:
         yield f"size = {case.speed.ratio:.2f}"

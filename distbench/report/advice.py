@@ -9,6 +9,7 @@ from distbench.judge.advice import Advice, Candidate
 
 
 def _blockers(candidate: Candidate) -> Iterator[dict[str, str]]:
+    """Yields the case, kind and cause of each finding that blocks a candidate version."""
     for case in candidate.upgrade.cases:
         causes = {each.kind: each.cause for each in case.new.faults} | {Difference.CHANGED: case.reference_change or ""}
         if speed := case.speed:
@@ -20,33 +21,39 @@ def _doubts(candidate: Candidate) -> list[str]:
     return candidate.upgrade.doubts if candidate.upgrade.cases else []
 
 
-def _verdict(advice: Advice) -> str:
+def _headline(advice: Advice) -> str:
     safe, start = advice.safe, advice.start
     if safe:
-        return f"The newest safe version is {safe.stack}" + f", coming from {start}" * bool(start) + "."
+        origin = f", coming from {start}" if start else ""
+        return f"The newest safe version is {safe.stack}{origin}."
     if not start:
         return "No version is known to be safe."
     if any(case.old.faults for each in advice.candidates for case in each.upgrade.cases):
         return f"No newer version is known to be safe, but {start} is wrong too."
-    return f"Stay on {start}: no newer version is known{' to be safe' * bool(advice.candidates)}."
+    if advice.candidates:
+        return f"Stay on {start}: no newer version is known to be safe."
+    return f"Stay on {start}: no newer version is known."
 
 
-def _only_slower(candidate: Candidate) -> bool:
+def _is_blocked_only_by_speed(candidate: Candidate) -> bool:
+    """Whether a slowdown is all that keeps a candidate from being safe."""
     kinds = {each["finding"] for each in _blockers(candidate)}
     return kinds == {Difference.SLOWER} and not (candidate.unmeasured or _doubts(candidate))
 
 
 def _reasons(candidate: Candidate) -> list[str]:
     lines = ["{case}, {finding}: {cause}".format(**each) for each in _blockers(candidate)] + _doubts(candidate)
-    missing = ", ".join(candidate.unmeasured) if candidate.upgrade.cases else "any of the cases"
-    return lines + [f"never measured: {missing}"] * bool(candidate.unmeasured)
+    if candidate.unmeasured:
+        missing = ", ".join(candidate.unmeasured) if candidate.upgrade.cases else "any of the cases"
+        lines.append(f"never measured: {missing}")
+    return lines
 
 
 def as_text(advice: Advice) -> str:
-    safe, lines = advice.safe, [_verdict(advice), f"That is for {', '.join(advice.cases)}."]
+    safe, lines = advice.safe, [_headline(advice), f"That is for {', '.join(advice.cases)}."]
     if safe and (wrong := [case.case for case in safe.upgrade.cases if case.new.faults]):
         lines.append(f"Still wrong there, as before or as accepted: {', '.join(wrong)}.")
-    if slower := next(filter(_only_slower, advice.candidates), None):
+    if slower := next(filter(_is_blocked_only_by_speed, advice.candidates), None):
         lines.append(f"Only speed blocks {slower.stack}; a larger slowdown-budget would let it pass.")
     if not advice.start or any(each.untimed for each in advice.candidates):
         lines.append("Not every version was timed against yours; `distbench check` would do that.")

@@ -13,50 +13,51 @@ _BLAME = {
 }
 
 
-def _headline(found: Bisection) -> str:
-    last, change = found.narrowings[-1], found.change.capitalize()
-    if found.first_bad:
-        return f"{change} by {found.commit}" if found.first_bad != last.after else f"{change} in {last.after}"
-    doubt = "" if found.confirmed else ", but that did not hold up"
+def _headline(bisection: Bisection) -> str:
+    last, change = bisection.narrowings[-1], bisection.change.capitalize()
+    if bisection.first_bad:
+        return f"{change} by {bisection.commit}" if bisection.first_bad != last.after else f"{change} in {last.after}"
+    doubt = "" if bisection.confirmed else ", but that did not hold up"
     if last.undecided:
         return (
             f"{change} in one of {len(last.undecided) + 1} {last.level}, after {last.before} and by {last.after}{doubt}"
         )
-    return f"It seemed {found.change} in {last.after}{doubt}"
+    return f"It seemed {bisection.change} in {last.after}{doubt}"
 
 
-def _stage(stage: Narrowing) -> str:
+def _stage_line(stage: Narrowing) -> str:
     counts = f"{stage.measured} of {stage.among} looked at" if stage.among > 1 else "none in between"
-    untold = f"; nothing could be told of {', '.join(stage.undecided)}" * bool(stage.undecided)
-    return f"  {stage.level}: after {stage.before}, by {stage.after} ({counts}){untold}"
+    undecided_note = f"; nothing could be told of {', '.join(stage.undecided)}" if stage.undecided else ""
+    return f"  {stage.level}: after {stage.before}, by {stage.after} ({counts}){undecided_note}"
 
 
-def as_text(found: Bisection) -> str:
-    lines = [_headline(found)]
-    if commit := found.commit:
+def as_text(bisection: Bisection) -> str:
+    lines = [_headline(bisection)]
+    if commit := bisection.commit:
         lines.append("  " + "  ".join(filter(None, [commit.hash, commit.date[:10], commit.url])))
-    lines += ["", f"{found.case}, {found.kind}: {found.cause}", *map(_stage, found.narrowings), ""]
-    lines += [_BLAME[found.blamed]] if found.blamed else []
-    lines += [f"Confirmed against {found.narrowings[-1].before}."] * found.confirmed
-    return "\n".join([*lines, *(f"Note: {note}." for note in found.notes)])
+    lines += ["", f"{bisection.case}, {bisection.kind}: {bisection.cause}", *map(_stage_line, bisection.narrowings), ""]
+    lines += [_BLAME[bisection.blamed]] if bisection.blamed else []
+    if bisection.confirmed:
+        lines.append(f"Confirmed against {bisection.narrowings[-1].before}.")
+    return "\n".join([*lines, *(f"Note: {note}." for note in bisection.notes)])
 
 
-def as_json(found: Bisection) -> str:
-    last = found.narrowings[-1]
+def as_json(bisection: Bisection) -> str:
+    last = bisection.narrowings[-1]
     report = {
-        "first_bad": found.first_bad,
-        "case": found.case,
-        "good": found.good,
-        "bad": found.bad,
-        "finding": {"kind": found.kind, "cause": found.cause},
-        "change": found.change,
-        "blamed": found.blamed,
-        "commit": found.commit and asdict(found.commit),
+        "first_bad": bisection.first_bad,
+        "case": bisection.case,
+        "good": bisection.good,
+        "bad": bisection.bad,
+        "finding": {"kind": bisection.kind, "cause": bisection.cause},
+        "change": bisection.change,
+        "blamed": bisection.blamed,
+        "commit": bisection.commit and asdict(bisection.commit),
         "last_good": last.before,
         "candidates": [*last.undecided, last.after],
-        "confirmed": found.confirmed,
-        "monotonic": found.monotonic,
-        "narrowings": [asdict(each) for each in found.narrowings],
-        "notes": found.notes,
+        "confirmed": bisection.confirmed,
+        "monotonic": bisection.monotonic,
+        "narrowings": [asdict(each) for each in bisection.narrowings],
+        "notes": bisection.notes,
     }
     return json.dumps(report, indent=2)

@@ -39,6 +39,7 @@ def speed_json(speed: Speed | None) -> dict[str, Any] | None:
 
 
 def timing_json(outcome: Outcome) -> dict[str, float | None] | None:
+    """A case's speed and memory figures, with None for any that is not finite, or None if it was not timed."""
     figures = {
         "step_seconds": outcome.scores.step_seconds,
         "examples_per_second": outcome.throughput,

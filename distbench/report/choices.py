@@ -1,4 +1,4 @@
-"""What the commands let users choose about a report. It imports nothing, so that `--help` is quick."""
+"""The report options of the command line. This module imports nothing heavy, so that `--help` is quick."""
 
 from enum import StrEnum
 
@@ -20,6 +20,8 @@ class ShowFormat(StrEnum):
 
 
 class Value(StrEnum):
+    """What the cells of the `distbench show` table hold."""
+
     VERDICT = "verdict"
     THROUGHPUT = "throughput"
     SCALING = "scaling"

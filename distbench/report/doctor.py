@@ -7,12 +7,13 @@ from distbench.diagnose.doctor.facts import IOMMU, TRANSLATING
 
 
 def configuration(test: Test) -> str:
-    """As the user would write it."""
+    """A test's strategy and environment variables, as the user would write them."""
     variables = "".join(f", with {name}={value} set" for name, value in test.variables.items())
     return test.strategy_code(test.devices) + variables
 
 
 def advice(checkup: Checkup) -> list[str]:
+    """Sentences that tell the user what to try, given the tests that failed."""
     lines = [f"{checkup.problem}."] if checkup.problem else []
     failed = [test for test in checkup.tests if test.failed]
     if broken := [test.devices[0] for test in failed if len(test.devices) == 1]:

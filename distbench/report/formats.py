@@ -1,4 +1,4 @@
-"""The formats of an upgrade's report."""
+"""The function that renders an upgrade's report in each format."""
 
 from collections.abc import Callable
 

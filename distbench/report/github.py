@@ -1,4 +1,4 @@
-"""Keeps one comment on a pull request, through GitHub's REST API."""
+"""Posts one comment on a pull request and keeps it up to date, through GitHub's REST API."""
 
 import itertools
 import time
@@ -10,56 +10,67 @@ import requests
 from distbench.core.errors import DistbenchError
 from distbench.report.markdown import shortened
 
-# GitHub takes 65,536 characters in a comment, and 1 MiB in a step's summary.
+# GitHub allows 65,536 characters in a comment, and 1 MiB in a step's summary.
 MOST_COMMENT_BYTES = 65_000
 MOST_SUMMARY_BYTES = 1_000_000
 
-# A workflow's own token cannot ask who it is.
+# The login to assume when GitHub refuses to name a token's owner, as it does for a workflow's own token.
 _ACTIONS_LOGIN = "github-actions[bot]"
 
 _TRIES = 5
 _TIMEOUT_SECONDS = 30
 _MOST_WAIT_SECONDS = 900
-_LEAST_LIMIT_SECONDS = 60
+_FIRST_RATE_LIMIT_WAIT_SECONDS = 60
 
 
 class Forbidden(DistbenchError):
-    """The token may not do that, as a fork's may not write."""
+    """The token is missing or lacks a permission. For example, a pull request from a fork gets a read-only token."""
 
 
 class _Unavailable(DistbenchError):
-    """It may work when tried again. The request may also have been carried out."""
+    """A request failed in a way that a retry may cure. GitHub may have carried it out all the same."""
 
 
 class GitHub:
+    """A small client for comments on pull requests, which retries failures and waits out rate limits."""
+
     def __init__(self, api: str, token: str, say: Callable[[str], None]) -> None:
         if not (token.isascii() and token.isprintable()):
             raise DistbenchError("GITHUB_TOKEN holds characters that no token has")
         self._api, self._token, self._say = api.rstrip("/"), token, say
         self._waited = 0.0
 
-    def keep_comment(
+    def post_or_update_comment(
         self, repository: str, number: int, marker: str, text: str, *, author: str | None, create: bool
     ) -> str:
-        """Says what it did. Only a comment that begins with `marker` and is `author`'s own is ever edited."""
+        """Updates the earlier comment, or posts a new one if `create` allows, and returns a sentence on what it did.
+
+        It edits only a comment that begins with `marker` and was written by `author`, who defaults to the token's
+        owner.
+        """
         body = f"{marker}\n{shortened(text, MOST_COMMENT_BYTES - len(marker) - 1)}"
-        for attempt in itertools.count(1):  # from the start, or a post whose answer was lost would be made twice
+        # Each attempt lists the comments again. Otherwise a post whose reply was lost would be made twice.
+        for attempt in itertools.count(1):
             try:
-                return self._keep(f"{self._api}/repos/{repository}/issues", number, marker, body, author, create)
+                return self._post_or_update_once(
+                    f"{self._api}/repos/{repository}/issues", number, marker, body, author, create
+                )
             except _Unavailable as error:
                 if attempt == _TRIES:
                     raise
                 self._wait(2 ** (attempt - 1), str(error))
         raise AssertionError
 
-    def _keep(self, issues: str, number: int, marker: str, body: str, author: str | None, create: bool) -> str:
+    def _post_or_update_once(
+        self, issues: str, number: int, marker: str, body: str, author: str | None, create: bool
+    ) -> str:
         author = author or self._login()
-        for comment in self._pages(f"{issues}/{number}/comments?per_page=100"):
+        for comment in self._list_items(f"{issues}/{number}/comments?per_page=100"):
             ours = (comment.get("user") or {}).get("login", "").lower() == author.lower()
             if ours and (comment.get("body") or "").startswith(marker):
                 if comment["body"] == body:
                     return "The comment is up to date."
-                self._request("PATCH", f"{issues}/comments/{comment['id']}", {"body": body}, gone=_Unavailable)
+                self._request("PATCH", f"{issues}/comments/{comment['id']}", {"body": body}, not_found=_Unavailable)
                 return "Updated the comment."
         if not create:
             return "There is no comment to update."
@@ -68,11 +79,12 @@ class GitHub:
 
     def _login(self) -> str:
         try:
-            return str(_json(self._request("GET", f"{self._api}/user", gone=Forbidden), dict).get("login"))
+            return str(_json(self._request("GET", f"{self._api}/user", not_found=Forbidden), dict).get("login"))
         except Forbidden:
             return _ACTIONS_LOGIN
 
-    def _pages(self, url: str | None) -> Iterator[dict[str, Any]]:
+    def _list_items(self, url: str | None) -> Iterator[dict[str, Any]]:
+        """Yields the items of a paginated list, from all its pages."""
         while url:
             reply = self._request("GET", url)
             yield from _json(reply, list)
@@ -82,18 +94,19 @@ class GitHub:
                     f"the next page of comments is outside {self._api}, so the token is not sent there"
                 )
 
-    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+    def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         request.headers["Authorization"] = f"Bearer {self._token}"
         return request
 
     def _request(
-        self, method: str, url: str, data: object = None, gone: type[DistbenchError] = DistbenchError
+        self, method: str, url: str, data: object = None, not_found: type[DistbenchError] = DistbenchError
     ) -> requests.Response:
+        """Sends a request, and sends it again after a rate limit. A 404 reply raises the error class `not_found`."""
         headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
         for attempt in range(_TRIES):
             try:
                 reply = requests.request(
-                    method, url, json=data, headers=headers, auth=self._sign, timeout=_TIMEOUT_SECONDS
+                    method, url, json=data, headers=headers, auth=self._authorize, timeout=_TIMEOUT_SECONDS
                 )
             except (requests.ConnectionError, requests.Timeout) as error:
                 raise _Unavailable(f"{self._api} cannot be reached: {type(error).__name__}") from None
@@ -101,13 +114,13 @@ class GitHub:
                 raise DistbenchError(f"cannot ask {self._api}: {type(error).__name__}") from None
             if reply.ok:
                 return reply
-            said = " ".join(reply.text.replace(self._token, "***").split())[:300]
-            problem = f"GitHub answered {method} {url} with {reply.status_code}: {said}"
-            if (seconds := _limited_for(reply, attempt)) is None:
-                kinds: dict[int, type[DistbenchError]] = {403: Forbidden, 404: gone}
-                raise kinds.get(reply.status_code, _Unavailable if reply.status_code >= 500 else DistbenchError)(
-                    problem
-                )
+            reply_text = " ".join(reply.text.replace(self._token, "***").split())[:300]
+            problem = f"GitHub answered {method} {url} with {reply.status_code}: {reply_text}"
+            if (seconds := _rate_limit_seconds(reply, attempt)) is None:
+                error_classes: dict[int, type[DistbenchError]] = {403: Forbidden, 404: not_found}
+                raise error_classes.get(
+                    reply.status_code, _Unavailable if reply.status_code >= 500 else DistbenchError
+                )(problem)
             if attempt + 1 < _TRIES:
                 self._wait(seconds, "GitHub limits the rate of requests")
         raise DistbenchError(problem)
@@ -121,6 +134,7 @@ class GitHub:
 
 
 def _json(reply: requests.Response, kind: type) -> Any:
+    """The reply's JSON body, which must be of the type `kind`."""
     try:
         if isinstance(data := reply.json(), kind):
             return data
@@ -129,8 +143,11 @@ def _json(reply: requests.Response, kind: type) -> Any:
     raise DistbenchError(f"{reply.url} does not answer as GitHub's API does; check GITHUB_API_URL")
 
 
-def _limited_for(reply: requests.Response, attempt: int) -> float | None:
-    """In the order that GitHub's documentation gives. None if it is no rate limit."""
+def _rate_limit_seconds(reply: requests.Response, attempt: int) -> float | None:
+    """The seconds to wait after a rate-limited reply, or None if the reply is not about a rate limit.
+
+    The headers are tried in the order that GitHub's documentation gives.
+    """
     if reply.status_code not in (403, 429):
         return None
     after, reset = (reply.headers.get(name, "") for name in ("retry-after", "x-ratelimit-reset"))
@@ -139,4 +156,4 @@ def _limited_for(reply: requests.Response, attempt: int) -> float | None:
     if reply.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
         return max(int(reset) - time.time(), 0) + 1
     limited = reply.status_code == 429 or "rate limit" in reply.text.lower()
-    return _LEAST_LIMIT_SECONDS * 2.0**attempt if limited else None
+    return _FIRST_RATE_LIMIT_WAIT_SECONDS * 2.0**attempt if limited else None

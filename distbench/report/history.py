@@ -38,10 +38,12 @@ _MARKS = {
 
 
 def verdict_style(verdict: Verdict) -> str:
+    """The Rich style in which the terminal shows a verdict."""
     return "bold red" if verdict.is_fault else "green" if verdict is Verdict.OK else "yellow"
 
 
 def _number(cell: Cell, value: Value) -> str | None:
+    """The chosen figure of a cell as text, or None if it was not measured or the table shows verdicts."""
     outcome, scores = cell.outcome, cell.outcome.scores
     number, form = {
         Value.THROUGHPUT: (outcome.throughput, ",.0f"),
@@ -62,11 +64,15 @@ def _cell_text(cell: Cell | None, value: Value) -> Text:
         text = number
     elif value is not Value.VERDICT and not cell.judgement.findings:
         text = "n/a"
-    return Text(text + "~" * bool(cell.changed) + "*" * cell.outdated, verdict_style(cell.judgement.verdict))
+    if cell.changed:
+        text += "~"
+    if cell.outdated:
+        text += "*"
+    return Text(text, verdict_style(cell.judgement.verdict))
 
 
 def _tables(history: History, value: Value, width: int) -> Iterator[Table]:
-    """As many as it takes: a cut-off verdict would be a misleading one."""
+    """Splits the stacks over as many tables as it takes to fit `width`, because a cut-off verdict would mislead."""
     name_width = max(map(len, history.cases))
     used = 0
     pages: list[list[list[Text]]] = []
@@ -89,8 +95,11 @@ def _tables(history: History, value: Value, width: int) -> Iterator[Table]:
 
 
 def _causes(history: History) -> Iterator[RenderableType]:
-    """One entry for each stretch of stacks on which a case has the same findings."""
-    told: set[tuple[str, str]] = set()
+    """Yields the causes under the table: once for each run of stacks on which a case has the same kinds of finding.
+
+    A change in one-device results is listed once for each workload and stack.
+    """
+    reported_changes: set[tuple[str, str]] = set()
     for case, cells in history.cases.items():
 
         def kinds(stack: str, cells: dict[str, Cell] = cells) -> list[str]:
@@ -106,13 +115,14 @@ def _causes(history: History) -> Iterator[RenderableType]:
                     name = each.verdict if each.kind.value == each.verdict.value else f"{each.verdict} ({each.kind})"
                     yield Padding.indent(Text.assemble((f"{name}: ", verdict_style(each.verdict)), each.cause), 2)
         for stack, cell in cells.items():
-            if cell.changed and (cell.outcome.workload, stack) not in told:
-                told.add((cell.outcome.workload, stack))
+            if cell.changed and (cell.outcome.workload, stack) not in reported_changes:
+                reported_changes.add((cell.outcome.workload, stack))
                 yield Text.assemble((cell.outcome.workload, "bold"), f" on {stack}")
                 yield Padding.indent(Text.assemble(("changed: ", "yellow"), cell.changed), 2)
 
 
-def _speeds(history: History, speeds: Speeds) -> Iterator[RenderableType]:
+def _speed_changes(history: History, speeds: Speeds) -> Iterator[RenderableType]:
+    """Yields the confirmed changes in speed, and the cases that are confirmed to be faster but wrong."""
     for case, cells in history.cases.items():
         for pace in paces((cell.outcome for cell in cells.values()), speeds):
             lines = [Text.assemble(("speed: ", "yellow"), each.text) for each in pace.shifts]
@@ -127,6 +137,7 @@ def _speeds(history: History, speeds: Speeds) -> Iterator[RenderableType]:
 def render(
     history: History, speeds: Speeds, commits: dict[str, Commit], value: Value, width: int
 ) -> Iterator[RenderableType]:
+    """Yields all that is printed for one track: its tables, their legend, the causes and the changes in speed."""
     yield Text(f"{history.track}: {_TITLES[value]}", "bold")
     for table in _tables(history, value, width):
         yield table
@@ -143,7 +154,7 @@ def render(
         if commit := commits.get(stack):
             yield Text(f"{stack}, of {commit.date[:10]}: {commit}", "dim")
     yield from _causes(history)
-    yield from _speeds(history, speeds)
+    yield from _speed_changes(history, speeds)
 
 
 def as_json(histories: list[History], speeds: Speeds, commits: dict[str, Commit]) -> str:

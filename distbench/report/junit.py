@@ -1,4 +1,4 @@
-"""An upgrade's report as JUnit XML: what blocks is a failure, and missing evidence is an error."""
+"""An upgrade's report as JUnit XML. A case that blocks the upgrade is a failure, and missing evidence is an error."""
 
 from xml.etree import ElementTree
 
@@ -8,7 +8,7 @@ from distbench.report.markdown import printable
 from distbench.report.outline import headline, opening, remarks, sections
 
 
-def _add(parent: ElementTree.Element, tag: str, text: str = "", **attributes: str) -> ElementTree.Element:
+def _add_element(parent: ElementTree.Element, tag: str, text: str = "", **attributes: str) -> ElementTree.Element:
     element = ElementTree.SubElement(parent, tag, {name: printable(value) for name, value in attributes.items()})
     element.text = printable(text) or None
     return element
@@ -16,27 +16,27 @@ def _add(parent: ElementTree.Element, tag: str, text: str = "", **attributes: st
 
 def as_junit(upgrade: Upgrade) -> str:
     root = ElementTree.Element("testsuites")
-    suite = _add(root, "testsuite", name=f"distbench: {upgrade.old} to {upgrade.new}")
+    suite = _add_element(root, "testsuite", name=f"distbench: {upgrade.old} to {upgrade.new}")
     skipped = {case.case for case in upgrade.cases if case.new.verdict is Verdict.SKIPPED}
     for entry in (entry for section in sections(upgrade) for entry in section.entries):
         workload, _, strategy = entry.case.rpartition("/")
-        test = _add(suite, "testcase", classname=workload, name=strategy)
+        test = _add_element(suite, "testcase", classname=workload, name=strategy)
         details = "\n".join(filter(None, [entry.summary, *entry.details, entry.traceback]))
         if entry.blocks or entry.doubt:
-            _add(
+            _add_element(
                 test,
                 "failure" if entry.blocks else "error",
                 details,
                 message=entry.summary if entry.blocks else entry.doubt or "",
             )
         elif entry.case in skipped:
-            _add(test, "skipped", message=details)
+            _add_element(test, "skipped", message=details)
         else:
-            _add(test, "system-out", details)
-    of_cases = {case.doubt for case in upgrade.cases}
-    for doubt in (each for each in upgrade.doubts if each not in of_cases):
-        _add(_add(suite, "testcase", classname="distbench", name=doubt), "error", message=doubt)
-    _add(suite, "system-out", "\n".join([headline(upgrade), *opening(upgrade), *remarks(upgrade)]))
+            _add_element(test, "system-out", details)
+    case_doubts = {case.doubt for case in upgrade.cases}
+    for doubt in (each for each in upgrade.doubts if each not in case_doubts):
+        _add_element(_add_element(suite, "testcase", classname="distbench", name=doubt), "error", message=doubt)
+    _add_element(suite, "system-out", "\n".join([headline(upgrade), *opening(upgrade), *remarks(upgrade)]))
     counted = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
     suite.attrib |= {name: str(len(suite.findall(path))) for name, path in counted.items()}
     ElementTree.indent(root)

@@ -1,4 +1,4 @@
-"""What a report on an upgrade says, and in which order. Each format only lays it out."""
+"""The content and order of an upgrade's report, which the text, Markdown, JUnit and HTML formats only lay out."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -11,24 +11,28 @@ from distbench.judge.upgrade import Change, Comparison, Decision, Upgrade
 
 
 @dataclass(frozen=True)
-class Entry:
+class CaseEntry:
+    """What the report says about one case."""
+
     case: str
     summary: str
     details: tuple[str, ...]
     blocks: bool
+    """Whether the case blocks the upgrade."""
     doubt: str | None
+    """Why the case gives too little evidence for a go, if it does."""
     traceback: str
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
-    entries: list[Entry]
+    entries: list[CaseEntry]
     folded: bool
-    """Whether a reader can pass over it."""
+    """Whether the section needs no action, so that a format may show it collapsed."""
 
 
-def _is(case: Comparison, change: SpeedChange) -> bool:
+def _has_speed_change(case: Comparison, change: SpeedChange) -> bool:
     return case.speed is not None and case.speed.change is change
 
 
@@ -36,29 +40,32 @@ def _blocked_by_a_finding(case: Comparison) -> bool:
     return bool(set(case.grounds) - {Difference.CHANGED, Difference.SLOWER})
 
 
-# A case is listed under the first that fits.
-_OPEN: dict[str, Callable[[Comparison], bool]] = {
+# The sections' titles, each with its condition. A case is listed in the first section whose condition it meets.
+_OPEN_SECTIONS: dict[str, Callable[[Comparison], bool]] = {
     "Faster but wrong": lambda case: case.faster_than is not None,
     "Regressed": _blocked_by_a_finding,
     "Changed on one device": lambda case: Difference.CHANGED in case.grounds,
     "Slower": lambda case: case.blocks,
     "Without evidence": lambda case: case.doubt is not None,
     "Accepted": lambda case: bool(case.excused),
-    "Slower, but not shown to be beyond the budget": lambda case: _is(case, SpeedChange.SLOWER) and not case.old.faults,
+    "Slower, but not shown to be beyond the budget": lambda case: (
+        _has_speed_change(case, SpeedChange.SLOWER) and not case.old.faults
+    ),
 }
-_FOLDED: dict[str, Callable[[Comparison], bool]] = {
+_FOLDED_SECTIONS: dict[str, Callable[[Comparison], bool]] = {
     "Fixed": lambda case: case.change is Change.FIXED,
     "Wrong on both, so not blocking": lambda case: bool(case.new.faults),
-    "Faster": lambda case: _is(case, SpeedChange.FASTER),
+    "Faster": lambda case: _has_speed_change(case, SpeedChange.FASTER),
     "Skipped on both": lambda case: case.new.verdict is Verdict.SKIPPED,
     "Unchanged": lambda case: True,
 }
 
-# The opening names so many reasons for doubt. The cases below have them all.
+# The opening names at most this many reasons for doubt. The cases' own entries give the rest.
 _MOST_DOUBTS = 5
 
 
 def remarks(upgrade: Upgrade) -> list[str]:
+    """The notes at the end of a report: accepted findings that are out of date, then the check's own notes."""
     return [*(f"the accepted {each}" for each in upgrade.stale), *upgrade.notes]
 
 
@@ -67,15 +74,18 @@ def headline(upgrade: Upgrade) -> str:
 
 
 def opening(upgrade: Upgrade) -> list[str]:
-    return list(filter(None, [_next_step(upgrade), _speeds(upgrade)]))
+    """The sentences under the headline: what to do next, and a summary of speed."""
+    return list(filter(None, [_next_step(upgrade), _speed_summary(upgrade)]))
 
 
-def _speeds(upgrade: Upgrade) -> str:
+def _speed_summary(upgrade: Upgrade) -> str:
     counts = Counter(case.speed.change for case in upgrade.cases if case.speed)
     if not counts or upgrade.old == upgrade.new:
         return ""
     text = f"Speed: {', '.join(f'{counts[change]} {change}' for change in SpeedChange if counts[change])}."
-    return text + " A larger --timing-seconds, or fewer cases, would settle more." * (SpeedChange.UNDECIDED in counts)
+    if SpeedChange.UNDECIDED in counts:
+        text += " A larger --timing-seconds, or fewer cases, would settle more."
+    return text
 
 
 def _next_step(upgrade: Upgrade) -> str:
@@ -85,42 +95,47 @@ def _next_step(upgrade: Upgrade) -> str:
         advice = f"Stay on {upgrade.old}, or check another version."
         if all(case.change is Change.FIXED for case in blocking):
             advice = f"Only speed blocks, and only where {upgrade.old} is wrong: weigh the fixes against it."
-        return f"Blocked by {len(blocking)} of {_cases(count)}. {advice}"
+        return f"Blocked by {len(blocking)} of {_case_count(count)}. {advice}"
     if upgrade.decision is Decision.UNDECIDED:
         doubts = upgrade.doubts
-        more = [f"and {len(doubts) - _MOST_DOUBTS:,} more"] * (len(doubts) > _MOST_DOUBTS)
+        more = [f"and {len(doubts) - _MOST_DOUBTS:,} more"] if len(doubts) > _MOST_DOUBTS else []
         listed = "; ".join([*doubts[:_MOST_DOUBTS], *more])
         return f"There is too little evidence for a go: {listed}. Mend that, and check again."
     wrong = sum(bool(case.new.faults) for case in upgrade.cases)
     skipped = sum(case.new.verdict is Verdict.SKIPPED for case in upgrade.cases)
-    rest = [f" {label}: {_cases(some)}." for label, some in (("Still wrong", wrong), ("Skipped", skipped)) if some]
+    rest = [
+        f" {label}: {_case_count(number)}."
+        for label, number in (("Still wrong", wrong), ("Skipped", skipped))
+        if number
+    ]
     accepted = sum(bool(case.excused) for case in upgrade.cases)
-    beyond = f", beyond what is accepted in {accepted}" * bool(accepted)
-    return f"Nothing got worse in {_cases(count - skipped)}{beyond}.{''.join(rest)} You can upgrade."
+    beyond = f", beyond what is accepted in {accepted}" if accepted else ""
+    return f"Nothing got worse in {_case_count(count - skipped)}{beyond}.{''.join(rest)} You can upgrade."
 
 
 def sections(upgrade: Upgrade) -> list[Section]:
+    """Groups the cases into sections, with the most severe verdict first in each. Empty sections are left out."""
     found = []
-    left = list(upgrade.cases)
-    for title, fits in (_OPEN | _FOLDED).items():
-        cases = sorted(filter(fits, left), key=lambda case: -case.new.verdict.severity)
-        left = [case for case in left if not fits(case)]
+    remaining = list(upgrade.cases)
+    for title, fits in (_OPEN_SECTIONS | _FOLDED_SECTIONS).items():
+        cases = sorted(filter(fits, remaining), key=lambda case: -case.new.verdict.severity)
+        remaining = [case for case in remaining if not fits(case)]
         if cases:
-            found.append(Section(title, [_entry(case) for case in cases], title in _FOLDED))
+            found.append(Section(title, [_entry(case) for case in cases], title in _FOLDED_SECTIONS))
     return found
 
 
-def _cases(count: int) -> str:
+def _case_count(count: int) -> str:
     return f"{count} case{'' if count == 1 else 's'}"
 
 
-def _entry(case: Comparison) -> Entry:
+def _entry(case: Comparison) -> CaseEntry:
     old, new = case.old.verdict, case.new.verdict
     summary = str(new) if old is new else f"{new}, was {old}"
     if case.faster_than:
         summary += f"; faster than {case.faster_than}"
     if case.speed:
-        summary += f"; {_speed(case.speed)}"
+        summary += f"; {_speed_text(case.speed)}"
     details = case.new.sentences
     details.append(case.reference_change or "")
     if case.change is Change.FIXED or (case.change is Change.REGRESSED and old is new):
@@ -128,11 +143,11 @@ def _entry(case: Comparison) -> Entry:
     details += [f"accepted ({kind}): {reason}" for kind, reason in case.excused.items()]
     details += [f"{kind} is accepted, but has got worse than that" for kind in sorted(case.outgrown)]
     if case.speed and case.speed.pairs and (case.own or case.speed.changed):
-        details.append(_timings(*case.outcomes))
-    return Entry(case.case, summary, tuple(filter(None, details)), case.blocks, case.doubt, case.traceback)
+        details.append(_timings_text(*case.outcomes))
+    return CaseEntry(case.case, summary, tuple(filter(None, details)), case.blocks, case.doubt, case.traceback)
 
 
-def _timings(old: Outcome, new: Outcome) -> str:
+def _timings_text(old: Outcome, new: Outcome) -> str:
     parts = [
         f"{new.throughput:,.0f} examples a second (was {old.throughput:,.0f})",
         f"first step {new.scores.first_step_seconds:.1f} s ({old.scores.first_step_seconds:.1f})",
@@ -143,7 +158,7 @@ def _timings(old: Outcome, new: Outcome) -> str:
     return ", ".join(parts)
 
 
-def _speed(speed: Speed) -> str:
+def _speed_text(speed: Speed) -> str:
     if speed.change is SpeedChange.UNDECIDED and not speed.pairs:
         return "speed undecided (not timed in pairs)"
     return f"step time {speed.ratio:.2f}x ({speed.interval}, {speed.change})"

@@ -1,4 +1,4 @@
-"""What `distbench repro` says: a bug report for upstream, a summary, and a warning of what is private."""
+"""The texts of `distbench repro`: a bug report for upstream, a summary, and a warning about private code and data."""
 
 import platform
 
@@ -8,32 +8,37 @@ from distbench.diagnose.repro.workarounds import Attempt
 from distbench.report.markdown import escape, fenced, folded
 
 
-def _attempt(attempt: Attempt, kind: Kind) -> str:
+def _failed_attempt(attempt: Attempt, kind: Kind) -> str:
+    """Describes a workaround that failed, and says so if it at least removed this kind of finding."""
     judgement = attempt.judgement
     gone = judgement.conclusive and all(each.kind != kind for each in judgement.faults)
-    return f"{attempt.setting} ({'this finding is gone, but it is ' * gone}{judgement.verdict})"
+    prefix = "this finding is gone, but it is " if gone else ""
+    return f"{attempt.setting} ({prefix}{judgement.verdict})"
 
 
-def _workarounds(found: Reproduction) -> list[tuple[str, list[str]]]:
-    working = [each.setting for each in found.attempts if each.works]
-    failing = [_attempt(each, found.finding.kind) for each in found.attempts if not each.works]
+def _workarounds(reproduction: Reproduction) -> list[tuple[str, list[str]]]:
+    """The workarounds that worked and those that did not, each as a title and its lines."""
+    working = [each.setting for each in reproduction.attempts if each.works]
+    failing = [_failed_attempt(each, reproduction.finding.kind) for each in reproduction.attempts if not each.works]
     groups = [("Measured to work", working or ["nothing that was tried"]), ("Tried, and not right", failing)]
-    return [group for group in groups if group[1]] if found.attempts else []
+    return [group for group in groups if group[1]] if reproduction.attempts else []
 
 
-def _trials(found: Reproduction) -> list[str]:
-    tried, contrast = found.tried, found.contrast
+def _script_results(reproduction: Reproduction) -> list[str]:
+    """Sentences on how the script exited on the faulty stack, and on a correct release if one was tried."""
+    tried, contrast = reproduction.tried, reproduction.contrast
     if not tried.shows_fault:
         return [f"The script does not show the fault: on {tried.stack} it exits {tried.status}. It needs editing."]
     lines = [f"The script exits 1 on {tried.stack}."]
     if contrast:
-        doubt = ", though that release is right: its check is too coarse" * bool(contrast.status)
+        doubt = ", though that release is right: its check is too coarse" if contrast.status else ""
         lines.append(f"It exits {contrast.status} on {contrast.stack}{doubt}.")
     return lines
 
 
-def bug_report(found: Reproduction) -> str:
-    record, info = found.record, found.record.stack
+def bug_report(reproduction: Reproduction) -> str:
+    """A Markdown issue with the versions, the steps to reproduce, the workarounds and the script."""
+    record, info = reproduction.record, reproduction.record.stack
     versions = {
         "Keras": f"{info.keras}, commit {info.keras_commit}" if info.keras_commit else info.keras,
         "TensorFlow": info.tensorflow + (f", commit {info.tensorflow_commit.hash}" if info.tensorflow_commit else ""),
@@ -42,39 +47,47 @@ def bug_report(found: Reproduction) -> str:
         "Devices": str(record.devices or "unknown"),
     }
     parts = [
-        f"# {escape(f'{record.case} on Keras {info.keras}: {found.finding.kind}')}",
-        escape(f"Against the same training on one device: {found.finding.cause}."),
+        f"# {escape(f'{record.case} on Keras {info.keras}: {reproduction.finding.kind}')}",
+        escape(f"Against the same training on one device: {reproduction.finding.cause}."),
         "\n".join(f"- {name}: {escape(value)}" for name, value in versions.items()),
         "## To reproduce",
         fenced(f"pip install --no-deps -r {PINS}\npython {SCRIPT}", "sh"),
-        escape(" ".join(_trials(found))),
-        fenced(found.tried.output),
+        escape(" ".join(_script_results(reproduction))),
+        fenced(reproduction.tried.output),
     ]
-    for title, settings in _workarounds(found):
+    for title, settings in _workarounds(reproduction):
         parts += [f"## {title}", "\n".join(f"- {escape(each)}" for each in settings)]
-    attached = [(SCRIPT, fenced(found.script, "python")), (PINS, fenced((found.folder / PINS).read_text()))]
+    attached = [
+        (SCRIPT, fenced(reproduction.script, "python")),
+        (PINS, fenced((reproduction.folder / PINS).read_text())),
+    ]
     if record.failure and record.failure.detail:
         attached.insert(0, ("Traceback", fenced(record.failure.detail)))
     parts += [folded(title, body) for title, body in attached]
     return "\n\n".join(parts) + "\n"
 
 
-def summary(found: Reproduction) -> str:
-    lines = [f"{found.record.case} on {found.record.stack.name}: {found.finding.cause}", ""]
-    lines += [f"Wrote {SCRIPT}, {PINS} and {REPORT} to {found.folder}.", " ".join(_trials(found))]
-    lines += [f"  {line}" for line in found.tried.output.splitlines()]
-    for title, settings in _workarounds(found):
+def summary(reproduction: Reproduction) -> str:
+    """What the command prints when it has finished."""
+    lines = [f"{reproduction.record.case} on {reproduction.record.stack.name}: {reproduction.finding.cause}", ""]
+    lines += [f"Wrote {SCRIPT}, {PINS} and {REPORT} to {reproduction.folder}.", " ".join(_script_results(reproduction))]
+    lines += [f"  {line}" for line in reproduction.tried.output.splitlines()]
+    for title, settings in _workarounds(reproduction):
         lines += ["", f"{title}:", *(f"  {each}" for each in settings)]
     return "\n".join(lines)
 
 
-def warning(found: Reproduction) -> str | None:
-    if not found.private_code:
+def warning(reproduction: Reproduction) -> str | None:
+    """A warning that lists the user's code and data in the output folder, or None if it holds none of their code."""
+    if not reproduction.private_code:
         return None
+    not_copied = [path for path, copied in reproduction.data.items() if not copied]
     groups = {
-        "The script and the report hold your code, with any values written in it, from": found.private_code,
-        "These files of yours were copied beside the script": [path for path, copied in found.data.items() if copied],
-        "The workload also reads these, which were not copied": [p for p, copied in found.data.items() if not copied],
+        "The script and the report hold your code, with any values written in it, from": reproduction.private_code,
+        "These files of yours were copied beside the script": [
+            path for path, copied in reproduction.data.items() if copied
+        ],
+        "The workload also reads these, which were not copied": not_copied,
     }
     lines = [f"{title}: {', '.join(map(str, paths))}." for title, paths in groups.items() if paths]
     return "\n  ".join(

@@ -1,4 +1,4 @@
-"""An upgrade's report as one HTML file, with no script and nothing to load."""
+"""An upgrade's report as one self-contained HTML file without scripts, for attaching to a ticket."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from distbench.report.outline import headline, opening, remarks, sections
 
 
 def as_html(upgrade: Upgrade) -> str:
-    import jinja2  # a repeated check has to be quick
+    import jinja2  # imported here, because a repeated check has to be quick
 
     source = Path(__file__).with_name("ticket.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)

@@ -1,1 +1,1 @@
-"""Builds the static site from the results folder, with the templates, styles and scripts beside this file."""
+"""Builds the static site from the results folder, with the templates in templates/ and the assets in static/."""

@@ -15,33 +15,36 @@ from typing import Any
 
 from distbench.asv.publish import publish_asv
 from distbench.core.errors import DistbenchError
-from distbench.site.drawing import write_drawing
+from distbench.site.drawing import write_chart_assets
 from distbench.site.output import replacing
-from distbench.site.records import Measured, read_stacks
+from distbench.site.records import StackResults, read_stacks
 from distbench.store.store import Store, machines, no_records
 
-# More readers would only wait for the pages, which one process writes.
+# More reading processes would gain little, because a single process then writes all the pages.
 _MOST_READERS = 4
-_STACKS_A_BATCH = 50
+_STACKS_PER_BATCH = 50
 
 
 @dataclass(frozen=True)
-class Published:
+class PublishSummary:
     records: int
     faults: int
     problems: list[str]
 
 
-def publish(results: Path, output: Path, asv_settings: dict[str, Any] | None) -> Published:
-    """With `asv_settings`, which may be empty, stock asv's site goes under asv/."""
+def publish(results: Path, output: Path, asv_settings: dict[str, Any] | None) -> PublishSummary:
+    """Builds the site, and replaces the one in `output` once the new one is complete.
+
+    Unless `asv_settings` is None, asv's standard site is built too, under asv/. The settings may be empty.
+    """
     batches = list(_batches(results))
     if not batches:
         raise no_records(results)
     if output.resolve().is_relative_to(results.resolve()):
         raise DistbenchError(f"{output} is inside the results folder, where asv would read it; choose another --output")
-    with replacing(output) as site, _without_collecting():
-        with _reading(results, batches, site) as readings:
-            from distbench.site.writing import write_pages  # pandas loads while the readers work
+    with replacing(output) as site, _without_garbage_collection():
+        with _reading_in_parallel(results, batches, site) as readings:
+            from distbench.site.writing import write_pages  # imported here, so pandas loads while the readers work
 
             measured = list(readings)
         problems = [problem for each in measured for problem in each.problems]
@@ -54,29 +57,36 @@ def publish(results: Path, output: Path, asv_settings: dict[str, Any] | None) ->
         unreadable = len(problems)
         with_asv = asv_settings is not None and publish_asv(results, asv_settings, site / "asv", problems)
         faults = write_pages(measured, bisections, results, site, with_asv=with_asv, unreadable=unreadable)
-    return Published(sum(len(each.outcomes) for each in measured), faults, problems)
+    return PublishSummary(sum(len(each.outcomes) for each in measured), faults, problems)
 
 
 def _batches(results: Path) -> Iterator[tuple[str, list[str]]]:
+    """Yields a machine and some of its stacks for each task of the reading processes."""
     for machine in machines(results):
         stacks = Store(results, machine).stacks()
-        for start in range(0, len(stacks), _STACKS_A_BATCH):
-            yield machine, stacks[start : start + _STACKS_A_BATCH]
+        for start in range(0, len(stacks), _STACKS_PER_BATCH):
+            yield machine, stacks[start : start + _STACKS_PER_BATCH]
 
 
 @contextlib.contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Records hold no cycles, and looking for some among millions of objects would double the time."""
+def _without_garbage_collection() -> Iterator[None]:
+    """Switches off the garbage collector for the block.
+
+    Records hold no reference cycles, and searching millions of objects for some would double the time.
+    """
     gc.disable()
     try:
         yield
     finally:
-        gc.freeze()  # or the first look would still be at them all
+        gc.freeze()  # otherwise the next collection would still scan all those objects
         gc.enable()
 
 
 def _start_reader() -> None:
-    """A reader ends with its parent, or it would wait for work for ever and keep the output folder locked."""
+    """Sets up a reading process to ignore Ctrl-C and to exit when its parent does.
+
+    An orphaned reader would wait for work for ever, and keep the output folder locked.
+    """
 
     def end_with_parent() -> None:
         if parent := multiprocessing.parent_process():
@@ -89,15 +99,18 @@ def _start_reader() -> None:
 
 
 @contextlib.contextmanager
-def _reading(results: Path, batches: list[tuple[str, list[str]]], site: Path) -> Iterator[Iterator[Measured]]:
+def _reading_in_parallel(
+    results: Path, batches: list[tuple[str, list[str]]], site: Path
+) -> Iterator[Iterator[StackResults]]:
+    """Copies static files, starts the processes that read records and write chart assets, and yields the records."""
     (site / "static").mkdir()
     for path in Path(__file__).with_name("static").iterdir():
         shutil.copyfile(path, site / "static" / path.name)
     pool = ProcessPoolExecutor(min(_MOST_READERS, os.cpu_count() or 1), initializer=_start_reader)
     try:
-        drawing = pool.submit(write_drawing, site)
+        chart_assets = pool.submit(write_chart_assets, site)
         readings = [pool.submit(read_stacks, results, machine, stacks, site) for machine, stacks in batches]
         yield (measured for each in readings for measured in each.result())
-        drawing.result()
+        chart_assets.result()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -1,4 +1,4 @@
-"""A page for each case. site/static/case.js draws it from the board's table."""
+"""Writes a page and a data file for each case. static/case.js draws the page from the case's rows of each board."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from distbench.site.boards import Board
 from distbench.site.pages import Pages
 from distbench.site.scripts import write_data
 
-_NOT_SHOWN = ["case", "changed", "against", "gain", "accuracy_change", "timed"]
+_UNUSED_COLUMNS = ["case", "changed", "against", "gain", "accuracy_change", "timed"]
 
 
 def write_cases(pages: Pages, boards: Sequence[Board]) -> None:
@@ -18,7 +18,7 @@ def write_cases(pages: Pages, boards: Sequence[Board]) -> None:
     for board in boards:
         details = [stack_details(board.machine, stack) for stack in board.history.stacks]
         for case, rows in board.table.groupby("case", sort=False):
-            table = rows.drop(columns=_NOT_SHOWN).assign(details=details)
+            table = rows.drop(columns=_UNUSED_COLUMNS).assign(details=details)
             values = Raw(table.to_json(orient="values", double_precision=8))
             view = {"machine": board.machine, "track": board.track, "columns": list(table), "rows": values}
             views.setdefault(str(case), []).append(view)

@@ -1,6 +1,6 @@
-"""The charts, as Altair specifications without data. Pages fill their named datasets, and set their widths.
+"""The charts, as Altair specifications without data. The pages' scripts fill in the named datasets and the widths.
 
-Colours are the style sheet's variables, so that the charts follow light and dark.
+Colours are variables of the style sheet, so that the charts follow the light and the dark theme.
 """
 
 from typing import Any
@@ -15,11 +15,12 @@ Spec = dict[str, Any]
 _TEXT, _MUTED, _GRID, _ACCENT, _DANGER = (f"var(--{name})" for name in ("text", "muted", "grid", "accent", "danger"))
 _DASH = [4, 3]
 _PANEL_HEIGHT = 140
-_SPEEDS = [0.01, 0.1, 0.25, 0.5, 1, 2, 4, 10, 100]
+_SPEED_TICKS = [0.01, 0.1, 0.25, 0.5, 1, 2, 4, 10, 100]
 _FORMATS = {"throughput": ".3~s", "loss": ".3~g", "accuracy": ".1~%"}
 
 
-def _finished(chart: Any) -> Spec:
+def _themed_spec(chart: Any) -> Spec:
+    """Applies the site's theme to a chart, and returns its Vega-Lite specification."""
     colours = {"labelColor": _MUTED, "titleColor": _MUTED, "gridColor": _GRID, "domainColor": _GRID, "tickColor": _GRID}
     chart.config = {
         "background": "transparent",
@@ -34,6 +35,7 @@ def _finished(chart: Any) -> Spec:
 
 
 def specifications() -> dict[str, Spec]:
+    """The Vega-Lite specification of each chart, under the name by which the scripts look it up."""
     with debug_mode(False):  # Altair would validate every part as it is made; the tests validate the whole
         return {"scatter": _speed_against_accuracy(), "history": _case_history(), "curve": _loss_curve()}
 
@@ -42,8 +44,8 @@ def _data(name: str) -> alt.Chart:
     return alt.Chart(alt.NamedData(name))
 
 
-def _verdicts(chart: alt.Chart, *tooltip: str, size: int = 130) -> Any:
-    """Points with each verdict's own shape and colour."""
+def _verdict_points(chart: alt.Chart, *tooltip: str, size: int = 130) -> Any:
+    """Draws points in each verdict's own shape and colour."""
     names = list(LOOKS)
     shapes = alt.Scale(domain=names, range=[look.shape for look in LOOKS.values()])
     colours = alt.Scale(domain=names, range=[f"var(--{look.style})" for look in LOOKS.values()])
@@ -55,9 +57,13 @@ def _verdicts(chart: alt.Chart, *tooltip: str, size: int = 130) -> Any:
 
 
 def _speed_against_accuracy() -> Spec:
-    """Each of `points` is one case on one stack. `extent` spans the plot, and `danger` is its lower right corner."""
+    """The overview's scatter plot of the change in speed against the change in accuracy.
+
+    The dataset `points` has a row for each case on each stack. `extent` holds invisible points that set the range of
+    the axes, and `danger` is the lower right corner of the shaded region.
+    """
     x = alt.X("speed:Q", title="speed change").scale(type="log", nice=False)
-    x = x.axis(labelExpr="format(datum.value, '.2~f') + 'x'", values=_SPEEDS, labelOverlap="greedy")
+    x = x.axis(labelExpr="format(datum.value, '.2~f') + 'x'", values=_SPEED_TICKS, labelOverlap="greedy")
     y = alt.Y("accuracy:Q", title="accuracy change, in points").scale(nice=False).axis(format="~f", tickCount=6)
     danger = _data("danger").encode(x, y)
     points = _data("points").encode(x, y)
@@ -65,21 +71,24 @@ def _speed_against_accuracy() -> Spec:
         _data("extent").mark_point(opacity=0, aria=False).encode(x, y),
         danger.mark_rect(color=_DANGER, opacity=0.12, aria=False).encode(x2=alt.datum(1), y2=alt.datum(0)),
         danger.mark_text(text="faster, and less accurate", align="right", dx=-8, dy=-12, color=_DANGER, fontSize=12),
-        _verdicts(points, "case", "stack", "verdict", "against", "speed change", "accuracy change"),
+        _verdict_points(points, "case", "stack", "verdict", "against", "speed change", "accuracy change"),
         points.transform_filter("datum.label")
         .mark_text(align="right", dx=-10, color=_TEXT)
         .encode(alt.Text("label:N")),
     ]
-    return _finished(alt.layer(*layers).properties(height=320, autosize={"type": "fit-x", "contains": "padding"}))
+    return _themed_spec(alt.layer(*layers).properties(height=320, autosize={"type": "fit-x", "contains": "padding"}))
 
 
 def _case_history() -> Spec:
-    """Panels on one version axis. `rows` has a row for every stack of the track, measured or not.
+    """A case's throughput, loss and accuracy, as three panels that share the version axis.
 
-    `room` widens the value axes, which would otherwise magnify rounding into a gap.
+    The dataset `rows` has a row for every stack of the track, measured or not. `room` holds invisible points that widen
+    the value axes, which would otherwise magnify a rounding difference into a visible gap.
     """
-    hidden = alt.X("label:O").scale(domain=alt.ExprRef("labels")).axis(None)
-    shown = hidden.axis(title=None, offset=22, labelAngle=-45, labelOverlap="parity", labelSeparation=2, labelLimit=120)
+    x_without_axis = alt.X("label:O").scale(domain=alt.ExprRef("labels")).axis(None)
+    x_with_axis = x_without_axis.axis(
+        title=None, offset=22, labelAngle=-45, labelOverlap="parity", labelSeparation=2, labelLimit=120
+    )
     tooltip = ("stack", "verdict", "samples a second", "loss", "accuracy", "what changed")
 
     def marks(x: alt.X) -> list[alt.Chart]:
@@ -88,7 +97,7 @@ def _case_history() -> Spec:
             _data("events").mark_rule(color=_MUTED, strokeDash=_DASH, aria=False).encode(x),
         ]
 
-    def panel(name: str, title: str, x: alt.X = hidden, *, interval: bool = False) -> Any:
+    def panel(name: str, title: str, x: alt.X = x_without_axis, *, interval: bool = False) -> Any:
         scale = alt.Scale(
             type="log" if interval else "linear", zero=alt.Undefined if interval else False, nice=False, padding=20
         )
@@ -99,30 +108,33 @@ def _case_history() -> Spec:
         absent = rows.transform_filter(f"!isValid(datum.{name}_case)")
         present = rows.transform_filter(f"isValid(datum.{name}_case)")
         lines = rows.encode(alt.Detail("stretch:N"))
+        error_bars = present.mark_rule(color=_ACCENT, opacity=0.6, aria=False).encode(alt.Y("low:Q"), alt.Y2("high"))
         layers = [
             *marks(x),
             _data("room").mark_point(opacity=0, aria=False).encode(y),
             lines.mark_line(color=_MUTED, strokeDash=[2, 3], aria=False).encode(alt.Y(f"{name}_reference:Q")),
             rows.mark_tick(color=_MUTED, size=8, thickness=2, aria=False).encode(alt.Y(f"{name}_reference:Q")),
             lines.mark_line(color=_ACCENT, strokeWidth=1.5, aria=False).encode(y),
-            *[present.mark_rule(color=_ACCENT, opacity=0.6, aria=False).encode(alt.Y("low:Q"), alt.Y2("high"))]
-            * interval,
-            _verdicts(present, *tooltip, size=110).encode(y),
-            _verdicts(absent, *tooltip, size=110).encode(alt.YValue(_PANEL_HEIGHT + 12)),
+            *([error_bars] if interval else []),
+            _verdict_points(present, *tooltip, size=110).encode(y),
+            _verdict_points(absent, *tooltip, size=110).encode(alt.YValue(_PANEL_HEIGHT + 12)),
         ]
         return alt.layer(*layers, name=name).properties(height=_PANEL_HEIGHT, title=title)
 
     panels = [
         panel("throughput", "Samples a second, with intervals", interval=True),
         panel("loss", "Final loss"),
-        panel("accuracy", "Accuracy", shown),
+        panel("accuracy", "Accuracy", x_with_axis),
     ]
     chart = alt.vconcat(*panels, spacing=10).add_params(alt.param(name="labels", value=[]))
-    return _finished(chart)
+    return _themed_spec(chart)
 
 
 def _loss_curve() -> Spec:
-    """`curve` has a row for each kept step; `bad` holds the first bad step, if there is one."""
+    """A case's loss curve beside that of its reference.
+
+    The dataset `curve` has a row for each stored step, and `bad` holds the first bad step, if there is one.
+    """
     x = alt.X("step:Q", title="step").scale(nice=False).axis(tickMinStep=1, tickCount=8)
     curve, bad = _data("curve").encode(x), _data("bad").encode(x)
     tooltip = [alt.Tooltip("step:Q"), *(alt.Tooltip(f"{name}:Q", format=".5~g") for name in ("case", "reference"))]
@@ -142,4 +154,4 @@ def _loss_curve() -> Spec:
         curve.mark_rule(opacity=0, strokeWidth=8, aria=False).encode(tooltip=tooltip),
     ]
     chart = alt.layer(*layers).add_params(alt.param(name="extent", value=[0, 1]))
-    return _finished(chart.properties(height=240, autosize={"type": "fit-x", "contains": "padding"}))
+    return _themed_spec(chart.properties(height=240, autosize={"type": "fit-x", "contains": "padding"}))

@@ -1,4 +1,4 @@
-"""Faults in words, as the overview, the faults page, the feed and the downloads list them."""
+"""Describes each fault in words, for the overview, the faults page, the feed and the downloads."""
 
 import functools
 from collections import Counter
@@ -27,25 +27,31 @@ _TITLES = {
 
 class Status(StrEnum):
     PRESENT = "present"
-    """In the newest stack that was measured."""
+    """The fault is still there in the newest stack that was measured."""
     FIXED = "fixed"
     UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
-class Affected:
+class AffectedCase:
+    """One case that a fault affects. The field names are keys in faults.json."""
+
     case: str
     verdict: str
     stack: str
-    """Where the case is at its worst, and where `cause` has its figures from."""
+    """The stack on which the case is at its worst. The figures in `cause` come from it."""
     cause: str
     fixed_in: str | None = None
-    """The first stack on which this very case is known to be rid of it."""
+    """The first stack on which this case is known to be free of the fault."""
 
 
 @dataclass(frozen=True)
-class Entry:
-    """It came after `last_good` and by `introduced_in`, and went after `last_bad` and by `fixed_in`."""
+class FaultEntry:
+    """One item in the list of faults.
+
+    The fault appeared after `last_good` and no later than `introduced_in`. It disappeared after `last_bad` and no later
+    than `fixed_in`. `introduced_exactly` and `fixed_exactly` say that no other stack lies between the two.
+    """
 
     id: str
     board: Board
@@ -58,11 +64,11 @@ class Entry:
     last_bad: str
     fixed_in: str | None
     fixed_exactly: bool
-    affected: list[Affected]
-    """Worst first."""
+    affected: list[AffectedCase]
+    """The affected cases, worst first."""
     updated: str
     fault: Fault | None
-    """None for a change on one device, where nothing says which side is right."""
+    """None if the entry is a change in one-device results, where nothing tells which stack is right."""
 
     @property
     def cases(self) -> list[str]:
@@ -88,24 +94,27 @@ class Entry:
 
     @property
     def span(self) -> str:
+        """The range of affected stacks, in words."""
         if self.last_bad == self.introduced_in:
             return self.introduced_in
         return f"{self.introduced_in} to {self.board.label(self.last_bad)}"
 
     @property
     def introduced(self) -> str:
+        """When the fault appeared, in words."""
         if self.last_good is None:
             return f"{self.introduced_in} or earlier"
         return self.introduced_in if self.introduced_exactly else f"after {self.last_good}, by {self.introduced_in}"
 
     @property
     def fixed(self) -> str:
+        """When the fault was fixed, or what is known instead, in words."""
         if self.fixed_in:
             return self.fixed_in if self.fixed_exactly else f"after {self.last_bad}, by {self.fixed_in}"
         if self.fault is None:
             return "does not apply"
-        if gone := Counter(each.fixed_in for each in self.affected if each.fixed_in):
-            [(stack, count)] = gone.most_common(1)
+        if fixed_counts := Counter(each.fixed_in for each in self.affected if each.fixed_in):
+            [(stack, count)] = fixed_counts.most_common(1)
             return f"gone by {stack} in {count} of {len(self.affected)} cases; not confirmed in all"
         if self.status is not Status.PRESENT:
             return f"unknown: last seen in {self.last_bad}"
@@ -113,28 +122,33 @@ class Entry:
 
     @property
     def outlook(self) -> str:
-        """Of one that is present. An old stack says nothing of what has been fixed since."""
+        """What can be said about a fix for a fault that is still present.
+
+        It is called "not fixed" only if the newest release was measured, since a later one may have fixed it.
+        """
         return "not fixed" if self.board.is_current else "nothing later was measured here"
 
 
-def entries(boards: Sequence[Board]) -> list[Entry]:
-    """Board by board, the most recent first."""
+def entries(boards: Sequence[Board]) -> list[FaultEntry]:
+    """Lists the faults and the changes in one-device results, board by board and the most recent first."""
     found = []
     for board in boards:
-        places = {stack: place for place, stack in enumerate(board.history.stacks)}
-        ours = [*(_entry(board, fault) for fault in board.faults), *_changes(board)]
-        found += sorted(ours, key=lambda each: (-places[each.last_bad], -places[each.introduced_in]))
+        index_of = {stack: index for index, stack in enumerate(board.history.stacks)}
+        board_entries = [*(_entry(board, fault) for fault in board.faults), *_one_device_changes(board)]
+        found += sorted(board_entries, key=lambda each: (-index_of[each.last_bad], -index_of[each.introduced_in]))
     return found
 
 
-def _entry(board: Board, fault: Fault) -> Entry:
+def _entry(board: Board, fault: Fault) -> FaultEntry:
     stacks, cases = board.history.stacks, board.history.cases
     episodes = sorted(fault.episodes, key=lambda each: -each.worst[1].severity)
     lead = max((each.lead for each in episodes), key=lambda finding: finding.verdict.severity)
     first, before, after = fault.first, fault.clear_before, fault.clear_after
     fixed = all(each.clear_after < len(stacks) for each in episodes)
-    places = [(each.case, stacks[place]) for each in episodes for place in (each.first, after) if place < len(stacks)]
-    return Entry(
+    boundaries = [
+        (each.case, stacks[index]) for each in episodes for index in (each.first, after) if index < len(stacks)
+    ]
+    return FaultEntry(
         id=slug(stacks[first], fault.episodes[0].case, *fault.episodes[0].family, board.machine)[-8:],
         board=board,
         title=_title(lead),
@@ -147,7 +161,7 @@ def _entry(board: Board, fault: Fault) -> Entry:
         fixed_in=stacks[after] if fixed else None,
         fixed_exactly=fixed and board.follows(stacks[fault.last], stacks[after]),
         affected=[_affected(each, stacks) for each in episodes],
-        updated=max(cases[case][stack].outcome.measured_at for case, stack in places if stack in cases[case]),
+        updated=max(cases[case][stack].outcome.measured_at for case, stack in boundaries if stack in cases[case]),
         fault=fault,
     )
 
@@ -160,19 +174,20 @@ def _title(finding: Finding) -> str:
     return _TITLES.get(finding.kind, f"Training differs from one device's: {finding.kind}")
 
 
-def _affected(episode: Episode, stacks: list[str]) -> Affected:
-    place, verdict = episode.worst
-    findings = sorted(episode.findings[place], key=lambda each: -each.verdict.severity)
+def _affected(episode: Episode, stacks: list[str]) -> AffectedCase:
+    index, verdict = episode.worst
+    findings = sorted(episode.findings[index], key=lambda each: -each.verdict.severity)
     fixed_in = stacks[episode.clear_after] if episode.clear_after < len(stacks) else None
-    return Affected(episode.case, verdict, stacks[place], "; ".join(each.cause for each in findings), fixed_in)
+    return AffectedCase(episode.case, verdict, stacks[index], "; ".join(each.cause for each in findings), fixed_in)
 
 
-def _changes(board: Board) -> Iterator[Entry]:
+def _one_device_changes(board: Board) -> Iterator[FaultEntry]:
+    """Yields an entry for each stack on which one-device results changed."""
     stacks = board.history.stacks
     for stack, rows in board.table[board.table["changed"]].groupby("stack"):
         cells = [board.history.cases[case][str(stack)] for case in rows["case"]]
         name, since = cells[0].outcome.stack, max(stacks.index(cell.changed_since or "") for cell in cells)
-        yield Entry(
+        yield FaultEntry(
             id=slug(name, Difference.CHANGED, board.machine)[-8:],
             board=board,
             title="Results change on one device",
@@ -184,7 +199,7 @@ def _changes(board: Board) -> Iterator[Entry]:
             last_bad=name,
             fixed_in=None,
             fixed_exactly=False,
-            affected=[Affected(cell.outcome.case, Difference.CHANGED, name, cell.changed or "") for cell in cells],
+            affected=[AffectedCase(cell.outcome.case, Difference.CHANGED, name, cell.changed or "") for cell in cells],
             updated=max(cell.outcome.measured_at for cell in cells),
             fault=None,
         )

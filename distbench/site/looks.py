@@ -1,4 +1,4 @@
-"""How each verdict looks. Its shape tells it apart without colour, in pages and charts alike."""
+"""How each verdict is drawn in pages and charts. Each has its own shape, so it can be told apart without colour."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ NOT_MEASURED = "not measured"
 @dataclass(frozen=True)
 class Look:
     style: str
-    """Its class and colour variable in site/static/style.css."""
+    """The name of the verdict's CSS class, and of its colour variable in static/style.css."""
     shape: str
     """An SVG path within -1..1."""
     meaning: str

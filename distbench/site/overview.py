@@ -1,4 +1,8 @@
-"""The overview: faster but wrong, the newest stack, changes in speed, the map, and speed against accuracy."""
+"""Writes the overview page.
+
+It shows the cases that are faster but wrong, the newest stack, the changes in speed, the map of verdicts by case and
+stack, and the plot of speed against accuracy.
+"""
 
 import itertools
 import math
@@ -15,7 +19,7 @@ from distbench.judge.faster import FasterButWrong
 from distbench.judge.pace import Shift
 from distbench.site.addresses import case_page
 from distbench.site.boards import Board
-from distbench.site.entries import Entry
+from distbench.site.entries import FaultEntry
 from distbench.site.looks import NOT_MEASURED
 from distbench.site.pages import Pages, filters
 from distbench.site.scripts import write_data
@@ -23,7 +27,7 @@ from distbench.site.scripts import write_data
 # Beyond this many points, those of one case and verdict that would cover each other are drawn once.
 _MOST_POINTS = 2000
 
-# The overview lists the speed changes of this many stacks. A case's page has all its own.
+# The overview lists the speed changes of this many stacks. A case's page shows all of that case's changes.
 _MOST_SHIFTS = 20
 
 # HTML's limit on the columns that one cell spans.
@@ -32,16 +36,16 @@ _WIDEST_CELL = 1000
 
 @dataclass(frozen=True)
 class Headline:
-    """One fault under which cases ran faster."""
+    """A fault that made some cases both faster and wrong."""
 
-    entry: Entry
+    entry: FaultEntry
     cases: list[FasterButWrong]
-    """Each case at its most telling stack, the gravest first."""
+    """Each case on the stack where it is most serious, with the most serious case first."""
 
 
 @dataclass(frozen=True)
 class Stretch:
-    """Neighbouring stacks on which a case has one verdict, and nothing changed on one device."""
+    """One cell of the map: consecutive stacks on which a case has the same verdict and the same one-device results."""
 
     verdict: str
     stacks: list[str]
@@ -49,13 +53,13 @@ class Stretch:
     outdated: bool
 
 
-def write_overview(pages: Pages, boards: Sequence[Board], entries: Sequence[Entry]) -> None:
+def write_overview(pages: Pages, boards: Sequence[Board], entries: Sequence[FaultEntry]) -> None:
     pages.write(
         "index.html",
         "overview.html",
         filters=filters(boards),
-        headlines=sorted(_headlines(entries, confirmed=True), key=lambda each: _rank(each.cases[0])),
-        suspects=sorted(_headlines(entries, confirmed=False), key=lambda each: _rank(each.cases[0])),
+        headlines=sorted(_headlines(entries, confirmed=True), key=lambda each: _seriousness_order(each.cases[0])),
+        suspects=sorted(_headlines(entries, confirmed=False), key=lambda each: _seriousness_order(each.cases[0])),
         entries=entries,
         boards=[
             {
@@ -65,7 +69,7 @@ def write_overview(pages: Pages, boards: Sequence[Board], entries: Sequence[Entr
                 "sound": (sound := _sound_ranges(board)),
                 "sound_elsewhere": _wrong_elsewhere(board, set().union(*sound), boards),
                 "shifts": _shifts(board),
-                "map": dict(_map(board)),
+                "map": dict(_verdict_map(board)),
                 "measured": set().union(*board.history.cases.values()),
             }
             for board in boards
@@ -75,32 +79,42 @@ def write_overview(pages: Pages, boards: Sequence[Board], entries: Sequence[Entr
     cases = sorted({case for board in boards for case in board.history.cases})
     data = {
         "pages": [[case, case_page(case)] for case in cases],
-        "boards": [{"machine": board.machine, "track": board.track, **_points(board)} for board in boards],
+        "boards": [{"machine": board.machine, "track": board.track, **_scatter_data(board)} for board in boards],
     }
     write_data(pages.site, "data/overview.js", data)
 
 
-def _rank(found: FasterButWrong) -> tuple[bool, bool, float, float]:
-    """Faster than one device comes last, since that is what a strategy is for."""
+def _seriousness_order(found: FasterButWrong) -> tuple[bool, bool, float, float]:
+    """The sort key that puts the most serious faster-but-wrong result first.
+
+    A case that is only faster than one device comes last, since that is what a strategy is for. Otherwise collapsed
+    comes before drifted, then the larger drop in accuracy, then the larger speed-up.
+    """
     outcome = found.outcome
     drop = outcome.reference_scores.accuracy - outcome.scores.accuracy
     drifted_only = not outcome.judgement.has(Verdict.COLLAPSED)
     return found.than == ONE_DEVICE, drifted_only, 0.0 if math.isnan(drop) else -drop, found.speed.ratio
 
 
-def _headlines(entries: Sequence[Entry], *, confirmed: bool) -> Iterator[Headline]:
+def _headlines(entries: Sequence[FaultEntry], *, confirmed: bool) -> Iterator[Headline]:
+    """Yields a headline for each fault that has faster-but-wrong cases, either confirmed or unconfirmed ones."""
     for entry in entries:
         stacks, cases = entry.board.history.stacks, []
         for episode in entry.fault.episodes if entry.fault else ():
             if episode.lead.verdict in (Verdict.DRIFTED, Verdict.COLLAPSED):
-                found = (entry.board.faster.get((episode.case, stacks[place])) for place in episode.findings)
-                cases += sorted((each for each in found if each and each.confirmed == confirmed), key=_rank)[:1]
+                found = (entry.board.faster.get((episode.case, stacks[index])) for index in episode.findings)
+                cases += sorted(
+                    (each for each in found if each and each.confirmed == confirmed), key=_seriousness_order
+                )[:1]
         if cases:
-            yield Headline(entry, sorted(cases, key=_rank))
+            yield Headline(entry, sorted(cases, key=_seriousness_order))
 
 
 def _shifts(board: Board) -> list[tuple[str, list[Shift], Commit | None]]:
-    """By stack, the newest first, and the largest slowdown first in each. The commit is one that made any of them."""
+    """The changes in speed grouped by stack, with the newest stack first and the largest slowdown first in each.
+
+    Each group comes with a commit that is known to have caused one of its changes, or None.
+    """
     by_stack: dict[str, list[Shift]] = {}
     for each in sorted(board.shifts, key=lambda each: -each.since.speed.ratio):
         by_stack.setdefault(each.outcome.stack, []).append(each)
@@ -114,6 +128,7 @@ def _shifts(board: Board) -> list[tuple[str, list[Shift], Commit | None]]:
 
 
 def _newest(board: Board) -> dict[str, object]:
+    """The newest stack's name, its verdict counts, and its rows that are not ok, have changed or are outdated."""
     stack = board.history.stacks[-1]
     rows = board.table[board.table["stack"] == stack]
     return {
@@ -126,19 +141,22 @@ def _newest(board: Board) -> dict[str, object]:
 
 
 def _sound_ranges(board: Board) -> list[list[str]]:
-    """Runs of stacks on which every case that ever runs here is ok, and nothing changes on one device."""
+    """The ranges of stacks on which every case that ever ran on this board is ok and no one-device result changes."""
     table = board.table
-    runs = table["case"][~table["verdict"].isin([Verdict.SKIPPED, NOT_MEASURED])]
-    table = table[table["case"].isin(runs)].assign(ok=table["verdict"] == Verdict.OK)
+    cases_that_ran = table["case"][~table["verdict"].isin([Verdict.SKIPPED, NOT_MEASURED])]
+    table = table[table["case"].isin(cases_that_ran)].assign(ok=table["verdict"] == Verdict.OK)
     stacks = table.groupby("stack", sort=False).agg(ok=("ok", "all"), changed=("changed", "any"))
     starts = stacks["changed"] | ~stacks["ok"]
-    if not board.complete:  # nothing is known of what lies between two that were measured
+    if not board.complete:  # unmeasured stacks may lie between two measured ones, and end a range
         starts |= np.array([True, *(not board.follows(*two) for two in itertools.pairwise(stacks.index))])
     return [list(group.index) for _, group in stacks[stacks["ok"]].groupby(starts.cumsum())]
 
 
 def _wrong_elsewhere(board: Board, stacks: Collection[str], boards: Sequence[Board]) -> dict[str, list[str]]:
-    """By other machine, the cases with a fault on any of these stacks. A few ok cases must not vouch for a stack."""
+    """For each other machine, the cases that have a fault there on any of these stacks.
+
+    The overview shows them so that a few ok cases on one machine do not make a stack look safe.
+    """
     found = {
         other.machine: [
             case
@@ -151,13 +169,14 @@ def _wrong_elsewhere(board: Board, stacks: Collection[str], boards: Sequence[Boa
     return {machine: cases for machine, cases in found.items() if cases}
 
 
-def _map(board: Board) -> Iterator[tuple[str, list[Stretch]]]:
+def _verdict_map(board: Board) -> Iterator[tuple[str, list[Stretch]]]:
+    """Yields each case's row of the verdict map, in which consecutive equal cells are merged."""
     table = board.table
     keys = table[["case", "verdict", "outdated"]].assign(part=table.groupby("case").cumcount() // _WIDEST_CELL)
     starts = np.flatnonzero(keys.ne(keys.shift()).any(axis="columns") | table["changed"])
     stacks = table["stack"].tolist()
-    heads = table.iloc[starts].assign(start=starts, stop=[*starts[1:], len(table)])
-    for case, rows in itertools.groupby(heads.to_dict("records"), lambda row: row["case"]):
+    first_rows = table.iloc[starts].assign(start=starts, stop=[*starts[1:], len(table)])
+    for case, rows in itertools.groupby(first_rows.to_dict("records"), lambda row: row["case"]):
         yield (
             case,
             [
@@ -167,17 +186,21 @@ def _map(board: Board) -> Iterator[tuple[str, list[Stretch]]]:
         )
 
 
-def _points(board: Board) -> dict[str, object]:
+def _scatter_data(board: Board) -> dict[str, object]:
+    """The data of the scatter plot, thinned out if there are too many points.
+
+    "leftOut" names the drifted or collapsed cases that lack a figure, and so cannot be plotted.
+    """
     columns = ["case", "stack", "verdict", "against", "gain", "accuracy_change", "timed", "faster_but_wrong"]
     table = board.table[board.table["verdict"] != NOT_MEASURED]
     points = table[columns].replace([math.inf, -math.inf], math.nan).dropna()
     absent = table.drop(points.index)
     left_out = absent["case"][absent["verdict"].isin([Verdict.DRIFTED, Verdict.COLLAPSED])].unique().tolist()
-    grain = 0.01
-    while len(points) > _MOST_POINTS and grain < 1:
-        places = points[["case", "verdict", "faster_but_wrong"]].assign(
-            x=(np.log(points["gain"]) / (4 * grain)).round(), y=(points["accuracy_change"] / grain).round()
+    cell_size = 0.01
+    while len(points) > _MOST_POINTS and cell_size < 1:
+        grid_cells = points[["case", "verdict", "faster_but_wrong"]].assign(
+            x=(np.log(points["gain"]) / (4 * cell_size)).round(), y=(points["accuracy_change"] / cell_size).round()
         )
-        points = points[~places.duplicated(keep="last")]
-        grain *= 2
+        points = points[~grid_cells.duplicated(keep="last")]
+        cell_size *= 2
     return {"columns": columns, "rows": pd.DataFrame(points).round(4).to_numpy().tolist(), "leftOut": left_out}

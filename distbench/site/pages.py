@@ -1,4 +1,4 @@
-"""Renders templates into the site. Everything is escaped, so users' text stays text."""
+"""Renders the Jinja templates into the site. All values are escaped, so a user's text cannot inject HTML."""
 
 import functools
 import json
@@ -17,6 +17,8 @@ from distbench.site.looks import LOOKS
 
 
 class Pages:
+    """Writes pages into the folder `site`, giving each template the values that all pages share."""
+
     def __init__(self, site: Path, boards: Sequence[Board], *, with_asv: bool, unreadable: int) -> None:
         self.site = site
         self._environment = jinja2.Environment(
@@ -45,10 +47,11 @@ class Pages:
         )
 
     def part(self, name: str) -> Callable[..., Markup]:
-        """A macro of parts.html, which renders the same arguments only once."""
+        """Returns a macro from templates/parts.html, cached so that it renders the same arguments only once."""
         return functools.cache(getattr(self._environment.get_template("parts.html").module, name))
 
     def write(self, address: str, template: str, **values: object) -> None:
+        """Renders a template to `address`. The template also gets `root`, the relative path to the site's root."""
         text = self._environment.get_template(template).render(root="../" * address.count("/"), **values)
         path = self.site / address
         path.parent.mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""Serves a published site to this machine alone."""
+"""Serves a published site on localhost only."""
 
 import contextlib
 import functools
@@ -12,7 +12,7 @@ _USUAL_PORT = 8080
 
 class _Handler(SimpleHTTPRequestHandler):
     def handle(self) -> None:
-        with contextlib.suppress(ConnectionError):  # the browser has moved on
+        with contextlib.suppress(ConnectionError):  # the browser closed the connection
             super().handle()
 
     def end_headers(self) -> None:
@@ -24,6 +24,7 @@ class _Handler(SimpleHTTPRequestHandler):
 
 
 def open_server(site: Path, port: int | None) -> ThreadingHTTPServer:
+    """Opens an HTTP server for the site. Without a `port` it tries 8080, and then any port that is free."""
     if not (site / "index.html").is_file():
         raise DistbenchError(f"there is no site in {site}; build one with `distbench publish`")
     handler = functools.partial(_Handler, directory=str(site.resolve()))

@@ -1,4 +1,7 @@
-"""Reads records stack by stack. Their curves and tracebacks go straight to disk, so a long history fits in memory."""
+"""Reads and judges records stack by stack.
+
+Their loss curves and tracebacks go straight into the site's data files, so that a long history fits in memory.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,34 +18,38 @@ from distbench.store.store import Store
 
 
 @dataclass(frozen=True)
-class Measured:
+class StackResults:
     """What one machine measured on one stack."""
 
     machine: str
     outcomes: list[Outcome]
     installs: list[StackInfo]
-    """Usually one. A workload's `requires` or another Python makes more."""
+    """The stack's installations. There is one, unless a workload's `requires` or another Python adds more."""
     setups: dict[tuple[str, str], tuple[int, str]]
-    """By case and version: which install it ran in, and on which devices."""
+    """For each case and version, the index in `installs` of the installation that it ran in, and its devices."""
     speeds: Speeds
-    """Against other stacks and one device, where they were timed in pairs."""
+    """The paired timings of this stack against other stacks and against one device."""
     problems: list[str]
 
 
-def read_stacks(results: Path, machine: str, stacks: Sequence[str], site: Path) -> list[Measured]:
+def read_stacks(results: Path, machine: str, stacks: Sequence[str], site: Path) -> list[StackResults]:
+    """Reads the records of these stacks, and writes each stack's details file into `site`."""
     reader = _Reader(results, machine, site)
     return [reader.read(stack) for stack in stacks]
 
 
 class _Reader:
-    """Details that repeat those of the stack before are written once, and later stacks point to them."""
+    """Reads one machine's stacks in order.
+
+    If a case's details are the same as on the previous stack, they are written once and the later stack refers to them.
+    """
 
     def __init__(self, results: Path, machine: str, site: Path) -> None:
         self._results, self._machine, self._site = results, machine, site
         self._repeats = Repeats()
         self._written: dict[tuple[str, str], tuple[Judgement, str]] = {}
 
-    def read(self, stack: str) -> Measured:
+    def read(self, stack: str) -> StackResults:
         store, address = Store(self._results, self._machine), stack_details(self._machine, stack)
         outcomes, details, setups = [], [], {}
         installs: list[StackInfo] = []
@@ -52,14 +59,14 @@ class _Reader:
             if record.stack not in installs:
                 installs.append(record.stack)
             setups[key] = installs.index(record.stack), devices
-            own = {"case": key[0], "version": key[1], "measuredAt": record.measured_at, "devices": devices}
-            if key in self._written and self._written[key][0] is judgement:  # the same object, for the same evidence
-                details.append(own | {"sameAs": self._written[key][1]})
+            header = {"case": key[0], "version": key[1], "measuredAt": record.measured_at, "devices": devices}
+            if key in self._written and self._written[key][0] is judgement:  # `Repeats` reuses it for equal evidence
+                details.append(header | {"sameAs": self._written[key][1]})
             else:
                 self._written[key] = judgement, address
-                details.append(own | _details(record, judgement))
+                details.append(header | _details(record, judgement))
         write_data(self._site, address, details)
-        return Measured(self._machine, outcomes, installs, setups, speeds_of(store.pairings(stack)), store.problems)
+        return StackResults(self._machine, outcomes, installs, setups, speeds_of(store.pairings(stack)), store.problems)
 
 
 def _details(record: Record, judgement: Judgement) -> dict[str, Any]:
@@ -76,7 +83,10 @@ def _details(record: Record, judgement: Judgement) -> dict[str, Any]:
 
 
 def _curves(trial: Trial) -> dict[str, object]:
-    """Runs share their steps, but one may stop early or go on longer."""
+    """The loss curves of a trial's runs.
+
+    The runs store their loss at the same steps, but one may stop early or go on longer, so the longest list is used.
+    """
     runs = [trial.subject, trial.reference.run, *trial.reference.twins]
     return {
         "steps": max((run.curve.steps for run in runs), key=len),

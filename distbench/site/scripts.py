@@ -1,4 +1,4 @@
-"""Data as scripts, since a page that is opened from file:// may load those but not fetch JSON."""
+"""Writes data files as scripts, because a page that is opened from file:// may load scripts but not fetch JSON."""
 
 from pathlib import Path
 
@@ -6,9 +6,9 @@ from msgspec.json import encode
 
 
 def write_data(site: Path, address: str, value: object) -> None:
-    """For `distbench.load(address)` in site/static/page.js. A number that is not finite becomes null.
+    """Writes `value` as a script for `distbench.load(address)` in static/page.js. Non-finite numbers become null.
 
-    Users' text goes in values, never in keys, where `__proto__` would mean something.
+    Put a user's text in values and never in keys, because the key `__proto__` has a special meaning in JavaScript.
     """
     path = site / address
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""A page for each stack on each machine: its verdicts, packages, devices and dates."""
+"""Writes a page for each stack on each machine, with its verdicts, packages, devices and dates."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,12 +12,12 @@ from distbench.site.addresses import stack_page
 from distbench.site.boards import Board
 from distbench.site.looks import NOT_MEASURED
 from distbench.site.pages import Pages, filters
-from distbench.site.records import Measured
+from distbench.site.records import StackResults
 from distbench.stacks.catalogue import Catalogue
 
 
 def write_stacks(
-    pages: Pages, boards: Sequence[Board], measured: Sequence[Measured], results: Path, catalogue: Catalogue
+    pages: Pages, boards: Sequence[Board], measured: Sequence[StackResults], results: Path, catalogue: Catalogue
 ) -> None:
     released = {stack.name: stack.date[:10] for stack in catalogue.all() if not stack.source}
     by_name = {(each.machine, each.outcomes[0].stack): each for each in measured}
@@ -27,7 +27,7 @@ def write_stacks(
         hardware = _hardware(results / board.machine / MACHINE)
         choices = {name: values for name, values in filters([board]).items() if name in ("workload", "strategy")}
         for before, stack, after in zip([None, *stacks], stacks, [*stacks[1:], None], strict=False):
-            here = by_name[board.machine, stack]
+            stack_results = by_name[board.machine, stack]
             cells = {case: cells.get(stack) for case, cells in board.history.cases.items()}
             dates = sorted(cell.outcome.measured_at[:10] for cell in cells.values() if cell)
             pages.write(
@@ -40,33 +40,35 @@ def write_stacks(
                 released=released.get(stack),
                 measured=" to ".join(dict.fromkeys([dates[0], dates[-1]])),
                 hardware=hardware,
-                rows=Markup().join(case_row(*_row(case, cell, here)) for case, cell in cells.items()),
-                installs=list(_installs(filter(None, cells.values()), here)),
+                rows=Markup().join(case_row(*_row(case, cell, stack_results)) for case, cell in cells.items()),
+                installs=list(_installs(filter(None, cells.values()), stack_results)),
                 filters=choices,
             )
 
 
-def _row(case: str, cell: Cell | None, here: Measured) -> tuple[str, str, str, str]:
+def _row(case: str, cell: Cell | None, stack_results: StackResults) -> tuple[str, str, str, str]:
+    """The arguments of the `case_row` macro: the case, its verdict, its devices and its notes."""
     if cell is None:
         return case, NOT_MEASURED, "", ""
-    _, devices = here.setups[case, cell.outcome.version]
+    _, devices = stack_results.setups[case, cell.outcome.version]
     changed = cell.changed and f"since {cell.changed_since}, {cell.changed}"
     notes = cell.judgement.cause, changed, "an older version of the workload or of distbench" if cell.outdated else ""
     return case, cell.judgement.verdict, devices, "; ".join(filter(None, notes))
 
 
-def _installs(cells: Iterable[Cell], here: Measured) -> Iterator[dict[str, object]]:
+def _installs(cells: Iterable[Cell], stack_results: StackResults) -> Iterator[dict[str, object]]:
+    """Yields each installation that these cells ran in, with its cases and its pinned packages."""
     used: dict[int, list[str]] = {}
     for cell in cells:
-        install, _ = here.setups[cell.outcome.case, cell.outcome.version]
+        install, _ = stack_results.setups[cell.outcome.case, cell.outcome.version]
         used.setdefault(install, []).append(cell.outcome.case)
     for install, cases in used.items():
-        info = here.installs[install]
+        info = stack_results.installs[install]
         yield {"info": info, "cases": cases, "pins": "\n".join(map("==".join, info.packages.items()))}
 
 
 def _hardware(file: Path) -> str:
-    """From asv's description of the machine, which its user may have edited or left out."""
+    """A line on the hardware, from asv's machine.json. The user may have edited that file or left it out."""
     try:
         facts = read_asv(file) or {}
     except RecordError:

@@ -1,4 +1,4 @@
-"""The upgrade page. Findings are worked out here, and site/static/compare.js only compares them."""
+"""Writes the upgrade page and its data. The findings are worked out here, and static/compare.js only compares them."""
 
 import itertools
 import sys
@@ -14,32 +14,32 @@ from distbench.site.boards import Board
 from distbench.site.pages import Pages
 from distbench.site.scripts import write_data
 
-_Confirmed = tuple[str, int, int, Speed]
-"""A change in speed: the records' version, and the places of the old and the new stack."""
+_ConfirmedChange = tuple[str, int, int, Speed]
+"""A confirmed change in speed: the records' version, the indices of the old and the new stack, and the timing."""
 
 
 def write_upgrade(pages: Pages, boards: Sequence[Board]) -> None:
     machines = []
     for machine, group in itertools.groupby(boards, lambda board: board.machine):
         machines.append([machine, f"data/upgrade-{slug(machine)}.js"])
-        write_data(pages.site, machines[-1][1], _machine(list(group)))
+        write_data(pages.site, machines[-1][1], _machine_data(list(group)))
     pages.write("upgrade.html", "upgrade.html", machines=machines)
 
 
-def _machine(boards: list[Board]) -> dict[str, object]:
-    """Over all its tracks, since `check` takes any two stacks."""
+def _machine_data(boards: list[Board]) -> dict[str, object]:
+    """The page's data for one machine. It covers all tracks, since `distbench check` accepts any two stacks."""
     stacks = [(board, stack) for board in boards for stack in (*board.history.stacks, *board.newer)]
     cases = sorted({case for board in boards for case in board.history.cases}, key=case_order)
     differences = boards[0].history.differences
-    places = {stack: place for place, (_, stack) in enumerate(stacks)}
-    confirmed: dict[str, list[_Confirmed]] = {}
+    index_of = {stack: index for index, (_, stack) in enumerate(stacks)}
+    confirmed: dict[str, list[_ConfirmedChange]] = {}
     for (case, version, old, new), speed in boards[0].speeds.items():
-        if speed.changed and old in places and new in places:
-            confirmed.setdefault(case, []).append((version, places[old], places[new], speed))
+        if speed.changed and old in index_of and new in index_of:
+            confirmed.setdefault(case, []).append((version, index_of[old], index_of[new], speed))
     return {
         "stacks": [{"name": stack, "track": board.track} for board, stack in stacks],
         "cases": [
-            _case(
+            _case_data(
                 case,
                 [board.history.cases.get(case, {}).get(stack) for board, stack in stacks],
                 differences[split_case(case)[0]],
@@ -50,10 +50,18 @@ def _machine(boards: list[Board]) -> dict[str, object]:
     }
 
 
-def _case(case: str, cells: list[Cell | None], differences: Differences, speeds: list[_Confirmed]) -> dict[str, object]:
+def _case_data(
+    case: str, cells: list[Cell | None], differences: Differences, speeds: list[_ConfirmedChange]
+) -> dict[str, object]:
+    """What static/compare.js needs to compare one case between any two stacks.
+
+    Many stacks give the same result, so each distinct one is listed once in "states", and "stateAt" has an index into
+    it for each stack. "classAt", "moved" and "subjects" do the same for changes in one-device results, as
+    `Differences.table` describes.
+    """
     outcomes = [cell.outcome if cell else None for cell in cells]
     states: dict[tuple[Judgement, str, str | None], int] = {}
-    places = [
+    state_indices = [
         each and states.setdefault((each.judgement, each.version, each.own_file), len(states)) for each in outcomes
     ]
     classes, moved, subjects = differences.table([each.fingerprint if each else None for each in outcomes])
@@ -61,7 +69,7 @@ def _case(case: str, cells: list[Cell | None], differences: Differences, speeds:
         "case": case,
         "page": case_page(case),
         "states": [{**_state(judgement), "version": version, "ownFile": file} for judgement, version, file in states],
-        "stateAt": places,
+        "stateAt": state_indices,
         "speeds": [
             {"from": one, "to": other, "ratio": speed.ratio, "blocks": speed.over_budget}
             for version, old, new, forward in speeds
@@ -75,10 +83,12 @@ def _case(case: str, cells: list[Cell | None], differences: Differences, speeds:
 
 
 def _finite(value: float) -> float:
+    """Caps infinity at the largest float, because the data file would hold it as null."""
     return min(value, sys.float_info.max)
 
 
 def _state(judgement: Judgement) -> dict[str, object]:
+    """A judgement as the page's scripts read it. "hides" lists the kinds of fault that its findings could mask."""
     faults = [
         {
             "kind": each.kind,

@@ -1,4 +1,4 @@
-"""Writes every page, from what was read."""
+"""Builds the boards from the records that were read, and writes every page."""
 
 from pathlib import Path
 
@@ -9,12 +9,12 @@ from distbench.site import cases, faults, overview, stacks, upgrade
 from distbench.site.boards import Board, boards
 from distbench.site.entries import entries
 from distbench.site.pages import Pages
-from distbench.site.records import Measured
+from distbench.site.records import StackResults
 from distbench.stacks.catalogue import Catalogue
 
 
 def write_pages(
-    measured: list[Measured],
+    measured: list[StackResults],
     bisections: dict[str, list[Bisection]],
     results: Path,
     site: Path,
@@ -22,12 +22,13 @@ def write_pages(
     with_asv: bool,
     unreadable: int,
 ) -> int:
-    """Returns the number of faults."""
+    """Writes all pages into `site`, and returns the number of faults. `bisections` are listed by machine."""
     catalogue = Catalogue()
     releases = {track: [stack.name for stack in catalogue.track(track)] for track in FIRST_RELEASE}
-    found: list[Board] = []
+    all_boards: list[Board] = []
     for machine in sorted({each.machine for each in measured}):
-        # Which commit brought a fault holds for any machine that shows the fault. Speed is each machine's own.
+        # The commit that introduced a fault is the same on every machine that shows the fault, so the bisections of
+        # other machines count too. Those of slowdowns do not, because speed depends on the machine.
         others = (
             each
             for name, own in bisections.items()
@@ -36,13 +37,13 @@ def write_pages(
             if each.kind != Difference.SLOWER
         )
         known = [*bisections[machine], *others]
-        found += boards(machine, [each for each in measured if each.machine == machine], known, releases)
-    listed = entries(found)
-    pages = Pages(site, found, with_asv=with_asv, unreadable=unreadable)
+        all_boards += boards(machine, [each for each in measured if each.machine == machine], known, releases)
+    fault_entries = entries(all_boards)
+    pages = Pages(site, all_boards, with_asv=with_asv, unreadable=unreadable)
     pages.write("static/verdicts.css", "verdicts.css")
-    overview.write_overview(pages, found, listed)
-    cases.write_cases(pages, found)
-    upgrade.write_upgrade(pages, found)
-    stacks.write_stacks(pages, found, measured, results, catalogue)
-    faults.write_faults(pages, found, listed)
-    return sum(len(board.faults) for board in found)
+    overview.write_overview(pages, all_boards, fault_entries)
+    cases.write_cases(pages, all_boards)
+    upgrade.write_upgrade(pages, all_boards)
+    stacks.write_stacks(pages, all_boards, measured, results, catalogue)
+    faults.write_faults(pages, all_boards, fault_entries)
+    return sum(len(board.faults) for board in all_boards)

@@ -1,4 +1,4 @@
-"""Keeps each machine's folder to one kind of hardware, which its hardware.jsonl names."""
+"""Makes sure that a machine's folder holds results from one kind of hardware, which its hardware.jsonl describes."""
 
 import hashlib
 import os
@@ -14,6 +14,7 @@ HARDWARE = "hardware.jsonl"
 
 
 def hardware_of(folder: Path) -> Hardware | None:
+    """The hardware that a machine's folder is claimed for, or None if it is not claimed yet."""
     try:
         return load_hardware(read_limited(folder / HARDWARE))
     except (FileNotFoundError, NotADirectoryError):
@@ -24,25 +25,29 @@ def hardware_of(folder: Path) -> Hardware | None:
         ) from None
 
 
-def name_apart(name: str, hardware: object) -> str:
+def name_with_hardware_hash(name: str, hardware: object) -> str:
+    """A machine name that keeps this hardware's results apart from others that have the same name."""
     return f"{name}-{hashlib.sha256(repr(hardware).encode()).hexdigest()[:6]}"
 
 
-def name_for(results: Path, name: str, hardware: Hardware) -> str:
-    """`name`, unless that holds other hardware's results."""
-    return name if hardware_of(results / name) in (None, hardware) else name_apart(name, hardware)
+def machine_name_for(results: Path, name: str, hardware: Hardware) -> str:
+    """Returns `name`, with a hash of the hardware added if that folder holds results from other hardware."""
+    return name if hardware_of(results / name) in (None, hardware) else name_with_hardware_hash(name, hardware)
 
 
 def claim(folder: Path, hardware: Hardware) -> Hardware:
-    """Of several that come at once, the first has its way. Returns what the folder is for."""
+    """Claims a machine's folder for `hardware` if it is unclaimed, and returns the hardware that it belongs to.
+
+    If several processes claim it at once, the first one wins, because a hard link never replaces an existing file.
+    """
     if hardware_of(folder) is None:
-        offer = folder / f".{os.urandom(8).hex()}.partial"
-        write_atomically(offer, dumps(hardware))
+        temporary = folder / f".{os.urandom(8).hex()}.partial"
+        write_atomically(temporary, dumps(hardware))
         try:
-            os.link(offer, folder / HARDWARE)
+            os.link(temporary, folder / HARDWARE)
         except FileExistsError:
             pass
         except OSError:  # the file system has no hard links
-            offer.replace(folder / HARDWARE)
-        offer.unlink(missing_ok=True)
+            temporary.replace(folder / HARDWARE)
+        temporary.unlink(missing_ok=True)
     return hardware_of(folder) or hardware

@@ -11,6 +11,6 @@ from distbench.system.files import locked
 
 @contextlib.contextmanager
 def updating(results: Path) -> Iterator[None]:
-    """Held from reading a shared file to writing it, so that two commands lose nothing of each other's."""
+    """Locks a results folder. Hold the lock from reading a shared file until it is written back."""
     with locked(cache_dir() / "locks" / hashlib.sha256(bytes(results.resolve())).hexdigest()[:16]):
         yield

@@ -18,28 +18,33 @@ from distbench.system.files import write_atomically
 _PARSERS: dict[str, Callable[[bytes], object]] = {RECORDS: loads, PAIRS: load_pairing, BISECTIONS: load_bisection}
 
 
-class Merger:
+class MachineFolderMerger:
+    """Merges `source` into `target`, counting what became of each result in `counts`. Problems go in `notes`."""
+
     def __init__(self, source: Path, target: Path, counts: Counter[str], notes: list[str]) -> None:
         self._source, self._target, self._counts, self._notes = source, target, counts, notes
 
     def run(self) -> None:
         """Merges everything but the .json files at the top of the folder, which are not distbench's own."""
         for folder in [self._source, *sorted(self._source.rglob("*/"))]:
-            inside = folder.relative_to(self._source)
-            kind = inside.parts[0] if inside.parts else ""
+            relative = folder.relative_to(self._source)
+            kind = relative.parts[0] if relative.parts else ""
             problems: list[str] = []
             files = RecordFolder(folder, problems)
-            taken = {name for name in files.names() if kind in _PARSERS and self._take(kind, files, name, inside)}
+            handled = {
+                name for name in files.names() if kind in _PARSERS and self._merge_file(kind, files, name, relative)
+            }
             self._notes += problems
-            taken |= {ARCHIVE} if kind in _PARSERS and not problems else set()
+            handled |= {ARCHIVE} if kind in _PARSERS and not problems else set()
             for path in sorted(folder.iterdir()):
-                if path.name in taken or not path.is_file() or path.suffix == ".partial":
+                if path.name in handled or not path.is_file() or path.suffix == ".partial":
                     continue
                 if kind or path.suffix != ".json":
-                    self._copy(inside / path.name, path.read_bytes())
+                    self._copy(relative / path.name, path.read_bytes())
 
-    def _take(self, kind: str, files: RecordFolder, name: str, inside: Path) -> bool:
-        path, parse = self._target / inside / name, _PARSERS[kind]
+    def _merge_file(self, kind: str, files: RecordFolder, name: str, relative: Path) -> bool:
+        """Merges one record, pairing or bisection. Returns False if not even the file's bytes could be read."""
+        path, parse = self._target / relative / name, _PARSERS[kind]
         try:
             theirs = files.read(name) or b""
         except RecordError as error:
@@ -50,14 +55,15 @@ class Merger:
         except RecordError as error:
             self._notes.append(f"{files.folder / name} cannot be read, and is kept as it is: {error}")
             packed = files.packed().get(name, theirs)
-            self._copy(inside / name, theirs, as_is=isinstance(error, NewerFormat) and packed == theirs)
+            self._copy(relative / name, theirs, keep_name=isinstance(error, NewerFormat) and packed == theirs)
             if packed == theirs:
                 return True
-            theirs = packed  # it lay behind the loose one, and only what can be read is packed
-        self._put(kind, path, theirs)
+            theirs = packed  # the damaged loose file hid this one, which is readable or would not have been packed
+        self._store(kind, path, theirs)
         return True
 
-    def _put(self, kind: str, path: Path, theirs: bytes) -> None:
+    def _store(self, kind: str, path: Path, theirs: bytes) -> None:
+        """Writes a readable result to `path`, resolving any conflict with the file that is already there."""
         try:
             if (ours := RecordFolder(path.parent, self._notes).read(path.name)) is not None:
                 _PARSERS[kind](ours)
@@ -73,9 +79,14 @@ class Merger:
             write_atomically(path, theirs)
             self._counts["added"] += 1
         else:
-            self._counts["known" if ours == theirs else self._settle(kind, path, ours, theirs)] += 1
+            self._counts["known" if ours == theirs else self._resolve_conflict(kind, path, ours, theirs)] += 1
 
-    def _settle(self, kind: str, path: Path, ours: bytes, theirs: bytes) -> str:
+    def _resolve_conflict(self, kind: str, path: Path, ours: bytes, theirs: bytes) -> str:
+        """Merges two different files of the same name, and returns the word under which that is counted.
+
+        Pairings are joined. Of two records or bisections the higher-ranked one wins, and the other is kept as a backup.
+        A winning record that has no timing and did not fail takes over the other's timing.
+        """
         if kind == PAIRS:
             first, second = sorted(map(load_pairing, (ours, theirs)), key=lambda each: each.measured_at)
             write_atomically(path, dumps(first.joined(second)))
@@ -84,32 +95,38 @@ class Merger:
         other, best = sorted((ours, theirs), key=lambda data: (rank(data), data))
         keep_superseded(path, other)
         if kind == RECORDS:
-            record, earlier = loads(best), loads(other)
-            self._compare(record, earlier)
-            if earlier.timing and not (record.timing or record.failure):
-                best = dumps(replace(record, timing=earlier.timing, reference_timing=earlier.reference_timing)).encode()
+            record, superseded = loads(best), loads(other)
+            self._note_different_verdicts(record, superseded)
+            if superseded.timing and not (record.timing or record.failure):
+                best = dumps(
+                    replace(record, timing=superseded.timing, reference_timing=superseded.reference_timing)
+                ).encode()
         write_atomically(path, best)
         return "superseded"
 
-    def _compare(self, best: Record, other: Record) -> None:
-        if (now := judge(best).verdict) != (before := judge(other).verdict):
+    def _note_different_verdicts(self, best: Record, other: Record) -> None:
+        if (kept := judge(best).verdict) != (lost := judge(other).verdict):
             self._notes.append(
-                f"{best.case} on {best.stack.name} was measured twice, as {now} and as {before}; {now} counts"
+                f"{best.case} on {best.stack.name} was measured twice, as {kept} and as {lost}; {kept} counts"
             )
 
-    def _copy(self, inside: Path, data: bytes, *, as_is: bool = True) -> None:
-        """What is not understood comes along too, under another name if its own is taken or would mislead."""
-        path = self._target / inside
-        if str(inside) == HARDWARE:
+    def _copy(self, relative: Path, data: bytes, *, keep_name: bool = True) -> None:
+        """Copies a file that cannot be merged, so that nothing is lost.
+
+        It becomes a *.superseded backup if its own name is taken or would mislead, or if `keep_name` is False. A
+        readable hardware.jsonl is not copied, because the caller has already claimed the target for that hardware.
+        """
+        path = self._target / relative
+        if str(relative) == HARDWARE:
             try:
                 load_hardware(data)
                 return
             except RecordError as error:
-                self._notes.append(f"{self._source / inside} cannot be read, so its folder stays apart: {error}")
-                as_is = False
+                self._notes.append(f"{self._source / relative} cannot be read, so its folder stays apart: {error}")
+                keep_name = False
         if path.is_file() and path.read_bytes() == data:
             return
-        if as_is and not path.exists() and path.name != ARCHIVE and not self._is_packed(path):
+        if keep_name and not path.exists() and path.name != ARCHIVE and not self._is_packed(path):
             write_atomically(path, data)
         else:
             keep_superseded(path, data)
@@ -119,12 +136,13 @@ class Merger:
 
 
 def _record_rank(data: bytes) -> tuple[object, ...]:
-    """One that ran, then the later, then the one that has been timed."""
+    """The sort key for two records of a case: prefer one that was not skipped, then the later, then a timed one."""
     record = loads(data)
     ran = not (record.failure and record.failure.kind == FailureKind.SKIPPED)
     return ran, record.measured_at, bool(record.timing), bool(record.reference_timing)
 
 
 def _bisection_rank(data: bytes) -> tuple[object, ...]:
+    """The sort key for two bisections: prefer one that found a single culprit, then the later."""
     found = load_bisection(data)
     return bool(found.first_bad), found.measured_at

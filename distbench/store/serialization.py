@@ -1,4 +1,4 @@
-"""A record, a pairing or a bisection as one line of strict JSON, with its format version."""
+"""Converts records and the other stored results to and from one line of strict JSON with a format version."""
 
 import codecs
 import contextlib
@@ -17,55 +17,59 @@ from distbench.core.schema import FORMAT, Bisection, Hardware, Pairing, Record, 
 from distbench.core.stack_names import order
 from distbench.core.strategies import parse_strategy
 
-# On a CPU most releases train bit for bit like the one before. So a record's trials are left as text at first,
-# and parsed once for all that repeat them. Decoders are not strict, so that "nan" is read as a number.
-_TRIALS = ("exact", "as_written", "split")
-_TRIALS_KEPT = 512
-_TRIAL = msgspec.json.Decoder(Trial | None, strict=False)
+# On a CPU most releases train bit for bit like the one before, so many records hold identical trials. A record's trials
+# are therefore left as text at first, and each distinct text is parsed once and cached. The decoders are not strict, so
+# that "nan" is read as a number.
+_TRIAL_FIELDS = ("exact", "as_written", "split")
+_TRIAL_CACHE_SIZE = 512
+_TRIAL_DECODER = msgspec.json.Decoder(Trial | None, strict=False)
 _FIELDS: list[Any] = [
     (each.name, msgspec.Raw, msgspec.Raw(b"null"))
-    if each.name in _TRIALS
+    if each.name in _TRIAL_FIELDS
     else (each.name, each.type, msgspec.NODEFAULT if each.default is MISSING else each.default)
     for each in fields(Record)
 ]
-_OUTLINE = msgspec.json.Decoder(msgspec.defstruct("Outline", _FIELDS), strict=False)
-_PAIRING = msgspec.json.Decoder(Pairing, strict=False)
-_OPENING = b'{"format":%d,' % FORMAT
+_SHALLOW_RECORD_DECODER = msgspec.json.Decoder(msgspec.defstruct("Outline", _FIELDS), strict=False)
+_PAIRING_DECODER = msgspec.json.Decoder(Pairing, strict=False)
+_CURRENT_FORMAT_PREFIX = b'{"format":%d,' % FORMAT
 
-# Fewer give no scatter.
+# The fewest timed blocks on each side of a pair. With fewer, the scatter of the step time cannot be estimated.
 _FEWEST_ROUNDS = 4
 
-# As many digits as float32 has.
+# Floats are stored with as many significant digits as float32 has.
 _DIGITS = 7
 
 
 def now() -> str:
-    """For `measured_at`, whose values are compared as text."""
+    """The current time for a `measured_at` field. It is always in UTC, because these values are compared as text."""
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def dumps(record: Record | Pairing | Bisection | Hardware | VersionAlias) -> str:
-    return json.dumps({"format": FORMAT, **_plain(asdict(record))}, separators=(",", ":"), allow_nan=False) + "\n"
+    return (
+        json.dumps({"format": FORMAT, **_to_json_value(asdict(record))}, separators=(",", ":"), allow_nan=False) + "\n"
+    )
 
 
-def _plain(value: Any) -> Any:
-    """Strict JSON has no NaN or infinity, so they are the strings "nan", "inf" and "-inf"."""
+def _to_json_value(value: Any) -> Any:
+    """Prepares a value for strict JSON: floats are rounded, and non-finite ones become "nan", "inf" or "-inf"."""
     if isinstance(value, float):
         return float(f"{value:.{_DIGITS}g}") if math.isfinite(value) else str(value)
     if isinstance(value, str):  # Python keeps undecodable bytes as lone surrogates, which are not text
         return value.encode(errors="replace").decode()
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _to_json_value(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
-        return [_plain(item) for item in value]
+        return [_to_json_value(item) for item in value]
     return value
 
 
 @contextlib.contextmanager
-def _reading(text: str | bytes) -> Iterator[bytes]:
+def _decoding(text: str | bytes) -> Iterator[bytes]:
+    """Checks the format version and yields the bytes to decode. Decoding errors in the block become RecordError."""
     data = (text.encode(errors="replace") if isinstance(text, str) else text).removeprefix(codecs.BOM_UTF8)
     try:
-        if not data.startswith(_OPENING):  # else it need not be parsed twice
+        if not data.startswith(_CURRENT_FORMAT_PREFIX):  # the usual prefix shows the version without a second parse
             _check_format(msgspec.json.decode(data))
         yield data
     except NewerFormat:
@@ -79,17 +83,18 @@ def _reading(text: str | bytes) -> Iterator[bytes]:
 
 
 def loads(text: str | bytes) -> Record:
-    with _reading(text) as data:
-        values = msgspec.structs.asdict(_OUTLINE.decode(data))
-        values.update((name, _trial(bytes(values[name]))) for name in _TRIALS)
+    """Parses a record. Raises RecordError if it is damaged, and NewerFormat if a newer distbench wrote it."""
+    with _decoding(text) as data:
+        values = msgspec.structs.asdict(_SHALLOW_RECORD_DECODER.decode(data))
+        values.update((name, _load_trial(bytes(values[name]))) for name in _TRIAL_FIELDS)
         record = Record(**values)
-        _check_whole(record)
+        _check_usable(record)
         return record
 
 
 def load_pairing(text: str | bytes) -> Pairing:
-    with _reading(text) as data:
-        pairing = _PAIRING.decode(data)
+    with _decoding(text) as data:
+        pairing = _PAIRING_DECODER.decode(data)
         if not pairing.pairs or pairing.comparisons < 1:
             raise RecordError("it has no pairs")
         for old, new in pairing.pairs:
@@ -102,7 +107,7 @@ def load_pairing(text: str | bytes) -> Pairing:
 
 
 def load_bisection(text: str | bytes) -> Bisection:
-    with _reading(text) as data:
+    with _decoding(text) as data:
         bisection = msgspec.json.decode(data, type=Bisection)
         if not bisection.narrowings:
             raise RecordError("it has narrowed nothing")
@@ -110,18 +115,18 @@ def load_bisection(text: str | bytes) -> Bisection:
 
 
 def load_hardware(text: str | bytes) -> Hardware:
-    with _reading(text) as data:
+    with _decoding(text) as data:
         return msgspec.json.decode(data, type=Hardware)
 
 
 def load_alias(text: str | bytes) -> VersionAlias:
-    with _reading(text) as data:
+    with _decoding(text) as data:
         return msgspec.json.decode(data, type=VersionAlias)
 
 
-@functools.lru_cache(_TRIALS_KEPT)
-def _trial(text: bytes) -> Trial | None:
-    trial: Trial | None = _TRIAL.decode(text)
+@functools.lru_cache(_TRIAL_CACHE_SIZE)
+def _load_trial(text: bytes) -> Trial | None:
+    trial: Trial | None = _TRIAL_DECODER.decode(text)
     if trial:
         reference = trial.reference
         counts = [reference.batch_size, reference.train_examples, reference.test_examples, len(reference.twins)]
@@ -131,15 +136,15 @@ def _trial(text: bytes) -> Trial | None:
 
 
 def _check_format(data: object) -> None:
-    found = data.get("format") if isinstance(data, dict) else None
-    if not isinstance(found, int) or found < 1:
+    version = data.get("format") if isinstance(data, dict) else None
+    if not isinstance(version, int) or version < 1:
         raise RecordError("it has no format version")
-    if found > FORMAT:
-        raise NewerFormat(f"it has format {found} and this distbench reads up to {FORMAT}; upgrade distbench")
+    if version > FORMAT:
+        raise NewerFormat(f"it has format {version} and this distbench reads up to {FORMAT}; upgrade distbench")
 
 
-def _check_whole(record: Record) -> None:
-    """What the judge relies on, beyond the types."""
+def _check_usable(record: Record) -> None:
+    """Checks what the judge relies on beyond the types: valid strategy and stack names, and timings that have steps."""
     parse_strategy(record.strategy)
     order(record.stack.name)
     if not all(timing.step_seconds for timing in (record.timing, record.reference_timing) if timing):

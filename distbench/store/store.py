@@ -3,7 +3,7 @@
 Pairings lie beside them, in RESULTS/MACHINE/pairs/NEW/WORKLOAD.STRATEGY.VERSION.OLD.jsonl, and bisections in
 RESULTS/MACHINE/bisections/.
 
-They do not end in .json, because asv takes every such file under its results folder for its own.
+The files do not end in .json, because asv treats every such file under its results folder as one of its own.
 """
 
 import functools
@@ -29,14 +29,16 @@ T = TypeVar("T", Record, Pairing, Bisection)
 
 
 def machines(results: Path) -> list[str]:
+    """The names of the machines that have records in a results folder."""
     return sorted(path.parent.name for path in results.glob(f"*/{RECORDS}"))
 
 
 def no_records(results: Path) -> DistbenchError:
+    """The error to raise for a results folder without records."""
     return DistbenchError(f"{results} has no records; get some with `distbench run keras-3.8.0..keras-3.10.0`")
 
 
-def _name(*parts: str) -> str:
+def _join_name(*parts: str) -> str:
     return ".".join(parts) + ENDING
 
 
@@ -46,29 +48,36 @@ def _file_name(value: Record | Pairing | Bisection) -> str:
         parts.append(value.old.replace(" ", "-"))
     if isinstance(value, Bisection):
         parts.append(hashlib.sha256(repr([value.good, value.bad, str(value.kind)]).encode()).hexdigest()[:8])
-    return _name(*parts)
+    return _join_name(*parts)
 
 
 class Store:
-    """One machine's records. `problems` names each file that could not be read; none is ever removed."""
+    """Reads and writes one machine's records, pairings and bisections.
+
+    A file that cannot be read is reported in `problems`, and is never deleted.
+    """
 
     def __init__(self, results: Path, machine: str) -> None:
         self.folder = results / machine / RECORDS
         self.problems: list[str] = []
-        self._too_new: str | None = None
+        self._newer_format_problem: str | None = None
 
     @functools.cached_property
     def aliases(self) -> Aliases:
         return Aliases(RecordFolder(self.folder.with_name(ALIASES), self.problems), self.problems)
 
     def require_known_formats(self) -> None:
-        """Among the files that have been asked for: measuring their cases again would be in vain."""
-        if self._too_new:
-            raise NewerFormat(self._too_new)
+        """Raises NewerFormat if any file that was read so far comes from a newer distbench.
+
+        Such a file is never overwritten, so measuring its case again would be in vain.
+        """
+        if self._newer_format_problem:
+            raise NewerFormat(self._newer_format_problem)
 
     def get(self, stack: str, workload: str, strategy: str, version: str) -> Record | None:
-        names = (_name(workload, strategy, each) for each in self.aliases.names_of(workload, version))
-        return next(self._current(self._folder(RECORDS, stack), _record_on(stack), names), None)
+        """The record that is stored under this version or one of its aliases, or None."""
+        names = (_join_name(workload, strategy, each) for each in self.aliases.names_of(workload, version))
+        return next(self._read_resolved(self._folder(RECORDS, stack), _record_parser(stack), names), None)
 
     def record_of(self, case: Case, stack: str) -> Record | None:
         return self.get(stack, case.workload, case.strategy, case.version)
@@ -87,57 +96,67 @@ class Store:
         return versions
 
     def on(self, stack: str) -> Iterator[Record]:
-        return self._current(self._folder(RECORDS, stack), _record_on(stack))
+        """The records of one stack."""
+        return self._read_resolved(self._folder(RECORDS, stack), _record_parser(stack))
 
     def all(self) -> list[Record]:
         return [record for stack in self.stacks() for record in self.on(stack)]
 
     def put(self, record: Record) -> Record:
-        """Returns the record as later readers will see it."""
-        return self._write(self._folder(RECORDS, record.stack.name), record, _record_on(record.stack.name))
+        """Stores a record, and returns it as later readers will see it, with its floats rounded."""
+        return self._write(self._folder(RECORDS, record.stack.name), record, _record_parser(record.stack.name))
 
     def pairings(self, new: str | None = None) -> Iterator[Pairing]:
         """The pairings whose new side is that stack, or all of them."""
         for files in [self._folder(PAIRS, new)] if new else self._folders(PAIRS):
-            yield from self._current(files, load_pairing)
+            yield from self._read_resolved(files, load_pairing)
 
     def put_pairing(self, pairing: Pairing) -> Pairing:
         return self._write(self._folder(PAIRS, pairing.new), pairing, load_pairing)
 
     def add_pairs(self, pairing: Pairing, since: str) -> Pairing:
-        """Keeps the pairs that another command has stored meanwhile, unless they are from before `since`."""
+        """Stores a pairing together with any pairs that another command has stored for it in the meantime.
+
+        A stored pairing that was measured before the time `since` is replaced instead.
+        """
         versions = self.aliases.names_of(pairing.workload, pairing.version)
         with updating(self.folder.parents[1]):
             names = (_file_name(replace(pairing, version=each)) for each in versions)
-            stored = next(self._current(self._folder(PAIRS, pairing.new), load_pairing, names), None)
+            stored = next(self._read_resolved(self._folder(PAIRS, pairing.new), load_pairing, names), None)
             return self.put_pairing(stored.joined(pairing) if stored and stored.measured_at >= since else pairing)
 
     def bisections(self) -> Iterator[Bisection]:
-        return self._current(self._folder(BISECTIONS), load_bisection)
+        return self._read_resolved(self._folder(BISECTIONS), load_bisection)
 
-    def put_bisection(self, found: Bisection) -> Bisection:
-        return self._write(self._folder(BISECTIONS), found, load_bisection)
+    def put_bisection(self, bisection: Bisection) -> Bisection:
+        return self._write(self._folder(BISECTIONS), bisection, load_bisection)
 
     def pack(self) -> int:
-        """Returns how many files went into archives. One that cannot be read stays loose."""
+        """Packs each stack's records and pairings, and returns how many files it packed.
+
+        Unreadable files stay loose.
+        """
         count = 0
         for kind in (RECORDS, PAIRS):
             for files in self._folders(kind):
-                parse: Callable[[bytes], Any] = _record_on(files.folder.name) if kind == RECORDS else load_pairing
+                parse: Callable[[bytes], Any] = _record_parser(files.folder.name) if kind == RECORDS else load_pairing
                 count += files.pack({name for name in files.names() if self._read(files, name, parse)})
         return count
 
     def _folders(self, kind: str) -> list[RecordFolder]:
-        """Of RECORDS or PAIRS, one for each stack."""
+        """The folder of each stack under RECORDS or PAIRS."""
         return [self._folder(kind, path.name) for path in sorted(self.folder.with_name(kind).glob("*/"))]
 
     def _folder(self, *parts: str) -> RecordFolder:
         return RecordFolder(self.folder.parent.joinpath(*parts), self.problems)
 
-    def _current(
+    def _read_resolved(
         self, files: RecordFolder, parse: Callable[[bytes], T], names: Iterable[str] | None = None
     ) -> Iterator[T]:
-        """Reads these files, or all, and resolves aliases. Of two results that then coincide, the later one counts."""
+        """Reads the named files, or all of them, and gives each result the version that its alias resolves to.
+
+        If two results then have the same name, the one that was measured later counts.
+        """
         found: dict[str, tuple[tuple[str, bool], T]] = {}
         for name in files.names() if names is None else names:
             if stored := self._read(files, name, parse):
@@ -156,10 +175,16 @@ class Store:
             return None if (data := files.read(name)) is None else parse(data)
         except RecordError as error:
             self.problems.append(f"{files.folder / name} cannot be read: {error}")
-            self._too_new = self.problems[-1] if isinstance(error, NewerFormat) else self._too_new
+            self._newer_format_problem = (
+                self.problems[-1] if isinstance(error, NewerFormat) else self._newer_format_problem
+            )
             return None
 
     def _write(self, files: RecordFolder, value: T, parse: Callable[[bytes], T]) -> T:
+        """Writes a result, and returns it as parsed back.
+
+        An unreadable file in its place is renamed first. A file in a newer format is never overwritten.
+        """
         name = _file_name(value)
         path = files.folder / name
         try:
@@ -175,7 +200,9 @@ class Store:
         return parse(text)
 
 
-def _record_on(stack: str) -> Callable[[bytes], Record]:
+def _record_parser(stack: str) -> Callable[[bytes], Record]:
+    """A parser for the files in a stack's folder, which refuses a record of any other stack."""
+
     def parse(data: bytes) -> Record:
         record = loads(data)
         if record.stack.name != stack:

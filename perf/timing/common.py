@@ -1,4 +1,4 @@
-"""What the parts share: stacks, commands, and a line for each target."""
+"""Helpers that the performance scripts share, to install stacks, run commands and report on targets."""
 
 import json
 import subprocess
@@ -24,12 +24,14 @@ def server(name: str) -> StackServer:
 
 
 def seconds(work: Callable[[], object]) -> float:
+    """Calls `work`, and returns how long it took."""
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
 
 
 def distbench(*arguments: str) -> str:
+    """Runs a distbench command outside any project, and returns its output. Any status but 0 or 1 ends the script."""
     command = [sys.executable, "-m", "distbench", *arguments]
     done = subprocess.run(command, cwd=tempfile.gettempdir(), capture_output=True, text=True)
     if done.returncode not in (0, 1):
@@ -38,10 +40,11 @@ def distbench(*arguments: str) -> str:
 
 
 def check(*arguments: str) -> dict[str, Any]:
-    """Its cases, by name."""
+    """Runs `distbench check`, and returns the cases of its JSON report by name."""
     return {case["case"]: case for case in json.loads(distbench("check", *arguments, "--format=json"))["cases"]}
 
 
 def target(text: str, met: object) -> bool:
+    """Prints whether a target was met, and returns that."""
     print(f"{'met   ' if met else 'MISSED'} {text}", flush=True)
     return bool(met)

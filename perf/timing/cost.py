@@ -1,4 +1,4 @@
-"""What a quick check costs, counted in imports of TensorFlow."""
+"""Times a quick check. The unit is the time of one import of TensorFlow, so the targets hold on any machine."""
 
 import statistics
 import subprocess
@@ -15,18 +15,24 @@ def run() -> list[bool]:
     python = installed(OLD).python
     installed(NEW)
 
-    def imports() -> list[float]:
+    def time_imports() -> list[float]:
         command = [str(python), "-c", f"import {DEFAULT_BACKEND.name}"]
         return [seconds(lambda: subprocess.run(command, capture_output=True, check=True)) for _ in range(3)]
 
-    reports, before = [], imports()
+    reports, before = [], time_imports()
     first = seconds(lambda: reports.append(distbench("check", OLD, NEW, "--force")))
     again = seconds(lambda: distbench("check", OLD, NEW))
-    helping = seconds(lambda: distbench("--help"))
-    unit = statistics.median(before + imports())
-    print(f"       one import: {unit:.1f} s. {' '.join(reports[0].partition(chr(10) * 2)[0].split())}")
+    help_seconds = seconds(lambda: distbench("--help"))
+    import_seconds = statistics.median(before + time_imports())
+    print(f"       one import: {import_seconds:.1f} s. {' '.join(reports[0].partition(chr(10) * 2)[0].split())}")
     return [
-        target(f"a quick check: {first:.0f} s, or {first / unit:.1f} imports", first <= MOST_IMPORTS * unit),
-        target(f"the same again: {again:.1f} s, or {again / unit:.2f} imports", again < unit),
-        target(f"--help: {helping:.1f} s, or {helping / unit:.2f} imports", helping < unit),
+        target(
+            f"a quick check: {first:.0f} s, or {first / import_seconds:.1f} imports",
+            first <= MOST_IMPORTS * import_seconds,
+        ),
+        target(f"the same again: {again:.1f} s, or {again / import_seconds:.2f} imports", again < import_seconds),
+        target(
+            f"--help: {help_seconds:.1f} s, or {help_seconds / import_seconds:.2f} imports",
+            help_seconds < import_seconds,
+        ),
     ]

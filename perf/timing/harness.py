@@ -1,4 +1,8 @@
-"""The quick tier's fidelity pass, against the same trainings with no probe on them."""
+"""Times the quick tier's fidelity pass against the same trainings without distbench's instrumentation.
+
+There are two baselines: a fresh process for each training, and the "floor", which imports the framework once and uses
+all cores. It also checks that the pass still finds the known faults.
+"""
 
 import contextlib
 import tempfile
@@ -50,37 +54,44 @@ Trainings = dict[_Training, int]
 def run() -> list[bool]:
     installed(STACK)
     records: dict[Case, Record] = {}
-    ours = seconds(lambda: records.update(_pass(STACK, [])))
-    trainings = _trainings(records)
-    floor, fresh = seconds(lambda: _floor(trainings)), seconds(lambda: _in_fresh_processes(trainings))
+    ours = seconds(lambda: records.update(_fidelity_pass(STACK, [])))
+    trainings = _count_trainings(records)
+    floor, fresh = seconds(lambda: _on_shared_server(trainings)), seconds(lambda: _in_fresh_processes(trainings))
     missed = [
         f"{case} on {stack}"
         for stack, expected in FAULTS.items()
-        for case, kinds in _kinds((records if stack == STACK else _pass(stack, list(expected))).values())
+        for case, kinds in _fault_kinds((records if stack == STACK else _fidelity_pass(stack, list(expected))).values())
         if case in expected and expected[case] not in kinds
     ]
     missed += sorted(FAULTS[STACK].keys() - {case.name for case in records})
     count = sum(map(len, FAULTS.values()))
     print(f"       {len(records)} cases in {ours:.0f} s on {lanes()} cores, with {sum(trainings.values())} trainings")
     return [
-        target(f"each in a fresh process: {fresh:.0f} s, so {fresh / ours:.1f}x faster", fresh >= LEAST_GAIN * ours),
+        target(
+            f"each in a fresh process: {fresh:.0f} s, so {fresh / ours:.1f}x faster",
+            fresh >= LEAST_GAIN * ours,
+        ),
         target(f"the floor: {floor:.0f} s, so {ours / floor:.2f}x that", ours <= MOST_OVER_FLOOR * floor),
         target(f"{count - len(missed)} of {count} known faults found {', '.join(missed)}", not missed),
     ]
 
 
-def _pass(stack: str, patterns: list[str]) -> dict[Case, Record]:
-    with server(stack) as one:
-        cases = Selection(patterns).of(find_cases(Suite.of([]), one))
-        return {case: record for _, case, record in measure_fidelity([(one, case) for case in cases])}
+def _fidelity_pass(stack: str, patterns: list[str]) -> dict[Case, Record]:
+    """Measures the fidelity of the built-in cases that `patterns` select."""
+    with server(stack) as stack_server:
+        cases = Selection(patterns).of(find_cases(Suite.of([]), stack_server))
+        return {case: record for _, case, record in measure_fidelity([(stack_server, case) for case in cases])}
 
 
-def _kinds(records: Iterable[Record]) -> Iterator[tuple[str, set[str]]]:
+def _fault_kinds(records: Iterable[Record]) -> Iterator[tuple[str, set[str]]]:
     return ((record.case, {each.kind for each in judge(record).faults}) for record in records)
 
 
-def _trainings(records: dict[Case, Record]) -> Trainings:
-    """Whole trainings alone: no restarted step, split reference, evaluation or after_fit()."""
+def _count_trainings(records: dict[Case, Record]) -> Trainings:
+    """Counts the whole trainings behind these records.
+
+    Restarted steps, split references, evaluations and after_fit() are not counted.
+    """
     found: Trainings = {}
     for case, record in records.items():
         strategy, trials = parse_strategy(case.strategy), [each for each in (record.exact, record.as_written) if each]
@@ -91,8 +102,8 @@ def _trainings(records: dict[Case, Record]) -> Trainings:
     return found
 
 
-def _train(one: StackServer, training: _Training, times: int) -> None:
-    with tempfile.TemporaryDirectory(prefix="distbench-") as folder, one.session() as session:
+def _train(stack_server: StackServer, training: _Training, times: int) -> None:
+    with tempfile.TemporaryDirectory(prefix="distbench-") as folder, stack_server.session() as session:
         scratch = Path(folder, "bare")
         scratch.mkdir()
         for _ in range(times):
@@ -100,16 +111,16 @@ def _train(one: StackServer, training: _Training, times: int) -> None:
                 break
 
 
-def _floor(trainings: Trainings) -> None:
-    """One import, and all cores. A reference and its twins share a process."""
+def _on_shared_server(trainings: Trainings) -> None:
+    """Runs the trainings with one import and on all cores. A reference and its twins share a process."""
     longest_first = sorted(trainings, key=lambda each: -parse_strategy(each[2]).replicas)
-    with server(STACK) as one, ThreadPoolExecutor(lanes()) as pool:
-        list(pool.map(lambda each: _train(one, each, trainings[each]), longest_first))
+    with server(STACK) as stack_server, ThreadPoolExecutor(lanes()) as pool:
+        list(pool.map(lambda each: _train(stack_server, each, trainings[each]), longest_first))
 
 
 def _in_fresh_processes(trainings: Trainings) -> None:
-    """As plain asv runs benchmarks: one after another, each with an import of its own."""
+    """Runs the trainings as plain asv runs benchmarks: one after another, each with an import of its own."""
     for training, times in trainings.items():
         for _ in range(times):
-            with contextlib.closing(server(STACK)) as one:
-                _train(one, training, 1)
+            with contextlib.closing(server(STACK)) as stack_server:
+                _train(stack_server, training, 1)

@@ -1,4 +1,7 @@
-"""How often a planted slowdown is found, by pairs and by `asv compare`, on a quiet machine and beside a busy one."""
+"""Measures how often paired timing and `asv compare` each detect a planted slowdown.
+
+The trials run first on a quiet machine, and then beside a process that keeps one core busy.
+"""
 
 import contextlib
 import io
@@ -27,18 +30,18 @@ from .common import server, target
 STACK = "keras-3.15.1"
 WORKLOAD = Path(__file__).resolve().with_name("slowed.py")
 
-# Each planted share, and in how many of the trials it must be found. None must give no alarm.
+# Each planted slowdown, with the fraction of the trials in which it must be found. A slowdown of 0 must raise no alarm.
 PLANTED = {0.0: 0.0, 0.05: 0.80, 0.10: 0.95}
 
-# asv's default, and one low enough for it to see 5%.
+# The values of `asv compare --factor`: its default, and one that is low enough to detect a slowdown of 5%.
 ASV_FACTORS = (1.1, 1.025)
 
 
 def run(trials: int, strategy: str) -> list[bool]:
     met, case = [], Case(WORKLOAD, "Slowed", strategy, "")
-    with contextlib.ExitStack() as ending:
-        old = ending.enter_context(_started(0.0))
-        new = {share: ending.enter_context(_started(share)) for share in PLANTED}
+    with contextlib.ExitStack() as servers:
+        old = servers.enter_context(_start_slowed_server(0.0))
+        new = {share: servers.enter_context(_start_slowed_server(share)) for share in PLANTED}
         for machine, neighbour in (("quiet", contextlib.nullcontext()), ("busy", _busy_neighbour())):
             with neighbour:
                 rounds = [
@@ -48,7 +51,8 @@ def run(trials: int, strategy: str) -> list[bool]:
     return met
 
 
-def _started(share: float) -> StackServer:
+def _start_slowed_server(share: float) -> StackServer:
+    """Starts a stack server whose workload is slowed down by the fraction `share`."""
     with mock.patch.dict(os.environ, PLANTED_SLOWDOWN=str(share)):
         started = server(STACK)
         started.start()
@@ -65,7 +69,7 @@ def _busy_neighbour() -> Iterator[None]:
 
 
 def _trial(old: Side, new: Side) -> SpeedComparison:
-    """As `check` times a user's one case."""
+    """Times one pair of sides in the way that `distbench check` times a user's only case."""
     comparison = SpeedComparison(old, new, unpaired(1.0, 1.0), least_pairs=t.FEWEST_PAIRS)
     sample([comparison], TIMING_SECONDS, mock.Mock(), lambda _: None)
     if comparison.failed:
@@ -75,8 +79,10 @@ def _trial(old: Side, new: Side) -> SpeedComparison:
 
 
 def _asv_compare(comparison: SpeedComparison, factor: float) -> tuple[bool, bool]:
-    """Whether it is worse, and whether it is better. asv runs one process after another, so it gets the old side's
-    blocks from every other pair, and the new side's from those in between.
+    """Returns whether `asv compare` calls the new side worse, and whether it calls it better.
+
+    asv runs one process after another, not both in turns. So it gets the old side's blocks from every other pair, and
+    the new side's from the pairs in between.
     """
 
     def results(side: int) -> list[tuple[Any, ...]]:
@@ -90,19 +96,20 @@ def _asv_compare(comparison: SpeedComparison, factor: float) -> tuple[bool, bool
 
 
 def _report(machine: str, share: float, comparisons: list[SpeedComparison]) -> bool:
+    """Prints how often each method raised an alarm for one planted slowdown, and returns whether the target is met."""
     speeds = [comparison.speed for comparison in comparisons]
-    ours = sum(speed.change is SpeedChange.SLOWER if share else speed.changed for speed in speeds)
+    alarms = sum(speed.change is SpeedChange.SLOWER if share else speed.changed for speed in speeds)
 
     def asv_alarms(factor: float) -> int:
         answers = (_asv_compare(each, factor) for each in comparisons)
         return sum(worse or (better and not share) for worse, better in answers)
 
-    theirs = [f"{asv_alarms(factor)} at factor {factor}" for factor in ASV_FACTORS]
+    asv_counts = [f"{asv_alarms(factor)} at factor {factor}" for factor in ASV_FACTORS]
     what = f"{share:.0%} slower: found" if share else "same stack: alarms"
     undecided = sum(speed.change is SpeedChange.UNDECIDED for speed in speeds)
     text = (
-        f"{machine}, {what} {ours} of {len(comparisons)} ({undecided} undecided; median ratio "
+        f"{machine}, {what} {alarms} of {len(comparisons)} ({undecided} undecided; median ratio "
         f"{statistics.median(speed.ratio for speed in speeds):.3f}; "
-        f"{statistics.fmean(speed.pairs for speed in speeds):.1f} pairs); asv compare {', '.join(theirs)}"
+        f"{statistics.fmean(speed.pairs for speed in speeds):.1f} pairs); asv compare {', '.join(asv_counts)}"
     )
-    return target(text, ours >= PLANTED[share] * len(comparisons) if share else ours == 0)
+    return target(text, alarms >= PLANTED[share] * len(comparisons) if share else alarms == 0)

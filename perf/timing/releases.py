@@ -1,4 +1,7 @@
-"""The real slowdown and the real faster but wrong, measured afresh and on the site of the committed results."""
+"""Checks that a slowdown and a faster-but-wrong result in real Keras releases are both detected.
+
+Each is measured afresh, and is also looked for on the site that is built from the committed results.
+"""
 
 import re
 import tempfile

@@ -1,4 +1,4 @@
-"""A 784-128-10 net with a planted slowdown, of the share that PLANTED_SLOWDOWN holds."""
+"""A 784-128-10 network whose steps are slowed down by the fraction in the environment variable PLANTED_SLOWDOWN."""
 
 import os
 import time
