@@ -1,1 +1,1 @@
-"""Pure functions: records in, findings out."""
+"""Pure functions that turn measured records into findings, faults and decisions about upgrades."""

@@ -1,4 +1,4 @@
-"""From stored outcomes alone: the newest stack that is safe for some cases, and what speaks against each newer one."""
+"""Finds, from stored outcomes alone, the newest stack that is safe for some cases, and why each newer one is not."""
 
 import itertools
 import math
@@ -12,20 +12,24 @@ from distbench.judge.policy import Policy
 from distbench.judge.speed import Speed
 from distbench.judge.upgrade import Comparison, Decision, Upgrade, compare
 
-Stored = Mapping[tuple[str, str], Outcome]
-"""By case and stack."""
+StoredOutcomes = Mapping[tuple[str, str], Outcome]
+"""Outcomes by the name of the case and the name of the stack."""
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A stack that the user could move to, with the judgement of that move."""
+
     stack: str
     upgrade: Upgrade
     unmeasured: list[str]
+    """The cases that cannot be compared, because an outcome is missing or the two have different versions."""
     untimed: bool
-    """Whether any case's speed was not timed against the start itself."""
+    """Whether any case lacks a paired timing of this stack directly against the starting stack."""
 
     @property
     def decision(self) -> Decision:
+        """The upgrade's decision, except that a go becomes undecided if any case is unmeasured."""
         decision = self.upgrade.decision
         return Decision.UNDECIDED if self.unmeasured and decision is Decision.GO else decision
 
@@ -33,22 +37,27 @@ class Candidate:
 @dataclass(frozen=True)
 class Advice:
     start: str | None
+    """The stack that the user is on, or None if they named none."""
     cases: list[str]
     candidates: list[Candidate]
-    """The newest first, down to the first that is safe."""
+    """The stacks that were considered, from the newest down to the first that is safe."""
 
     @property
     def safe(self) -> Candidate | None:
+        """The newest candidate that gets a go, or None if none does."""
         return next((each for each in self.candidates if each.decision is Decision.GO), None)
 
 
 def advise(
-    start: str | None, newer: Sequence[str], cases: list[str], stored: Stored, speeds: Speeds, policy: Policy
+    start: str | None, newer: Sequence[str], cases: list[str], stored: StoredOutcomes, speeds: Speeds, policy: Policy
 ) -> Advice:
-    """From `start`, safe is what `check` would give a go. Without one, it is to have no fault at all."""
+    """Judges the stacks in `newer`, which is ordered oldest first, from the newest down until one is safe.
+
+    With a `start`, a stack is safe if `check` would give the move to it a go. Without one, it must have no fault.
+    """
     candidates = []
-    for place in reversed(range(len(newer))):
-        stack, compared, unmeasured, untimed = newer[place], [], [], False
+    for index in reversed(range(len(newer))):
+        stack, compared, unmeasured, untimed = newer[index], [], [], False
         for case in cases:
             old, new = stored.get((case, start or stack)), stored.get((case, stack))
             if not (old and new and old.version == new.version):
@@ -56,27 +65,34 @@ def advise(
                 continue
             direct = speeds.get((case, new.version, old.stack, stack))
             untimed |= bool(start) and not direct
-            way = [old.stack, *(each for each in newer[: place + 1] if (case, each) in stored)]
-            speed = (direct or _on_the_way(new, way, speeds)) if start else None
-            compared.append(policy.apply(_compared(old, new, speed, from_nothing=not start)))
+            path = [old.stack, *(each for each in newer[: index + 1] if (case, each) in stored)]
+            speed = (direct or _chained_speed(new, path, speeds)) if start else None
+            compared.append(policy.apply(_compare_case(old, new, speed, without_start=not start)))
         candidates.append(Candidate(stack, Upgrade(start or "", stack, compared), unmeasured, untimed))
         if candidates[-1].decision is Decision.GO:
             break
     return Advice(start, cases, candidates)
 
 
-def _compared(old: Outcome, new: Outcome, speed: Speed | None, *, from_nothing: bool) -> Comparison:
-    if from_nothing and new.judgement.faults:
+def _compare_case(old: Outcome, new: Outcome, speed: Speed | None, *, without_start: bool) -> Comparison:
+    """Compares two outcomes. Without a starting stack the old side is taken as fault-free, so every fault is new."""
+    if without_start and new.judgement.faults:
         old = old._replace(judgement=Judgement(()))
     return compare(old, new, speed if old.judgement.trained and new.judgement.trained else None)
 
 
-def _on_the_way(new: Outcome, way: list[str], speeds: Speeds) -> Speed | None:
-    """The confirmed changes from each stack to the next, taken together. The other steps may have undone them."""
-    steps = list(filter(None, (speeds.get((new.case, new.version, *two)) for two in itertools.pairwise(way))))
+def _chained_speed(new: Outcome, path: list[str], speeds: Speeds) -> Speed | None:
+    """Estimates the speed change along `path` as the product of the confirmed changes between neighbouring stacks.
+
+    The unconfirmed changes may have undone the confirmed ones, so the interval is widened to include the product of all
+    ratios. Returns None if no change is confirmed.
+    """
+    steps = list(
+        filter(None, (speeds.get((new.case, new.version, *neighbours)) for neighbours in itertools.pairwise(path)))
+    )
     changes = [each for each in steps if each.changed]
     if not changes:
         return None
     ratio, low, high = (math.prod(getattr(each, name) for each in changes) for name in ("ratio", "low", "high"))
-    with_all = math.prod(each.ratio for each in steps)
-    return Speed(ratio, min(low, with_all), max(high, with_all), min(each.pairs for each in changes))
+    overall_ratio = math.prod(each.ratio for each in steps)
+    return Speed(ratio, min(low, overall_ratio), max(high, overall_ratio), min(each.pairs for each in changes))

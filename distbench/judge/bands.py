@@ -1,4 +1,7 @@
-"""What a workload's fixed tolerance bands would say. They cannot tell chaos from a fault, so they only inform."""
+"""Describes whether a run lies within the fixed tolerance bands that its workload declares.
+
+Fixed bands cannot tell chaotic training from a fault, so they are shown for information and decide nothing.
+"""
 
 import math
 
@@ -7,11 +10,13 @@ from distbench.core.schema import Trial
 
 
 def outside_band(value: float, expected: float, band: tuple[float, float]) -> bool:
+    """Whether `value` is further from `expected` than the absolute and relative tolerance allow. NaN is outside."""
     absolute, relative = band
     return not abs(value - expected) <= absolute + relative * abs(expected)
 
 
 def describe_bands(trial: Trial) -> str:
+    """A sentence that compares the last step's figures with their bands, or "" if there is nothing to compare."""
     if not (trial.run and trial.reference.bands):
         return ""
     parts = []

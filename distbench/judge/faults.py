@@ -1,7 +1,7 @@
-"""Groups a track's findings into faults: one cause over a range of stacks, in however many cases.
+"""Groups a track's findings into faults. A fault is one cause over a range of stacks, in any number of cases.
 
-Stacks are given by their place in the history. Where a case was not measured, or one fault hides another, the
-release that brought or fixed a fault is known only to lie between two places.
+A stack is identified by its *place*, which is its index in the history. Where a case was not measured, or one fault
+hides another, the release that introduced or fixed a fault is known only to lie between two places.
 """
 
 import itertools
@@ -15,47 +15,53 @@ from distbench.judge.figures import IN_TRAINING
 from distbench.judge.history import History
 
 Family = tuple[Kind, str]
-"""A kind of finding and its pattern."""
+"""The kind and the pattern of a finding. Only findings of one family can start or continue the same fault."""
 
 
 @dataclass
 class Episode:
-    """One case's part in a fault."""
+    """The range of stacks over which one case shows one fault."""
 
     case: str
     family: Family
     clear_before: int
-    """The last place before it where the case is known to lack it; -1 if there is none."""
+    """The last earlier place at which the case is known not to have the fault, or -1 if there is none."""
     clear_after: int
-    """The first such place after it; the number of stacks if there is none."""
+    """The first later place at which the case is known not to have it, or the number of stacks if there is none."""
     findings: dict[int, list[Finding]] = field(default_factory=dict)
-    """By place: the finding itself, then those that follow from it."""
+    """For each place, the fault's own finding followed by the findings that result from it."""
 
     @property
     def first(self) -> int:
+        """The first place at which the case shows the fault."""
         return next(iter(self.findings))
 
     @property
     def last(self) -> int:
+        """The last place at which the case shows the fault."""
         return next(reversed(self.findings))
 
     @property
     def lead(self) -> Finding:
+        """The fault's own finding at the first place."""
         return self.findings[self.first][0]
 
     @property
     def latest(self) -> Finding:
+        """The fault's own finding at the last place."""
         return self.findings[self.last][0]
 
     @property
     def worst(self) -> tuple[int, Verdict]:
-        """Its worst verdict, after the first place that has it."""
+        """The first place that has the episode's worst verdict, and that verdict."""
         verdicts = ((place, finding.verdict) for place, found in self.findings.items() for finding in found)
         return max(verdicts, key=lambda pair: pair[1].severity)
 
 
 @dataclass(frozen=True)
 class Fault:
+    """One cause, with an episode for each case that shows it. Its places mean what an `Episode`'s do."""
+
     episodes: list[Episode]
 
     @property
@@ -75,7 +81,7 @@ class Fault:
         return min(each.clear_after for each in self.episodes)
 
     def fits(self, episode: Episode) -> bool:
-        """Whether the same two releases could have brought and fixed both."""
+        """Whether the episode has the same family, and the same two releases could have introduced and fixed both."""
         return (
             episode.family == self.episodes[0].family
             and max(self.clear_before, episode.clear_before) < min(self.first, episode.first)
@@ -84,33 +90,42 @@ class Fault:
 
 
 def faults(history: History) -> list[Fault]:
-    """Oldest first."""
+    """Groups the episodes of all cases into faults, and returns them oldest first."""
     found: list[Fault] = []
-    running: list[Fault] = []
+    ongoing: list[Fault] = []
     for episode in sorted(_all_episodes(history), key=lambda each: each.first):
-        running = [fault for fault in running if fault.last >= episode.first]
-        # Where its beginning is hidden it fits old faults too, but the one that began last is the likeliest.
-        if fault := next((fault for fault in reversed(running) if fault.fits(episode)), None):
+        ongoing = [fault for fault in ongoing if fault.last >= episode.first]
+        # An episode whose beginning is hidden also fits older faults, but the one that began last is the likeliest.
+        if fault := next((fault for fault in reversed(ongoing) if fault.fits(episode)), None):
             fault.episodes.append(episode)
         else:
             found.append(Fault([episode]))
-            running.append(found[-1])
+            ongoing.append(found[-1])
     return found
 
 
 def _all_episodes(history: History) -> Iterator[Episode]:
+    """Yields every case's episodes. Records of different versions never introduce or fix each other's faults."""
     places = {stack: place for place, stack in enumerate(history.stacks)}
     for case, cells in history.cases.items():
-        lines: dict[str, dict[int, Judgement]] = {}
+        by_version: dict[str, dict[int, Judgement]] = {}
         for stack, cell in cells.items():
-            lines.setdefault(cell.outcome.version, {})[places[stack]] = cell.judgement
-        for line in lines.values():
-            families = dict.fromkeys(family_of(finding) for judgement in line.values() for finding in judgement.faults)
-            yield from _folded([each for family in families for each in _episodes(case, family, line, len(places))])
+            by_version.setdefault(cell.outcome.version, {})[places[stack]] = cell.judgement
+        for judgements in by_version.values():
+            families = dict.fromkeys(
+                family_of(finding) for judgement in judgements.values() for finding in judgement.faults
+            )
+            yield from _merge_effects(
+                [each for family in families for each in _episodes(case, family, judgements, len(places))]
+            )
 
 
 def family_of(finding: Finding) -> Family:
-    """A figure that grows with every step is NaN after a long epoch, and merely wrong after a short one."""
+    """The family of a finding, in which a NaN figure counts as a wrong figure.
+
+    One fault can cause both: a figure that grows with every step is NaN after a long epoch, and merely wrong after a
+    short one.
+    """
     return (Kind.WRONG_FIGURES if finding.verdict is Verdict.NAN else finding.kind), finding.pattern
 
 
@@ -118,32 +133,38 @@ def _size(finding: Finding) -> float:
     return math.inf if finding.verdict is Verdict.NAN else finding.size
 
 
-def dwarfs(one: Finding, other: Finding) -> bool:
+def is_far_larger(one: Finding, other: Finding) -> bool:
+    """Whether `one` is so much larger than `other` that it is taken for another fault. NaN is infinitely large."""
     return _size(one) > t.OTHER_FAULT_FACTOR * _size(other)
 
 
-def _episodes(case: str, family: Family, line: dict[int, Judgement], end: int) -> list[Episode]:
-    """A far larger finding of the same family is another fault, and hides a smaller one while it lasts."""
+def _episodes(case: str, family: Family, judgements: dict[int, Judgement], stack_count: int) -> list[Episode]:
+    """Splits one case's findings of one family into episodes. `judgements` holds the case's judgement at each place.
+
+    A far larger finding starts a new episode. It is another fault, and hides the smaller one for as long as it lasts.
+    """
     episodes: list[Episode] = []
-    running: list[Episode] = []
+    ongoing: list[Episode] = []
     earlier: list[int] = []
-    for place, judgement in line.items():
-        for episode in running:
+    for place, judgement in judgements.items():
+        for episode in ongoing:
             if rules_out(judgement, episode.latest):
                 episode.clear_after = place
-        running = [each for each in running if each.clear_after == end]
+        ongoing = [each for each in ongoing if each.clear_after == stack_count]
         if finding := next((each for each in judgement.faults if family_of(each) == family), None):
-            if not running or dwarfs(finding, running[-1].latest):
-                clear = next((before for before in reversed(earlier) if rules_out(line[before], finding)), -1)
-                episodes.append(Episode(case, family, clear, end))
-                running.append(episodes[-1])
-            running[-1].findings[place] = [finding]
+            if not ongoing or is_far_larger(finding, ongoing[-1].latest):
+                clear_before = next(
+                    (before for before in reversed(earlier) if rules_out(judgements[before], finding)), -1
+                )
+                episodes.append(Episode(case, family, clear_before, stack_count))
+                ongoing.append(episodes[-1])
+            ongoing[-1].findings[place] = [finding]
         earlier.append(place)
     return episodes
 
 
 def rules_out(judgement: Judgement, finding: Finding) -> bool:
-    """Whether a case that was judged so cannot have had this finding, hidden behind another."""
+    """Whether the judgement proves that a case does not have this finding, not even hidden behind another."""
     if finding.verdict in (Verdict.CRASHED, Verdict.HUNG):
         return judgement.trained
     if not judgement.conclusive:
@@ -153,32 +174,37 @@ def rules_out(judgement: Judgement, finding: Finding) -> bool:
         if judgement.weights_not_finite:
             return False
         if finding.verdict is Verdict.MISREPORTED and pattern == IN_TRAINING and judgement.has(Verdict.DRIFTED):
-            return False  # with other weights, there is nothing to hold a running loss against
-    # A case has one finding of a kind, which tells of what went wrong first.
+            return False  # once the weights have drifted, the running loss has nothing to be compared with
+    # A judgement has at most one finding of each kind, which describes what went wrong first.
     other = next((each for each in judgement.faults if family_of(each)[0] == kind), None)
     if other is None:
         return True
     if other.pattern == pattern:
-        return dwarfs(finding, other)
+        return is_far_larger(finding, other)
     if kind is Kind.WRONG_FIGURES:
         return other.pattern != IN_TRAINING
-    return not (dwarfs(other, finding) or (other.step or 0) < (finding.step or 0))
+    return not (is_far_larger(other, finding) or (other.step or 0) < (finding.step or 0))
 
 
-def _folded(episodes: list[Episode]) -> list[Episode]:
-    """Findings that follow from another go to its episode: a collapse to the drift beneath it, for one."""
+def _merge_effects(episodes: list[Episode]) -> list[Episode]:
+    """Moves each finding that results from another into the episode of its cause, and drops the emptied episodes.
+
+    A collapse belongs to the drift that causes it. Replicas that disagree explain a collapse, and wrong updates that
+    have no pattern, if these show on exactly the same stacks.
+    """
     collapses = [each for each in episodes if each.lead.verdict is Verdict.COLLAPSED]
     drifts = [each for each in episodes if each.lead.verdict is Verdict.DRIFTED]
     apart = [each for each in drifts if each.family[0] is Kind.REPLICAS_APART]
     for cause, effect in itertools.product([each for each in drifts if each not in apart], collapses):
-        _move(effect, cause)
+        _move_findings(effect, cause)
     unexplained = [each for each in drifts if each.family == (Kind.WRONG_UPDATES, "")]
     for cause, effect in itertools.product(apart, collapses + unexplained):
-        if effect.findings.keys() == cause.findings.keys():  # else they may be apart in moving statistics alone
-            _move(effect, cause)
+        # If the stacks differ, the replicas may disagree only in moving statistics, which explains neither.
+        if effect.findings.keys() == cause.findings.keys():
+            _move_findings(effect, cause)
     return [each for each in episodes if each.findings]
 
 
-def _move(effect: Episode, cause: Episode) -> None:
+def _move_findings(effect: Episode, cause: Episode) -> None:
     for place in effect.findings.keys() & cause.findings.keys():
         cause.findings[place] += effect.findings.pop(place)

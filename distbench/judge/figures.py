@@ -1,4 +1,4 @@
-"""Judges the losses and metrics that Keras reported."""
+"""Judges the figures that Keras reported, which are its losses and metrics."""
 
 import functools
 import math
@@ -10,18 +10,20 @@ from distbench.core.findings import Finding, Kind, magnitude
 from distbench.core.schema import Figures, Reference, Run, Trial
 from distbench.judge import thresholds as t
 
+# The `Reading.where` of a figure that evaluate() reported.
 EVALUATE = "from evaluate()"
 
-# The pattern of a finding that fit() shows, and not evaluate() alone.
+# The pattern of a finding that shows in the training figures of fit(), and not only in validation or evaluate().
 IN_TRAINING = "in training"
 
 
 @dataclass(frozen=True)
 class Reading:
-    """A reported figure beside the value that it should have."""
+    """A reported figure, with the value that it should have and how far from that it may be."""
 
     name: str
     where: str
+    """When it was reported, as a phrase for messages, such as "in epoch 2"."""
     value: float | None
     """None when the figure was not reported."""
     expected: float
@@ -35,6 +37,7 @@ class Reading:
 
     @property
     def gap(self) -> float:
+        """The error relative to the expected value. A missing figure counts as if it were 0."""
         error = abs(self.expected) if self.value is None else magnitude(self.value - self.expected)
         return error / max(abs(self.expected), t.SERIES_FLOOR)
 
@@ -56,7 +59,11 @@ def _reading(
     scatter: float,
     weight_gap: float,
 ) -> Reading:
-    """The tolerance is rounding, plus the twins' scatter, plus what the gap between the weights can explain."""
+    """Builds a reading and works out its tolerance.
+
+    The tolerance is the sum of rounding, the twins' scatter, and what the gap between the weights can explain. A metric
+    also gets an allowance for the few examples that rounding can flip.
+    """
     start = reference.untrained.get(name.removeprefix("val_"), 0.0)
     scale = max(abs(expected), abs(start) if math.isfinite(start) else 0.0)
     tolerance = max(t.FIGURE_FLOOR, t.FIGURE_ROUNDING_UNITS * reference.rounding) * abs(expected)
@@ -69,13 +76,13 @@ def _reading(
     return Reading(name, where, value, expected, tolerance)
 
 
-def _scatter(reference: Reference, figures_of: Callable[[Run], Figures]) -> Figures:
-    """For each figure, the furthest that a twin lies from the reference."""
+def _twin_scatter(reference: Reference, figures_of: Callable[[Run], Figures]) -> Figures:
+    """For each figure, the largest distance between a twin's value and the reference's."""
     scatter: Figures = {}
-    own = figures_of(reference.run)
+    reference_figures = figures_of(reference.run)
     for twin in reference.twins:
         for name, value in figures_of(twin).items():
-            scatter[name] = max(scatter.get(name, 0.0), magnitude(value - own.get(name, value)))
+            scatter[name] = max(scatter.get(name, 0.0), magnitude(value - reference_figures.get(name, value)))
     return scatter
 
 
@@ -91,24 +98,25 @@ def _epoch_figures(index: int, run: Run) -> Figures:
 
 
 def _epoch_readings(run: Run, reference: Reference) -> Iterator[Reading]:
-    for index, (ours, theirs) in enumerate(zip(run.epochs, reference.run.epochs, strict=False)):
-        scatter = _scatter(reference, functools.partial(_epoch_figures, index))
-        yield from _readings(reference, f"in epoch {index + 1}", ours.figures, theirs.figures, scatter, ours.gap)
+    for index, (actual, expected) in enumerate(zip(run.epochs, reference.run.epochs, strict=False)):
+        scatter = _twin_scatter(reference, functools.partial(_epoch_figures, index))
+        yield from _readings(reference, f"in epoch {index + 1}", actual.figures, expected.figures, scatter, actual.gap)
 
 
 def reference_readings(reference: Reference) -> Iterator[Reading]:
-    """Every figure that the reference reported, with how far another stack's may lie from it."""
+    """Yields every figure that the reference reported, with how far another stack's may differ from it."""
     run = reference.run
     yield from _epoch_readings(run, reference)
     yield from _readings(
-        reference, EVALUATE, run.evaluated, run.evaluated, _scatter(reference, attrgetter("evaluated"))
+        reference, EVALUATE, run.evaluated, run.evaluated, _twin_scatter(reference, attrgetter("evaluated"))
     )
 
 
 def _step_readings(run: Run, reference: Reference, replicas: int) -> Iterator[Reading]:
-    """The running loss is a mean over replicas, which equals one device's while they get equal shares.
+    """Yields readings of the running loss at the first epoch's full batches.
 
-    Steps that agree within the least tolerance are left out, and most do.
+    The running loss is a mean over replicas, so it equals that of one device only while the replicas get equal shares
+    of a batch. Steps that agree within the smallest tolerance, as most do, are left out.
     """
     if reference.batch_size % replicas:
         return
@@ -123,22 +131,24 @@ def _step_readings(run: Run, reference: Reference, replicas: int) -> Iterator[Re
             yield replace(_reading(reference, "loss", f"at step {step}", loss, expected, scatter, gap), step=step)
 
 
-def _whole_readings(run: Run, reference: Reference) -> Iterator[Reading]:
+def _epoch_and_evaluate_readings(run: Run, reference: Reference) -> Iterator[Reading]:
     yield from _epoch_readings(run, reference)
     yield from _readings(reference, EVALUATE, run.evaluated, run.on_one_device, scatter={})
 
 
 def _peer_readings(run: Run, reference: Reference) -> Iterator[Reading]:
+    """Yields the readings of the workers other than the first."""
     for peer in run.peers:
-        epochs = tuple(replace(epoch, figures=own) for epoch, own in zip(run.epochs, peer.epochs, strict=False))
-        for reading in _whole_readings(replace(run, epochs=epochs, evaluated=peer.evaluated), reference):
+        epochs = tuple(replace(epoch, figures=figures) for epoch, figures in zip(run.epochs, peer.epochs, strict=False))
+        for reading in _epoch_and_evaluate_readings(replace(run, epochs=epochs, evaluated=peer.evaluated), reference):
             yield replace(reading, worker=peer.worker)
 
 
 def all_readings(trial: Trial, replicas: int) -> list[Reading]:
+    """Every reading of the trial's run, from all workers, whose expected value is finite."""
     run, reference = trial.subject, trial.reference
     readings = [
-        *_whole_readings(run, reference),
+        *_epoch_and_evaluate_readings(run, reference),
         *_step_readings(run, reference, replicas),
         *_peer_readings(run, reference),
     ]
@@ -146,6 +156,7 @@ def all_readings(trial: Trial, replicas: int) -> list[Reading]:
 
 
 def judge_misreports(trial: Trial, replicas: int) -> Iterator[Finding]:
+    """Yields one finding for all the reported figures that are missing or beyond their tolerance, if there are any."""
     if wrong := [reading for reading in all_readings(trial, replicas) if reading.is_wrong]:
         first = wrong[0]
         names = frozenset(reading.name for reading in wrong)
@@ -161,16 +172,21 @@ def judge_misreports(trial: Trial, replicas: int) -> Iterator[Finding]:
 
 
 def not_finite(run: Run) -> dict[str, float]:
+    """The figures that the run reported as NaN or infinite, by name."""
     reports = [*(epoch.figures for epoch in run.epochs), run.evaluated]
     found = {name: value for figures in reports for name, value in figures.items() if not math.isfinite(value)}
     return ({"loss": math.nan} if run.first_nan_step else {}) | found
 
 
 def judge_nans(trial: Trial) -> Iterator[Finding]:
-    """Under a strategy, what one device also reports as NaN is the `single` case's finding."""
+    """Yields a finding if any reported figure is NaN or infinite.
+
+    Under a strategy, figures that are not finite on one device either are left out. They are the `single` case's
+    finding.
+    """
     run = trial.subject
-    shared = not_finite(trial.reference.run) if trial.run else {}
-    if found := {name: value for name, value in not_finite(run).items() if name not in shared}:
+    also_in_reference = not_finite(trial.reference.run) if trial.run else {}
+    if found := {name: value for name, value in not_finite(run).items() if name not in also_in_reference}:
         word = "NaN" if any(math.isnan(value) for value in found.values()) else "infinite"
         names = sorted(found, key=lambda name: (name != "loss", name))
         listed = f"{', '.join(names[:-1])} and {names[-1]} are" if names[1:] else f"{names[0]} is"

@@ -1,4 +1,4 @@
-"""A record boiled down to what comparisons across stacks need, so that a long history fits in memory."""
+"""Reduces a record to what comparisons across stacks need, so that a long history fits in memory."""
 
 import math
 from typing import NamedTuple
@@ -12,20 +12,22 @@ from distbench.judge.verdict import judge
 
 
 class Scores(NamedTuple):
-    """Of one training. NaN is what was not measured."""
+    """The quality, speed and memory use of one training. A value that was not measured is NaN."""
 
     loss: float = math.nan
     accuracy: float = math.nan
-    """Like the loss, that of the trained weights evaluated on one device."""
+    """Like the loss, it comes from evaluating the trained weights on one device."""
     step_seconds: float = math.nan
     block_seconds: tuple[float, float] = (math.nan, math.nan)
-    """The step time of the fastest and of the slowest block."""
+    """The step time in the fastest and in the slowest block of timed steps."""
     first_step_seconds: float = math.nan
-    """From calling fit() to the end of its first step, with tracing and compiling."""
+    """The time from calling fit() to the end of its first step, including tracing and compiling."""
     peak_bytes: float = math.nan
 
 
 class Outcome(NamedTuple):
+    """The summary of one record: its judgement, its scores, and the fingerprint of its reference."""
+
     workload: str
     strategy: str
     stack: str
@@ -48,38 +50,46 @@ class Outcome(NamedTuple):
 
     @property
     def throughput(self) -> float:
-        """Examples a second, once warm."""
+        """Examples per second, after warming up."""
         return (self.batch_size or math.nan) / self.scores.step_seconds
 
     @property
     def scaling(self) -> float:
-        """Its throughput over one device's."""
+        """The case's throughput divided by that of one device."""
         return self.reference_scores.step_seconds / self.scores.step_seconds
 
 
 def outcome(record: Record) -> Outcome:
+    """Judges a record and summarises it."""
     return _outcome(record, judge(record), fingerprint(record))
 
 
 class Repeats:
-    """Gives what `outcome` gives, but quickly where a record's trainings repeat those of the one before it."""
+    """Computes the outcomes of many records, faster than `outcome` and with the same results.
+
+    It reuses a case's last judgement, and a workload's last fingerprint, when a record has the same measurements as the
+    one before it.
+    """
 
     def __init__(self) -> None:
-        self._judged: dict[str, tuple[object, Judgement]] = {}
-        self._printed: dict[str, tuple[object, Fingerprint | None]] = {}
+        self._last_judgement: dict[str, tuple[object, Judgement]] = {}
+        self._last_fingerprint: dict[str, tuple[object, Fingerprint | None]] = {}
 
     def outcome(self, record: Record) -> Outcome:
         case, workload, trials = record.case, record.workload, (record.exact, record.as_written)
         evidence = trials, record.split, record.outputs, record.failure, record.reference_failure, record.rare_crash
-        if case not in self._judged or self._judged[case][0] != evidence:
-            self._judged[case] = evidence, judge(record)
+        if case not in self._last_judgement or self._last_judgement[case][0] != evidence:
+            self._last_judgement[case] = evidence, judge(record)
         references = [trial and trial.reference for trial in trials], record.outputs
-        same = workload in self._printed and self._printed[workload][0] == references
-        self._printed[workload] = references, self._printed[workload][1] if same else fingerprint(record)
-        return _outcome(record, self._judged[case][1], self._printed[workload][1])
+        same = workload in self._last_fingerprint and self._last_fingerprint[workload][0] == references
+        self._last_fingerprint[workload] = (
+            references,
+            self._last_fingerprint[workload][1] if same else fingerprint(record),
+        )
+        return _outcome(record, self._last_judgement[case][1], self._last_fingerprint[workload][1])
 
 
-def _outcome(record: Record, judgement: Judgement, mark: Fingerprint | None) -> Outcome:
+def _outcome(record: Record, judgement: Judgement, reference_fingerprint: Fingerprint | None) -> Outcome:
     trial = record.as_written or record.exact
     return Outcome(
         record.workload,
@@ -90,7 +100,7 @@ def _outcome(record: Record, judgement: Judgement, mark: Fingerprint | None) -> 
         record.own_file,
         trial.reference.batch_size if trial else None,
         judgement,
-        mark,
+        reference_fingerprint,
         _scores(trial.subject.on_one_device if trial else {}, record.timing),
         _scores(trial.reference.run.on_one_device if trial else {}, record.reference_timing),
     )

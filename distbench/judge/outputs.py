@@ -12,6 +12,7 @@ def _tolerance(output: Output) -> float:
 
 
 def judge_outputs(outputs: Sequence[Output]) -> Iterator[Finding]:
+    """Yields a finding if any array differs from one device's, or else if any is too noisy to compare."""
     wrong = [each for each in outputs if each.shape != each.expected_shape or magnitude(each.gap) > _tolerance(each)]
     if wrong:
         names = frozenset(each.name for each in wrong)
@@ -20,8 +21,8 @@ def judge_outputs(outputs: Sequence[Output]) -> Iterator[Finding]:
             cause += f" (also wrong: {', '.join(others)})"
         size = max(magnitude(each.gap) for each in wrong)
         yield Finding(Kind.WRONG_OUTPUTS, cause, size, figures=names)
-    elif vague := [each.name for each in outputs if _tolerance(each) > t.GROSS_DEPARTURE]:
-        cause = f"rounding or randomness alone changes after_fit()'s {', '.join(vague)} too much to compare"
+    elif too_noisy := [each.name for each in outputs if _tolerance(each) > t.GROSS_DEPARTURE]:
+        cause = f"rounding or randomness alone changes after_fit()'s {', '.join(too_noisy)} too much to compare"
         yield Finding(Kind.CHAOTIC_OUTPUTS, cause)
 
 

@@ -1,4 +1,4 @@
-"""Findings that a project has accepted: when one is excused, when it blocks again, and when its entry is stale."""
+"""Applies a project's accepted findings: when one is excused, when it blocks again, and when its entry is stale."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from distbench.project.settings import Settings
 
 @dataclass(frozen=True)
 class Policy:
-    """What a project lets pass."""
+    """What a project tolerates in an upgrade: a slowdown within its budget, and the findings that it has accepted."""
 
     budget: float = t.SLOWDOWN_BUDGET
     accepted: Sequence[Accepted] = ()
@@ -25,21 +25,27 @@ class Policy:
         budget = t.SLOWDOWN_BUDGET if settings.slowdown_budget is None else settings.slowdown_budget
         return cls(budget, settings.accepted, datetime.now(UTC).date())
 
-    def _holding(self, case: str, stack: str) -> list[Accepted]:
+    def _entries_in_force(self, case: str, stack: str) -> list[Accepted]:
         return [each for each in self.accepted if each.holds(case, stack, self.today)]
 
     def budget_for(self, case: str, stack: str) -> float:
-        """An accepted slowdown has the budget on top."""
-        sizes = [each.size or math.inf for each in self._holding(case, stack) if each.finding == Difference.SLOWER]
+        """The fraction by which the case may be slower on this stack.
+
+        The budget comes on top of an accepted slowdown.
+        """
+        sizes = [
+            each.size or math.inf for each in self._entries_in_force(case, stack) if each.finding == Difference.SLOWER
+        ]
         return max([1.0, *sizes]) * (1 + self.budget) - 1
 
     def apply(self, case: Comparison) -> Comparison:
+        """Returns the comparison with the project's budget, and its accepted findings marked excused or outgrown."""
         stack = case.outcomes[1].stack
         speed = case.speed and replace(case.speed, budget=self.budget)
         excused: dict[Ground, str] = {}
         worse: list[Ground] = []
-        for entry in self._holding(case.case, stack):
-            reason = entry.reason + f" (until {entry.expires})" * bool(entry.expires)
+        for entry in self._entries_in_force(case.case, stack):
+            reason = f"{entry.reason} (until {entry.expires})" if entry.expires else entry.reason
             for finding in filter(entry.names, case.new.faults):
                 if _is_worse(finding, entry, case):
                     worse.append(finding.kind)
@@ -55,32 +61,40 @@ class Policy:
         return replace(case, speed=speed, excused=excused, outgrown=frozenset(worse) - excused.keys())
 
     def stale(self, cases: Sequence[Comparison], declared: Sequence[str]) -> Iterator[str]:
-        """Nothing is said of an entry whose cases were not all run, or could be hiding its finding."""
+        """Yields a message for each accepted entry that has expired, matches no declared case, or no longer occurs.
+
+        An entry is not said to have stopped occurring if some of its cases were not run, or could be hiding its
+        finding.
+        """
         by_name = {each.case: each for each in cases}
         for entry in self.accepted:
-            own = [by_name.get(name) for name in declared if entry.is_for(name)]
+            matching = [by_name.get(name) for name in declared if entry.is_for(name)]
             if entry.expires and entry.expires < self.today:
                 yield f"{entry} expired on {entry.expires}, and no longer counts"
-            elif not own:
+            elif not matching:
                 yield f"{entry} matches no case"
-            elif all(each and _is_gone(entry, each) for each in own):
+            elif all(each and _is_gone(entry, each) for each in matching):
                 yield f"{entry} no longer occurs; remove it"
 
 
 def _is_worse(finding: Finding, entry: Accepted, case: Comparison) -> bool:
-    """Than the entry says. One that gives no figures is held against the old stack, if that has the finding."""
+    """Whether the finding is materially worse than the entry accepts.
+
+    If the entry gives no size, extent or figures, the finding is compared with that of the old stack, if it has one.
+    """
     if entry.size is None and entry.extent is None and entry.figures is None:
         return any(each.kind == finding.kind for each in case.old.faults) and is_new_or_worse(finding, case.old)
-    was = replace(
+    as_accepted = replace(
         finding,
         size=finding.size if entry.size is None else entry.size,
         extent=finding.extent if entry.extent is None else entry.extent,
         figures=finding.figures if entry.figures is None else frozenset(entry.figures),
     )
-    return is_new_or_worse(finding, replace(case.new, findings=(was,)))
+    return is_new_or_worse(finding, replace(case.new, findings=(as_accepted,)))
 
 
 def _is_gone(entry: Accepted, case: Comparison) -> bool:
+    """Whether the comparison proves that what the entry accepts no longer happens."""
     if entry.finding == Difference.SLOWER:
         return bool(case.speed and case.speed.high <= 1 + case.speed.budget)
     if entry.finding == Difference.CHANGED:

@@ -1,4 +1,4 @@
-"""Compares one workload's references across stacks, since a fault can hit one device too."""
+"""Compares one workload's references across stacks, because a fault can affect training on one device too."""
 
 import itertools
 import math
@@ -12,7 +12,7 @@ from distbench.core.findings import magnitude, percent
 from distbench.core.schema import Output, Record, Reference
 from distbench.judge import thresholds as t
 from distbench.judge.figures import reference_readings
-from distbench.judge.quality import Standard, shortfall, standard
+from distbench.judge.quality import QualityStandard, quality_standard, shortfall
 
 _OLD = "the old stack's"
 _WEIGHTS, _STEPS = "the weights", "the number of steps"
@@ -20,8 +20,11 @@ _START, _OUTPUTS = "at the start", "from after_fit()"
 _QUALITY = "the quality of the trained model"
 
 
-class Probe(NamedTuple):
-    """Two references differ when they lie further apart than the larger of their two tolerances."""
+class Landmark(NamedTuple):
+    """One quantity of a reference at one moment, such as the projected weights after step 1.
+
+    Two references differ in it if their values are further apart than the larger of their two tolerances.
+    """
 
     subject: str
     moment: str
@@ -31,118 +34,149 @@ class Probe(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Fingerprint:
-    probes: tuple[Probe, ...]
-    """In the order in which a difference is most telling. Empty where an exact comparison means nothing."""
-    as_written: Standard | None
+    """What is kept of a reference in order to compare it with those of other stacks."""
+
+    landmarks: tuple[Landmark, ...]
+    """They are ordered with the most informative difference first. There are none if an exact comparison would mean
+    nothing, because the weights are not finite or some randomness could not be switched off.
+    """
+    as_written: QualityStandard | None
+    """The quality that the model reaches as written, with its randomness on, if it was also trained that way."""
     data_digest: str
 
 
 def fingerprint(record: Record) -> Fingerprint | None:
+    """The fingerprint of the record's reference, or None if it has no reference."""
     if not record.exact:
         return None
     reference = record.exact.reference
     comparable = reference.run.finite and not reference.random_left
-    probes = (*_probes(reference), *_output_probes(record.outputs, reference)) if comparable else ()
-    as_written = standard(record.as_written.reference) if record.as_written else None
-    return Fingerprint(probes, as_written, reference.data_digest)
+    landmarks = (*_landmarks(reference), *_output_landmarks(record.outputs, reference)) if comparable else ()
+    as_written = quality_standard(record.as_written.reference) if record.as_written else None
+    return Fingerprint(landmarks, as_written, reference.data_digest)
 
 
-def _probes(reference: Reference) -> Iterator[Probe]:
-    yield Probe(_WEIGHTS, _START, reference.initial, t.CALM_GAP * math.hypot(*reference.initial))
+def _landmarks(reference: Reference) -> Iterator[Landmark]:
+    yield Landmark(_WEIGHTS, _START, reference.initial, t.CALM_GAP * math.hypot(*reference.initial))
     for mark in reference.marks:
         noise = magnitude(mark.noise)
         calm = mark.step == 1 or noise < t.CALM_GAP
         share = max(t.CALM_GAP if calm else t.GROSS_CHANGE, t.RUN_NOISE_FACTOR * noise)
         moment = f"after step {mark.step}" if mark.step else "at the end"
         tolerance = share * math.hypot(*mark.projection) if math.isfinite(share) else math.inf
-        yield Probe(_WEIGHTS, moment, mark.projection, tolerance)
-    yield Probe(_STEPS, "in the first epoch", (reference.run.epochs[0].last_step,), 0.0)
+        yield Landmark(_WEIGHTS, moment, mark.projection, tolerance)
+    yield Landmark(_STEPS, "in the first epoch", (reference.run.epochs[0].last_step,), 0.0)
     for reading in reference_readings(reference):
-        yield Probe(f"the reported {reading.name}", reading.where, (reading.expected,), reading.tolerance)
+        yield Landmark(f"the reported {reading.name}", reading.where, (reading.expected,), reading.tolerance)
 
 
-def _output_probes(outputs: Iterable[Output], reference: Reference) -> Iterator[Probe]:
-    """They come from the trained weights, so they have the noise of a whole training too."""
+def _output_landmarks(outputs: Iterable[Output], reference: Reference) -> Iterator[Landmark]:
+    """Yields the landmarks of after_fit()'s arrays.
+
+    They come from the trained weights, so the noise of a whole training is added to their own.
+    """
     for output in outputs:
         noise = magnitude(output.noise) + magnitude(reference.marks[-1].noise)
         share = max(t.CALM_GAP if noise < t.CALM_GAP else t.GROSS_CHANGE, t.RUN_NOISE_FACTOR * noise)
         tolerance = share * math.hypot(*output.projection) if math.isfinite(share) else math.inf
-        yield Probe(f"the size of {output.name}", _OUTPUTS, (math.prod(output.expected_shape),), 0.0)
-        yield Probe(f"the values of {output.name}", _OUTPUTS, output.projection, tolerance)
+        yield Landmark(f"the size of {output.name}", _OUTPUTS, (math.prod(output.expected_shape),), 0.0)
+        yield Landmark(f"the values of {output.name}", _OUTPUTS, output.projection, tolerance)
 
 
 class Differences:
-    """What differs first on one device, for every ordered pair among some fingerprints.
+    """The first difference between two references, for every ordered pair among some fingerprints.
 
-    The site needs all pairs of a long history. So equal fingerprints count once, and each probe is compared for
-    all pairs at a time.
+    The site needs all pairs of a long history. To keep that fast, equal fingerprints share one row of the matrix, and
+    each landmark is compared for all pairs at once.
     """
 
-    def __init__(self, prints: Iterable[Fingerprint | None]) -> None:
-        numbers: dict[object, int] = {None: 0}
+    def __init__(self, fingerprints: Iterable[Fingerprint | None]) -> None:
+        row_of_content: dict[object, int] = {None: 0}
         self._rows: dict[Fingerprint | None, int] = {None: 0}
-        for each in prints:
+        for each in fingerprints:
             if each and each not in self._rows:
-                self._rows[each] = numbers.setdefault((each.probes, repr(each.as_written)), len(numbers))
+                self._rows[each] = row_of_content.setdefault(
+                    (each.landmarks, repr(each.as_written)), len(row_of_content)
+                )
         distinct = list({row: each for each, row in self._rows.items()}.values())
         self._checks: list[tuple[str, str]] = []
-        self._first = np.full((len(distinct),) * 2, -1, "int16")
-        for check, differs in itertools.chain(_compare_probes(distinct), _compare_quality(distinct)):
-            if (found := differs & (self._first < 0)).any():
-                self._first[found] = len(self._checks)
+        self._first_difference = np.full((len(distinct),) * 2, -1, "int16")
+        for check, differs in itertools.chain(_compare_landmarks(distinct), _compare_quality(distinct)):
+            if (found := differs & (self._first_difference < 0)).any():
+                self._first_difference[found] = len(self._checks)
                 self._checks.append(check)
 
     def between(self, old: Fingerprint | None, new: Fingerprint | None) -> str | None:
-        """In words with figures; None if nothing moved."""
-        check = int(self._first[self._rows[old], self._rows[new]])
+        """Describes the first difference between the two in words, with figures, or returns None if there is none."""
+        check = int(self._first_difference[self._rows[old], self._rows[new]])
         if check < 0 or not (old and new):
             return None
         other_data = ", and data() gave other examples" if old.data_digest != new.data_digest else ""
         return f"on one device, {_explain(*self._checks[check], old, new)}{other_data}"
 
-    def table(self, prints: Iterable[Fingerprint | None]) -> tuple[list[int], list[list[int]], list[str]]:
-        """Each fingerprint's class; for each old and new class, -1 or an index; and what each index stands for."""
+    def table(self, fingerprints: Iterable[Fingerprint | None]) -> tuple[list[int], list[list[int]], list[str]]:
+        """The differences among these fingerprints in compact form, for the site's upgrade page.
+
+        Fingerprints that compare alike with all others form a class. The result has three parts: the class of each
+        fingerprint; a matrix by old and new class, which holds the index of their first difference or -1; and the
+        description that each index stands for.
+        """
         classes: dict[bytes, int] = {}
-        members: list[int] = []
-        found = []
-        for row in (self._rows[each] for each in prints):
-            found.append(classes.setdefault(self._first[row].tobytes() + self._first[:, row].tobytes(), len(classes)))
-            if len(classes) > len(members):
-                members.append(row)
-        return found, self._first[np.ix_(members, members)].tolist(), [" ".join(each).strip() for each in self._checks]
+        representatives: list[int] = []
+        class_numbers = []
+        for row in (self._rows[each] for each in fingerprints):
+            class_numbers.append(
+                classes.setdefault(
+                    self._first_difference[row].tobytes() + self._first_difference[:, row].tobytes(), len(classes)
+                )
+            )
+            if len(classes) > len(representatives):
+                representatives.append(row)
+        return (
+            class_numbers,
+            self._first_difference[np.ix_(representatives, representatives)].tolist(),
+            [" ".join(each).strip() for each in self._checks],
+        )
 
 
-def _compare_probes(prints: list[Fingerprint | None]) -> Iterator[tuple[tuple[str, str], Any]]:
-    """A figure that NEW lacks at a moment that it reached differs. One that OLD lacks, or has as NaN, does not."""
-    tables = [{probe[:2]: probe for probe in each.probes} if each else {} for each in prints]
+def _compare_landmarks(fingerprints: list[Fingerprint | None]) -> Iterator[tuple[tuple[str, str], Any]]:
+    """Yields each landmark's subject and moment, with a boolean matrix of which old and new fingerprints differ in it.
+
+    A value that the new reference lacks, at a moment that it did reach, is a difference. A value that the old one
+    lacks, or has as NaN, is not.
+    """
+    tables = [{landmark[:2]: landmark for landmark in each.landmarks} if each else {} for each in fingerprints]
     moments = [{moment for _, moment in table} for table in tables]
     for check in dict.fromkeys(itertools.chain(*tables)):
         rows = [row for row, reached in enumerate(moments) if check[1] in reached]
-        probes = [tables[row].get(check) for row in rows]
-        absent = (math.nan,) * len(next(filter(None, probes)).values)
-        points = np.array([probe.values if probe else absent for probe in probes], "float64")
-        tolerances = np.array([probe.tolerance if probe else 0.0 for probe in probes])
+        landmarks = [tables[row].get(check) for row in rows]
+        absent = (math.nan,) * len(next(filter(None, landmarks)).values)
+        points = np.array([landmark.values if landmark else absent for landmark in landmarks], "float64")
+        tolerances = np.array([landmark.tolerance if landmark else 0.0 for landmark in landmarks])
         with np.errstate(all="ignore"):
             if np.isfinite(points).all() and (np.linalg.norm(points - points[0], axis=1) <= tolerances / 2).all():
-                continue  # then no two lie further apart than the larger of their tolerances
+                continue  # all are close to the first, so no two are further apart than their larger tolerance
             products = points @ points.T
             squares = np.diag(products)
             near = np.add.outer(squares, squares) - 2 * products <= np.fmax.outer(tolerances, tolerances) ** 2
-        differs = np.zeros((len(prints),) * 2, bool)
+        differs = np.zeros((len(fingerprints),) * 2, bool)
         differs[np.ix_(rows, rows)] = ~near & np.isfinite(squares)[:, None]
         yield check, differs
 
 
-def _compare_quality(prints: list[Fingerprint | None]) -> Iterator[tuple[tuple[str, str], Any]]:
-    random = [(index, each.as_written) for index, each in enumerate(prints) if each and each.as_written]
-    differs = np.zeros((len(prints),) * 2, bool)
-    for (row, one), (column, other) in itertools.combinations(random, 2):
-        differs[row, column] = differs[column, row] = _quality(one, other) is not None
+def _compare_quality(fingerprints: list[Fingerprint | None]) -> Iterator[tuple[tuple[str, str], Any]]:
+    standards = [(index, each.as_written) for index, each in enumerate(fingerprints) if each and each.as_written]
+    differs = np.zeros((len(fingerprints),) * 2, bool)
+    for (row, one), (column, other) in itertools.combinations(standards, 2):
+        differs[row, column] = differs[column, row] = _quality_difference(one, other) is not None
     yield (_QUALITY, ""), differs
 
 
-def _quality(old: Standard, new: Standard) -> str | None:
-    """Random layers draw other numbers on another stack, so only a gap beyond the seeds' range counts."""
+def _quality_difference(old: QualityStandard, new: QualityStandard) -> str | None:
+    """Describes how one model trained as written is better or worse than the other, or returns None.
+
+    Random layers draw different numbers on another stack, so only a gap beyond the range among the seeds counts.
+    """
     if worse := shortfall(new.figures, old, random=True):
         return f"{worse.name} is {worse.value:.3g}, against {_OLD} {worse.expected:.3g}"
     if better := shortfall(old.figures, new, random=True):
@@ -152,9 +186,16 @@ def _quality(old: Standard, new: Standard) -> str | None:
 
 def _explain(subject: str, moment: str, old: Fingerprint, new: Fingerprint) -> str | None:
     if subject == _QUALITY and old.as_written and new.as_written:
-        return _quality(old.as_written, new.as_written)
+        return _quality_difference(old.as_written, new.as_written)
     before, after = (
-        next((probe.values for probe in each.probes if (probe.subject, probe.moment) == (subject, moment)), ())
+        next(
+            (
+                landmark.values
+                for landmark in each.landmarks
+                if (landmark.subject, landmark.moment) == (subject, moment)
+            ),
+            (),
+        )
         for each in (old, new)
     )
     if len(before) == 1 or not after:

@@ -1,4 +1,7 @@
-"""Compares step times. Only those taken in pairs can confirm a change; docs/speed.md has the method."""
+"""Compares step times. Only timings taken in pairs can confirm a change.
+
+A pair is two processes, one for each side, that take turns at training. docs/reference/speed.md has the method.
+"""
 
 import math
 import statistics
@@ -9,8 +12,8 @@ from enum import StrEnum
 from distbench.core.schema import Pair, Timing
 from distbench.judge import thresholds as t
 
-# Of an interval, in logs. It only keeps the bounds finite.
-_WIDEST = 20.0
+# The largest half-width of a confidence interval, on a log scale. It only keeps the bounds finite.
+_MAX_LOG_HALF_WIDTH = 20.0
 
 
 class SpeedChange(StrEnum):
@@ -22,14 +25,15 @@ class SpeedChange(StrEnum):
 
 @dataclass(frozen=True)
 class Speed:
-    """The second side's step time over the first's."""
+    """The ratio of the new side's step time to the old side's, with its confidence interval. Above 1 is slower."""
 
     ratio: float
     low: float
     high: float
     pairs: int = 0
-    """Of processes that took turns. 0 where the sides were timed apart."""
+    """How many pairs of processes it is estimated from. It is 0 if the two sides were timed separately."""
     budget: float = t.SLOWDOWN_BUDGET
+    """The fraction by which the new side may be slower without blocking an upgrade."""
 
     @property
     def change(self) -> SpeedChange:
@@ -41,24 +45,30 @@ class Speed:
 
     @property
     def changed(self) -> bool:
+        """Whether the new side is confirmed to be slower or faster."""
         return self.change in (SpeedChange.SLOWER, SpeedChange.FASTER)
 
     @property
     def over_budget(self) -> bool:
+        """Whether the whole interval lies beyond the slowdown budget."""
         return self.low > 1 + self.budget
 
     @property
     def looks_gross(self) -> bool:
+        """Whether the pairs so far suggest a change beyond GROSS_SPEED_CHANGE in either direction, confirmed or not."""
         return self.pairs > 0 and abs(math.log(self.ratio)) > math.log1p(t.GROSS_SPEED_CHANGE)
 
     @property
     def settled(self) -> bool:
-        """Whether further pairs could no longer alter what is said, or whether it blocks."""
+        """Whether sampling can stop.
+
+        It can after MOST_PAIRS, or once more pairs could alter neither the reported change nor whether it blocks.
+        """
         if self.pairs >= t.MOST_PAIRS or (
             self.pairs >= t.FEWEST_PAIRS and self.is_within(min(t.RESOLUTION, self.budget))
         ):
             return True
-        # No interval gets narrower than the least effect, so a ratio that close to the budget can never block.
+        # No interval gets narrower than LEAST_EFFECT, so a ratio that close to the budget can never block.
         return self.changed and (self.over_budget or self.ratio <= (1 + self.budget) * (1 + t.LEAST_EFFECT))
 
     @property
@@ -70,6 +80,7 @@ class Speed:
         return Speed(1 / self.ratio, 1 / self.high, 1 / self.low, self.pairs)
 
     def is_within(self, share: float) -> bool:
+        """Whether the whole interval lies within this fraction of no change, in both directions."""
         return self.high <= 1 + share and self.low >= 1 / (1 + share)
 
 
@@ -81,47 +92,58 @@ def step_time(timing: Timing) -> float:
 
 
 def step_time_interval(median: float, blocks: tuple[float, float]) -> tuple[float, float]:
-    """The range of one process's blocks, but so wide that two intervals overlap within the noise between processes."""
+    """An interval for a step time that was measured in one process.
+
+    It covers the fastest and the slowest block. It is also wide enough that two such intervals overlap whenever their
+    medians differ by no more than the noise between processes.
+    """
     noise = math.sqrt(t.PROCESS_NOISE)
     return min(median / noise, blocks[0]), max(median * noise, blocks[1])
 
 
 def unpaired(old_seconds: float, new_seconds: float) -> Speed:
-    """However far apart they are, the interval holds 1."""
+    """The ratio of two step times that were measured separately.
+
+    Its interval always includes 1, so it never confirms a change.
+    """
     ratio = new_seconds / old_seconds
     return Speed(ratio, min(ratio / t.PROCESS_NOISE, 1.0), max(ratio * t.PROCESS_NOISE, 1.0))
 
 
 def paired(pairs: Sequence[Pair], comparisons: int) -> Speed:
-    """The mean log ratio of blocks, with a t interval that holds for all `comparisons` at once.
+    """Estimates the ratio from pairs, as the mean log ratio of their blocks.
 
-    A pair's variance is that of its rounds plus a process's own bias, or the scatter between pairs if that is
-    larger. The degrees of freedom are Satterthwaite's.
+    The t interval is widened so that it holds for all of a report's `comparisons` at once. The variance of a pair's
+    estimate is that of its rounds plus that of a process's own bias, or the variance between pairs if that is larger.
+    The degrees of freedom come from Satterthwaite's approximation.
     """
     from scipy.special import stdtrit  # slow to import, and stock asv never needs it
 
-    units = [_log_ratios(pair) for pair in pairs]
-    means = [statistics.fmean(each) for each in units]
-    within = statistics.fmean(_variance(each) / len(each) for each in units)
+    log_ratios = [_log_ratios(pair) for pair in pairs]
+    means = [statistics.fmean(each) for each in log_ratios]
+    within = statistics.fmean(_variance(each) / len(each) for each in log_ratios)
     expected = within + t.PROCESS_BIAS**2
     excess = max(_variance(means) - expected, 0.0)
-    doubt = within**2 / sum(len(each) - 1 for each in units) + excess**2 / (len(pairs) - 1 + t.PRIOR_PAIRS)
-    freedom = (expected + excess) ** 2 / doubt if doubt else math.inf
-    quantile = -float(stdtrit(min(freedom, 1e6), t.FALSE_ALARM / (2 * t.LOOKS * comparisons)))
-    mean, reach = statistics.fmean(means), min(quantile * math.sqrt((expected + excess) / len(pairs)), _WIDEST)
-    low, high = math.exp(mean - reach), math.exp(mean + reach)
+    uncertainty = within**2 / sum(len(each) - 1 for each in log_ratios) + excess**2 / (len(pairs) - 1 + t.PRIOR_PAIRS)
+    degrees_of_freedom = (expected + excess) ** 2 / uncertainty if uncertainty else math.inf
+    quantile = -float(stdtrit(min(degrees_of_freedom, 1e6), t.FALSE_ALARM / (2 * t.LOOKS * comparisons)))
+    mean, half_width = (
+        statistics.fmean(means),
+        min(quantile * math.sqrt((expected + excess) / len(pairs)), _MAX_LOG_HALF_WIDTH),
+    )
+    low, high = math.exp(mean - half_width), math.exp(mean + half_width)
     if len(pairs) < t.FEWEST_PAIRS:
         low, high = min(low, 1.0), max(high, 1.0)
     return Speed(math.exp(mean), low, high, len(pairs))
 
 
 def _log_ratios(pair: Pair) -> list[float]:
-    """One for every two rounds, since each side goes first in one of them."""
+    """The log ratios of new to old step time, averaged over every two rounds, since each side goes first in one."""
     old, new = pair
     logs = [
         math.log(second) - math.log(first) for first, second in zip(old.step_seconds, new.step_seconds, strict=True)
     ]
-    return [(logs[at] + logs[at + 1]) / 2 for at in range(0, len(logs) - 1, 2)]
+    return [(logs[index] + logs[index + 1]) / 2 for index in range(0, len(logs) - 1, 2)]
 
 
 def _variance(values: list[float]) -> float:

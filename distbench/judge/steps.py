@@ -1,4 +1,4 @@
-"""Judges the restarted steps: does the strategy make the update that one device makes?"""
+"""Judges the restarted steps: from the same weights and optimizer state, does the strategy make one device's update?"""
 
 import math
 import statistics
@@ -13,57 +13,68 @@ def _tolerance(update: Update) -> float:
     return max(t.STEP_FLOOR, t.STEP_NOISE_FACTOR * magnitude(update.noise))
 
 
-def _wrong(step: Step) -> list[Update]:
+def _wrong_updates(step: Step) -> list[Update]:
     updates = step.overall, *step.worst
     return [each for each in updates if not each.gap <= t.STEP_FLOOR and magnitude(each.gap) > _tolerance(each)]
 
 
-def _are_most(steps: list[Step], trial: Trial) -> bool:
+def _are_most_steps(steps: list[Step], trial: Trial) -> bool:
     return len(steps) >= max(t.CLEAR_COUNT, t.CLEAR_SHARE * len(trial.steps))
 
 
-def _is_clear(trial: Trial) -> bool:
-    return _are_most(list(filter(_wrong, trial.steps)), trial)
+def _most_steps_are_wrong(trial: Trial) -> bool:
+    return _are_most_steps(list(filter(_wrong_updates, trial.steps)), trial)
 
 
 def biased_steps(trial: Trial) -> list[Step]:
-    """Those that are all too long or all too short, if most are. In bfloat16 each alone could pass for rounding."""
-    least = max(t.STEP_FLOOR, trial.reference.rounding)
+    """The steps whose updates are all too long or all too short, if most steps are. Otherwise the list is empty.
+
+    This catches a fault in bfloat16, where each of those steps on its own could pass for rounding.
+    """
+    threshold = max(t.STEP_FLOOR, trial.reference.rounding)
     for sign in (1, -1):
         steps = [
             step
             for step in trial.steps
-            if step.overall.gap > least and sign * (step.overall.ratio - 1) > t.LENGTH_SHARE * step.overall.gap
+            if step.overall.gap > threshold and sign * (step.overall.ratio - 1) > t.LENGTH_SHARE * step.overall.gap
         ]
-        if _are_most(steps, trial):
+        if _are_most_steps(steps, trial):
             return steps
     return []
 
 
 def _suspect_departures(trial: Trial) -> list[Departure]:
-    """Steps at which the whole training left the reference's path. They may lie between the sampled ones."""
+    """The steps at which the whole training left the reference's path. They may lie between the restarted steps."""
     run = trial.subject
     noise = max(magnitude(twin.gap) for twin in trial.reference.twins)
     ended_apart = magnitude(run.gap) > max(t.STEP_FLOOR, t.STEP_NOISE_FACTOR * noise)
-    least = t.CALM_GAP if ended_apart else t.SUSPECT_DEPARTURE
-    return [departure for departure in run.departures if magnitude(departure.gap) > least]
+    threshold = t.CALM_GAP if ended_apart else t.SUSPECT_DEPARTURE
+    return [departure for departure in run.departures if magnitude(departure.gap) > threshold]
 
 
 def steps_to_recheck(trial: Trial) -> tuple[int, ...]:
-    if _is_clear(trial) or biased_steps(trial) or trial.reference.random_left:
+    """The doubtful steps, which are to be restarted once more from slightly different weights.
+
+    There are none if most steps are already wrong or biased, or if randomness rules out an exact comparison.
+    """
+    if _most_steps_are_wrong(trial) or biased_steps(trial) or trial.reference.random_left:
         return ()
-    wrong = {step.step for step in trial.steps if _wrong(step)}
+    wrong = {step.step for step in trial.steps if _wrong_updates(step)}
     return tuple(sorted(wrong | {departure.step for departure in _suspect_departures(trial)}))
 
 
 def wrong_steps(trial: Trial) -> list[Step]:
-    """The steps that disagree, if most do; else only those that disagreed again in their recheck."""
-    evidence = trial.steps if _is_clear(trial) else trial.rechecks
-    return sorted((step for step in evidence if _wrong(step)), key=lambda step: step.step)
+    """The steps that disagree with the reference. Unless most do, only those that disagreed in their recheck count."""
+    evidence = trial.steps if _most_steps_are_wrong(trial) else trial.rechecks
+    return sorted((step for step in evidence if _wrong_updates(step)), key=lambda step: step.step)
 
 
 def judge_steps(trial: Trial, replicas: int) -> Iterator[Finding]:
-    if not _is_clear(trial) and (biased := biased_steps(trial)):
+    """Yields a finding if the updates are wrong.
+
+    Otherwise yields the reasons, if any, why the steps are inconclusive.
+    """
+    if not _most_steps_are_wrong(trial) and (biased := biased_steps(trial)):
         ratio = statistics.median(step.overall.ratio for step in biased)
         cause = (
             f"in {len(biased)} of {len(trial.steps)} restarted steps, updates are about {ratio:.3g}x the reference's"
@@ -74,18 +85,21 @@ def judge_steps(trial: Trial, replicas: int) -> Iterator[Finding]:
     if wrong := wrong_steps(trial):
         examined = len({step.step for step in (*trial.steps, *trial.rechecks)})
         first = wrong[0]
-        if len(wrong) > 1 and all(_wrong(step) for step in trial.steps if step.step > first.step):
+        if len(wrong) > 1 and all(_wrong_updates(step) for step in trial.steps if step.step > first.step):
             when = f"from step {first.step}"
         else:
             when = f"at step {first.step} ({len(wrong)} of {examined} restarted steps)"
-        size = statistics.median(max(magnitude(update.gap) for update in _wrong(step)) for step in wrong)
+        size = statistics.median(max(magnitude(update.gap) for update in _wrong_updates(step)) for step in wrong)
         reference = trial.reference
-        partial = reference.train_examples % reference.batch_size
-        if partial and first.step == math.ceil(reference.train_examples / reference.batch_size):
-            # The shards are unequal, so a telling ratio would be chance.
-            cause, pattern = f"on a last batch of only {partial}, {_explain(first)}", "a partial last batch goes wrong"
+        last_batch_size = reference.train_examples % reference.batch_size
+        if last_batch_size and first.step == math.ceil(reference.train_examples / reference.batch_size):
+            # The replicas get unequal shares of this batch, so a ratio that matches their number would be chance.
+            cause, pattern = (
+                f"on a last batch of only {last_batch_size}, {_explain(first)}",
+                "a partial last batch goes wrong",
+            )
         else:
-            cause, pattern = _telling_ratio(first, replicas) or (_explain(first), "")
+            cause, pattern = _explain_by_replica_count(first, replicas) or (_explain(first), "")
         extent = len(wrong) / examined
         yield Finding(Kind.WRONG_UPDATES, f"{when}, {cause}", size, extent, step=first.step, pattern=pattern)
         return
@@ -108,11 +122,15 @@ def judge_steps(trial: Trial, replicas: int) -> Iterator[Finding]:
 
 
 def _is_decisive(update: Update) -> bool:
-    """Its twins agree closely; or it does so itself, which rules out a large error just as well."""
+    """Whether a large error in this update would have shown.
+
+    That is so if the twins agree closely with the reference, or if the update itself does.
+    """
     return t.STEP_NOISE_FACTOR * min(magnitude(update.noise), magnitude(update.gap)) < t.DECISIVE_TOLERANCE
 
 
 def _is_unexplained(trial: Trial, departure: Departure) -> bool:
+    """Whether a departure is beyond rounding: it is gross, the weights agreed before, and no twin had departed."""
     twins_too = any(
         other.step <= departure.step and magnitude(other.gap) > t.SUSPECT_DEPARTURE
         for twin in trial.reference.twins
@@ -121,29 +139,34 @@ def _is_unexplained(trial: Trial, departure: Departure) -> bool:
     return magnitude(departure.gap) > t.GROSS_DEPARTURE and departure.gap_before < t.CALM_GAP and not twins_too
 
 
-def _scaled(step: Step) -> list[Update]:
-    """Wrong updates that have the right direction."""
-    return [each for each in _wrong(step) if each.cosine > t.PARALLEL_COSINE and abs(each.ratio - 1) > each.gap / 2]
+def _scaled_updates(step: Step) -> list[Update]:
+    """The wrong updates that have the right direction but the wrong length."""
+    return [
+        each for each in _wrong_updates(step) if each.cosine > t.PARALLEL_COSINE and abs(each.ratio - 1) > each.gap / 2
+    ]
 
 
-def _telling_ratio(step: Step, replicas: int) -> tuple[str, str] | None:
-    """The cause in words, and the hint in it."""
+def _explain_by_replica_count(step: Step, replicas: int) -> tuple[str, str] | None:
+    """Explains an update that is too long or too short by a factor of the number of replicas.
+
+    Returns the cause in words and the hint that it ends with, or None if the step has no such update.
+    """
     hints = {replicas: "gradients look summed, not averaged", 1 / replicas: "gradients look averaged twice"}
-    for update in _scaled(step):
+    for update in _scaled_updates(step):
         for ratio, hint in hints.items():
             if replicas > 1 and math.isclose(update.ratio, ratio, rel_tol=t.RATIO_SLACK):
-                return f"{_ratio(update, step)}: {hint}", hint
+                return f"{_describe_ratio(update, step)}: {hint}", hint
     return None
 
 
 def _explain(step: Step) -> str:
-    wrong = _wrong(step)
+    wrong = _wrong_updates(step)
     if any(math.isnan(update.gap) for update in wrong):
         return "updates are not finite where the reference's are"
     if step.overall.ratio == 0 and step.overall in wrong:
         return "the weights do not move, though the reference's do"
-    if step.overall in _scaled(step):
-        return _ratio(step.overall, step)
+    if step.overall in _scaled_updates(step):
+        return _describe_ratio(step.overall, step)
     worst = max(wrong, key=lambda update: (update is step.overall, update.gap))
     return (
         f"{_subject(worst, step)} differ from the reference's by {percent(worst.gap)}, where rounding "
@@ -156,6 +179,6 @@ def _subject(update: Update, step: Step) -> str:
     return "updates" if update is step.overall else f"updates to {update.variable}"
 
 
-def _ratio(update: Update, step: Step) -> str:
+def _describe_ratio(update: Update, step: Step) -> str:
     ratio = f"{update.ratio:.1f}" if update.ratio > 1.5 else f"{update.ratio:.4g}"
     return f"{_subject(update, step)} are {ratio}x the reference's"

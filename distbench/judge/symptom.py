@@ -1,4 +1,4 @@
-"""The one thing that a bisection follows: what one end has and the other lacks, whatever else is wrong with both."""
+"""The symptom that a bisection follows: what one end has and the other lacks, whatever else is wrong with both."""
 
 import difflib
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from distbench.core.findings import Difference, Finding, Ground, Judgement, Verdict
 from distbench.judge import thresholds as t
-from distbench.judge.faults import dwarfs, rules_out
+from distbench.judge.faults import is_far_larger, rules_out
 from distbench.judge.outcome import Outcome
 from distbench.judge.references import Differences
 from distbench.judge.upgrade import is_new_or_worse
@@ -14,60 +14,77 @@ from distbench.judge.upgrade import is_new_or_worse
 
 @dataclass(frozen=True)
 class Symptom:
+    """One difference between a case's outcomes at the two ends of a bisection."""
+
     kind: Ground
     cause: str
     having: Outcome
+    """The outcome at the end that has the symptom."""
     lacking: Outcome
+    """The outcome at the end that does not have it."""
     finding: Finding | None = None
+    """None if the symptom is a slowdown or a change of the results on one device."""
 
     def shows_in(self, outcome: Outcome) -> bool | None:
-        """None where something else hides the answer. A slowdown is told by timing, not here."""
+        """Whether the outcome has this symptom, or None if another problem hides the answer.
+
+        This does not apply to a slowdown, which only timing can show.
+        """
         if self.finding is None:
-            return _moved(self.lacking, outcome) is not None if outcome.fingerprint else None
+            return _reference_change(self.lacking, outcome) is not None if outcome.fingerprint else None
         judgement = outcome.judgement
-        if any(_is_same(each, self.finding) and _is_apart(each, self.lacking.judgement) for each in judgement.faults):
+        if any(
+            _is_same_fault(each, self.finding) and _distinguishes(each, self.lacking.judgement)
+            for each in judgement.faults
+        ):
             return True
-        as_lacking = judgement.faults and not any(_is_apart(each, self.lacking.judgement) for each in judgement.faults)
-        return False if as_lacking or rules_out(judgement, self.finding) else None
+        only_shared_faults = judgement.faults and not any(
+            _distinguishes(each, self.lacking.judgement) for each in judgement.faults
+        )
+        return False if only_shared_faults or rules_out(judgement, self.finding) else None
 
 
-def _is_same(finding: Finding, sought: Finding) -> bool:
+def _is_same_fault(finding: Finding, sought: Finding) -> bool:
     if finding.kind != sought.kind:
         return False
     if sought.verdict is Verdict.CRASHED:
         return difflib.SequenceMatcher(None, finding.pattern, sought.pattern).ratio() >= t.SAME_ERROR
-    return sought.verdict is Verdict.HUNG or (finding.pattern == sought.pattern and not dwarfs(sought, finding))
+    return sought.verdict is Verdict.HUNG or (finding.pattern == sought.pattern and not is_far_larger(sought, finding))
 
 
-def _is_apart(finding: Finding, other: Judgement) -> bool:
-    """Whether `other` lacks it, has it far less, or has only something else of its kind."""
-    return is_new_or_worse(finding, other) or not any(_is_same(each, finding) for each in other.faults)
+def _distinguishes(finding: Finding, other: Judgement) -> bool:
+    """Whether `other` lacks the finding, has it to a much smaller degree, or has only another fault of its kind."""
+    return is_new_or_worse(finding, other) or not any(_is_same_fault(each, finding) for each in other.faults)
 
 
-def _moved(one: Outcome, other: Outcome) -> str | None:
-    prints = one.fingerprint, other.fingerprint
-    return Differences(prints).between(*prints)
+def _reference_change(one: Outcome, other: Outcome) -> str | None:
+    fingerprints = one.fingerprint, other.fingerprint
+    return Differences(fingerprints).between(*fingerprints)
 
 
-def _findings(having: Outcome, lacking: Outcome) -> Iterator[Symptom]:
-    """The worst first, but a collapse after the drift beneath it, which is the sharper of the two."""
-    own = [each for each in having.judgement.faults if _is_apart(each, lacking.judgement)]
-    drifts = any(each.verdict is Verdict.DRIFTED for each in own)
-    for each in sorted(own, key=lambda each: drifts and each.verdict is Verdict.COLLAPSED):
+def _finding_symptoms(having: Outcome, lacking: Outcome) -> Iterator[Symptom]:
+    """Yields a symptom for each finding that sets `having` apart from `lacking`, the worst first.
+
+    A collapse comes last if there is also a drift, because the drift causes it and is the more precise signal.
+    """
+    distinguishing = [each for each in having.judgement.faults if _distinguishes(each, lacking.judgement)]
+    drifts = any(each.verdict is Verdict.DRIFTED for each in distinguishing)
+    for each in sorted(distinguishing, key=lambda each: drifts and each.verdict is Verdict.COLLAPSED):
         yield Symptom(each.kind, each.cause, having, lacking, each)
 
 
 def symptoms(good: Outcome, bad: Outcome) -> list[Symptom]:
-    """In the order in which one is chosen: what BAD got, what moved on one device, and what BAD is rid of.
+    """The differences that a bisection could follow, in order of preference.
 
-    A finding that the other end may only be hiding, as behind a crash, is none.
+    First come the findings that `bad` has gained, then a change of the results on one device, and then the findings
+    that `bad` no longer has. A finding is left out if the other end may only be hiding it, such as behind a crash.
     """
 
-    def clear(found: Iterator[Symptom]) -> list[Symptom]:
+    def without_hidden(found: Iterator[Symptom]) -> list[Symptom]:
         return [each for each in found if each.finding and not _may_hide(each.lacking.judgement, each.finding)]
 
-    changed = [Symptom(Difference.CHANGED, moved, bad, good)] if (moved := _moved(good, bad)) else []
-    return [*clear(_findings(bad, good)), *changed, *clear(_findings(good, bad))]
+    changed = [Symptom(Difference.CHANGED, moved, bad, good)] if (moved := _reference_change(good, bad)) else []
+    return [*without_hidden(_finding_symptoms(bad, good)), *changed, *without_hidden(_finding_symptoms(good, bad))]
 
 
 def _may_hide(judgement: Judgement, finding: Finding) -> bool:

@@ -14,8 +14,11 @@ from distbench.judge.speed import Speed
 
 
 class Change(StrEnum):
+    """How a case's fidelity differs between the old and the new stack."""
+
     REGRESSED = "regressed"
     CHANGED = "changed"
+    """No fault is new or worse, but the results on one device differ."""
     FIXED = "fixed"
     SAME = "same"
 
@@ -27,32 +30,37 @@ class Decision(StrEnum):
 
     @property
     def exit_status(self) -> int:
+        """The command's exit status: 0 for go, 1 for no-go and 2 for undecided."""
         return list(Decision).index(self)
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """One case on the old and on the new stack."""
+
     case: str
     old: Judgement
     new: Judgement
     change: Change
     reference_change: str | None
+    """How the results on one device differ between the stacks, or None if no difference was found."""
     speed: Speed | None
     faster_than: str | None
     """For a case that is faster but wrong: the old stack's name, or "one device"."""
     own: bool
-    """The user's own case, as against a built-in one."""
+    """Whether it is one of the user's own cases, and not a built-in one."""
     outcomes: tuple[Outcome, Outcome]
+    """The old outcome and the new one."""
     traceback: str = ""
-    """Of a failure on the new stack."""
+    """The traceback of the failure on the new stack, if there was one."""
     excused: Mapping[Ground, str] = field(default_factory=dict)
-    """The reason for each kind that the project has accepted."""
+    """The kinds of finding that the project has accepted, each with the reason that it gave."""
     outgrown: frozenset[Ground] = frozenset()
-    """The kinds that it has accepted, but not as bad as they now are."""
+    """The kinds of finding that the project has accepted, but that have become worse than it accepted."""
 
     @property
     def grounds(self) -> list[Ground]:
-        """The kinds that block."""
+        """The kinds of finding and difference for which this case blocks the upgrade."""
         kinds: list[Ground] = [
             each.kind for each in self.new.faults if is_new_or_worse(each, self.old) or each.kind in self.outgrown
         ]
@@ -68,7 +76,7 @@ class Comparison:
 
     @property
     def doubt(self) -> str | None:
-        """Why this case leaves the move without evidence."""
+        """Why this case gives too little evidence for a go, or None if it gives enough."""
         if self.new.inconclusive:
             return f"{self.case} is inconclusive on the new stack"
         if self.new.verdict is Verdict.SKIPPED and self.old.verdict is not Verdict.SKIPPED:
@@ -81,20 +89,26 @@ class Comparison:
 
 
 def compare(old: Outcome, new: Outcome, speed: Speed | None = None, one_device: Speed | None = None) -> Comparison:
-    """`one_device` is NEW's step time over its reference's, if it collapsed.
+    """Compares one case's outcomes on two stacks.
 
-    The site's upgrade page applies the same rules, in site/static/compare.js.
+    `speed` is the new stack's step time divided by the old one's. `one_device` is given for a case that collapsed, and
+    is its step time on the new stack divided by its reference's.
+
+    The site's upgrade page applies the same rules, in distbench/site/static/compare.js.
     """
-    prints = old.fingerprint, new.fingerprint
-    moved = Differences(prints).between(*prints) if old.version == new.version else None
-    change = change_between(old.judgement, new.judgement, moved=moved is not None)
+    fingerprints = old.fingerprint, new.fingerprint
+    reference_change = Differences(fingerprints).between(*fingerprints) if old.version == new.version else None
+    change = change_between(old.judgement, new.judgement, moved=reference_change is not None)
     rivals = [(old.stack, old.scores, speed), (ONE_DEVICE, new.reference_scores, one_device)]
     faster = faster_but_wrong(new, [Rival(name, scores, each) for name, scores, each in rivals if each])
-    than, own = faster.than if faster and faster.confirmed else None, new.own_file is not None
-    return Comparison(new.case, old.judgement, new.judgement, change, moved, speed, than, own, (old, new))
+    faster_than, own = faster.than if faster and faster.confirmed else None, new.own_file is not None
+    return Comparison(
+        new.case, old.judgement, new.judgement, change, reference_change, speed, faster_than, own, (old, new)
+    )
 
 
 def change_between(before: Judgement, after: Judgement, *, moved: bool) -> Change:
+    """Classifies the change between two judgements. `moved` says whether the results on one device differ."""
     if any(is_new_or_worse(finding, before) for finding in after.faults):
         return Change.REGRESSED
     if moved:
@@ -109,6 +123,7 @@ def limits(finding: Finding) -> tuple[float, float]:
 
 
 def is_new_or_worse(finding: Finding, before: Judgement) -> bool:
+    """Whether `before` has no fault of this kind, or this one is much larger or affects more steps or figures."""
     earlier = next((other for other in before.faults if other.kind == finding.kind), None)
     if earlier is None:
         return True
@@ -118,17 +133,20 @@ def is_new_or_worse(finding: Finding, before: Judgement) -> bool:
 
 @dataclass(frozen=True)
 class Upgrade:
+    """The move from the stack `old` to the stack `new`, with the comparison of every case."""
+
     old: str
     new: str
     cases: Sequence[Comparison]
     unmatched: Sequence[str] = ()
-    """Patterns that selected no case."""
+    """The user's case patterns that selected no case."""
     notes: Sequence[str] = ()
     stale: Sequence[str] = ()
-    """Accepted findings that have expired or are gone."""
+    """A message for each accepted finding that has expired, matches no case or no longer occurs."""
 
     @property
     def doubts(self) -> list[str]:
+        """The reasons why the decision is undecided, if no case blocks."""
         doubts = [f"no case matches {pattern!r}" for pattern in self.unmatched]
         if not any(case.old.trained or case.new.trained for case in self.cases):
             doubts.append("nothing was measured")

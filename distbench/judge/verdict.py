@@ -1,4 +1,4 @@
-"""Judges one record: a case against the reference of its own stack."""
+"""Judges one record, by comparing its case with the reference on the same stack."""
 
 import re
 from collections.abc import Iterator
@@ -11,32 +11,36 @@ from distbench.judge.bands import describe_bands
 from distbench.judge.between_steps import judge_between_steps, judge_replicas
 from distbench.judge.figures import judge_misreports, judge_nans
 from distbench.judge.outputs import judge_outputs
-from distbench.judge.quality import failure_to_learn, random_shortfall, shortfall, standard
+from distbench.judge.quality import failure_to_learn, quality_standard, random_shortfall, shortfall
 from distbench.judge.steps import biased_steps, judge_steps, wrong_steps
 
-_SPLIT = "its results depend on how a batch is split, as a masked loss's do, so the reference splits each batch too"
+_SPLIT_ASIDE = (
+    "its results depend on how a batch is split, as a masked loss's do, so the reference splits each batch too"
+)
 
-# A long reason has lost its middle, at a place that moves with its wrapping. This many characters come before it.
-_PATTERN_START = 160
+# The middle of a long failure reason is cut out, at a position that depends on how the framework wrapped the error.
+# This many characters come before the cut in any case, so only they go into the pattern.
+_SHORTENED_PATTERN_LENGTH = 160
 
 _FAILURE_KINDS = {FailureKind.CRASHED: Kind.CRASHED, FailureKind.HUNG: Kind.HUNG, FailureKind.SKIPPED: Kind.SKIPPED}
 
 
 def judge(record: Record) -> Judgement:
+    """Judges a record. The judgement holds the first finding of each kind, ordered worst first."""
     by_kind: dict[Kind, Finding] = {}
     for finding in _findings(record):
         by_kind.setdefault(finding.kind, finding)
     findings = sorted(by_kind.values(), key=lambda finding: -finding.verdict.severity)
     trial = record.as_written or record.exact
     remark = failure_to_learn(trial.reference) if trial else None
-    asides = [_SPLIT if record.split else "", describe_bands(trial) if trial else ""]
+    asides = [_SPLIT_ASIDE if record.split else "", describe_bands(trial) if trial else ""]
     if record.rare_crash:
         asides.append(f"once, {_describe(record.rare_crash)}, but never when that was repeated")
     return Judgement(tuple(findings), remark or "", tuple(filter(None, asides)))
 
 
 def differs_from_reference(trial: Trial, replicas: int) -> bool:
-    """Whether its updates or figures differ in a way that splitting each batch might explain."""
+    """Whether updates or figures differ from the reference's in a way that splitting each batch might explain."""
     if not (trial.run and trial.reference.run.finite) or trial.reference.random_left:
         return False
     misreports = [] if any(judge_nans(trial)) else list(judge_misreports(trial, replicas))
@@ -52,23 +56,26 @@ def _findings(record: Record) -> Iterator[Finding]:
         why = _describe(record.reference_failure) if record.reference_failure else "none was measured"
         yield Finding(Kind.NO_REFERENCE, f"it trains, but there is no reference to compare with: {why}")
     if record.judged:
-        yield from _exact(record.judged, record.replicas)
+        yield from _judge_exact(record.judged, record.replicas)
     if record.judged and record.judged.run and not record.judged.reference.random_left:
         yield from judge_outputs(record.outputs)
     if record.as_written:
-        yield from _as_written(record.as_written, record.exact.reference.neutralised if record.exact else ())
+        yield from _judge_as_written(record.as_written, record.exact.reference.neutralised if record.exact else ())
 
 
 def _reason(failure: Failure) -> str:
-    """Without the wrapping that AutoGraph gives an error in some releases."""
+    """The failure's reason, without the prefix that AutoGraph adds to an error in some releases."""
     return re.sub(r"^\w+: in user code: (?=\w+: )", "", failure.reason)
 
 
 def _pattern(failure: Failure) -> str:
-    """What stays the same between cases, runs and releases: not names, sizes, or which replica's node failed first."""
+    """The part of a failure's reason that stays the same between cases, runs and releases.
+
+    It leaves out names, sizes, and the suffix that tells which replica's node failed first.
+    """
     text = re.sub(r"Exception encountered when calling \S+\(\)\. |_\d+\b", "", _reason(failure))
     start, shortened, _ = re.sub(r"'[^']*'|\"[^\"]*\"|\d+", "#", text).partition(" ... ")
-    return start[:_PATTERN_START] if shortened else start
+    return start[:_SHORTENED_PATTERN_LENGTH] if shortened else start
 
 
 def _describe(failure: Failure) -> str:
@@ -81,8 +88,8 @@ def _describe(failure: Failure) -> str:
     )
 
 
-def _soundness(trial: Trial) -> Iterator[Finding]:
-    """What needs no comparison of weights."""
+def _judge_soundness(trial: Trial) -> Iterator[Finding]:
+    """Yields the findings that need no comparison of weights with the reference: NaNs, and replicas that disagree."""
     if trial.run and not trial.reference.run.finite:
         yield Finding(Kind.NO_REFERENCE, "the weights are not finite on one device either")
         return
@@ -95,9 +102,10 @@ def _soundness(trial: Trial) -> Iterator[Finding]:
     yield from judge_replicas(trial.subject)
 
 
-def _exact(trial: Trial, replicas: int) -> Iterator[Finding]:
+def _judge_exact(trial: Trial, replicas: int) -> Iterator[Finding]:
+    """Judges the training in which everything that differs between replicas by design was switched off."""
     reference = trial.reference
-    found = list(_soundness(trial))
+    found = list(_judge_soundness(trial))
     yield from found
     if not reference.run.finite:
         return
@@ -116,7 +124,7 @@ def _exact(trial: Trial, replicas: int) -> Iterator[Finding]:
         return
     if not any(finding.verdict is Verdict.NAN for finding in found):
         yield from judge_misreports(trial, replicas)
-    if worse := shortfall(trial.run.on_one_device, standard(reference)):
+    if worse := shortfall(trial.run.on_one_device, quality_standard(reference)):
         cause = f"{worse.name} is {worse.value:.3g} against {worse.expected:.3g} on one device"
         if any(finding.verdict is Verdict.DRIFTED for finding in [*found, *drift]):
             yield Finding(Kind.WORSE_MODEL, cause, worse.size)
@@ -124,16 +132,21 @@ def _exact(trial: Trial, replicas: int) -> Iterator[Finding]:
             yield Finding(Kind.CHAOTIC_END, f"{cause}, yet every restarted step agrees: it may be chaos")
 
 
-def _as_written(trial: Trial, neutralised: tuple[str, ...]) -> Iterator[Finding]:
-    found = list(_soundness(trial))
+def _judge_as_written(trial: Trial, neutralised: tuple[str, ...]) -> Iterator[Finding]:
+    """Judges the training of the model as written, with the `neutralised` features, such as dropout, switched on."""
+    found = list(_judge_soundness(trial))
     if worse := random_shortfall(trial):
         seeds = 1 + len(trial.reference.twins)
         cause = f"{worse.name} is {worse.value:.3g} against {worse.expected:.3g} on one device, beyond {seeds} seeds"
-        # One training in chaos can end badly by luck. A fault spoils them all.
-        again = sum(bool(shortfall(each, standard(trial.reference), random=True)) for each in trial.repeats)
-        if again == len(trial.repeats):
+        # One chaotic training can end badly by chance, whereas a fault spoils the repeats from other seeds too.
+        worse_repeats = sum(
+            bool(shortfall(each, quality_standard(trial.reference), random=True)) for each in trial.repeats
+        )
+        if worse_repeats == len(trial.repeats):
             found.append(Finding(Kind.WORSE_MODEL, cause, worse.size))
-        elif 2 * again > len(trial.repeats):
-            found.append(Finding(Kind.CHAOTIC_END, f"{cause}, and so in {again} of {len(trial.repeats)} repeats"))
+        elif 2 * worse_repeats > len(trial.repeats):
+            found.append(
+                Finding(Kind.CHAOTIC_END, f"{cause}, and so in {worse_repeats} of {len(trial.repeats)} repeats")
+            )
     for finding in found:
         yield replace(finding, cause=f"with {' and '.join(neutralised)} on, {finding.cause}")

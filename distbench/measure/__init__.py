@@ -1,8 +1,9 @@
-"""The host side of measuring: the one path that `asv run`, `distbench run` and `distbench check` share."""
+"""The host side of measuring. `asv run`, `distbench run` and `distbench check` all measure through this package."""
 
-# What timing spends on a check, or on each stack of a run, beyond the pairs that it owes.
+# The default time for optional pairs of timings, in a check or for each stack of a run. Mandatory pairs are timed
+# whatever they cost, and do not count against it.
 TIMING_SECONDS = 40.0
 
-# For a plain check of the built-in quick tier, which is to end in about three minutes. Its suspects are owed their
-# pairs in any case; this pays for a look at the models that show nothing.
+# The same for a plain check of the built-in quick tier, which should end in about three minutes. Suspicious cases get
+# their mandatory pairs anyway, so this time goes to the models that show no sign of a change.
 QUICK_TIMING_SECONDS = 15.0

@@ -43,13 +43,18 @@ def check(
     seconds: float,
     force: bool,
 ) -> Upgrade:
-    """`seconds` is what timing may spend beyond the pairs that it owes."""
-    extra = suite.requires()
-    stacks = list(dict.fromkeys([finder.find(old), finder.find(new)]))  # one, if they are the same
+    """Installs both stacks, trains and times the selected cases on each, and judges the upgrade.
+
+    `seconds` is the time that timing may spend beyond its mandatory pairs. Results of an earlier check are reused,
+    unless `force` is set.
+    """
+    requirements = suite.requires()
+    stacks = list(dict.fromkeys([finder.find(old), finder.find(new)]))  # a single stack, if both are the same
     for line in finder.resolved:
         progress.say(line)
     installing = [
-        in_background(functools.partial(install, each, finder.lock(each), extra, progress.say)) for each in stacks
+        in_background(functools.partial(install, each, finder.lock(each), requirements, progress.say))
+        for each in stacks
     ]
     installs = [each.result() for each in installing]
     with contextlib.ExitStack() as cleanup:
@@ -75,6 +80,8 @@ def check(
 
 
 class _Check:
+    """The state of one check: the record of each case on each stack, and the comparisons of their speed."""
+
     def __init__(
         self, caches: dict[StackServer, CheckCache], cases: list[Case], policy: Policy, progress: Progress
     ) -> None:
@@ -87,6 +94,7 @@ class _Check:
         self._speed_comparisons: dict[tuple[Side, Side], SpeedComparison] = {}
 
     def measure_fidelity(self) -> None:
+        """Trains the cases that are not in the cache."""
         self._progress.expect(len(self._missing))
         self._progress.begin("training")
         for server, case, record in measure_fidelity([(side.server, side.case) for side in self._missing]):
@@ -94,6 +102,7 @@ class _Check:
             self._progress.finish(record)
 
     def time(self, seconds: float) -> None:
+        """Times the cases in pairs. Pairs from an earlier check are reused where its trainings were reused too."""
         speed_comparisons = [comparison for case in self._cases for comparison in self._speed_comparisons_of(case)]
         self._speed_comparisons = {(comparison.old, comparison.new): comparison for comparison in speed_comparisons}
         store = self._caches[self._new].pairs_with(self._caches[self._old])
@@ -106,26 +115,36 @@ class _Check:
                 side in self._reused or side not in self._records for side in (comparison.old, comparison.new)
             ):
                 comparison.pairs = list(pairing.pairs)
-        # Or each repeat would spend the time again, and look for an alarm until it found one.
-        spent = store.folder.with_name(
+        # A marker file records that the optional time has been spent on these comparisons. Without it, every repeat of
+        # the check would spend that time again, and keep sampling until it found a false alarm.
+        time_spent_marker = store.folder.with_name(
             f"spent-{digest([comparison.name for comparison in speed_comparisons], seconds)}"
         )
-        fresh = any(
+        any_newly_trained = any(
             side in self._missing for comparison in speed_comparisons for side in (comparison.old, comparison.new)
         )
 
-        def keep(comparison: SpeedComparison) -> None:
+        def store_pairs(comparison: SpeedComparison) -> None:
             store.put_pairing(comparison.pairing())
 
-        sample(speed_comparisons, seconds if fresh or not spent.exists() else 0, self._progress, keep, one_blocks=True)
-        spent.parent.mkdir(parents=True, exist_ok=True)
-        spent.touch()
+        sample(
+            speed_comparisons,
+            seconds if any_newly_trained or not time_spent_marker.exists() else 0,
+            self._progress,
+            store_pairs,
+            one_blocks=True,
+        )
+        time_spent_marker.parent.mkdir(parents=True, exist_ok=True)
+        time_spent_marker.touch()
         for comparison in speed_comparisons:
             if comparison.failed and comparison.failed.side in self._records:
-                self._blame(comparison.failed)
+                self._record_timing_failure(comparison.failed)
 
-    def _blame(self, failed: TimingFailed) -> None:
-        """A failure in timing is the case's verdict, unless it came of having two processes, or of chance."""
+    def _record_timing_failure(self, failed: TimingFailed) -> None:
+        """Makes a failure in paired timing the case's verdict, unless running two processes or chance caused it.
+
+        To tell, the case is timed again alone if memory or files may be to blame, or if it crashed in native code.
+        """
         side = failed.side
         reply: Reply[Timing] = Reply(failure=failed.failure)
         if failed.failure.may_be_the_machines and not failed.failure.is_native_crash:
@@ -136,24 +155,28 @@ class _Check:
             self._records[side] = self._caches[side.server].put(replace(self._records[side], failure=reply.failure))
 
     def _speed_comparisons_of(self, case: Case) -> list[SpeedComparison]:
+        """The case's speed comparisons: the new stack against the old, and against one device if the case collapsed."""
         old, new = Side(self._old, case), Side(self._new, case)
         if self._records[new].failure:
             return []
         speed_comparisons, result = [], outcome(self._records[new])
         if not self._records[old].failure:
-            least = (
+            least_pairs = (
                 t.FEWEST_PAIRS if case.own_file else int(is_wrong(result) and not is_wrong(outcome(self._records[old])))
             )
             speed_comparisons.append(
-                SpeedComparison(old, new, self._apart(old, new), least_pairs=least, faster_matters=is_wrong(result))
+                SpeedComparison(
+                    old, new, self._rough_speed(old, new), least_pairs=least_pairs, faster_matters=is_wrong(result)
+                )
             )
         if races_one_device(result) and not self._records[new].reference_failure:
-            apart = self._apart(new.on_one_device, new)
-            if apart.ratio < t.PROCESS_NOISE:
-                speed_comparisons.append(SpeedComparison(new.on_one_device, new, apart, least_pairs=1))
+            rough_speed = self._rough_speed(new.on_one_device, new)
+            if rough_speed.ratio < t.PROCESS_NOISE:
+                speed_comparisons.append(SpeedComparison(new.on_one_device, new, rough_speed, least_pairs=1))
         return speed_comparisons
 
-    def _apart(self, *sides: Side) -> Speed:
+    def _rough_speed(self, *sides: Side) -> Speed:
+        """The ratio of the rough step times from the two sides' fidelity trainings, or 1 if either is unknown."""
         times = [self._records[side].rough_step_seconds if side in self._records else 0.0 for side in sides]
         return unpaired(*times) if all(times) else unpaired(1.0, 1.0)
 
@@ -161,8 +184,8 @@ class _Check:
         found = []
         for case in self._cases:
             sides = Side(self._old, case), Side(self._new, case)
-            old, new = (outcome(self._timed(side)) for side in sides)
-            comparison, race = (
+            old, new = (outcome(self._record_with_timings(side)) for side in sides)
+            comparison, against_one_device = (
                 self._speed_comparisons.get(sides),
                 self._speed_comparisons.get((sides[1].on_one_device, sides[1])),
             )
@@ -170,30 +193,33 @@ class _Check:
             if not any(self._records[side].failure for side in sides):
                 speed = comparison.speed if comparison else IDENTICAL
             failure = self._records[sides[1]].failure
-            compared = compare(old, new, speed, race.speed if race else None)
+            compared = compare(old, new, speed, against_one_device.speed if against_one_device else None)
             found.append(replace(compared, traceback=failure.detail if failure else ""))
         return found
 
-    def _timed(self, side: Side) -> Record:
-        one = side.on_one_device
+    def _record_with_timings(self, side: Side) -> Record:
+        reference = side.on_one_device
         return replace(
-            self._records[side], timing=self._timing(side), reference_timing=self._timing(one) if one != side else None
+            self._records[side],
+            timing=self._pooled_timing(side),
+            reference_timing=self._pooled_timing(reference) if reference != side else None,
         )
 
-    def _timing(self, side: Side) -> Timing | None:
-        """All its processes' blocks, and the least that any took to compile."""
-        own = [
+    def _pooled_timing(self, side: Side) -> Timing | None:
+        """Pools a side's timings from its pairs: all blocks, the shortest compile time and the highest peak memory."""
+        timings = [
             pair[sides.index(side)]
             for sides, comparison in self._speed_comparisons.items()
             if side in sides
             for pair in comparison.pairs
         ]
-        if not own:
+        if not timings:
             return None
-        blocks = tuple(block for each in own for block in each.step_seconds)
-        return Timing(blocks, min(each.compile_seconds for each in own), max(each.peak_bytes for each in own))
+        blocks = tuple(block for each in timings for block in each.step_seconds)
+        return Timing(blocks, min(each.compile_seconds for each in timings), max(each.peak_bytes for each in timings))
 
     def notes(self) -> list[str]:
+        """The caveats about this check that its report should mention."""
         notes = [
             f"{comparison.name} could not be timed in pairs: {comparison.failed.failure.reason}"
             for comparison in self._speed_comparisons.values()

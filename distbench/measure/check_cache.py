@@ -1,4 +1,4 @@
-"""What earlier checks measured, for as long as nothing that it rests on has changed."""
+"""Keeps what earlier checks measured, for as long as nothing that the results depend on has changed."""
 
 import contextlib
 import hashlib
@@ -24,61 +24,81 @@ from distbench.system.cache import cache_dir
 from distbench.system.files import write_atomically
 from distbench.system.machine import cores, memory, nvidia_smi
 
-# A shell sets these anew for each command or window. Any other variable could steer a workload or TensorFlow.
-_PASSING = ("_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID")
-_PASSING_FAMILIES = ("TERM", "SSH_", "XDG_SESSION_", "TMUX")
+# A shell sets these anew for each command or window, so they are not part of the cache key. Any other environment
+# variable could affect a workload or TensorFlow.
+_VOLATILE_VARIABLES = ("_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID")
+_VOLATILE_PREFIXES = ("TERM", "SSH_", "XDG_SESSION_", "TMUX")
 
 
 def digest(*parts: object) -> str:
+    """A short hash of the parts' `repr`, for use in a file name."""
     return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()[:16]
 
 
 def _conditions(suite: Suite) -> tuple[object, ...]:
+    """What the results depend on besides the stack: distbench's code, the machine, the environment and the suite."""
     variables = [
-        each for each in os.environ.items() if each[0] not in _PASSING and not each[0].startswith(_PASSING_FAMILIES)
+        each
+        for each in os.environ.items()
+        if each[0] not in _VOLATILE_VARIABLES and not each[0].startswith(_VOLATILE_PREFIXES)
     ]
     gpus = nvidia_smi("--query-gpu=uuid,driver_version", "--format=csv")
-    own = Path.cwd() if suite.has_own_files else None
-    return harness_version(), platform.uname()[:5], cores(), memory(), gpus, sorted(variables), suite.files, own
+    working_folder = Path.cwd() if suite.has_own_files else None
+    return (
+        harness_version(),
+        platform.uname()[:5],
+        cores(),
+        memory(),
+        gpus,
+        sorted(variables),
+        suite.files,
+        working_folder,
+    )
 
 
 class CheckCache:
-    """One suite's cases and records on one installed stack. They go once a file that a workload read has changed."""
+    """The cached cases and records of one suite on one installed stack.
+
+    They are deleted if `force` is set, or if any file that a workload read has changed since.
+    """
 
     def __init__(self, server: StackServer, suite: Suite, *, force: bool) -> None:
         self._server, self._suite = server, suite
         self._folder = (
             cache_dir() / "checks" / digest(_conditions(suite), server.installed.folder, server.installed.stack.name)
         )
-        self._read: dict[str, str] | None = None
+        self._file_stamps: dict[str, str] | None = None
         with contextlib.suppress(OSError, msgspec.DecodeError):
-            self._read = msgspec.json.decode((self._folder / "read.json").read_bytes(), type=dict[str, str])
-        if force or self._read is None or any(stamp(path) != old for path, old in self._read.items()):
+            self._file_stamps = msgspec.json.decode((self._folder / "read.json").read_bytes(), type=dict[str, str])
+        if force or self._file_stamps is None or any(stamp(path) != old for path, old in self._file_stamps.items()):
             shutil.rmtree(self._folder, ignore_errors=True)
-            self._read = {}
+            self._file_stamps = {}
         self._store = Store(self._folder.parent, self._folder.name)
 
     def cases(self) -> list[Case]:
+        """The suite's cases. The stack is asked to load the workload files only if their cases are not cached."""
         path = self._folder / f"cases-{digest(*map(file_version, self._suite.files), self._suite.named)}.json"
         with contextlib.suppress(OSError, msgspec.DecodeError):
             return msgspec.json.decode(path.read_bytes(), type=list[Case], dec_hook=lambda _, text: Path(text))
         cases = find_cases(self._suite, self._server)
-        self._note_files()
+        self._save_file_stamps()
         write_atomically(path, json.dumps([vars(case) for case in cases], default=str))
         return cases
 
     def get(self, case: Case) -> Record | None:
+        """The case's cached record, or None. A hang, or a crash that the machine may have caused, is never reused."""
         record = self._store.record_of(case, self._server.installed.stack.name)
         if record is None or any(each.kind == FailureKind.HUNG or each.may_be_the_machines for each in record.failures):
             return None
         return replace(record, own_file=case.own_file)
 
     def put(self, record: Record) -> Record:
-        self._note_files()
+        self._save_file_stamps()
         return self._store.put(record)
 
-    def _note_files(self) -> None:
-        write_atomically(self._folder / "read.json", json.dumps(self._server.read | (self._read or {})))
+    def _save_file_stamps(self) -> None:
+        write_atomically(self._folder / "read.json", json.dumps(self._server.read | (self._file_stamps or {})))
 
     def pairs_with(self, other: "CheckCache") -> Store:
+        """The store for paired timings of this cache's stack against the other's."""
         return Store(self._folder, other._folder.name)

@@ -1,4 +1,7 @@
-"""Times in pairs what a sweep's results claim about speed: steps, drift, and faster but wrong."""
+"""Confirms a sweep's speed results by timing them in pairs.
+
+That covers changes from one stack to the next, small changes that add up, and cases that are faster but wrong.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +14,7 @@ from distbench.judge.history import histories
 from distbench.judge.outcome import outcome
 from distbench.judge.pace import key_of, paces, speeds_of
 from distbench.judge.speed import unpaired
-from distbench.measure.pairing import SpeedComparison, looks_large, sample
+from distbench.measure.pairing import SpeedComparison, deserves_more_pairs, sample
 from distbench.measure.progress import Progress
 from distbench.measure.server_pool import ServerPool
 from distbench.measure.timing import Side, lacks_reference_timing, lacks_timing, with_timings
@@ -19,15 +22,19 @@ from distbench.project.cases import Case
 from distbench.store.store import Store
 
 _ComparisonKey = tuple[str, str, Case]
-"""The new side, the old one, and the case."""
+"""The new stack's name, the old stack's name or ONE_DEVICE, and the case."""
 
-# How many comparisons a case has on a stack, on average at most: the stack before, and one that only the whole
-# history shows. The count is needed before that history is.
-_RIVALS = 2
+# An upper estimate of the average number of comparisons for a case on a stack: one with the previous stack, and one
+# that only the whole history calls for. The intervals need the total before that history exists.
+_COMPARISONS_PER_CASE = 2
 
 
 class Confirmer:
-    """Each comparison gets one pair, and a large change as many as it takes. The rest is up to `seconds` a stack."""
+    """Decides which speed comparisons a sweep needs, times them in pairs, and stores the pairs.
+
+    Every comparison gets one pair, and one that looks like a large change gets more, whatever they cost. Any further
+    pairs must fit in `seconds` for each stack.
+    """
 
     def __init__(
         self,
@@ -38,51 +45,62 @@ class Confirmer:
         progress: Progress,
         *,
         seconds: float = 0,
-        top_up: bool = False,
+        resume_unsettled: bool = False,
         since: str = "",
-        cases_in_all: int = 0,
+        cases_in_all_shards: int = 0,
     ) -> None:
-        """Pairs of these stacks from before `since` are timed afresh. `cases_in_all` counts other jobs' too."""
+        """Loads the stored pairs, except those that involve `stacks` and are older than `since`, which are timed again.
+
+        With `resume_unsettled`, comparisons that an earlier run left unsettled get further pairs too.
+        `cases_in_all_shards` includes the cases of other jobs, since they all share one chance of a false alarm.
+        """
         self._servers, self._store, self._cases, self._stacks, self._progress = servers, store, cases, stacks, progress
-        self._seconds, self._top_up, self._since = seconds, top_up, since
-        self._comparisons = _RIVALS * max(len(cases), cases_in_all) * len(stacks)
+        self._seconds, self._resume_unsettled, self._since = seconds, resume_unsettled, since
+        self._comparison_count = _COMPARISONS_PER_CASE * max(len(cases), cases_in_all_shards) * len(stacks)
         self._pairings = {
             key_of(each): each
             for each in store.pairings()
-            if each.measured_at >= since or not self._is_ours(each.old, each.new)
+            if each.measured_at >= since or not self._is_in_sweep(each.old, each.new)
         }
         self._done: set[_ComparisonKey] = set()
 
     def owed(self, stack: str | None) -> set[str]:
-        """The stacks that `time_stack` would run; or, without a stack, `confirm_rest`."""
-        wanted = self._steps(stack) if stack else set(self._wanted()) - self._done
-        sides = {side for each in wanted if self._is_due(each) for side in each[:2]} - {ONE_DEVICE}
-        return sides | {stack} if stack and any(self._untimed(stack)) else sides
+        """The names of the stacks that `time_stack(stack)` would run, or `confirm_rest` if `stack` is None."""
+        keys = self._comparisons_with_previous(stack) if stack else set(self._comparisons_from_history()) - self._done
+        sides = {side for each in keys if self._needs_pairs(each) for side in each[:2]} - {ONE_DEVICE}
+        return sides | {stack} if stack and any(self._untimed_records(stack)) else sides
 
-    def pass_over(self, stack: str) -> None:
-        """Another job has done its `time_stack`."""
-        self._done.update(self._steps(stack))
+    def mark_timed(self, stack: str) -> None:
+        """Notes that another job has run `time_stack` for this stack, so that `confirm_rest` does not repeat it."""
+        self._done.update(self._comparisons_with_previous(stack))
 
     def time_stack(self, stack: str) -> None:
-        """Against the stack before. A case's first pair also gives its record's own timing."""
-        self._sample(self._steps(stack), self._seconds)
-        for case, record in self._untimed(stack):  # a workload's reference comes first
+        """Times each case on this stack against the previous stack.
+
+        A case's first pair also supplies the timing in its record. Whatever still lacks a timing is then timed alone.
+        """
+        self._sample(self._comparisons_with_previous(stack), self._seconds)
+        for case, record in self._untimed_records(stack):  # the reference is first, so the others reuse its timing
             self._progress.begin(f"timing {case.name} on {stack}")
             side = Side(self._servers.get(stack), case)
             self._store.put(with_timings(record, side, lambda case: self._record(stack, case)))
 
     def confirm_rest(self) -> None:
-        """What only the whole history shows. One finding can move where the next drift is counted from."""
+        """Times the comparisons that only the whole history calls for, such as gradual changes and faster but wrong.
+
+        The list is worked out again after each two stacks, because a confirmed change moves the stack from which the
+        next gradual change is counted.
+        """
         seconds = self._seconds
-        while wanted := sorted(
-            set(self._wanted()) - self._done, key=lambda each: (order(each[0]), each[1], each[2].name)
+        while pending := sorted(
+            set(self._comparisons_from_history()) - self._done, key=lambda each: (order(each[0]), each[1], each[2].name)
         ):
-            seconds = self._sample([each for each in wanted if each[:2] == wanted[0][:2]], seconds)
+            seconds = self._sample([each for each in pending if each[:2] == pending[0][:2]], seconds)
 
-    def _steps(self, stack: str) -> list[_ComparisonKey]:
-        return [(stack, before, case) for case in self._cases if (before := self._before(stack, case))]
+    def _comparisons_with_previous(self, stack: str) -> list[_ComparisonKey]:
+        return [(stack, before, case) for case in self._cases if (before := self._previous_stack(stack, case))]
 
-    def _untimed(self, stack: str) -> Iterator[tuple[Case, Record]]:
+    def _untimed_records(self, stack: str) -> Iterator[tuple[Case, Record]]:
         for case in self._cases:
             if (record := self._record(stack, case)) and (lacks_timing(record) or lacks_reference_timing(record)):
                 yield case, record
@@ -90,21 +108,27 @@ class Confirmer:
     def _record(self, stack: str, case: Case) -> Record | None:
         return self._store.record_of(case, stack)
 
-    def _before(self, stack: str, case: Case) -> str | None:
+    def _previous_stack(self, stack: str, case: Case) -> str | None:
+        """The nearest earlier stack of the track on which the case is timed or will be.
+
+        It is None if there is none, or if the case has no successful record on `stack`.
+        """
         if (record := self._record(stack, case)) is None or record.failure:
             return None
         records = filter(None, (self._record(name, case) for name in reversed(self._store.stacks())))
-        # Another job may be about to time one of ours.
+        # A stack of this sweep counts even without a timing, because another job may be about to time it.
         timed = (
-            each.stack.name for each in records if each.timing or (self._is_ours(each.stack.name) and not each.failure)
+            each.stack.name
+            for each in records
+            if each.timing or (self._is_in_sweep(each.stack.name) and not each.failure)
         )
         earlier = (name for name in timed if track_of(name) == track_of(stack) and order(name) < order(stack))
         return max(earlier, key=order, default=None)
 
-    def _is_ours(self, *sides: str) -> bool:
+    def _is_in_sweep(self, *sides: str) -> bool:
         return any(side in self._stacks for side in sides)
 
-    def _wanted(self) -> Iterator[_ComparisonKey]:
+    def _comparisons_from_history(self) -> Iterator[_ComparisonKey]:
         cases = {case.name: case for case in self._cases}
         records = (self._record(stack, case) for stack in self._store.stacks() for case in self._cases)
         speeds = speeds_of(self._pairings.values())
@@ -115,16 +139,17 @@ class Confirmer:
                     for rival in filter(None, rivals):
                         sides = [rival.name, pace.outcome.stack]
                         old, new = sides if rival.name == ONE_DEVICE else sorted(sides, key=order)
-                        if self._is_ours(old, new):
+                        if self._is_in_sweep(old, new):
                             yield new, old, cases[name]
 
-    def _sample(self, wanted: list[_ComparisonKey], seconds: float) -> float:
-        self._done.update(wanted)
+    def _sample(self, keys: list[_ComparisonKey], seconds: float) -> float:
+        """Times the comparisons that need pairs, reports the changes, and returns the seconds that are left."""
+        self._done.update(keys)
         speed_comparisons = [
-            comparison for each in wanted if self._is_due(each) and (comparison := self._comparison(each))
+            comparison for each in keys if self._needs_pairs(each) and (comparison := self._speed_comparison(each))
         ]
         self._servers.wait()
-        left = sample(speed_comparisons, seconds, self._progress, self._keep)
+        seconds_left = sample(speed_comparisons, seconds, self._progress, self._store_pairs)
         for comparison in speed_comparisons:
             if comparison.failed:
                 self._progress.say(f"{comparison.name} could not be timed in pairs: {comparison.failed.failure.reason}")
@@ -132,37 +157,41 @@ class Confirmer:
                 self._progress.say(
                     f"{comparison.name}: {speed.change}, step time {speed.ratio:.2f}x ({speed.interval})"
                 )
-        return left
+        return seconds_left
 
-    def _pairing(self, wanted: _ComparisonKey) -> Pairing | None:
-        new, old, case = wanted
+    def _pairing(self, key: _ComparisonKey) -> Pairing | None:
+        new, old, case = key
         return self._pairings.get((case.name, case.version, old, new))
 
-    def _is_due(self, wanted: _ComparisonKey) -> bool:
-        if (pairing := self._pairing(wanted)) is None:
+    def _needs_pairs(self, key: _ComparisonKey) -> bool:
+        if (pairing := self._pairing(key)) is None:
             return True
         speed = speeds_of([pairing])[key_of(pairing)]
-        return not speed.settled and (self._top_up or looks_large(speed))
+        return not speed.settled and (self._resume_unsettled or deserves_more_pairs(speed))
 
-    def _comparison(self, wanted: _ComparisonKey) -> SpeedComparison | None:
-        """None if a side does not install."""
-        (new, old, case), pairing = wanted, self._pairing(wanted)
+    def _speed_comparison(self, key: _ComparisonKey) -> SpeedComparison | None:
+        """Starts both sides' servers and returns their comparison, or None if a stack fails to install or import."""
+        (new, old, case), pairing = key, self._pairing(key)
         try:
             side = Side(self._servers.get(new), case)
             other = side.on_one_device if old == ONE_DEVICE else Side(self._servers.get(old), case)
         except StackError as error:
             self._progress.say(f"{case.name} on {new} stays unconfirmed against {old}: {error}")
             return None
-        comparisons = max(self._comparisons, pairing.comparisons if pairing else 1)
+        comparisons = max(self._comparison_count, pairing.comparisons if pairing else 1)
         return SpeedComparison(
             other, side, unpaired(1.0, 1.0), comparisons, least_pairs=1, pairs=list(pairing.pairs if pairing else ())
         )
 
-    def _keep(self, comparison: SpeedComparison) -> None:
-        own = comparison.pairs[-1][1]
+    def _store_pairs(self, comparison: SpeedComparison) -> None:
+        """Stores the comparison's pairs.
+
+        If the new side's record has no timing yet, it gets that of the latest pair.
+        """
+        new_side_timing = comparison.pairs[-1][1]
         pairing = self._store.add_pairs(comparison.pairing(), self._since)
         comparison.pairs = list(pairing.pairs)
         self._pairings[key_of(pairing)] = pairing
         record = self._record(pairing.new, comparison.new.case)
         if record and lacks_timing(record):
-            self._store.put(replace(record, timing=own))
+            self._store.put(replace(record, timing=new_side_timing))

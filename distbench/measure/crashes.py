@@ -1,4 +1,4 @@
-"""Tells a native crash that a stack really has from one that struck by chance."""
+"""Tells a reproducible crash in native code, such as a segmentation fault, from one that happened by chance."""
 
 from collections.abc import Callable
 
@@ -6,8 +6,8 @@ from distbench.core.failures import Failure
 from distbench.runtime.protocol import Reply
 from distbench.runtime.tasks import Result
 
-# After a native crash, a job has to get through this many times in a row. Each of the hundreds of cases in a check
-# would otherwise be a chance to block it by bad luck.
+# After a native crash, a job has to succeed this many times in a row for the crash to count as chance. Without repeats,
+# any of the hundreds of cases in a check could block it by bad luck.
 REPEATS_AFTER_A_CRASH = 3
 
 

@@ -1,4 +1,4 @@
-"""Finds the cases in a suite's files. The files import Keras, so a stack has to read them."""
+"""Finds the cases in a suite's files. The files import Keras, so they have to be loaded inside a stack."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -17,8 +17,9 @@ from distbench.system.sharing import busy
 
 
 def find_cases(suite: Suite, server: StackServer) -> list[Case]:
+    """Loads the suite's files on the server's stack, and returns a case for each strategy of each workload."""
     cases: list[Case] = []
-    homes: dict[str, Path] = {}
+    file_of_workload: dict[str, Path] = {}
     required = set(suite.requires())
     for file in suite.files:
         code = code_version(file)
@@ -27,8 +28,8 @@ def find_cases(suite: Suite, server: StackServer) -> list[Case]:
             raise WorkloadError(f"{file} defines no subclass of distbench.Workload")
         inputs = input_digests(file)
         for workload in declared:
-            if (home := homes.setdefault(workload.name, file)) != file:
-                raise WorkloadError(f"two workloads are named {workload.name}, in {home} and {file}")
+            if (first_file := file_of_workload.setdefault(workload.name, file)) != file:
+                raise WorkloadError(f"two workloads are named {workload.name}, in {first_file} and {file}")
             if not set(workload.requires) <= required:
                 raise WorkloadError(f"{workload.name}: write `requires` as a literal list of strings")
             version = workload_version(file, workload.name, server.installed.backend.method_version)

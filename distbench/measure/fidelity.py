@@ -1,4 +1,4 @@
-"""Measures fidelity on all cores: each workload of each stack is one piece of work."""
+"""Measures fidelity on all cores. The unit of parallel work is one workload's cases on one stack."""
 
 import contextlib
 import os
@@ -16,55 +16,67 @@ from distbench.system.machine import cores, expects_gpu, memory
 
 JOBS_VARIABLE = "DISTBENCH_JOBS"
 
-# For a reference and a strategy of a small model. A larger one that runs out is measured again, alone.
-_BYTES_A_LANE = 2**30
+# Enough memory for the reference and one strategy of a small model. A larger model that runs out of memory is measured
+# again, alone.
+_BYTES_PER_TRAINING = 2**30
 
-_Piece = tuple[StackServer, list[Case]]
+_WorkloadCases = tuple[StackServer, list[Case]]
 
 
 def lanes() -> int:
-    """How many trainings run at once. Two would fight over an accelerator's memory."""
+    """How many trainings may run at once.
+
+    Unless DISTBENCH_JOBS sets it, cores and memory decide. With an accelerator it is 1, because two trainings would
+    compete for its memory.
+    """
     if asked := os.environ.get(JOBS_VARIABLE):
         if not (asked.isdecimal() and int(asked) > 0):
             raise DistbenchError(f"{JOBS_VARIABLE} must be a whole number of at least 1, not {asked!r}")
         return int(asked)
     if expects_gpu() or os.environ.get(TPU_VARIABLE):
         return 1
-    return max(min(cores(), memory() // _BYTES_A_LANE - 1), 1)
+    return max(min(cores(), memory() // _BYTES_PER_TRAINING - 1), 1)
 
 
 def measure_fidelity(work: Sequence[tuple[StackServer, Case]]) -> Iterator[tuple[StackServer, Case, Record]]:
-    """In the order of finishing. If it is left early, closing the workers ends what is still running."""
-    pieces: dict[tuple[StackServer, str], list[Case]] = {}
+    """Measures each case on its server, and yields the records in the order in which they finish.
+
+    A case is measured again at the end, alone, if the parallel load may have caused its failure or if it lost a worker
+    on another node. A caller that stops early ends the running trainings by closing the servers.
+    """
+    groups: dict[tuple[StackServer, str], list[Case]] = {}
     for server, case in work:
-        pieces.setdefault((server, case.workload), []).append(case)
-    # The longest first, so that the cores finish together.
-    waiting = sorted(((server, cases) for (server, _), cases in pieces.items()), key=_size, reverse=True)
-    writers = [piece for piece in waiting if piece[1][0].may_write]
-    batches = [writers] * bool(writers) + [[piece] for piece in waiting if not piece[1][0].may_write]
-    count = 1 if any(server.spans_nodes for server, _ in pieces) else min(lanes(), len(batches))
-    again: list[_Piece] = []
-    for server, case, record in _in_parallel(batches, count):
-        crowded = count > 1 and any(each.may_be_the_machines for each in record.failures)
-        if crowded or (server.spans_nodes and record.failure and record.failure.lost_a_worker):
-            again.append((server, [case]))
+        groups.setdefault((server, case.workload), []).append(case)
+    # The longest workloads start first, so that all cores finish at about the same time.
+    waiting = sorted(((server, cases) for (server, _), cases in groups.items()), key=_estimated_cost, reverse=True)
+    writers = [group for group in waiting if group[1][0].may_write]
+    # Workloads that may write to a fixed path share one batch, so that no two of them run at the same time.
+    batches = [writers] if writers else []
+    batches += [[group] for group in waiting if not group[1][0].may_write]
+    thread_count = 1 if any(server.spans_nodes for server, _ in groups) else min(lanes(), len(batches))
+    retry_alone: list[_WorkloadCases] = []
+    for server, case, record in _in_parallel(batches, thread_count):
+        may_be_from_load = thread_count > 1 and any(each.may_be_the_machines for each in record.failures)
+        if may_be_from_load or (server.spans_nodes and record.failure and record.failure.lost_a_worker):
+            retry_alone.append((server, [case]))
         else:
             yield server, case, record
-    yield from _in_parallel([again], 1)
+    yield from _in_parallel([retry_alone], 1)
 
 
-def _size(piece: _Piece) -> tuple[int, int]:
-    cases = piece[1]
+def _estimated_cost(group: _WorkloadCases) -> tuple[int, int]:
+    cases = group[1]
     return cases[0].tier.rank, sum(parse_strategy(case.strategy).replicas for case in cases)
 
 
-def _in_parallel(batches: list[list[_Piece]], count: int) -> Iterator[tuple[StackServer, Case, Record]]:
+def _in_parallel(batches: list[list[_WorkloadCases]], thread_count: int) -> Iterator[tuple[StackServer, Case, Record]]:
+    """Measures the batches in threads. Each thread takes one whole batch at a time and runs it in order."""
     waiting = iter(batches)
     results: queue.SimpleQueue[tuple[StackServer, Case, Record] | Exception | None] = queue.SimpleQueue()
 
-    def lane() -> None:
+    def run_batches() -> None:
         try:
-            for server, cases in (piece for batch in waiting for piece in batch):
+            for server, cases in (group for batch in waiting for group in batch):
                 with contextlib.closing(WorkloadJobs(server, cases[0])) as jobs:
                     for case in cases:
                         results.put((server, case, jobs.measure(case.strategy)))
@@ -72,9 +84,9 @@ def _in_parallel(batches: list[list[_Piece]], count: int) -> Iterator[tuple[Stac
             results.put(error)
         results.put(None)
 
-    for _ in range(count):
-        threading.Thread(target=lane, daemon=True).start()
-    for _ in range(count):
+    for _ in range(thread_count):
+        threading.Thread(target=run_batches, daemon=True).start()
+    for _ in range(thread_count):
         while result := results.get():
             if isinstance(result, Exception):
                 raise result

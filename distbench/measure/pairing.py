@@ -1,4 +1,8 @@
-"""Decides which comparison gets the next pair of processes, until all are settled or the time is spent."""
+"""Decides which speed comparison is timed next, until all are settled or the time is spent.
+
+Each sample is a *pair*: one new process for each side, and the two take turns at training. Some pairs are mandatory and
+are timed whatever they cost. The others are optional and share a limited time.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -13,27 +17,31 @@ from distbench.measure.timing import Side, TimingFailed, take_turns
 from distbench.store.serialization import now
 from distbench.system.sharing import own_clock
 
-# What looks like a large change gets up to this many pairs, whatever they cost. A gross one gets all.
-_OWED_PAIRS = 4
+# A change that looks large gets up to this many mandatory pairs. One that looks gross gets them until it is settled.
+_PAIRS_FOR_A_LARGE_CHANGE = 4
 
-# The order of timing, in standard errors: suspicion counts only so far, and then it matters what a case is.
-_MOST_SUSPICION = 2.0
-_MODEL_FIRST = 2.0
-_STRATEGY_FIRST = 1.0
-_BEGUN_FIRST = 0.5
+# These set the order of timing, and are in standard errors. A suspected change raises the priority only up to a limit.
+# Bonuses then put models ahead of probes, strategies ahead of `single`, and started comparisons ahead of new ones.
+_MAX_SUSPICION = 2.0
+_MODEL_BONUS = 2.0
+_STRATEGY_BONUS = 1.0
+_STARTED_BONUS = 0.5
 
 
 @dataclass(eq=False)
 class SpeedComparison:
-    """One comparison of speed, while it is being sampled."""
+    """A comparison of the speed of two sides, with the pairs that have been timed for it so far."""
 
     old: Side
     new: Side
     apart: Speed
-    """What is known without pairs."""
+    """The estimate to use until there is a pair. It comes from timings that were taken separately, if there are any."""
     comparisons: int = 1
+    """How many comparisons share the report's chance of a false alarm."""
     least_pairs: int = 0
+    """How many pairs are mandatory, whatever they show."""
     faster_matters: bool = True
+    """Whether a speed-up is worth confirming too, and not only a slowdown."""
     pairs: list[Pair] = field(default_factory=list)
     failed: TimingFailed | None = None
     budget: float = t.SLOWDOWN_BUDGET
@@ -48,9 +56,11 @@ class SpeedComparison:
 
     @property
     def against(self) -> str:
+        """The name of the old side: its stack's, or ONE_DEVICE."""
         return self.old.server.installed.stack.name if self.old.case == self.new.case else ONE_DEVICE
 
     def pairing(self) -> Pairing:
+        """The pairs so far, in the form in which they are stored."""
         case, stack = self.new.case, self.new.server.installed.stack.name
         return Pairing(
             case.workload, case.strategy, case.version, self.against, stack, now(), self.comparisons, (*self.pairs,)
@@ -61,23 +71,25 @@ def sample(
     speed_comparisons: Sequence[SpeedComparison],
     seconds: float,
     progress: Progress,
-    keep: Callable[[SpeedComparison], None],
+    on_pair: Callable[[SpeedComparison], None],
     *,
     one_blocks: bool = False,
 ) -> float:
-    """Pairs that are owed come first and are free; the rest share `seconds`. `keep` is called after each.
+    """Times pairs until every comparison is settled or `seconds` is spent, and returns the seconds that are left.
 
-    With `one_blocks`, a slowdown beyond the budget decides the matter, and no others are owed their pairs.
-    Returns the seconds that are left.
+    Mandatory pairs are timed first and do not count against `seconds`. `on_pair` is called after each successful pair.
+
+    `one_blocks` says that one slowdown beyond the budget is enough to block the upgrade. Once one is confirmed, other
+    suspected slowdowns get no more mandatory pairs than their `least_pairs`.
     """
-    # A TPU serves one process at a time.
+    # A TPU serves only one process at a time, so its cases cannot be timed in pairs.
     speeds = {
         comparison: comparison.speed
         for comparison in speed_comparisons
         if parse_strategy(comparison.new.case.strategy).kind != TPU
     }
     while True:
-        decided = one_blocks and any(
+        already_blocked = one_blocks and any(
             speed.over_budget for comparison, speed in speeds.items() if comparison.against != ONE_DEVICE
         )
         unsettled = [
@@ -85,28 +97,29 @@ def sample(
             for comparison, speed in speeds.items()
             if not (comparison.failed or _is_settled(comparison, speed))
         ]
-        owed = [
+        mandatory = [
             comparison
             for comparison in unsettled
-            if _is_owed(comparison, speeds[comparison], slower_matters=not decided)
+            if _is_mandatory(comparison, speeds[comparison], slower_matters=not already_blocked)
         ]
-        if not (waiting := owed or (unsettled if seconds > 0 else [])):
+        if not (waiting := mandatory or (unsettled if seconds > 0 else [])):
             return seconds
         comparison = max(waiting, key=lambda comparison: _priority(comparison, speeds[comparison]))
         began = own_clock()
         take_pair(comparison, progress)
         if not comparison.failed:
             speeds[comparison] = comparison.speed
-            keep(comparison)
-        seconds -= 0 if owed else own_clock() - began
+            on_pair(comparison)
+        seconds -= 0 if mandatory else own_clock() - began
 
 
 def take_pair(comparison: SpeedComparison, progress: Progress) -> None:
+    """Times one more pair and adds it to the comparison, or sets the comparison's `failed`."""
     progress.begin(f"timing {comparison.name}, pair {len(comparison.pairs) + 1}")
-    # Whatever comes of being started first must not always fall to one side.
-    flip = -1 if len(comparison.pairs) % 2 else 1
+    # The sides alternate in which is started first, so that any effect of the order does not always favour one.
+    direction = -1 if len(comparison.pairs) % 2 else 1
     try:
-        old, new = take_turns(*(comparison.old, comparison.new)[::flip])[::flip]
+        old, new = take_turns(*(comparison.old, comparison.new)[::direction])[::direction]
     except TimingFailed as failed:
         comparison.failed = failed
     else:
@@ -114,28 +127,37 @@ def take_pair(comparison: SpeedComparison, progress: Progress) -> None:
 
 
 def _is_settled(comparison: SpeedComparison, speed: Speed) -> bool:
-    """Against one device, all that is asked is whether the case is faster."""
+    """Whether the comparison needs no more pairs.
+
+    Against one device, it is enough to know that the case is not faster.
+    """
     return speed.settled or (comparison.against == ONE_DEVICE and speed.pairs > 0 and speed.low >= 1)
 
 
-def looks_large(speed: Speed) -> bool:
-    """And has not yet had the pairs that this earns."""
+def deserves_more_pairs(speed: Speed) -> bool:
+    """Whether the change looks large, and has not yet had the mandatory pairs that a change of its size gets."""
     large = 1 + min(t.SLOWDOWN_BUDGET, speed.budget) if speed.pairs else t.PROCESS_NOISE
-    return speed.looks_gross or (speed.pairs < _OWED_PAIRS and not 1 / large <= speed.ratio <= large)
+    return speed.looks_gross or (speed.pairs < _PAIRS_FOR_A_LARGE_CHANGE and not 1 / large <= speed.ratio <= large)
 
 
-def _is_owed(comparison: SpeedComparison, speed: Speed, *, slower_matters: bool) -> bool:
+def _is_mandatory(comparison: SpeedComparison, speed: Speed, *, slower_matters: bool) -> bool:
+    """Whether the comparison's next pair is to be timed even if no time is left."""
     if speed.pairs < comparison.least_pairs:
         return True
     matters = comparison.faster_matters if speed.ratio < 1 else slower_matters and comparison.against != ONE_DEVICE
-    return matters and looks_large(speed)
+    return matters and deserves_more_pairs(speed)
 
 
 def _priority(comparison: SpeedComparison, speed: Speed) -> float:
-    """Mostly how far beyond the budget it seems to lie."""
+    """How urgently the comparison needs a pair.
+
+    It is mostly how many standard errors the change lies beyond the budget.
+    """
     change, case = math.log(speed.ratio), comparison.new.case
     change = -change if comparison.against == ONE_DEVICE else abs(change) if comparison.faster_matters else change
-    error = math.log(min(speed.high / speed.ratio, speed.ratio / speed.low, t.PROCESS_NOISE)) / 3
-    suspicion = min((change - math.log1p(t.SLOWDOWN_BUDGET)) / error, _MOST_SUSPICION)
-    kind = _MODEL_FIRST * (not case.is_probe) + _STRATEGY_FIRST * (case.strategy != SINGLE)
-    return suspicion + kind + _BEGUN_FIRST * bool(speed.pairs)
+    standard_error = math.log(min(speed.high / speed.ratio, speed.ratio / speed.low, t.PROCESS_NOISE)) / 3
+    suspicion = min((change - math.log1p(t.SLOWDOWN_BUDGET)) / standard_error, _MAX_SUSPICION)
+    model_bonus = 0.0 if case.is_probe else _MODEL_BONUS
+    strategy_bonus = 0.0 if case.strategy == SINGLE else _STRATEGY_BONUS
+    started_bonus = _STARTED_BONUS if speed.pairs else 0.0
+    return suspicion + (model_bonus + strategy_bonus) + started_bonus

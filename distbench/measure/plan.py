@@ -1,4 +1,4 @@
-"""What a run is to measure: its stacks, and the cases of its selection and shard."""
+"""Works out what a run is to measure: its stacks, and the cases of its selection and shard."""
 
 import re
 from collections import defaultdict
@@ -19,6 +19,8 @@ from distbench.store.store import Store
 
 @dataclass(frozen=True)
 class Shard:
+    """One of `count` parts into which a run's cases are divided. They are numbered from 1."""
+
     number: int = 1
     count: int = 1
 
@@ -30,52 +32,64 @@ class Shard:
         return cls(int(match[1]), int(match[2]))
 
     def of(self, cases: list[Case]) -> list[Case]:
-        """A case keeps all its stacks, since they are compared on one machine. Where there are enough workloads,
-        each keeps its cases too, which share a reference. The largest goes first, to the shard with the least.
+        """The cases that belong to this shard.
+
+        A case stays in one shard for all stacks, because they must be compared on one machine. If there are enough
+        workloads, each workload's cases stay together too, because they share a reference. To balance the load, the
+        largest is assigned first, and each goes to the shard that has the least work so far.
         """
         by_workload = len({case.workload for case in cases}) >= self.count
         sizes: dict[str, int] = defaultdict(int)
         for case in cases:
             sizes[case.workload if by_workload else case.name] += 1 + parse_strategy(case.strategy).replicas
-        loads, ours = [0] * self.count, set()
+        loads, assigned = [0] * self.count, set()
         for name in sorted(sizes, key=lambda name: (-sizes[name], name)):
             lightest = loads.index(min(loads))
             loads[lightest] += sizes[name]
             if lightest == self.number - 1:
-                ours.add(name)
-        return [case for case in cases if (case.workload if by_workload else case.name) in ours]
+                assigned.add(name)
+        return [case for case in cases if (case.workload if by_workload else case.name) in assigned]
 
 
 @dataclass(frozen=True)
 class Request:
+    """What the user asked a run to measure."""
+
     stacks: str
     selection: Selection
     shard: Shard = Shard()
     force: bool = False
     timing: bool = True
     seconds: float | None = None
-    """What timing may spend on each stack. Given, it also goes to what earlier runs left unsettled."""
+    """The time for optional pairs on each stack, or None for the default. If it is given, comparisons that earlier runs
+    left unsettled get further pairs too.
+    """
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A request, resolved into stacks and cases."""
+
     request: Request
     stacks: list[Stack]
     cases: list[Case]
-    """All the suite's, selected or not."""
+    """All the cases of the suite, selected or not."""
     selected: list[Case]
+    """The selected cases that belong to this shard."""
     in_all_shards: int
+    """The number of selected cases in all shards together."""
     since: str
-    """Results from before this time are measured again. A job that is started anew keeps what it had finished."""
+    """Results from before this time are measured again, so a restarted job keeps what it had finished."""
 
     def missing(self, store: Store, stack: Stack, cases: list[Case]) -> list[Case]:
+        """Those of `cases` that have no record on the stack, or only one from before `since`."""
         stored = (store.record_of(case, stack.name) for case in cases)
         return [
             case for case, record in zip(cases, stored, strict=True) if not record or record.measured_at < self.since
         ]
 
     def announce(self, store: Store, progress: Progress) -> dict[Stack, list[Case]]:
-        """Returns what is still to be trained."""
+        """Tells `progress` how much there is to do, and returns the cases still to be trained on each stack."""
         work = {stack: self.missing(store, stack, self.selected) for stack in self.stacks}
         store.require_known_formats()
         count = sum(map(len, work.values()))
@@ -86,6 +100,7 @@ class Plan:
 
 
 def make_plan(request: Request, stacks: list[Stack], suite: Suite, servers: ServerPool, progress: Progress) -> Plan:
+    """Finds the suite's cases, and applies the request's selection and shard to them."""
     since = now() if request.force else ""
     cases = discover(suite, servers, stacks, progress)
     left_out = request.selection.left_out(cases)
@@ -102,9 +117,11 @@ def make_plan(request: Request, stacks: list[Stack], suite: Suite, servers: Serv
 
 
 def discover(suite: Suite, servers: ServerPool, stacks: list[Stack], progress: Progress) -> list[Case]:
-    """A workload may need a later Keras than the range's first. Where it does not load, its cases crash.
+    """Finds the suite's cases, on the first of up to three stacks that can load its files.
 
-    Without the index, any stack that is installed will do.
+    The first stack of the range is tried first. A workload may need a later Keras, so the newest installed stack is
+    next, which works even if the package index cannot be reached, and then the last of the range. On the stacks where a
+    workload does not load, its cases are recorded as crashed.
     """
     progress.begin("loading the workloads")
     names = installed_names()
@@ -112,13 +129,13 @@ def discover(suite: Suite, servers: ServerPool, stacks: list[Stack], progress: P
     *earlier, last = dict.fromkeys([stacks[0].name, *installed[-1:], stacks[-1].name])
     for name in earlier:
         try:
-            return _declared(suite, servers, name)
+            return _cases_on_stack(suite, servers, name)
         except DistbenchError:
             continue
-    return _declared(suite, servers, last)
+    return _cases_on_stack(suite, servers, last)
 
 
-def _declared(suite: Suite, servers: ServerPool, stack: str) -> list[Case]:
+def _cases_on_stack(suite: Suite, servers: ServerPool, stack: str) -> list[Case]:
     if not (cases := find_cases(suite, servers.get(stack))):
         raise WorkloadError("the benchmark folder has no subclass of distbench.Workload")
     return cases

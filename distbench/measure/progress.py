@@ -1,4 +1,4 @@
-"""How measuring tells the command line what it is doing."""
+"""The interface through which measuring reports its progress to the command line."""
 
 from typing import Protocol
 
@@ -7,12 +7,13 @@ from distbench.core.schema import Record
 
 class Progress(Protocol):
     def say(self, text: str) -> None:
-        """A line worth keeping."""
+        """Shows a message that should stay in the output."""
 
     def expect(self, count: int) -> None:
-        """How many cases there are to measure."""
+        """Announces how many cases there are to measure."""
 
     def begin(self, text: str) -> None:
-        """What is running now."""
+        """Announces the activity that is starting."""
 
-    def finish(self, record: Record) -> None: ...
+    def finish(self, record: Record) -> None:
+        """Reports that one case has been measured."""

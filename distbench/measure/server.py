@@ -38,12 +38,15 @@ _EXIT_SECONDS = 10
 
 
 def new_log() -> Path:
+    """A path for this command's log, in the cache folder."""
     folder = cache_dir() / "logs"
     folder.mkdir(parents=True, exist_ok=True)
     return folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.getpid()}.log"
 
 
 class LocalSession(Session):
+    """A session whose process runs on this machine."""
+
     def __init__(self, server: "StackServer", connection: Connection) -> None:
         self._server = server
         self._connection = connection
@@ -54,15 +57,20 @@ class LocalSession(Session):
         return self._connection.closed
 
     def send(self, job: Job[Any] | None) -> None:
-        with contextlib.suppress(OSError):  # receiving will show it
+        with contextlib.suppress(OSError):  # `receive` will report the broken connection
             self._connection.send(job)
 
     def interrupt(self) -> None:
-        """Makes `receive` raise Stopped in another thread."""
+        """Ends the running job, so that a `receive` that waits in another thread raises `Stopped`."""
         self._interrupted = True
         self.send(None)
 
     def receive(self, job: Job[Result]) -> Reply[Result]:
+        """Waits for the job's reply. A failure ends the session, and is returned with local paths scrubbed from it.
+
+        A failure that says nothing about the stack is raised instead: `Stopped` if measuring was stopped, and
+        `DiskFull` if a disk is full.
+        """
         try:
             reply: Reply[Result] = self._connection.recv()
         except (EOFError, ConnectionError):
@@ -92,13 +100,14 @@ class LocalSession(Session):
 
 
 class StackServer:
-    """Starts on first use, and again after its server has died. All that it prints goes to `log`.
+    """A stack's server: the process that imports the framework once, and starts a session's process on request.
 
-    Threads may share it, each with sessions of its own.
+    It is started on first use, and again if it has died. All its output goes to `log`. Threads may share it, as long as
+    each uses its own sessions.
     """
 
     spans_nodes = False
-    """Then only one training may run at a time, since nothing is known of the other nodes' room."""
+    """Whether sessions also run on other nodes. Their capacity is unknown, so only one training may run at a time."""
 
     def __init__(self, installed: Installed, log: Path) -> None:
         self.installed = installed
@@ -118,38 +127,40 @@ class StackServer:
 
     @property
     def info(self) -> StackInfo:
+        """The stack's versions and packages. Reading it starts the server, if that is not running."""
         with self._lock:
-            return self._started()[2]
+            return self._ensure_started()[2]
 
     def start(self) -> None:
         with busy(), self._lock:
-            self._started()
+            self._ensure_started()
 
     def session(self, strategy: str = SINGLE) -> Session:
-        """On a cluster, the strategy decides on which nodes."""
+        """Opens a session for jobs of this strategy. On a cluster, the strategy decides on which nodes it runs."""
         return self.local_session()
 
     def local_session(self) -> LocalSession:
         with self._lock:
-            process, connection, _ = self._started()
+            process, connection, _ = self._ensure_started()
             ours, theirs = multiprocessing.Pipe()
-            with theirs, contextlib.suppress(ConnectionError):  # its first job will show it
+            with theirs, contextlib.suppress(ConnectionError):  # the session's first job will report the failure
                 reduction.send_handle(connection, theirs.fileno(), process.pid)
             return LocalSession(self, ours)
 
     def run(self, job: Job[Result]) -> Reply[Result]:
-        """In a process of its own."""
+        """Runs one job in a session of its own."""
         with self.session(job.strategy) as session:
             return session.run(job)
 
     def close(self) -> None:
+        """Stops the server for good. Jobs that are running or come later raise `Stopped`."""
         self.closed = True
-        if self._importing:  # in another thread, which holds the lock
+        if self._importing:  # another thread is starting the server, and holds the lock until the import ends
             self._importing.kill()
-        self.rest()
+        self.suspend()
 
-    def rest(self) -> None:
-        """Gives back its memory until the next use."""
+    def suspend(self) -> None:
+        """Stops the server's process to free its memory. The next use starts it again."""
         with self._lock:
             self._stop()
 
@@ -162,7 +173,7 @@ class StackServer:
                 process.wait(_EXIT_SECONDS)
             end_session(process)
 
-    def _started(self) -> tuple[subprocess.Popen[bytes], Connection, StackInfo]:
+    def _ensure_started(self) -> tuple[subprocess.Popen[bytes], Connection, StackInfo]:
         if self.closed:
             raise Stopped("the measuring was stopped")
         if self._running and self._running[0].poll() is not None:
@@ -182,7 +193,7 @@ class StackServer:
                 )
             self._importing = process
             try:
-                self._running = process, ours, self._greet(process, ours)
+                self._running = process, ours, self._handshake(process, ours)
             except BaseException:
                 ours.close()
                 process.kill()
@@ -192,7 +203,8 @@ class StackServer:
                 self._importing = None
         return self._running
 
-    def _greet(self, process: subprocess.Popen[bytes], connection: Connection) -> StackInfo:
+    def _handshake(self, process: subprocess.Popen[bytes], connection: Connection) -> StackInfo:
+        """Waits for the server to import the framework, and checks that it found the stack's versions."""
         stack = self.installed.stack
         try:
             arrived = connection.poll(SETUP_SECONDS)

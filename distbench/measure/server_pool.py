@@ -1,4 +1,4 @@
-"""The workers of a sweep: installed when first needed, or ahead of that, and only a few alive at once."""
+"""The servers of a sweep. Each stack is installed when it is first needed, or ahead of that, and few run at once."""
 
 import contextlib
 import threading
@@ -14,24 +14,26 @@ from distbench.stacks.finder import Finder
 from distbench.stacks.install import Installed, install
 from distbench.system.threads import in_background
 
-# The stack that is measured, the one before it and the one after. Each holds TensorFlow in memory.
-_MOST_ALIVE = 3
+# Enough for the stack that is being measured, the one before it and the one after. Each holds TensorFlow in memory.
+_MAX_RUNNING = 3
 
 
 class ServerPool:
+    """Provides a server for each stack by name, with the workloads' `requirements` installed."""
+
     def __init__(
         self,
         finder: Finder,
-        extra: tuple[str, ...],
+        requirements: tuple[str, ...],
         log: Path,
         progress: Progress,
-        make: Callable[[Installed, Path], StackServer] = StackServer,
+        make_server: Callable[[Installed, Path], StackServer] = StackServer,
     ) -> None:
-        self._make = make
-        self._finder, self._extra, self._log, self._progress = finder, extra, log, progress
+        self._make_server = make_server
+        self._finder, self._requirements, self._log, self._progress = finder, requirements, log, progress
         self._servers: dict[str, Future[StackServer]] = {}
-        """The last is the one that was asked for last."""
-        self._made: list[StackServer] = []
+        """Ordered from the least to the most recently requested."""
+        self._created: list[StackServer] = []
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -41,34 +43,35 @@ class ServerPool:
         self.close()
 
     def prepare(self, name: str) -> Future[StackServer]:
-        """Installs and imports it in the background."""
+        """Installs the stack and starts its server in the background. Suspends the least recently used servers."""
         with self._lock:
             known = self._servers.pop(name, None)
-            wanted = self._servers[name] = known or in_background(lambda: self._start(name))
-            idle = list(self._servers.values())[:-_MOST_ALIVE]
+            future = self._servers[name] = known or in_background(lambda: self._start(name))
+            idle = list(self._servers.values())[:-_MAX_RUNNING]
         for each in idle:
             with contextlib.suppress(StackError):
-                each.result().rest()
-        return wanted
+                each.result().suspend()
+        return future
 
     def get(self, name: str) -> StackServer:
+        """Returns the stack's server once it is ready. Raises `StackError` if the stack does not install or import."""
         return self.prepare(name).result()
 
     def wait(self) -> None:
-        """Until nothing runs in the background, so that timing has the machine alone."""
+        """Waits until no stack is installing or starting in the background, so that timing has the machine alone."""
         for each in self._servers.values():
             each.exception()
 
     def close(self) -> None:
-        for server in self._made:
+        for server in self._created:
             server.close()
 
     def _start(self, name: str) -> StackServer:
         stack = self._finder.find(name)
-        installed = install(stack, self._finder.lock(stack), self._extra, self._progress.say)
+        installed = install(stack, self._finder.lock(stack), self._requirements, self._progress.say)
         if note := installed.note():
             self._progress.say(note)
-        server = self._make(installed, self._log)
-        self._made.append(server)
+        server = self._make_server(installed, self._log)
+        self._created.append(server)
         server.start()
         return server

@@ -10,16 +10,20 @@ from distbench.runtime.protocol import Job, Reply
 from distbench.runtime.tasks import Result
 from distbench.system.paths import builtin_dir
 
-# A scheduler or a shutdown signals one process after another. If this one is next, the training's death is no verdict.
+# How long the host waits after a training was killed. A scheduler or a shutdown signals one process after another, and
+# if the host is next, the training's death must not be recorded as a crash.
 GRACE_SECONDS = 2
 
 
 class Stopped(DistbenchError):
-    """The worker was closed under a job, as after Ctrl-C. That is no result."""
+    """The server was closed or the session interrupted during a job, as after Ctrl-C. The job has no result."""
 
 
 class Session(abc.ABC):
-    """A process of a stack, or one for each worker of a cluster. It ends with its first failure."""
+    """A process of a stack that runs jobs, or on a cluster one process for each worker.
+
+    It ends at its first failure.
+    """
 
     def __enter__(self) -> Self:
         return self
@@ -28,6 +32,7 @@ class Session(abc.ABC):
         self.close()
 
     def run(self, job: Job[Result]) -> Reply[Result]:
+        """Sends the job and waits for its reply. For a user's own workload, the files that it reads are tracked."""
         self.send(replace(job, watch_reading=not job.file.is_relative_to(builtin_dir())))
         return self.receive(job)
 
@@ -43,4 +48,4 @@ class Session(abc.ABC):
 
     @abc.abstractmethod
     def close(self) -> None:
-        """Returns once its processes have given back their devices."""
+        """Ends the session, and returns once its processes have released their devices."""

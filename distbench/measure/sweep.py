@@ -1,4 +1,4 @@
-"""Measures a plan into the store: all of it here, or a part at a time, as a cluster's jobs do."""
+"""Measures a plan and stores the results, either all in this process or one part at a time, as a cluster's jobs do."""
 
 from collections.abc import Iterator
 
@@ -14,11 +14,14 @@ from distbench.project.cases import Case
 from distbench.store.store import Store
 
 Swept = tuple[Stack, str | None]
-"""A stack that is done with, and why it could not be measured."""
+"""A stack that the sweep has finished with, and the reason why it could not be measured, or None if it was."""
 
 
 class Sweep:
-    """Each record is stored as soon as it is measured, and what is stored is not measured again."""
+    """Measures some cases on all the stacks of a plan.
+
+    Each record is stored as soon as it is measured, and what is stored is not measured again.
+    """
 
     def __init__(self, plan: Plan, cases: list[Case], servers: ServerPool, store: Store, progress: Progress) -> None:
         self._plan, self._cases, self._servers, self._store, self._progress = plan, cases, servers, store, progress
@@ -30,13 +33,16 @@ class Sweep:
             names,
             progress,
             seconds=TIMING_SECONDS if plan.request.seconds is None else plan.request.seconds,
-            top_up=plan.request.seconds is not None,
+            resume_unsettled=plan.request.seconds is not None,
             since=plan.since,
-            cases_in_all=plan.in_all_shards,
+            cases_in_all_shards=plan.in_all_shards,
         )
 
     def run(self) -> Iterator[Swept]:
-        """A stack that fails to install does not stop the rest."""
+        """Trains and times one stack after another, and yields each when it is done.
+
+        A stack that fails to install does not stop the rest.
+        """
         stacks, work = self._plan.stacks, self._plan.announce(self._store, self._progress)
         for index, stack in enumerate(stacks):
             try:
@@ -51,19 +57,21 @@ class Sweep:
             self.confirmer.confirm_rest()
 
     def confirm_rest(self) -> None:
-        """After other jobs have timed each stack."""
-        self._pass_over()
+        """Times the comparisons that only the whole history calls for, after other jobs have timed each stack."""
+        self._mark_all_timed()
         self.confirmer.confirm_rest()
 
     def owed_across(self) -> set[str]:
-        self._pass_over()
+        """The names of the stacks that `confirm_rest` would run."""
+        self._mark_all_timed()
         return self.confirmer.owed(None)
 
-    def _pass_over(self) -> None:
+    def _mark_all_timed(self) -> None:
         for stack in self._plan.stacks:
-            self.confirmer.pass_over(stack.name)
+            self.confirmer.mark_timed(stack.name)
 
     def train(self, stack: Stack, following: Stack | None = None) -> None:
+        """Trains the cases that are missing on `stack`, while `following` is prepared in the background."""
         if not (missing := self._plan.missing(self._store, stack, self._cases)):
             return
         server = self._servers.get(stack.name)

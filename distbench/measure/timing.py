@@ -1,4 +1,8 @@
-"""Times a case in a process of its own, or two that take turns. Nothing else may run meanwhile."""
+"""Times a case in a process of its own, or two cases in processes that take turns. Nothing else may run meanwhile.
+
+A *turn* is a few steps of one process. In a *round*, each process takes several turns, which together are its *block*.
+Each block gives one step time.
+"""
 
 import contextlib
 import itertools
@@ -21,45 +25,53 @@ from distbench.runtime.tasks import StartTiming, TimeSteps
 from distbench.system.scratch import scratch_folder
 from distbench.system.sharing import alone
 
-# The machine's speed wanders within a few milliseconds, and turns cancel only what is slower than they are. Turns of
-# a whole block left three times the noise.
+# The length of a turn. The machine's speed varies within a few milliseconds, and taking turns only cancels variation
+# that is slower than the turns. With turns as long as a whole block, the noise was three times as large.
 TURN_SECONDS = 0.003
 
-# A block is the mean of its turns, so that a stall every few steps counts in full.
+# The length of a block. Its step time is the mean over its turns, so that a stall every few steps counts in full.
 BLOCK_SECONDS = 0.03
 MOST_BLOCK_STEPS = 20
 
-# More rounds would gain little on a process's own bias. Slow steps get fewer, once they have taken this long.
+# More than ROUNDS would gain little, since a process's own bias would remain. A case with slow steps stops after
+# ROUNDS_SECONDS, once it has had FEWEST_ROUNDS.
 ROUNDS = 32
 FEWEST_ROUNDS = 6
 ROUNDS_SECONDS = 4.0
 
-# Alone, a process gains nothing from more: the next would differ by a quarter.
+# The rounds for a process that is timed alone. More would gain nothing, as another process would differ by a quarter.
 ROUNDS_ALONE = 12
 
 
 @dataclass(frozen=True)
 class Side:
+    """A case on a stack, as one side of a comparison."""
+
     server: StackServer
     case: Case
 
     @property
     def on_one_device(self) -> "Side":
+        """The case's reference on the same stack."""
         return Side(self.server, replace(self.case, strategy=parse_strategy(self.case.strategy).reference))
 
 
 class TimingFailed(Exception):
+    """One side's process failed while it was being timed."""
+
     def __init__(self, side: Side, failure: Failure) -> None:
         self.side = side
         self.failure = failure
 
 
-class _Process:
+class _TimedProcess:
+    """One side's training, which warms up and then takes steps only when it is told to."""
+
     def __init__(self, side: Side, session: Session, scratch: Path) -> None:
         self.side = side
         self.blocks: list[float] = []
-        self.warm: Timing
-        self._steps: list[float] = []
+        self.warm_up: Timing
+        self._block_steps: list[float] = []
         self._session = session
         self._job = Job(StartTiming(), side.case.file, side.case.workload, side.case.strategy, scratch, as_written=True)
 
@@ -67,17 +79,17 @@ class _Process:
         self._session.send(self._job)
 
     def wait(self) -> None:
-        self.warm = self._receive()
+        self.warm_up = self._receive()
 
     def take_turn(self, steps: int) -> None:
         self._session.send(replace(self._job, task=TimeSteps(steps)))
         turn = self._receive()
-        self._steps += turn.step_seconds
-        self.warm = replace(self.warm, peak_bytes=turn.peak_bytes)
+        self._block_steps += turn.step_seconds
+        self.warm_up = replace(self.warm_up, peak_bytes=turn.peak_bytes)
 
     def end_block(self) -> None:
-        self.blocks.append(statistics.fmean(self._steps))
-        self._steps.clear()
+        self.blocks.append(statistics.fmean(self._block_steps))
+        self._block_steps.clear()
 
     def _receive(self) -> Timing:
         reply = self._session.receive(self._job)
@@ -87,54 +99,65 @@ class _Process:
 
 
 def take_turns(*sides: Side) -> list[Timing]:
-    """Each in a new process, a few steps at a time. Which of them goes first changes with every turn."""
-    with alone(), contextlib.ExitStack() as ending:
-        ending.callback(sides[0].case.require_unchanged)
+    """Times each side in a new process, and returns their timings in the same order.
+
+    The processes alternate, a few steps at a time, and which of them goes first changes with every turn. Raises
+    `TimingFailed` if either fails.
+    """
+    with alone(), contextlib.ExitStack() as cleanup:
+        cleanup.callback(sides[0].case.require_unchanged)
         processes = []
         for side in sides:
-            scratch = ending.enter_context(scratch_folder()) / "timing"
+            scratch = cleanup.enter_context(scratch_folder()) / "timing"
             scratch.mkdir()
-            processes.append(_Process(side, ending.enter_context(side.server.session(side.case.strategy)), scratch))
-        # Tracing takes one core.
-        together = lanes() >= sum(parse_strategy(side.case.strategy).workers for side in sides)
-        for group in [processes] if together and not sides[0].case.may_write else [[each] for each in processes]:
+            processes.append(
+                _TimedProcess(side, cleanup.enter_context(side.server.session(side.case.strategy)), scratch)
+            )
+        # Tracing uses one core, so the sides warm up at the same time if there is a core for each of their workers.
+        start_together = lanes() >= sum(parse_strategy(side.case.strategy).workers for side in sides)
+        for group in [processes] if start_together and not sides[0].case.may_write else [[each] for each in processes]:
             for each in group:
                 each.start()
             for each in group:
                 each.wait()
-        _rounds(processes)
-        return [replace(each.warm, step_seconds=tuple(each.blocks)) for each in processes]
+        _run_rounds(processes)
+        return [replace(each.warm_up, step_seconds=tuple(each.blocks)) for each in processes]
 
 
-def _rounds(processes: list[_Process]) -> None:
-    slowest, only = max(min(each.warm.step_seconds) for each in processes), len(processes) == 1
-    block = min(max(round(BLOCK_SECONDS / slowest), 1), MOST_BLOCK_STEPS)
-    turn = block if only else min(max(round(TURN_SECONDS / slowest), 1), block)
+def _run_rounds(processes: list[_TimedProcess]) -> None:
+    slowest, is_alone = max(min(each.warm_up.step_seconds) for each in processes), len(processes) == 1
+    steps_per_block = min(max(round(BLOCK_SECONDS / slowest), 1), MOST_BLOCK_STEPS)
+    steps_per_turn = steps_per_block if is_alone else min(max(round(TURN_SECONDS / slowest), 1), steps_per_block)
     orders = itertools.cycle([processes, processes[::-1]])
     deadline = time.monotonic() + ROUNDS_SECONDS
-    for done in range(ROUNDS_ALONE if only else ROUNDS):
+    for done in range(ROUNDS_ALONE if is_alone else ROUNDS):
         if done >= FEWEST_ROUNDS and done % 2 == 0 and time.monotonic() > deadline:
             break
-        for order in itertools.islice(orders, block // turn):
+        for order in itertools.islice(orders, steps_per_block // steps_per_turn):
             for each in order:
-                each.take_turn(turn)
+                each.take_turn(steps_per_turn)
         for each in processes:
             each.end_block()
 
 
 def lacks_timing(record: Record) -> bool:
+    """Whether the case trained without a failure and is still to be timed."""
     return not (record.timing or record.failure)
 
 
 def lacks_reference_timing(record: Record) -> bool:
+    """Whether the record still needs the timing of its reference."""
     needless = record.failure or record.reference_failure or parse_strategy(record.strategy).is_reference
     return not (needless or record.reference_timing)
 
 
 def with_timings(record: Record, side: Side, stored: Callable[[Case], Record | None]) -> Record:
-    """Times what is still missing, alone. The reference's timing is that of its own case, if that is `stored`."""
+    """Returns the record with its missing timings, each measured alone, or with the failure that prevented one.
+
+    `stored` looks up a case's record. If the reference's own case has a timing there, it is reused.
+    """
     if lacks_timing(record):
-        reply, crash = _time_alone_despite_chance(side)
+        reply, crash = _time_alone_with_repeats(side)
         if reply.failure:
             return replace(record, failure=reply.failure)
         record = replace(record, timing=reply.result, rare_crash=record.rare_crash or crash)
@@ -142,18 +165,20 @@ def with_timings(record: Record, side: Side, stored: Callable[[Case], Record | N
         return record
     if (known := stored(side.on_one_device.case)) and known.timing:
         return replace(record, reference_timing=known.timing)
-    reply, crash = _time_alone_despite_chance(side.on_one_device)
+    reply, crash = _time_alone_with_repeats(side.on_one_device)
     if reply.failure:
         return replace(record, reference_failure=reply.failure)
     return replace(record, reference_timing=reply.result, rare_crash=record.rare_crash or crash)
 
 
 def time_alone(side: Side) -> Reply[Timing]:
+    """Times one side with no other to take turns with. A failure is returned in the reply."""
     try:
         return Reply(take_turns(side)[0])
     except TimingFailed as failed:
         return Reply(failure=failed.failure)
 
 
-def _time_alone_despite_chance(side: Side) -> tuple[Reply[Timing], Failure | None]:
+def _time_alone_with_repeats(side: Side) -> tuple[Reply[Timing], Failure | None]:
+    """Like `time_alone`, but repeats it after a native crash. Also returns that crash, if it did not come back."""
     return repeat_after_native_crash(time_alone(side), lambda: time_alone(side))

@@ -1,4 +1,4 @@
-"""Measures a workload's fidelity on one stack: the order of the jobs, and the record that they add up to."""
+"""Measures a workload's fidelity on one stack: runs the jobs in order, and builds each case's record from them."""
 
 import contextlib
 from collections.abc import Callable
@@ -26,8 +26,8 @@ from distbench.system.sharing import busy
 
 
 @dataclass(frozen=True)
-class _Baseline:
-    """One way of training a workload's reference. The fields are those of a Job."""
+class _ReferenceSetup:
+    """One way of training a workload's reference. The fields mean what those of a `Job` do."""
 
     strategy: str
     shards: int = 1
@@ -45,23 +45,26 @@ class _JobFailed(Exception):
 
 
 class WorkloadJobs:
-    """One workload on one stack. Its cases share the reference, its twins and its saved states."""
+    """Runs the jobs of one workload on one stack. Its cases share the reference, its twins and its saved states."""
 
     def __init__(self, server: StackServer, case: Case) -> None:
         self._case = case
         self._server = server
-        self._ending = contextlib.ExitStack()
-        self._scratch = self._ending.enter_context(scratch_folder())
-        self._shared: dict[tuple[Task[Any], _Baseline, bool], Reply[Any]] = {}
-        self._sessions: dict[tuple[_Baseline, bool], Session] = {}
+        self._cleanup = contextlib.ExitStack()
+        self._scratch = self._cleanup.enter_context(scratch_folder())
+        self._shared_replies: dict[tuple[Task[Any], _ReferenceSetup, bool], Reply[Any]] = {}
+        self._sessions: dict[tuple[_ReferenceSetup, bool], Session] = {}
         self._record: Record
 
     def close(self) -> None:
         self._end_sessions()
-        self._ending.close()
+        self._cleanup.close()
 
     def measure(self, strategy: str) -> Record:
-        """Its fidelity, with no timing. Whatever was measured before a job failed stays in the record."""
+        """Measures the workload's fidelity under the strategy, and returns a record without timings.
+
+        If a job fails, whatever was measured before it stays in the record.
+        """
         with busy():
             self._measure(strategy)
         self._case.require_unchanged()
@@ -71,121 +74,145 @@ class WorkloadJobs:
         case, parsed = self._case, parse_strategy(strategy)
         self._record = Record(case.workload, strategy, case.version, self._server.info, now(), own_file=case.own_file)
         # A TPU multiplies in bfloat16, whatever the model's dtypes.
-        baseline = _Baseline(parsed.reference, rounding=SPACING["bfloat16"] if parsed.kind == TPU else 0.0)
+        setup = _ReferenceSetup(parsed.reference, rounding=SPACING["bfloat16"] if parsed.kind == TPU else 0.0)
         try:
             if parsed.is_reference:
-                self._measure_reference(baseline)
+                self._measure_reference(setup)
             else:
-                self._measure_strategy(baseline)
+                self._measure_strategy(setup)
         except _JobFailed as failed:
-            self._note(failure=failed.failure)
+            self._update_record(failure=failed.failure)
 
-    def _measure_reference(self, baseline: _Baseline) -> None:
-        found = self._shared_job(tasks.TrainReference(), baseline)
-        self._note(exact=Trial(found.reference), rough_step_seconds=found.step_seconds)
+    def _measure_reference(self, setup: _ReferenceSetup) -> None:
+        found = self._shared_reference_job(tasks.TrainReference(), setup)
+        self._update_record(exact=Trial(found.reference), rough_step_seconds=found.step_seconds)
         if found.reference.neutralised or found.reference.random_left:
-            self._note(as_written=Trial(self._shared_job(tasks.TrainReference(), baseline, as_written=True).reference))
+            self._update_record(
+                as_written=Trial(self._shared_reference_job(tasks.TrainReference(), setup, as_written=True).reference)
+            )
         if found.has_outputs:
-            self._note(outputs=self._shared_job(tasks.ExpectOutputs(), baseline))
+            self._update_record(outputs=self._shared_reference_job(tasks.ExpectOutputs(), setup))
 
-    def _measure_strategy(self, baseline: _Baseline) -> None:
+    def _measure_strategy(self, setup: _ReferenceSetup) -> None:
         if "+" in self._record.strategy or self._record.strategy == TPU:
-            self._skip_early(baseline)
+            self._raise_if_skipped(setup)
         try:
-            self._measure_fidelity(baseline)
+            self._measure_fidelity(setup)
         except _JobFailed as failed:
             if not failed.on_one_device:
                 raise
-            self._note(reference_failure=failed.failure)
-            self._own_job(tasks.Rehearse(), baseline, as_written=True)
+            self._update_record(reference_failure=failed.failure)
+            self._strategy_job(tasks.Rehearse(), setup, as_written=True)
 
-    def _skip_early(self, baseline: _Baseline) -> None:
-        """A large workload's reference could take hours, for a case whose devices are not there."""
-        reply = self._run(self._server.run, self._job(tasks.SetUp(), self._record.strategy, baseline))
+    def _raise_if_skipped(self, setup: _ReferenceSetup) -> None:
+        """Finds out whether the case is skipped, such as for lack of devices, before the reference is trained.
+
+        The reference of a large workload could take hours.
+        """
+        reply = self._run(self._server.run, self._job(tasks.SetUp(), self._record.strategy, setup))
         if reply.failure and reply.failure.kind == FailureKind.SKIPPED:
             raise _JobFailed(reply.failure, on_one_device=False)
 
-    def _measure_fidelity(self, baseline: _Baseline) -> None:
-        found = self._shared_job(tasks.TrainReference(), baseline)
+    def _measure_fidelity(self, setup: _ReferenceSetup) -> None:
+        found = self._shared_reference_job(tasks.TrainReference(), setup)
         if found.reference.xla and parse_strategy(self._record.strategy).compiles:
-            baseline = replace(baseline, strategy=f"{baseline.strategy}+{NO_XLA}")
-        exact = self._trial(baseline)
-        self._note(exact=exact)
+            setup = replace(setup, strategy=f"{setup.strategy}+{NO_XLA}")
+        exact = self._trial(setup)
+        self._update_record(exact=exact)
         if (replicas := self._record.replicas) > 1 and differs_from_reference(exact, replicas):
             try:
-                if self._splitting_matters(baseline, exact):
-                    self._note(split=self._trial(replace(baseline, shards=replicas)))
-            except _JobFailed as failed:  # what cannot be split stands against the plain reference
+                if self._splitting_matters(setup, exact):
+                    self._update_record(split=self._trial(replace(setup, shards=replicas)))
+            except _JobFailed as failed:  # if splitting fails, the case is judged against the plain reference
                 if failed.failure.may_be_the_machines:
                     raise
         if exact.reference.neutralised or exact.reference.random_left:
-            self._measure_as_written(baseline)
+            self._measure_as_written(setup)
         if found.has_outputs:
-            self._shared_job(tasks.ExpectOutputs(), baseline)
-            self._note(outputs=self._own_job(tasks.CheckOutputs(), baseline))
+            self._shared_reference_job(tasks.ExpectOutputs(), setup)
+            self._update_record(outputs=self._strategy_job(tasks.CheckOutputs(), setup))
 
-    def _measure_as_written(self, baseline: _Baseline) -> None:
+    def _measure_as_written(self, setup: _ReferenceSetup) -> None:
+        """Trains with randomness left on.
+
+        If the model ends up worse than the reference's, repeats that from other seeds.
+        """
+
         def run(seed: int) -> Run:
-            return self._evaluated(self._own_job(tasks.Train(seed), baseline, as_written=True), baseline, True)
+            return self._with_evaluation(self._strategy_job(tasks.Train(seed), setup, as_written=True), setup, True)
 
-        trial = Trial(self._shared_job(tasks.TrainReference(), baseline, as_written=True).reference, run(SEED))
-        self._note(as_written=trial)
+        trial = Trial(self._shared_reference_job(tasks.TrainReference(), setup, as_written=True).reference, run(SEED))
+        self._update_record(as_written=trial)
         if random_shortfall(trial):
-            self._note(as_written=replace(trial, repeats=tuple(run(seed).on_one_device for seed in OTHER_SEEDS)))
+            self._update_record(
+                as_written=replace(trial, repeats=tuple(run(seed).on_one_device for seed in OTHER_SEEDS))
+            )
 
-    def _trial(self, baseline: _Baseline) -> Trial:
-        return self._restarted(baseline, lambda task: self._own_job(task, baseline))
+    def _trial(self, setup: _ReferenceSetup) -> Trial:
+        return self._train_with_restarts(setup, lambda task: self._strategy_job(task, setup))
 
-    def _splitting_matters(self, baseline: _Baseline, exact: Trial) -> bool:
-        """Does one device that splits each batch differ from one that does not?"""
+    def _splitting_matters(self, setup: _ReferenceSetup, exact: Trial) -> bool:
+        """Whether training on one device gives another result when each batch is split as the replicas split it."""
         replicas = self._record.replicas
 
         def split_job(task: Task[Result]) -> Result:
-            job = self._job(task, baseline.strategy, baseline, shards=replicas)
-            return self._value(self._run(self._server.run, job), baseline.strategy)
+            job = self._job(task, setup.strategy, setup, shards=replicas)
+            return self._result_of(self._run(self._server.run, job), setup.strategy)
 
-        trial = self._restarted(baseline, split_job)
+        trial = self._train_with_restarts(setup, split_job)
         run = replace(trial.subject, on_one_device=exact.reference.run.on_one_device)
         return differs_from_reference(replace(trial, run=run), replicas)
 
-    def _restarted(self, baseline: _Baseline, job: _TaskRunner) -> Trial:
-        """A training with its restarted steps, and the doubtful ones once more. `job` runs a task of it."""
-        reference = self._shared_job(tasks.TrainReference(), baseline).reference
-        trained = job(tasks.Train())
-        self._note(rough_step_seconds=self._record.rough_step_seconds or trained.step_seconds)
-        run = self._evaluated(trained, baseline, False)
+    def _train_with_restarts(self, setup: _ReferenceSetup, run_task: _TaskRunner) -> Trial:
+        """Trains, compares the restarted steps with the reference's, and rechecks the doubtful ones.
+
+        `run_task` runs the tasks of the training that is being tested.
+        """
+        reference = self._shared_reference_job(tasks.TrainReference(), setup).reference
+        trained = run_task(tasks.Train())
+        self._update_record(rough_step_seconds=self._record.rough_step_seconds or trained.step_seconds)
+        run = self._with_evaluation(trained, setup, False)
         noise = (
-            {} if all(each.agrees for each in trained.steps) else self._shared_job(tasks.MeasureStepNoise(), baseline)
+            {}
+            if all(each.agrees for each in trained.steps)
+            else self._shared_reference_job(tasks.MeasureStepNoise(), setup)
         )
         trial = Trial(reference, run, with_noise(trained.steps, noise))
         if steps := steps_to_recheck(trial):
-            noise = self._value(self._on_one_device(tasks.PrepareRecheck(steps), baseline), baseline.strategy)
-            trial = replace(trial, rechecks=with_noise(job(tasks.Recheck()), noise))
+            noise = self._result_of(self._on_one_device(tasks.PrepareRecheck(steps), setup), setup.strategy)
+            trial = replace(trial, rechecks=with_noise(run_task(tasks.Recheck()), noise))
         return trial
 
-    def _evaluated(self, trained: TrainedRun, baseline: _Baseline, as_written: bool) -> Run:
-        figures = self._value(self._on_one_device(tasks.Evaluate(), baseline, as_written=as_written), baseline.strategy)
+    def _with_evaluation(self, trained: TrainedRun, setup: _ReferenceSetup, as_written: bool) -> Run:
+        """Returns the run with the figures that its trained weights give on one device.
+
+        If the strategy did not call evaluate() itself, as in a custom loop, these figures stand in for its own too.
+        """
+        figures = self._result_of(self._on_one_device(tasks.Evaluate(), setup, as_written=as_written), setup.strategy)
         run = replace(trained.run, on_one_device=figures)
         if trained.evaluated:
             return run
         return replace(run, evaluated=figures, peers=tuple(replace(peer, evaluated=figures) for peer in run.peers))
 
-    def _job(self, task: Task[Result], strategy: str, baseline: _Baseline, **options: Any) -> Job[Result]:
-        scratch = self._scratch / "-".join(map(str, vars(baseline).values()))
+    def _job(self, task: Task[Result], strategy: str, setup: _ReferenceSetup, **options: Any) -> Job[Result]:
+        scratch = self._scratch / "-".join(map(str, vars(setup).values()))
         scratch.mkdir(exist_ok=True)
-        options = {"shards": baseline.shards, "rounding": baseline.rounding} | options
+        options = {"shards": setup.shards, "rounding": setup.rounding} | options
         return Job(task, self._case.file, self._case.workload, strategy, scratch, **options)
 
-    def _on_one_device(self, task: Task[Result], baseline: _Baseline, *, as_written: bool = False) -> Reply[Result]:
-        """The reference's process stays, with its traced model, unless it holds a GPU or much of the memory."""
-        key = baseline, as_written
+    def _on_one_device(self, task: Task[Result], setup: _ReferenceSetup, *, as_written: bool = False) -> Reply[Result]:
+        """Runs a task in the reference's session.
+
+        The session stays open, so that its traced model is reused, unless it would hold a GPU or memory is short.
+        """
+        key = setup, as_written
 
         def in_session(job: Job[Result]) -> Reply[Result]:
             if key not in self._sessions or self._sessions[key].closed:
                 self._sessions[key] = self._server.session()
             return self._sessions[key].run(job)
 
-        reply = self._run(in_session, self._job(task, baseline.strategy, baseline, as_written=as_written))
+        reply = self._run(in_session, self._job(task, setup.strategy, setup, as_written=as_written))
         if expects_gpu() or is_short_of_memory():
             self._end_sessions()
         return reply
@@ -193,31 +220,37 @@ class WorkloadJobs:
     def _run(self, run: Callable[[Job[Result]], Reply[Result]], job: Job[Result]) -> Reply[Result]:
         reply, rare_crash = repeat_after_native_crash(run(job), lambda: run(job))
         if rare_crash:
-            self._note(rare_crash=rare_crash)
+            self._update_record(rare_crash=rare_crash)
         return reply
 
     def _end_sessions(self) -> None:
         while self._sessions:
             self._sessions.popitem()[1].close()
 
-    def _shared_job(self, task: Task[Result], baseline: _Baseline, *, as_written: bool = False) -> Result:
-        key = task, baseline, as_written
-        if key not in self._shared:
-            self._shared[key] = self._on_one_device(task, baseline, as_written=as_written)
-        reply: Reply[Result] = self._shared[key]
-        return self._value(reply, baseline.strategy)
+    def _shared_reference_job(self, task: Task[Result], setup: _ReferenceSetup, *, as_written: bool = False) -> Result:
+        """Runs a task on one device the first time that a case needs it. Later cases get the same result or failure."""
+        key = task, setup, as_written
+        if key not in self._shared_replies:
+            self._shared_replies[key] = self._on_one_device(task, setup, as_written=as_written)
+        reply: Reply[Result] = self._shared_replies[key]
+        return self._result_of(reply, setup.strategy)
 
-    def _own_job(self, task: Task[Result], baseline: _Baseline, **options: Any) -> Result:
+    def _strategy_job(self, task: Task[Result], setup: _ReferenceSetup, **options: Any) -> Result:
+        """Runs a task under the strategy of the current case, in a new session."""
         strategy = self._record.strategy
-        return self._value(self._run(self._server.run, self._job(task, strategy, baseline, **options)), strategy)
+        return self._result_of(self._run(self._server.run, self._job(task, strategy, setup, **options)), strategy)
 
-    def _value(self, reply: Reply[Result], strategy: str) -> Result:
-        own = parse_strategy(strategy) == parse_strategy(self._record.strategy)
-        if own and reply.devices:
-            self._note(devices=reply.devices)
+    def _result_of(self, reply: Reply[Result], strategy: str) -> Result:
+        """Returns the reply's result or raises `_JobFailed`.
+
+        Records the devices if the job had the case's own strategy.
+        """
+        is_own_strategy = parse_strategy(strategy) == parse_strategy(self._record.strategy)
+        if is_own_strategy and reply.devices:
+            self._update_record(devices=reply.devices)
         if reply.failure:
-            raise _JobFailed(reply.failure, on_one_device=not own)
+            raise _JobFailed(reply.failure, on_one_device=not is_own_strategy)
         return reply.result
 
-    def _note(self, **fields: Any) -> None:
+    def _update_record(self, **fields: Any) -> None:
         self._record = replace(self._record, **fields)
