@@ -1,4 +1,4 @@
-"""What the chief asks of a node. Each message has a ticket, and its answer has the same one."""
+"""The requests that the chief sends to a node. Each is sent with an id, and its answer carries the same id."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,11 +9,13 @@ from distbench.runtime.protocol import Job
 
 @dataclass(frozen=True)
 class Introduce:
-    """Answered with an Identity."""
+    """Asks for the node's hardware and code. The answer is an Identity."""
 
 
 @dataclass(frozen=True)
 class Identity:
+    """What must be the same on a node as on the chief."""
+
     hardware: Hardware
     code: tuple[str, ...]
     """The version of each file of the suite, which covers the data files that it names."""
@@ -21,22 +23,22 @@ class Identity:
 
 @dataclass(frozen=True)
 class Prepare:
-    """Install and import a stack. Answered with its packages."""
+    """Asks the node to install a stack and start its server. The answer is the versions of the stack's packages."""
 
     stack: str
 
 
 @dataclass(frozen=True)
 class Open:
-    """Take a seat: a session of one worker. Answered with that worker's address."""
+    """Opens a slot on the node, which is a session that runs one worker. The answer is that worker's address."""
 
     slot: int
     stack: str
 
 
 @dataclass(frozen=True)
-class Piece:
-    """The next part of a file in the seat's scratch folder."""
+class FileChunk:
+    """Appends data to a file in the slot's scratch folder."""
 
     slot: int
     name: str
@@ -45,19 +47,19 @@ class Piece:
 
 @dataclass(frozen=True)
 class Run:
-    """Answered with a Reply."""
+    """Runs a job on the slot's worker. The answer is a Reply."""
 
     slot: int
     job: Job[Any]
     file: int
-    """The job's, by its place in the suite: the nodes need not have the same folders."""
+    """The index of the job's workload file in the suite. A path would not do, since it may differ between nodes."""
 
 
 @dataclass(frozen=True)
 class Close:
-    """Answered once the seat's processes have ended."""
+    """Closes a slot. The answer comes once the slot's processes have ended."""
 
     slot: int
 
 
-Message = Introduce | Prepare | Open | Piece | Run | Close
+Message = Introduce | Prepare | Open | FileChunk | Run | Close

@@ -1,4 +1,4 @@
-"""A node's side: it runs single workers of the chief's trainings. The chief's own node is one too."""
+"""Serves the chief's requests on a node, which runs workers of the chief's trainings. The chief is a node too."""
 
 import contextlib
 import functools
@@ -10,8 +10,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from distbench.cluster.launch import NodeLost, free_port, written
-from distbench.cluster.messages import Close, Identity, Introduce, Message, Open, Piece, Prepare, Run
+from distbench.cluster.launch import NodeLost, format_address, free_port
+from distbench.cluster.messages import Close, FileChunk, Identity, Introduce, Message, Open, Prepare, Run
 from distbench.core.errors import DistbenchError
 from distbench.measure.server import StackServer
 from distbench.project.suite import Suite
@@ -24,41 +24,51 @@ from distbench.system.threads import in_background
 
 
 class _OpenSlot:
+    """What a node holds for one worker: a port, a scratch folder and a session on the stack's server."""
+
     def __init__(self, server: StackServer, port: int) -> None:
         self.port = port
         self.running: Future[None] | None = None
-        self._ending = contextlib.ExitStack()
-        self.scratch = self._ending.enter_context(scratch_folder())
-        self.session = self._ending.enter_context(server.local_session())
+        self._cleanup = contextlib.ExitStack()
+        self.scratch = self._cleanup.enter_context(scratch_folder())
+        self.session = self._cleanup.enter_context(server.local_session())
 
     def close(self) -> None:
         if self.running:
             self.session.interrupt()
             wait([self.running])
-        self._ending.close()
+        self._cleanup.close()
 
 
 class Node:
+    """Answers the chief's requests. Preparing a stack and running a job take long, so they run in the background."""
+
     def __init__(
         self,
         chief: Connection,
         address: tuple[str, int],
         suite: Suite,
-        server: Callable[[str], StackServer],
+        get_server: Callable[[str], StackServer],
         *,
-        own: bool,
+        is_chief: bool,
     ) -> None:
-        """On the chief's `own` node, the scratch folder is there already."""
-        self._chief, self._address, self._suite, self._server, self._own = chief, address, suite, server, own
+        """`is_chief` marks the chief's own node, which uses each job's scratch folder directly instead of a copy."""
+        self._chief, self._address, self._suite, self._get_server, self._is_chief = (
+            chief,
+            address,
+            suite,
+            get_server,
+            is_chief,
+        )
         self._slots: dict[int, _OpenSlot] = {}
-        self._sending = threading.Lock()
+        self._send_lock = threading.Lock()
 
     def serve(self) -> None:
-        """Until the chief says that it is done."""
+        """Answers requests until the chief says that the run is over."""
         try:
-            while letter := self._chief.recv():
-                ticket, message = letter
-                answer = functools.partial(self._answer, ticket, message)
+            while request := self._chief.recv():
+                request_id, message = request
+                answer = functools.partial(self._answer, request_id, message)
                 if isinstance(message, Run):
                     self._slots[message.slot].running = in_background(answer)
                 elif isinstance(message, Prepare):
@@ -71,29 +81,31 @@ class Node:
             for slot in self._slots.values():
                 slot.close()
 
-    def _answer(self, ticket: int, message: Message) -> None:
-        """An error travels as its kind and its text."""
+    def _answer(self, request_id: int, message: Message) -> None:
+        """Handles a request and sends back the result. An exception is sent as its class and its message."""
         value = problem = None
         try:
             with on_anothers_turn():
-                value = self._do(message)
+                value = self._handle(message)
         except Exception as error:
             problem = type(error), str(error) if isinstance(error, DistbenchError | OSError) else repr(error)
-        with self._sending, contextlib.suppress(OSError):
-            self._chief.send((ticket, value, problem))
+        with self._send_lock, contextlib.suppress(OSError):
+            self._chief.send((request_id, value, problem))
 
-    def _do(self, message: Message) -> object:
+    def _handle(self, message: Message) -> object:
         match message:
             case Introduce():
                 return Identity(hardware(), tuple(map(file_version, self._suite.files)))
             case Prepare(stack):
-                return self._server(stack).info.packages
+                return self._get_server(stack).info.packages
             case Open(slot, stack):
-                host, given = self._address
-                port = free_port(host, 0 if any(each.port == given for each in self._slots.values()) else given)
-                self._slots[slot] = _OpenSlot(self._server(stack), port)
-                return written(host, port)
-            case Piece(slot, name, data):
+                host, launch_port = self._address
+                port = free_port(
+                    host, 0 if any(each.port == launch_port for each in self._slots.values()) else launch_port
+                )
+                self._slots[slot] = _OpenSlot(self._get_server(stack), port)
+                return format_address(host, port)
+            case FileChunk(slot, name, data):
                 path = self._slots[slot].scratch / name
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with path.open("ab") as stream:
@@ -106,7 +118,7 @@ class Node:
 
     def _run(self, slot: _OpenSlot, message: Run) -> Reply[Any]:
         job = message.job
-        scratch: Path = job.scratch if self._own else slot.scratch / job.scratch.name
+        scratch: Path = job.scratch if self._is_chief else slot.scratch / job.scratch.name
         scratch.mkdir(exist_ok=True)
         job = replace(job, file=self._suite.files[message.file], scratch=scratch)
         slot.session.send(job)

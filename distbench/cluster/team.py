@@ -1,4 +1,4 @@
-"""A launched command's two parts: the chief measures as on one machine, and the others run workers for it."""
+"""The two roles in a launched command: the chief measures as on one machine, and other nodes run workers for it."""
 
 import contextlib
 import functools
@@ -6,7 +6,7 @@ import multiprocessing
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from distbench.cluster.launch import Launch, gather, join, written
+from distbench.cluster.launch import Launch, accept_nodes, connect_to_chief, format_address
 from distbench.cluster.link import Link
 from distbench.cluster.messages import Introduce, Prepare
 from distbench.cluster.node import Node
@@ -24,16 +24,24 @@ from distbench.system.threads import in_background
 
 
 class _ChiefServer(StackServer):
+    """A stack's server on the chief. Its multi-worker sessions are spread over the nodes."""
+
     spans_nodes = True
 
     def __init__(
-        self, links: Sequence[Link], suite: Suite, made: dict[str, StackServer], installed: Installed, log: Path
+        self,
+        links: Sequence[Link],
+        suite: Suite,
+        servers_by_stack: dict[str, StackServer],
+        installed: Installed,
+        log: Path,
     ) -> None:
         super().__init__(installed, log)
         self._links, self._suite = links, suite
-        made[installed.stack.name] = self
+        servers_by_stack[installed.stack.name] = self
 
     def start(self) -> None:
+        """Starts the stack's server on every node, and checks that they all have the same packages."""
         name = self.installed.stack.name
         others = {link: link.ask(Prepare(name)) for link in self._links[1:]}
         super().start()
@@ -51,25 +59,32 @@ class _ChiefServer(StackServer):
 
 @contextlib.contextmanager
 def leading(launch: Launch | None, finder: Finder, suite: Suite, log: Path, progress: Progress) -> Iterator[ServerPool]:
-    """Workers whose multi-worker trainings span the launch's nodes, if there are several."""
+    """Takes the chief's role, and yields the pool of stack servers to measure with.
+
+    If the launch has several nodes, this first waits for them, and multi-worker trainings then span them.
+    """
     if launch is None or len(launch.addresses) == 1:
         with ServerPool(finder, suite.requires(), log, progress) as servers:
             yield servers
         return
     progress.say(f"Waiting for the other nodes of {len(launch.addresses)}")
-    made: dict[str, StackServer] = {}
-    ours, theirs = multiprocessing.Pipe()
-    links = [Link(each, written(*at)) for each, at in zip([ours, *gather(launch)], launch.addresses, strict=True)]
-    in_background(Node(theirs, launch.addresses[0], suite, made.__getitem__, own=True).serve)
-    _require_alike(links)
-    make = functools.partial(_ChiefServer, links, suite, made)
-    with ServerPool(finder, suite.requires(), log, progress, make) as servers:
+    servers_by_stack: dict[str, StackServer] = {}
+    chief_end, node_end = multiprocessing.Pipe()
+    links = [
+        Link(each, format_address(*address))
+        for each, address in zip([chief_end, *accept_nodes(launch)], launch.addresses, strict=True)
+    ]
+    in_background(Node(node_end, launch.addresses[0], suite, servers_by_stack.__getitem__, is_chief=True).serve)
+    _require_same_setup(links)
+    make_server = functools.partial(_ChiefServer, links, suite, servers_by_stack)
+    with ServerPool(finder, suite.requires(), log, progress, make_server) as servers:
         yield servers
     for link in links:
         link.dismiss()
 
 
-def _require_alike(links: list[Link]) -> None:
+def _require_same_setup(links: list[Link]) -> None:
+    """Raises unless every node has the same code, data files and hardware as the chief, whose link comes first."""
     chief, *others = (link.ask(Introduce()).result() for link in links)
     for link, other in zip(links[1:], others, strict=True):
         if other.code != chief.code:
@@ -81,7 +96,7 @@ def _require_alike(links: list[Link]) -> None:
 
 
 def follow(launch: Launch, finder: Finder, suite: Suite, log: Path, progress: Progress) -> None:
-    """It stores nothing."""
-    progress.say(f"Running workers for the chief at {written(*launch.addresses[0])}, which has the results")
-    with ServerPool(finder, suite.requires(), log, progress) as servers, join(launch) as chief:
-        Node(chief, launch.addresses[launch.rank or 0], suite, servers.get, own=False).serve()
+    """Runs workers for the chief until the run is over. Only the chief stores results."""
+    progress.say(f"Running workers for the chief at {format_address(*launch.addresses[0])}, which has the results")
+    with ServerPool(finder, suite.requires(), log, progress) as servers, connect_to_chief(launch) as chief:
+        Node(chief, launch.addresses[launch.rank or 0], suite, servers.get, is_chief=False).serve()

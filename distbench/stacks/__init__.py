@@ -1,1 +1,1 @@
-"""Stacks: their names, the catalogue, locks, installs, and their view in asv."""
+"""Finds, locks and installs stacks. A stack is one Keras and one TensorFlow, with the packages that they need."""

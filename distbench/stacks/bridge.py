@@ -9,7 +9,7 @@ from distbench.system.paths import PACKAGE
 
 
 def bridge(*others: Path) -> Path:
-    """A folder for a stack's PYTHONPATH, with links to distbench and to the folders of the other packages."""
+    """Returns a folder for a stack's PYTHONPATH, with links to distbench and to the package folders in `others`."""
     packages = (PACKAGE, *others)
     folder = cache_dir() / "bridges" / hashlib.sha256(repr(packages).encode()).hexdigest()[:8]
     folder.mkdir(parents=True, exist_ok=True)

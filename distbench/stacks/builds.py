@@ -1,4 +1,4 @@
-"""Locks the stacks that are no release. A commit is first built into a wheel, by its own packaging."""
+"""Resolves the lock of a stack that is not a release. A Keras commit is first built into a wheel."""
 
 import shutil
 import sys
@@ -19,7 +19,11 @@ from distbench.system.sharing import busy
 
 
 def lock(stack: Stack, keras: Stack | None, tensorflow: Stack, prefer: locks.Lock) -> locks.Lock:
-    """Of `stack`, from its parts. Without a Keras, it gets that of its TensorFlow's day."""
+    """Resolves the lock of `stack`, from the stacks that provide its Keras and its TensorFlow.
+
+    Without `keras`, a TensorFlow from the package index gets the newest Keras as of its own date. The pins in `prefer`
+    are kept where possible.
+    """
     return locks.resolve(
         stack.name,
         locks.this_machine(),
@@ -32,7 +36,7 @@ def lock(stack: Stack, keras: Stack | None, tensorflow: Stack, prefer: locks.Loc
 
 def _keras_requirement(stack: Stack) -> str:
     [(origin, version)] = parse_pins(stack.name).items()
-    return f"{KERAS} @ {_wheel(stack).as_uri()}" if stack.source else f"{origin}=={version}"
+    return f"{KERAS} @ {_keras_wheel(stack).as_uri()}" if stack.source else f"{origin}=={version}"
 
 
 def _tensorflow_requirement(stack: Stack) -> str:
@@ -41,13 +45,14 @@ def _tensorflow_requirement(stack: Stack) -> str:
         file = Path(stack.source)
         if not (file.is_file() and stack.name.endswith(wheels.digest_of(file))):
             raise StackError(f"{file} is no longer the wheel of {stack.name}")
-        extra = "[and-cuda]" * distribution.endswith("[and-cuda]")
+        extra = "[and-cuda]" if distribution.endswith("[and-cuda]") else ""
         return f"{file.name.partition('-')[0].replace('_', '-')}{extra} @ {file.as_uri()}"
     version: Version | None = parse_pins(stack.name).get(TF_NIGHTLY)
     if version is None:
         return locks.this_machine().tensorflow(stack.tensorflow)
     distribution = distribution.replace(TENSORFLOW, TF_NIGHTLY)
-    if distribution.endswith("-cpu") and not _is_published(distribution, version):  # it is built only on some nights
+    # The CPU build is published only on some nights.
+    if distribution.endswith("-cpu") and not _is_published(distribution, version):
         distribution = TF_NIGHTLY
     return f"{distribution}=={version}"
 
@@ -59,14 +64,15 @@ def _is_published(distribution: str, version: Version) -> bool:
         return False
 
 
-def _wheel(stack: Stack) -> Path:
+def _keras_wheel(stack: Stack) -> Path:
+    """The wheel of a Keras commit or work tree. It is built once, by Keras's own packaging, and then cached."""
     folder = cache_dir() / "builds" / stack.name
     with busy(), locked(Path(f"{folder}.lock")):
         if not folder.is_dir():
             with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as temporary:
                 source, built = Path(temporary, "source"), Path(temporary, "built")
                 source.mkdir()
-                _export(stack, source)
+                _export_source(stack, source)
                 if (source / KERAS).is_dir() and not (source / KERAS / "src").is_dir():
                     raise StackError(f"{stack.name} is older than Keras 3.3, when only a release script made its API")
                 options: list[str | Path] = ["--wheel", "--no-sources", "--python", sys.executable, "--out-dir", built]
@@ -77,7 +83,8 @@ def _wheel(stack: Stack) -> Path:
     raise StackError(f"{stack.name} is not Keras: it builds {', '.join(each.name for each in folder.glob('*.whl'))}")
 
 
-def _export(stack: Stack, folder: Path) -> None:
+def _export_source(stack: Stack, folder: Path) -> None:
+    """Copies the files of the stack's commit or work tree into `folder`."""
     assert stack.source and stack.commit
     repository = Repository(stack.source, fetch=False)
     if stack.track != WORK_TREE:

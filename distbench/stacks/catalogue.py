@@ -29,13 +29,19 @@ from distbench.system.paths import checkout_dir
 SHIPPED = Path(__file__).resolve().parent
 
 Releases = dict[Version, datetime | None]
+"""The upload time of each version of a package, or None where the package index gives none."""
 
 
 class Catalogue:
+    """The shipped catalogue and this machine's own, read as one. The shipped entry wins where both have a stack.
+
+    Each is a folder with a catalogue.json that lists its stacks, and a locks/ folder with a file for each.
+    """
+
     def __init__(self, shipped: Path = SHIPPED) -> None:
         self._shipped = shipped
         self._local = cache_dir() / "catalogue"
-        self._stacks = _read(self._local) | _read(shipped)
+        self._stacks = _read_stacks(self._local) | _read_stacks(shipped)
 
     def all(self) -> list[Stack]:
         return sorted(self._stacks.values(), key=lambda stack: order(stack.name))
@@ -44,24 +50,29 @@ class Catalogue:
         return self._stacks.get(name)
 
     def track(self, track: str) -> list[Stack]:
-        """Oldest first."""
+        """The stacks of a track, oldest first."""
         return [stack for stack in self.all() if stack.track == track]
 
     def lock(self, stack: Stack) -> locks.Lock:
-        for home in (self._shipped, self._local):
-            if (path := _lock_path(home, stack)).is_file():
+        for folder in (self._shipped, self._local):
+            if (path := _lock_path(folder, stack)).is_file():
                 return locks.read_lock(path)
         raise StackError(f"the lock of {stack.name} is missing; remove {self._local} to resolve it again")
 
     def add(self, stack: Stack, lock: locks.Lock) -> Stack:
+        """Stores a stack and its lock in this machine's catalogue."""
         return self._save(self._local, stack, lock)
 
     def remember(self, stack: Stack) -> None:
-        if _read(self._local).get(stack.name) != stack:
-            self._list(self._local, stack)
+        """Lists a stack in this machine's catalogue, without storing a lock for it."""
+        if _read_stacks(self._local).get(stack.name) != stack:
+            self._write_entry(self._local, stack)
 
     def find(self, text: str) -> Stack:
-        """The release or pair of releases that `text` names. A new one is looked up, locked and remembered."""
+        """The release or pair of releases that `text` names.
+
+        One that is not in the catalogue is looked up on the package index, locked and added.
+        """
         pins = parse_pins(text)
         if known := self._stacks.get(name_of(pins)):
             return known
@@ -69,44 +80,49 @@ class Catalogue:
             return self._add_keras_2_pair(pins) if TF_KERAS in pins else self._add_pair(pins)
         [(package, version)] = pins.items()
         available = index.releases(package)
-        _require(package, version, available)
+        _require_on_index(package, version, available)
         stack = self._add_release(self._local, package, version, available[version])
         earlier = {other: date for other, date in available.items() if other < version}
-        list(self._add_missing(self._local, package, earlier))  # or a range up to it would have holes
+        # The earlier releases are added too, or a range that ends at this one would have gaps.
+        list(self._add_missing(self._local, package, earlier))
         return stack
 
     def refresh(self) -> Iterator[Stack | StackError]:
-        """Add the index's new releases: to the committed catalogue in a checkout, else to this machine's."""
-        for track in (KERAS, TENSORFLOW, TF_KERAS):  # tf-keras builds on the other two
+        """Adds the package index's new releases, and yields each one's stack or the error that prevented adding it."""
+        for track in (KERAS, TENSORFLOW, TF_KERAS):  # tf-keras is last, since its locks extend the others' locks.
             yield from self._add_missing(self.refresh_home, track, index.releases(track))
 
     @property
     def refresh_home(self) -> Path:
+        """Where `refresh` writes: the shipped catalogue in a checkout of distbench, and otherwise this machine's."""
         return self._shipped if checkout_dir() else self._local
 
-    def _add_missing(self, home: Path, track: str, available: Releases) -> Iterator[Stack | StackError]:
-        known = _read(self._shipped) | _read(home)
+    def _add_missing(self, folder: Path, track: str, available: Releases) -> Iterator[Stack | StackError]:
+        known = _read_stacks(self._shipped) | _read_stacks(folder)
         for version, date in sorted(available.items()):
             if version.is_prerelease or version < FIRST_RELEASE[track] or name_of({track: version}) in known:
                 continue
             try:
-                yield self._add_release(home, track, version, date)
+                yield self._add_release(folder, track, version, date)
             except StackError as error:
                 yield error
 
-    def _add_release(self, home: Path, track: str, version: Version, date: datetime | None) -> Stack:
+    def _add_release(self, folder: Path, track: str, version: Version, date: datetime | None) -> Stack:
+        """Resolves the lock of one release, and saves the stack in the catalogue at `folder`."""
         name = name_of({track: version})
         if track == TF_KERAS:
-            on = None if version.is_prerelease else track
+            on_track = None if version.is_prerelease else track
             base = self._tensorflow_for(version)
-            return self._save_keras_2(home, Stack(name, str(version), base.tensorflow, _stamp(date), on), base)
+            return self._save_keras_2(
+                folder, Stack(name, str(version), base.tensorflow, _timestamp(date), on_track), base
+            )
         if track == KERAS:
             # Keeping the track's other pins leaves Keras as the only thing that changes along it.
-            line = self.track(KERAS)
-            prefer = self.lock(line[-1]) if line else ()
+            keras_track = self.track(KERAS)
+            prefer = self.lock(keras_track[-1]) if keras_track else ()
             tensorflow = str(FIXED_TENSORFLOW)
-            wanted = locks.LOCKED.tensorflow(tensorflow)
-            lock = locks.resolve(name, locks.LOCKED, tensorflow=wanted, keras=f"{KERAS}=={version}", prefer=prefer)
+            requirement = locks.LOCKED.tensorflow(tensorflow)
+            lock = locks.resolve(name, locks.LOCKED, tensorflow=requirement, keras=f"{KERAS}=={version}", prefer=prefer)
         elif date is None:
             raise StackError(
                 f"the package index gives no upload date for {name}, so the Keras of its day is unknown; "
@@ -114,16 +130,17 @@ class Catalogue:
             )
         else:
             tensorflow = str(version)
-            built = index.releases(locks.LOCKED.distribution).get(version) or date
-            wanted = locks.LOCKED.tensorflow(tensorflow)
-            lock = locks.resolve(name, locks.LOCKED, tensorflow=wanted, keras=None, as_of=max(date, built))
+            build_date = index.releases(locks.LOCKED.distribution).get(version) or date
+            requirement = locks.LOCKED.tensorflow(tensorflow)
+            lock = locks.resolve(name, locks.LOCKED, tensorflow=requirement, keras=None, as_of=max(date, build_date))
         keras = locks.pinned(lock, KERAS)
         if keras is None:
             raise StackError(f"{name} does not depend on Keras; name one, as in keras==3.10.0,{name}")
-        stack = Stack(name, keras, tensorflow, _stamp(date), None if version.is_prerelease else track)
-        return self._save(home, stack, lock)
+        stack = Stack(name, keras, tensorflow, _timestamp(date), None if version.is_prerelease else track)
+        return self._save(folder, stack, lock)
 
     def _add_pair(self, pins: dict[str, Version]) -> Stack:
+        """Adds a stack that names both a Keras 3 release and a TensorFlow release."""
         keras, tensorflow = (self.find(name_of({package: pins[package]})) for package in (KERAS, TENSORFLOW))
         if tensorflow.keras == keras.keras:
             return tensorflow
@@ -138,7 +155,10 @@ class Catalogue:
         return self._save(self._local, stack, lock)
 
     def _tensorflow_for(self, tf_keras: Version) -> Stack:
-        """tf-keras X.Y needs TensorFlow X.Y. Where it can, it shares the Keras track's pins."""
+        """The stack to which a tf-keras release is added. tf-keras X.Y needs TensorFlow X.Y.
+
+        Where the Keras track has that TensorFlow, its newest stack is used, so that both share their pins.
+        """
         minor = tf_keras.release[:2]
         if minor == FIXED_TENSORFLOW.release[:2]:
             return self.track(KERAS)[-1]
@@ -146,6 +166,7 @@ class Catalogue:
         return next(known, None) or self.find(f"{TENSORFLOW}=={tf_keras.major}.{tf_keras.minor}")
 
     def _add_keras_2_pair(self, pins: dict[str, Version]) -> Stack:
+        """Adds a stack that names both a tf-keras release and a TensorFlow release."""
         if pins[TF_KERAS].release[:2] != pins[TENSORFLOW].release[:2]:
             raise StackError(f"tf-keras {pins[TF_KERAS]} needs a TensorFlow of the same minor version")
         keras, base = (self.find(name_of({package: pins[package]})) for package in (TF_KERAS, TENSORFLOW))
@@ -154,24 +175,24 @@ class Catalogue:
         stack = Stack(name_of(pins), keras.keras, base.tensorflow, max(keras.date, base.date), None)
         return self._save_keras_2(self._local, stack, base)
 
-    def _save_keras_2(self, home: Path, stack: Stack, base: Stack) -> Stack:
-        return self._save(home, stack, locks.with_keras_2(self.lock(base), stack.keras))
+    def _save_keras_2(self, folder: Path, stack: Stack, base: Stack) -> Stack:
+        return self._save(folder, stack, locks.with_keras_2(self.lock(base), stack.keras))
 
-    def _save(self, home: Path, stack: Stack, lock: locks.Lock) -> Stack:
-        write_atomically(_lock_path(home, stack), "\n".join(lock) + "\n")
-        return self._list(home, stack)
+    def _save(self, folder: Path, stack: Stack, lock: locks.Lock) -> Stack:
+        write_atomically(_lock_path(folder, stack), "\n".join(lock) + "\n")
+        return self._write_entry(folder, stack)
 
-    def _list(self, home: Path, stack: Stack) -> Stack:
+    def _write_entry(self, folder: Path, stack: Stack) -> Stack:
         with locked(self._local / "writing"):
-            stacks = _read(home) | {stack.name: stack}
-            rows = ",\n".join(_row(stacks[name]) for name in sorted(stacks, key=order))
-            write_atomically(home / "catalogue.json", f"[\n{rows}\n]\n")
+            stacks = _read_stacks(folder) | {stack.name: stack}
+            rows = ",\n".join(_json_row(stacks[name]) for name in sorted(stacks, key=order))
+            write_atomically(folder / "catalogue.json", f"[\n{rows}\n]\n")
         self._stacks[stack.name] = stack
         return stack
 
 
-def _read(home: Path) -> dict[str, Stack]:
-    path = home / "catalogue.json"
+def _read_stacks(folder: Path) -> dict[str, Stack]:
+    path = folder / "catalogue.json"
     try:
         return {stack.name: stack for stack in msgspec.json.decode(path.read_bytes(), type=list[Stack])}
     except FileNotFoundError:
@@ -180,19 +201,20 @@ def _read(home: Path) -> dict[str, Stack]:
         raise StackError(f"{path} is damaged; restore it, or remove it and run `distbench stacks --refresh`") from None
 
 
-def _row(stack: Stack) -> str:
+def _json_row(stack: Stack) -> str:
     return json.dumps({name: value for name, value in asdict(stack).items() if value is not None or name == "track"})
 
 
-def _lock_path(home: Path, stack: Stack) -> Path:
-    return home / "locks" / f"{stack.name}.txt"
+def _lock_path(folder: Path, stack: Stack) -> Path:
+    return folder / "locks" / f"{stack.name}.txt"
 
 
-def _stamp(date: datetime | None) -> str:
+def _timestamp(date: datetime | None) -> str:
     return (date or datetime.now(UTC)).astimezone(UTC).isoformat(timespec="seconds")
 
 
-def _require(package: str, version: Version, available: Releases) -> None:
+def _require_on_index(package: str, version: Version, available: Releases) -> None:
+    """Raises an error that suggests the nearest releases, unless `version` is available."""
     if version in available:
         return
     finals = sorted(other for other in available if not other.is_prerelease and other >= FIRST_RELEASE[package])

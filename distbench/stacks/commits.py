@@ -1,6 +1,7 @@
 """A Keras repository's commits and its uncommitted work tree, as stacks.
 
-A commit is keras@BRANCH-DEPTH+gHASH. Its depth along first parents orders it on its branch.
+A commit is named keras@BRANCH-DEPTH+gHASH. DEPTH counts the commits along its first parents, and so orders it on its
+branch.
 """
 
 import hashlib
@@ -17,24 +18,32 @@ from distbench.stacks.git import Repository
 
 
 def stacks_of(repository: Repository, chain: list[Commit], branch: str | None = None) -> list[Stack]:
-    """Each of `chain` is the next one's first parent. Those that the main branch lacks go on the track of `branch`."""
+    """A stack for each commit in `chain`, where each commit is the first parent of the next.
+
+    Commits that are not on the main branch go on the track of `branch`. If that names no branch, the nearest branch
+    that has them is used.
+    """
     if not chain:
         return []
     main, on_main = repository.main_branch(), repository.main_line()
     if chain[-1].hash not in on_main and not (branch and repository.is_branch(branch)):
         branch = repository.branch_of(chain[-1].hash)
-    side = line_name((branch or "").removeprefix("origin/"))
-    side += "-branch" * (f"{KERAS}@{side}" == WORK_TREE)
+    side_branch = line_name((branch or "").removeprefix("origin/"))
+    if f"{KERAS}@{side_branch}" == WORK_TREE:  # A branch called "worktree" must not share the work tree's track.
+        side_branch += "-branch"
     stacks = []
     for depth, commit in enumerate(chain, repository.depth(chain[0].hash)):
-        track = f"{KERAS}@{line_name(main) if commit.hash in on_main else side}"
+        track = f"{KERAS}@{line_name(main) if commit.hash in on_main else side_branch}"
         name = f"{track}-{depth}+g{commit.hash[:SHORT_HASH]}"
         stacks.append(Stack(name, "", str(FIXED_TENSORFLOW), commit.date, track, commit, repository.location))
     return stacks
 
 
 def between(repository: Repository, first: str, last: str) -> list[Stack]:
-    """Both ends included. Where `first` is on another branch, they begin after the fork."""
+    """The stacks from commit `first` to commit `last`, both included.
+
+    If `first` is on another branch, it is followed by the commits of `last` after the point where the two fork.
+    """
     start, end = repository.commit(first), repository.resolve(last)
     chain = repository.log(end, f"^{start.hash}")
     if not chain and start.hash != end:
@@ -43,19 +52,23 @@ def between(repository: Repository, first: str, last: str) -> list[Stack]:
 
 
 def work_tree(repository: Repository, known: Iterable[Stack]) -> Stack:
-    """It is one of `known` for as long as its files stay the same."""
+    """The stack of a repository's files as they are on disk. Without uncommitted changes, that is the stack of HEAD.
+
+    If a stack in `known` was made from the same files, its name is reused.
+    """
     head = repository.commit("HEAD")
     if not repository.is_dirty():
         return stacks_of(repository, [head])[0]
-    ending = f"+g{digest_of(repository.folder, repository.work_files())}"
+    suffix = f"+g{digest_of(repository.folder, repository.work_files())}"
     now = datetime.now(UTC)
-    name = next((each.name for each in known if each.track == WORK_TREE and each.name.endswith(ending)), None)
+    name = next((each.name for each in known if each.track == WORK_TREE and each.name.endswith(suffix)), None)
     commit = replace(head, subject=f"and uncommitted changes: {head.subject}", parent=head.hash, approximate=True)
-    name, date = name or f"{WORK_TREE}-{now:%Y%m%d%H%M%S}{ending}", now.isoformat(timespec="seconds")
+    name, date = name or f"{WORK_TREE}-{now:%Y%m%d%H%M%S}{suffix}", now.isoformat(timespec="seconds")
     return Stack(name, "", str(FIXED_TENSORFLOW), date, WORK_TREE, commit, repository.location)
 
 
 def digest_of(folder: Path, files: Iterable[Path]) -> str:
+    """A short hash of the names and contents of `files`, which are relative to `folder`."""
     digest = hashlib.sha256()
     for file in files:
         digest.update(os.fsencode(file) + b"\0" + hashlib.sha256((folder / file).read_bytes()).digest())

@@ -1,4 +1,4 @@
-"""The active environment as a stack. It is run where it is, and nothing is installed or written there."""
+"""The user's active environment as a stack. It is run in place, and nothing is installed or written there."""
 
 import hashlib
 import importlib.metadata
@@ -26,7 +26,7 @@ from distbench.core.stack_names import (
 )
 from distbench.stacks.locks import is_tensorflow
 
-_ASK = """
+_INSPECTION_SCRIPT = """
 import importlib.util, json, sys
 keras = importlib.util.find_spec("keras")
 print(json.dumps([sys.version_info[:2], sys.path, keras and keras.origin]))
@@ -34,15 +34,21 @@ print(json.dumps([sys.version_info[:2], sys.path, keras and keras.origin]))
 
 
 def active_python() -> str:
-    """distbench may be installed as a tool, apart from the environment that the user has activated."""
+    """The Python of the active virtual or conda environment, or else the one that runs distbench.
+
+    They differ when distbench is installed as a tool, apart from the environment that the user has activated.
+    """
     active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
     return f"{active}/bin/python" if active else sys.executable
 
 
-def _ask(python: str) -> tuple[list[int], list[str], str | None]:
+def _inspect(python: str) -> tuple[list[int], list[str], str | None]:
+    """Runs a Python, and returns its version, its import path and the file from which it would import Keras."""
     environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
     try:
-        done = subprocess.run([python, "-B", "-c", _ASK], cwd="/", env=environment, capture_output=True, check=True)
+        done = subprocess.run(
+            [python, "-B", "-c", _INSPECTION_SCRIPT], cwd="/", env=environment, capture_output=True, check=True
+        )
         version, paths, keras = json.loads(done.stdout.splitlines()[-1])
     except (OSError, subprocess.CalledProcessError, ValueError, IndexError):
         raise StackError(f"the active environment's Python, {python}, does not run") from None
@@ -50,33 +56,34 @@ def _ask(python: str) -> tuple[list[int], list[str], str | None]:
 
 
 def package_folders(python: str) -> list[str]:
-    return _ask(python)[1]
+    """The folders from which that Python imports packages."""
+    return _inspect(python)[1]
 
 
 def distributions_in(folders: list[str]) -> dict[str, importlib.metadata.Distribution]:
-    """By canonical name. As in an import, the first folder wins."""
+    """The packages installed in these folders, by canonical name. As in an import, the first folder wins."""
     found = reversed(list(importlib.metadata.distributions(path=folders)))
     return {canonicalize_name(each.name): each for each in found if each.name}
 
 
 def current_stack() -> Stack:
-    """Its name changes with any package's version, and with any edit to Keras's files."""
+    """The active environment's stack. Its name changes with any package's version or any edit to Keras's files."""
     python = active_python()
-    version, paths, keras_file = _ask(python)
+    version, paths, keras_file = _inspect(python)
     packages = {name: each.version for name, each in distributions_in(paths).items()}
     tensorflow = next((version for name, version in packages.items() if is_tensorflow(name)), None)
-    legacy = os.environ.get("TF_USE_LEGACY_KERAS") == "1" and TF_KERAS in packages
+    keras_2 = os.environ.get("TF_USE_LEGACY_KERAS") == "1" and TF_KERAS in packages
     keras = next(
-        (version for name, version in packages.items() if name in ([TF_KERAS] if legacy else [KERAS, KERAS_NIGHTLY])),
+        (version for name, version in packages.items() if name in ([TF_KERAS] if keras_2 else [KERAS, KERAS_NIGHTLY])),
         None,
     )
     if not (tensorflow and keras):
         raise StackError(f"the active environment, that of {python}, has no {'Keras' if tensorflow else 'TensorFlow'}")
     if version < [3, 11]:
         raise StackError("`current` needs Python 3.11 or later; give the output of `pip freeze` as a file in its place")
-    pins = f"{TF_KERAS if legacy else KERAS}=={Version(keras).public},{TENSORFLOW}=={Version(tensorflow).public}"
-    home = Path(keras_file).parent if keras_file else None
-    files = (home.parent if home.name == "api" else home).rglob("*.py") if home else ()
+    pins = f"{TF_KERAS if keras_2 else KERAS}=={Version(keras).public},{TENSORFLOW}=={Version(tensorflow).public}"
+    keras_folder = Path(keras_file).parent if keras_file else None
+    files = (keras_folder.parent if keras_folder.name == "api" else keras_folder).rglob("*.py") if keras_folder else ()
     identity = python, sorted(packages.items()), max((each.stat().st_mtime_ns for each in files), default=0)
     name = marked(name_of(parse_pins(pins)), CURRENT, hashlib.sha256(repr(identity).encode()).hexdigest())
     return Stack(name, "", "", datetime.now(UTC).isoformat(timespec="seconds"), None, source=python)

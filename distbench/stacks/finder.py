@@ -1,4 +1,4 @@
-"""From what a user writes to stacks and their locks: releases, nightlies, commits, work trees and wheels."""
+"""Turns what a user writes into stacks and their locks: releases, nightlies, commits, work trees and wheels."""
 
 import os
 import re
@@ -40,21 +40,24 @@ from distbench.system.files import write_atomically
 
 REPOSITORY_VARIABLE = "DISTBENCH_REPO"
 
-# Not the two dots of a path.
+# The two dots in FIRST..LAST, but not those in a path such as ../keras.
 _RANGE = re.compile(r"(?<![/.])\.\.(?![/.])")
 _AT_REF = re.compile(r"(.+)@(?!\{)([^:]*)", re.DOTALL)
 _LATEST_NIGHTLY = re.compile(r"(keras|tf)[-_]nightly(\s*(==|-)\s*latest)?")
 
 
 class Finder:
-    """A stack that is no release enters the catalogue only once it is locked, since a range may hold thousands."""
+    """Finds the stacks that a name, path, git ref or range stands for, and their locks.
+
+    A stack that is not a release enters the catalogue only once it is locked, since a range may hold thousands.
+    """
 
     def __init__(
         self, repository: str | None = None, catalogue: Catalogue | None = None, requires: tuple[str, ...] = ()
     ) -> None:
-        """`requires` are the workloads' extra packages."""
+        """`repository` is the path or URL of a Keras repository. `requires` are the workloads' extra packages."""
         self.resolved: list[str] = []
-        """For each file, `current` and `latest`: what it came to, in words."""
+        """A message for each requirements file, `current` or `latest` that was looked up, saying which stack it is."""
         self._requires = requires
         self.catalogue = catalogue or Catalogue()
         self._location = repository or os.environ.get(REPOSITORY_VARIABLE) or None
@@ -64,45 +67,55 @@ class Finder:
 
     @property
     def repository(self) -> Repository | None:
-        """The one that was given, or else the first that a stack was written with."""
-        return self._open(self._location) if self._location else next(iter(self._repositories.values()), None)
+        """The Keras repository that was given, or else the first one that the user named as part of a stack."""
+        return (
+            self._open_repository(self._location) if self._location else next(iter(self._repositories.values()), None)
+        )
 
-    def _open(self, location: str) -> Repository:
+    def _open_repository(self, location: str) -> Repository:
         if location not in self._repositories:
             self._repositories[location] = Repository(location)
         return self._repositories[location]
 
-    def _known(self) -> list[Stack]:
+    def _known_stacks(self) -> list[Stack]:
         return [*self.catalogue.all(), *self._seen.values()]
 
     def with_hash(self, prefix: str) -> Stack | None:
-        return next((each for each in self._known() if each.hash.startswith(prefix)), None)
+        """The first known stack whose hash begins with `prefix`."""
+        return next((each for each in self._known_stacks() if each.hash.startswith(prefix)), None)
 
     def adopt(self, stacks: list[Stack]) -> list[Stack]:
-        """A commit keeps the name that its results have, even once its branch is merged."""
-        names = {each.hash: (each.name, each.track) for each in self._known() if each.source}
+        """Makes these stacks known to the finder, and returns them under the names that they already have.
+
+        A commit thus keeps the name under which its results are stored, even after its branch is merged.
+        """
+        names = {each.hash: (each.name, each.track) for each in self._known_stacks() if each.source}
         named = [(each, *names.get(each.hash, (each.name, each.track))) for each in stacks]
         stacks = [replace(each, name=name, track=track) for each, name, track in named]
         self._seen |= {each.name: each for each in stacks}
         return stacks
 
     def find(self, text: str) -> Stack:
-        """One stack. Of a nightly track or a folder of wheels, the newest."""
+        """The one stack that `text` names. For a nightly track or a folder of wheels, that is the newest."""
         if known := self._seen.get(text):
             return known
-        if own := self._own(text):
-            self._seen[text] = self._seen[own.name] = own
-            return own
-        pieces = [text] if _path(text) else [each.strip() for each in text.split(",")]
-        if all(is_name(each) and not _path(each) and not _LATEST_NIGHTLY.fullmatch(each.lower()) for each in pieces):
+        if project_stack := self._from_project(text):
+            self._seen[text] = self._seen[project_stack.name] = project_stack
+            return project_stack
+        pieces = [text] if _existing_path(text) else [each.strip() for each in text.split(",")]
+        if all(
+            is_name(each) and not _existing_path(each) and not _LATEST_NIGHTLY.fullmatch(each.lower())
+            for each in pieces
+        ):
             pins = parse_pins(text)
             if pins.keys() <= FIRST_RELEASE.keys():
                 return self.catalogue.find(text)
             pieces = [name_of({origin: version}) for origin, version in pins.items()]
-        parts = [self.adopt([self._part(each)])[0] for each in pieces]
+        parts = [self.adopt([self._find_part(each)])[0] for each in pieces]
         return parts[0] if len(parts) == 1 else self._pair(parts)
 
-    def _own(self, text: str) -> Stack | None:
+    def _from_project(self, text: str) -> Stack | None:
+        """The stack for `current`, `latest` or a requirements file, or None if `text` is none of these."""
         word, file = text.strip().lower(), None if is_name(text) else file_named(text)
         if word == CURRENT:
             stack, notes = current_stack(), []
@@ -112,61 +125,64 @@ class Finder:
             notes = list(dict.fromkeys(requirements.notes)) if file else []
         else:
             return None
-        versions = f" (Keras {stack.keras}, TensorFlow {stack.tensorflow})" * bool(stack.keras and stack.tensorflow)
+        versions = f" (Keras {stack.keras}, TensorFlow {stack.tensorflow})" if stack.keras and stack.tensorflow else ""
         self.resolved.append("; ".join([f"{text} is {stack.name}{versions}", *notes]))
         return stack
 
-    def _part(self, text: str) -> Stack:
-        if path := _path(text):
+    def _find_part(self, text: str) -> Stack:
+        """The stack for one comma-separated part of what the user wrote, which names a Keras or a TensorFlow."""
+        if path := _existing_path(text):
             if path.is_file():
-                return wheels.wheel(path, self._known())
+                return wheels.wheel(path, self._known_stacks())
             if is_repository(path):
-                return commits.work_tree(self._open(text), self._known())
-            return wheels.wheels_in(path, self._known())[-1]
+                return commits.work_tree(self._open_repository(text), self._known_stacks())
+            return wheels.wheels_in(path, self._known_stacks())[-1]
         if latest := _LATEST_NIGHTLY.fullmatch(text.lower()):
-            return self._with_commit(self.track(f"{latest[1]}-nightly")[-1])
+            return self._with_likely_commit(self.track(f"{latest[1]}-nightly")[-1])
         if is_name(text):
-            return self._named(name_of(parse_pins(text)))
-        repository, ref = self._reference(text)
+            return self._find_by_name(name_of(parse_pins(text)))
+        repository, ref = self._repository_and_ref(text)
         return commits.stacks_of(repository, [repository.commit(ref)], ref)[0]
 
-    def _named(self, name: str) -> Stack:
+    def _find_by_name(self, name: str) -> Stack:
         [(origin, version)] = parse_pins(name).items()
         if origin in FIRST_RELEASE:
             return self.catalogue.find(name)
         if known := self._seen.get(name) or self.catalogue.get(name):
-            return self._with_commit(known)
+            return self._with_likely_commit(known)
         if origin in NIGHTLIES:
-            line = self.track(origin)
-            if found := next((each for each in line if each.name == name), None):
-                return self._with_commit(found)
-            raise StackError(f"the package index has no {origin} {version}; it has {line[0].name} to {line[-1].name}")
+            track = self.track(origin)
+            if found := next((each for each in track if each.name == name), None):
+                return self._with_likely_commit(found)
+            raise StackError(f"the package index has no {origin} {version}; it has {track[0].name} to {track[-1].name}")
         if package_of(origin) == KERAS and origin != WORK_TREE and self.repository:
             commit = self.repository.commit(name.rpartition("+g")[2])
             return replace(commits.stacks_of(self.repository, [commit])[0], name=name, track=origin)
         raise StackError(f"{name} is not known on this machine; name the repository or the wheel that it comes from")
 
-    def _with_commit(self, stack: Stack) -> Stack:
+    def _with_likely_commit(self, stack: Stack) -> Stack:
+        """Adds its likely commit to a Keras nightly, if there is a repository to look in. Others are unchanged."""
         if stack.track == KERAS_NIGHTLY and stack.commit and not stack.commit.hash and self.repository:
             return replace(stack, commit=nightlies.likely_commit(stack.commit, self.repository))
         return stack
 
-    def _reference(self, text: str) -> tuple[Repository, str]:
-        """REPOSITORY@REF; or keras@REF or REF alone, in the repository that was given."""
+    def _repository_and_ref(self, text: str) -> tuple[Repository, str]:
+        """Parses REPOSITORY@REF. The forms keras@REF and REF alone refer to the repository that was given."""
         match = _AT_REF.fullmatch(text)
         location, ref = match.groups() if match else (text, "") if is_url(text) else (KERAS, text)
         if location != KERAS or (match and not self._location and is_repository(Path(KERAS))):
-            return self._open(location), ref or "HEAD"
+            return self._open_repository(location), ref or "HEAD"
         if self.repository and (match or self.repository.find(ref) or re.fullmatch(r"[\w./~^-]+", ref)):
             return self.repository, ref or "HEAD"
         if match:
             raise StackError(f"{text} needs a Keras repository: give --repo, or write REPOSITORY@{ref}")
         if "/" in text:
             raise StackError(f"{text} does not exist")
-        parse_pins(text)
+        parse_pins(text)  # This raises the error that lists the ways to write a stack.
         raise AssertionError("it would have been a name")
 
     def _pair(self, parts: list[Stack]) -> Stack:
+        """The stack that combines the Keras of one part with the TensorFlow of the other."""
         pins = parse_pins(",".join(each.name for each in parts))
         name = name_of(pins)
         if pins.keys() <= FIRST_RELEASE.keys():
@@ -180,29 +196,33 @@ class Finder:
         return self.adopt([Stack(name, keras.keras, tensorflow.tensorflow, date, None, keras.commit)])[0]
 
     def track(self, track: str) -> list[Stack]:
-        """Oldest first. Of a branch, only the commits that have been met."""
+        """The stacks of a track, oldest first. For a branch, these are only the commits that are already known."""
         if track in NIGHTLIES:
             if track not in self._nightlies:
                 self._nightlies[track] = nightlies.nightlies(track)
             if not self._nightlies[track]:
                 raise StackError(f"the package index has no {track} that distbench can run")
             return self._nightlies[track]
-        stacks = {each.name: each for each in self._known() if each.track == track}
+        stacks = {each.name: each for each in self._known_stacks() if each.track == track}
         return [stacks[name] for name in sorted(stacks, key=order)]
 
     def select(self, text: str) -> list[Stack]:
-        """A track, one stack, or FIRST..LAST with both ends included and either left open. Oldest first."""
+        """The stacks that `text` names, oldest first.
+
+        It may be a track, one stack, a folder of wheels, or FIRST..LAST. A range includes both ends, and either may be
+        left out.
+        """
         if text in FIRST_RELEASE or text in NIGHTLIES:
             return self.track(text)
-        if (path := _path(text)) and path.is_dir() and not is_repository(path):
-            return self.adopt(wheels.wheels_in(path, self._known()))
+        if (path := _existing_path(text)) and path.is_dir() and not is_repository(path):
+            return self.adopt(wheels.wheels_in(path, self._known_stacks()))
         if path or file_named(text) or not _RANGE.search(text):
             return [self.find(text)]
         first_text, last_text = (part.strip() for part in _RANGE.split(text, 1))
         first = self.find(first_text) if first_text else None
         if first and first.source and first.commit:
-            return self._commits(first, last_text)
-        if first and (last_text[:1].isdigit() or last_text == "latest") and not _path(last_text):
+            return self._commit_range(first, last_text)
+        if first and (last_text[:1].isdigit() or last_text == "latest") and not _existing_path(last_text):
             last_text = f"{first.track}-{last_text}"
         last = self.find(last_text) if last_text else None
         tracks = {stack.track for stack in (first, last) if stack}
@@ -212,27 +232,31 @@ class Finder:
             raise StackError(f"{text!r} needs a first commit")
         for each in (first, last):
             if each and each.source:
-                self.adopt(wheels.wheels_in(Path(each.source).parent, self._known()))
-        line = self.track(str(tracks.pop()))
-        start, stop = order((first or line[0]).name), order((last or line[-1]).name)
+                self.adopt(wheels.wheels_in(Path(each.source).parent, self._known_stacks()))
+        track = self.track(str(tracks.pop()))
+        start, stop = order((first or track[0]).name), order((last or track[-1]).name)
         if first and last and start > stop:
             raise StackError(f"{text!r} runs backwards; write {last.name}..{first.name}")
-        return [each for each in line if start <= order(each.name) <= stop]
+        return [each for each in track if start <= order(each.name) <= stop]
 
-    def _commits(self, first: Stack, last_text: str) -> list[Stack]:
+    def _commit_range(self, first: Stack, last_text: str) -> list[Stack]:
+        """The commits from `first` to `last_text`, which may name the work tree, and is HEAD if it is empty."""
         assert first.source and first.commit
-        repository, ref = self._open(self._location or first.source), last_text or "HEAD"
+        repository, ref = self._open_repository(self._location or first.source), last_text or "HEAD"
         if not (repository.find(ref) or re.fullmatch(r"\w+", ref)):
             last = self.find(ref)
             if not (last.source and last.commit):
                 raise StackError(f"a range that begins with a commit must end with one, not with {last.name}")
             if last.track == WORK_TREE:
-                return [*self._commits(first, last.commit.hash), last]
+                return [*self._commit_range(first, last.commit.hash), last]
             ref = last.commit.hash
         return self.adopt(commits.between(repository, first.commit.hash, ref))
 
     def parts(self, stack: Stack) -> tuple[Stack | None, Stack]:
-        """The stacks whose Keras and whose TensorFlow it has. The first is None where TensorFlow brings its own."""
+        """The two stacks that provide the Keras and the TensorFlow of `stack`.
+
+        The first is None if the stack's name has no Keras, so that it has the one that TensorFlow depends on.
+        """
         parts = {
             package_of(origin): name_of({origin: version})
             for origin, version in parse_pins(unmarked(stack.name)).items()
@@ -241,6 +265,7 @@ class Finder:
         return next(map(self.find, parts.values()), None), tensorflow
 
     def lock(self, stack: Stack) -> locks.Lock:
+        """The pins of a stack's packages. A stack that is not a release is resolved on first use, and then cached."""
         if stack.is_current:
             return tuple(map("==".join, in_place(stack).packages().items()))
         if stack.is_released:
@@ -249,10 +274,11 @@ class Finder:
         for each in (keras, tensorflow, stack):
             if each and not each.is_released:
                 self.catalogue.remember(each)
-        # It may name a wheel that was built here, so it goes when that does.
+        # The lock may name a wheel that was built here, so it is kept with the builds and is removed with them.
         path = cache_dir() / "builds" / f"{stack.name}.{locks.this_machine().python}.txt"
         if not path.is_file():
-            if stack.track and keras:  # leaves Keras as the only thing that changes along its track
+            if stack.track and keras:
+                # Reusing the Keras track's pins leaves Keras as the only thing that changes along this track.
                 prefer = self.catalogue.lock(self.catalogue.track(KERAS)[-1])
             else:
                 prefer = self.lock(tensorflow) if keras else ()
@@ -260,10 +286,14 @@ class Finder:
         return locks.read_lock(path)
 
 
-def _path(text: str) -> Path | None:
-    """A folder that is named like a stack or a branch must be written with a slash."""
-    path = Path(os.path.expanduser(text))  # noqa: PTH111  (Path's own raises for an unknown user)
-    written = "/" in text or text in (".", "..") or text.endswith(".whl")
-    exists = os.path.exists(path)  # noqa: PTH110  (Path's own raises for a text that is too long)
-    plain = text and exists and not is_name(text) and (is_repository(path) or any(path.glob("*.whl")))
-    return path if exists and (written or plain) else None
+def _existing_path(text: str) -> Path | None:
+    """The file or folder that `text` names, or None if it does not exist or `text` is not meant as a path.
+
+    A bare word counts only if it is a repository or a folder of wheels, and is not also the name of a stack. Any other
+    folder, such as one that is named like a branch, must be written with a slash.
+    """
+    path = Path(os.path.expanduser(text))  # noqa: PTH111  (Path.expanduser raises for an unknown user)
+    looks_like_path = "/" in text or text in (".", "..") or text.endswith(".whl")
+    exists = os.path.exists(path)  # noqa: PTH110  (Path.exists raises for a name that is too long)
+    is_source_folder = text and exists and not is_name(text) and (is_repository(path) or any(path.glob("*.whl")))
+    return path if exists and (looks_like_path or is_source_folder) else None

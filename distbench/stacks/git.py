@@ -16,9 +16,9 @@ from distbench.stacks.index import hide_credentials
 from distbench.system.cache import cache_dir
 from distbench.system.files import locked
 
-# A hook that runs distbench has these set for its own repository.
-_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX")
-_READING_ONLY = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0"}
+# These are not passed on to git. When distbench runs in a git hook, they point to the hook's own repository.
+_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX")
+_READ_ONLY_VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0"}
 _SETTINGS = (
     "core.fsmonitor=false",
     f"core.hooksPath={os.devnull}",
@@ -34,11 +34,12 @@ def is_url(text: str) -> bool:
 
 
 def git(folder: Path, *arguments: str, **variables: str) -> bytes:
-    environment = {name: value for name, value in os.environ.items() if name not in _INHERITED}
+    """Runs git in `folder` with these extra environment variables, and returns its output."""
+    environment = {name: value for name, value in os.environ.items() if name not in _HOOK_VARIABLES}
     command = ["git", *(f for each in _SETTINGS for f in ("-c", each)), "-C", str(folder), *arguments]
     try:
         done = subprocess.run(
-            command, env=environment | _READING_ONLY | variables, stdin=subprocess.DEVNULL, capture_output=True
+            command, env=environment | _READ_ONLY_VARIABLES | variables, stdin=subprocess.DEVNULL, capture_output=True
         )
     except FileNotFoundError:
         raise StackError("this needs git, which is not on PATH") from None
@@ -48,8 +49,10 @@ def git(folder: Path, *arguments: str, **variables: str) -> bytes:
 
 
 class Repository:
+    """A git repository, given as a local folder or as a URL."""
+
     def __init__(self, location: str, *, fetch: bool = True) -> None:
-        """Without `fetch`, a mirror that is already there is used as it stands."""
+        """A URL is mirrored in the cache. With `fetch=False`, an existing mirror is not updated."""
         if is_url(location):
             self.location, self.folder = location, _mirror(location, fetch=fetch)
             return
@@ -63,67 +66,79 @@ class Repository:
     def __str__(self) -> str:
         return hide_credentials(self.location)
 
-    def _ask(self, *arguments: str) -> str:
-        """Empty where git has no answer."""
+    def _output_or_empty(self, *arguments: str) -> str:
+        """The output of a git command, or an empty string if it fails."""
         try:
             return git(self.folder, *arguments).decode(errors="replace").strip()
         except StackError:
             return ""
 
     def find(self, ref: str) -> str | None:
-        """A branch that a clone knows only from its origin counts too."""
-        asked = ("rev-parse", "--verify", "--quiet", "--end-of-options")
-        return self._ask(*asked, f"{ref}^{{commit}}") or self._ask(*asked, f"origin/{ref}^{{commit}}") or None
+        """The hash of the commit that `ref` names, or None. A branch that exists only as origin/REF is found too."""
+        command = ("rev-parse", "--verify", "--quiet", "--end-of-options")
+        return (
+            self._output_or_empty(*command, f"{ref}^{{commit}}")
+            or self._output_or_empty(*command, f"origin/{ref}^{{commit}}")
+            or None
+        )
 
     def resolve(self, ref: str) -> str:
+        """Like `find`, but an unknown ref is an error."""
         if found := self.find(ref):
             return found
         raise StackError(f"{self} has no commit, branch or tag named {ref!r}")
 
     def log(self, *revisions: str) -> list[Commit]:
-        """Along first parents, oldest first."""
-        form = "--format=%H%x00%P%x00%ct%x00%s"
-        text = git(self.folder, "log", "--first-parent", "--reverse", "--encoding=UTF-8", form, *revisions, "--")
-        address = self._address()
+        """The commits that `git log` selects with these arguments, following first parents only, oldest first."""
+        log_format = "--format=%H%x00%P%x00%ct%x00%s"
+        text = git(self.folder, "log", "--first-parent", "--reverse", "--encoding=UTF-8", log_format, *revisions, "--")
+        url_prefix = self._commit_url_prefix()
         commits = []
         for line in filter(None, text.decode(errors="replace").split("\n")):
             digest, parents, seconds, subject = line.split("\0", 3)
             date = datetime.fromtimestamp(int(seconds), UTC).isoformat()
             subject = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", subject)
-            commits.append(Commit(digest, subject, date, parents.partition(" ")[0], address and address + digest))
+            commits.append(Commit(digest, subject, date, parents.partition(" ")[0], url_prefix and url_prefix + digest))
         return commits
 
     def commit(self, ref: str) -> Commit:
         return self.log("-1", self.resolve(ref))[0]
 
     def commit_at(self, moment: datetime) -> Commit | None:
-        """The main branch's newest at that time."""
+        """The main branch's newest commit at that time, marked as approximate."""
         tips = self.main_tips()
         found = [each for tip in tips for each in self.log("-1", f"--before={moment.isoformat()}", tip)]
         return replace(max(found, key=lambda each: each.date), approximate=True) if found else None
 
     def depth(self, commit: str) -> int:
+        """The number of commits along the first parents of `commit`, itself included."""
         return int(git(self.folder, "rev-list", "--count", "--first-parent", commit, "--"))
 
     def is_ancestor(self, commit: str, of: str) -> bool:
-        return self._ask("merge-base", commit, of) == commit
+        return self._output_or_empty("merge-base", commit, of) == commit
 
     def main_branch(self) -> str:
-        remote = self._ask("symbolic-ref", "--short", "refs/remotes/origin/HEAD").removeprefix("origin/")
-        names = (remote, "master", "main", self._ask("symbolic-ref", "--short", "HEAD"))
+        """The name of the origin's default branch, or else master, main or the branch that is checked out."""
+        remote = self._output_or_empty("symbolic-ref", "--short", "refs/remotes/origin/HEAD").removeprefix("origin/")
+        names = (remote, "master", "main", self._output_or_empty("symbolic-ref", "--short", "HEAD"))
         return next((name for name in names if name and self.find(name)), "HEAD")
 
     def main_tips(self) -> list[str]:
+        """The hashes at the tips of the local main branch and of the origin's, which may differ."""
         name = self.main_branch()
         return list(dict.fromkeys(filter(None, map(self.find, (name, f"origin/{name}")))))
 
     def main_line(self) -> set[str]:
-        return set(self._ask("rev-list", "--first-parent", *self.main_tips(), "--").split())
+        """The hashes of the commits along the main branch's first parents."""
+        return set(self._output_or_empty("rev-list", "--first-parent", *self.main_tips(), "--").split())
 
     def branch_of(self, commit: str) -> str:
-        """The nearest branch, or else tag, that has it on its own line."""
+        """The name of the nearest branch that contains `commit`, or else of the nearest tag.
+
+        It is "merged" if that reaches the commit only through a merge, and "detached" if there is none.
+        """
         for refs in (("--refs=refs/heads/*", "--refs=refs/remotes/*", "--exclude=*/HEAD"), ("--tags",)):
-            name = self._ask("name-rev", "--name-only", "--no-undefined", *refs, commit).removesuffix("^0")
+            name = self._output_or_empty("name-rev", "--name-only", "--no-undefined", *refs, commit).removesuffix("^0")
             if name:
                 return "merged" if "^" in name else re.sub(r"^(remotes/[^/]+|tags)/|~\d+$", "", name)
         return "detached"
@@ -132,34 +147,36 @@ class Repository:
         return any(self.find(f"refs/{kind}/{name}") for kind in ("heads", "remotes", "remotes/origin"))
 
     def export(self, commit: str, folder: Path) -> None:
-        """Its files as a checkout has them, which `git archive` need not give."""
-        home = Path(self._ask("rev-parse", "--absolute-git-dir"))
+        """Writes a commit's files into `folder` as a checkout would. `git archive` may omit or alter some."""
+        git_dir = Path(self._output_or_empty("rev-parse", "--absolute-git-dir"))
         with tempfile.TemporaryDirectory(prefix="distbench-") as temporary:
-            places = {"GIT_DIR": str(home), "GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": f"{temporary}/index"}
-            git(folder, "read-tree", commit, **places)
-            git(folder, "checkout-index", "--all", **places)
+            variables = {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": f"{temporary}/index"}
+            git(folder, "read-tree", commit, **variables)
+            git(folder, "checkout-index", "--all", **variables)
 
     def is_dirty(self) -> bool:
-        return bool(self._ask("status", "--porcelain", "--untracked-files=normal"))
+        return bool(self._output_or_empty("status", "--porcelain", "--untracked-files=normal"))
 
     def work_files(self) -> list[Path]:
-        """Those that a commit of everything would hold, relative to the work tree."""
+        """The files that would be in a commit of all changes, relative to the work tree."""
         listed = git(self.folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
         paths = {Path(os.fsdecode(name)) for name in listed.split(b"\0") if name}
         return sorted(path for path in paths if (self.folder / path).is_file())
 
-    def _address(self) -> str:
-        """Where its commits can be read, if it is on GitHub."""
-        origin = self.location if is_url(self.location) else self._ask("config", "remote.origin.url")
+    def _commit_url_prefix(self) -> str:
+        """The web address of a commit without its hash, or an empty string if the repository is not on GitHub."""
+        origin = self.location if is_url(self.location) else self._output_or_empty("config", "remote.origin.url")
         match = re.search(r"(?:^|[/@])github\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", origin)
         return f"https://github.com/{match[1]}/commit/" if match else ""
 
 
 def is_repository(folder: Path) -> bool:
+    """Whether `folder` is the root of a work tree or a bare repository."""
     return (folder / ".git").exists() or ((folder / "objects").is_dir() and (folder / "HEAD").is_file())
 
 
 def _mirror(url: str, *, fetch: bool) -> Path:
+    """The folder of the URL's bare clone in the cache. It is cloned if it is missing, or else updated if `fetch`."""
     folder = cache_dir() / "repositories" / hashlib.sha256(url.encode()).hexdigest()[:16]
     folder.parent.mkdir(parents=True, exist_ok=True)
     with locked(Path(f"{folder}.lock")):

@@ -29,7 +29,10 @@ _TIMEOUT_SECONDS = 60
 
 
 def configured_index() -> str | None:
-    """Environment variables come before files, and uv's settings before pip's. None is the default index."""
+    """The URL of the package index that the user has configured, or None for the default index.
+
+    Environment variables take precedence over files, and uv's settings over pip's.
+    """
     variables = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")
     candidates = [*(os.environ.get(name) for name in variables), *_uv_indexes(), pip_setting("index-url")]
     return next((url for url in candidates if url), None)
@@ -55,7 +58,10 @@ def _uv_indexes() -> Iterator[str | None]:
 
 
 def pip_setting(name: str) -> str | None:
-    """uv reads none of pip's settings, though that is where most mirrors are configured."""
+    """The value of one of pip's settings, from the environment or from pip's configuration files.
+
+    uv reads none of pip's settings, though that is where most mirrors are configured.
+    """
     parser = configparser.RawConfigParser(strict=False)
     files = [
         Path("/etc/xdg/pip/pip.conf"),
@@ -81,6 +87,7 @@ def pip_setting(name: str) -> str | None:
 
 
 def hide_credentials(text: str) -> str:
+    """Masks the user name and password of every URL in `text`."""
     return re.sub(r"(?<=://)[^/\s]+@", "****@", text)
 
 
@@ -90,6 +97,7 @@ def _tags() -> frozenset[Tag]:
 
 
 def fits_here(wheel: str) -> bool:
+    """Whether a wheel with this file name can be installed for this Python on this machine."""
     try:
         return not _tags().isdisjoint(parse_wheel_filename(wheel)[3])
     except (InvalidWheelFilename, InvalidVersion):
@@ -97,9 +105,9 @@ def fits_here(wheel: str) -> bool:
 
 
 def releases(package: str, *, installable: bool = False) -> dict[Version, datetime | None]:
-    """Each version that is not yanked, with the time of its last upload where the index gives one.
+    """Each version of a package that is not yanked, with the time of its last upload where the index gives one.
 
-    With `installable`, only those with a wheel for this Python and this machine.
+    With `installable`, only versions that have a wheel for this Python and this machine are returned.
     """
     try:
         with PyPISimple(configured_index() or PYPI_SIMPLE_ENDPOINT) as index:

@@ -35,17 +35,19 @@ from distbench.system.files import locked, write_atomically
 from distbench.system.machine import expects_gpu
 from distbench.system.sharing import busy
 
-# Written last: a folder without it was cut short, and is built again.
-_READY = "distbench-lock.txt"
+# This file is written last. A folder without it is an interrupted install, and is built again.
+_READY_FILE = "distbench-lock.txt"
 
 # What `clean` removes. The stacks added to this machine's catalogue stay, since results refer to them.
 _DISPOSABLE = ("stacks", "builds", "repositories", "uv", "bridges", "logs", "checks", "vega", "slurm", "locks")
 
-_PACKAGES = "lib/*/site-packages"
+_SITE_PACKAGES = "lib/*/site-packages"
 
 
 @dataclass(frozen=True)
 class Installed:
+    """A stack, and the folder of the environment in which it is installed."""
+
     stack: Stack
     folder: Path
 
@@ -59,10 +61,13 @@ class Installed:
 
     @property
     def is_ready(self) -> bool:
-        return (self.folder / _READY).is_file() and self.python.exists()
+        return (self.folder / _READY_FILE).is_file() and self.python.exists()
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
-        """`base`, less what would put other packages, another Keras or a cluster in the stack's place."""
+        """The environment variables for running this stack's Python, starting from `base`.
+
+        Secrets are removed, and so are variables that would bring in other packages, another Keras or a cluster.
+        """
         dropped = ("PYTHONHOME", GPU_VARIABLE, *self.backend.cleared_variables)
         switches = {GPU_VARIABLE: expects_gpu(), "PYTHONDONTWRITEBYTECODE": self.stack.is_current}
         return {name: value for name, value in without_secrets(base).items() if name not in dropped} | {
@@ -74,14 +79,15 @@ class Installed:
         }
 
     def _distributions(self) -> dict[str, importlib.metadata.Distribution]:
-        paths = [str(path) for path in self.folder.glob(_PACKAGES)]
+        paths = [str(path) for path in self.folder.glob(_SITE_PACKAGES)]
         return distributions_in(package_folders(str(self.python)) if self.stack.is_current else paths)
 
     def packages(self) -> dict[str, str]:
+        """The version of each installed package, by canonical name."""
         return {name: each.version for name, each in sorted(self._distributions().items())}
 
     def note(self) -> str | None:
-        """Says so when the Keras pin overrides TensorFlow's own bound on Keras."""
+        """A remark for the user if the stack's Keras is outside the range that its TensorFlow requires."""
         keras, tensorflow = self.stack.keras, self._tensorflow()
         for each in map(Requirement, tensorflow.requires or []) if keras and not self.stack.is_keras_2 else ():
             if each.name == KERAS and not each.specifier.contains(keras, prereleases=True):
@@ -92,9 +98,14 @@ class Installed:
         return next(each for name, each in self._distributions().items() if locks.is_tensorflow(name))
 
     def tensorflow_commit(self) -> Commit | None:
-        """Only importing it tells, so the answer is kept for every stack with the same wheel."""
+        """The commit from which the stack's TensorFlow was built, or None if that is unknown.
+
+        Finding out means importing TensorFlow, so the answer is cached for all stacks with the same wheel.
+        """
         tensorflow = self._tensorflow()
-        wheel = repr([tensorflow.name, tensorflow.version, tensorflow.read_text("direct_url.json"), self._own_wheel])
+        wheel = repr(
+            [tensorflow.name, tensorflow.version, tensorflow.read_text("direct_url.json"), self._custom_tensorflow]
+        )
         path = cache_dir() / "stacks" / f"{hashlib.sha256(wheel.encode()).hexdigest()[:16]}.commit"
         if not path.is_file():
             command = [str(self.python), "-P", "-c", self.backend.commit_script]
@@ -104,22 +115,27 @@ class Installed:
             write_atomically(path, done.stdout)
         if not (match := re.search(r"(?:-g|^)([0-9a-f]{7,40})(?:-dirty)?$", path.read_text(), re.MULTILINE)):
             return None
-        return Commit(match[1], url="" if self._own_wheel else f"{self.backend.commit_address}{match[1]}")
+        return Commit(match[1], url="" if self._custom_tensorflow else f"{self.backend.commit_address}{match[1]}")
 
     @property
-    def _own_wheel(self) -> str | None:
-        own = (part for part in self.stack.name.split(",") if part.startswith(f"{TENSORFLOW}@"))
-        return self.stack.name if self.stack.is_current else next(own, None)
+    def _custom_tensorflow(self) -> str | None:
+        """A name for the TensorFlow if it is the user's own wheel or the active environment's, or else None."""
+        wheel_parts = (part for part in self.stack.name.split(",") if part.startswith(f"{TENSORFLOW}@"))
+        return self.stack.name if self.stack.is_current else next(wheel_parts, None)
 
 
 def in_place(stack: Stack) -> Installed:
+    """The `current` stack, which is already installed in the user's active environment."""
     return Installed(stack, Path(stack.source or "").parents[1])
 
 
 def install(
     stack: Stack, lock: locks.Lock, extra: tuple[str, ...] = (), announce: Callable[[str], None] = print
 ) -> Installed:
-    """`extra` are the packages that workloads require; they get a copy of the stack of their own."""
+    """Installs a stack into the cache, unless it is there already.
+
+    `extra` are the packages that the workloads require. Each set of them gets its own copy of the stack.
+    """
     _check_requirements(extra)
     if stack.is_current:
         return in_place(stack)
@@ -129,7 +145,7 @@ def install(
     installed = Installed(stack, folder)
     if installed.is_ready:
         return installed
-    with busy(), locked(Path(f"{folder}.lock")) as guard:
+    with busy(), locked(Path(f"{folder}.lock")) as file_lock:
         if installed.is_ready:
             return installed
         announce(f"installing {stack.name}")
@@ -141,35 +157,43 @@ def install(
             lock = locks.with_keras_2(lock, stack.keras) if stack.is_keras_2 else lock
         shutil.rmtree(folder, ignore_errors=True)
         try:
-            _build(installed, lock, (guard,))
+            _build(installed, lock, (file_lock,))
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
     return installed
 
 
-def _build(installed: Installed, lock: locks.Lock, holding: tuple[int, ...]) -> None:
-    """Its programs share the lock: after a kill, the next install must not begin while they still write."""
+def _build(installed: Installed, lock: locks.Lock, held_locks: tuple[int, ...]) -> None:
+    """Creates the stack's virtual environment and installs the pins into it.
+
+    The subprocesses inherit the file locks in `held_locks`. If distbench is killed, the next install then cannot begin
+    while they are still writing.
+    """
     folder = installed.folder
-    uv = functools.partial(run_uv, failure=f"cannot install {installed.stack.name}", holding=holding)
+    uv = functools.partial(run_uv, failure=f"cannot install {installed.stack.name}", held_locks=held_locks)
     uv(["venv", "--no-project", "--python", sys.executable, folder], folder=folder.parent)
     pins = folder / "pins.txt"
     write_atomically(pins, "\n".join(lock) + "\n")
     uv(["pip", "install", "--python", installed.python, "--no-deps", "-r", pins], folder=folder)
-    [packages] = folder.glob(_PACKAGES)
-    compile_bytecode(packages, _most_alike(lock), holding)
-    pins.replace(folder / _READY)
+    [packages] = folder.glob(_SITE_PACKAGES)
+    compile_bytecode(packages, _most_similar_packages(lock), held_locks)
+    pins.replace(folder / _READY_FILE)
 
 
-def _most_alike(lock: locks.Lock) -> Path | None:
-    """The packages of the installed stack that shares most with this one."""
+def _most_similar_packages(lock: locks.Lock) -> Path | None:
+    """The site-packages folder of the installed stack that shares the most pins with `lock`.
+
+    A stack with the same TensorFlow is preferred to any other.
+    """
     tensorflow = locks.tensorflow_in(lock)
-    shared = {ready: set(locks.read_lock(ready)) & set(lock) for ready in cache_dir().glob(f"stacks/*/{_READY}")}
+    shared = {ready: set(locks.read_lock(ready)) & set(lock) for ready in cache_dir().glob(f"stacks/*/{_READY_FILE}")}
     best = max(shared, key=lambda ready: (tensorflow in shared[ready], len(shared[ready])), default=None)
-    return best and next(best.parent.glob(_PACKAGES), None)
+    return best and next(best.parent.glob(_SITE_PACKAGES), None)
 
 
 def _check_requirements(extra: tuple[str, ...]) -> None:
+    """Rejects a workload's requirement that is malformed, or that names Keras or TensorFlow."""
     for text in extra:
         try:
             name = canonicalize_name(Requirement(text).name)
@@ -180,12 +204,13 @@ def _check_requirements(extra: tuple[str, ...]) -> None:
 
 
 def installed_names() -> set[str]:
-    return {ready.parent.name.rpartition("-")[0] for ready in cache_dir().glob(f"stacks/*/{_READY}")}
+    """The names of the stacks that are fully installed in the cache."""
+    return {ready.parent.name.rpartition("-")[0] for ready in cache_dir().glob(f"stacks/*/{_READY_FILE}")}
 
 
 @contextlib.contextmanager
 def holding_cache(mode: int = fcntl.LOCK_SH) -> Iterator[None]:
-    """Keeps `clean` away: a stack removed under a run would be recorded as crashing."""
+    """Locks the cache against `clean`, since a stack that is removed during a run would be recorded as crashing."""
     with contextlib.ExitStack() as held:
         try:
             held.enter_context(locked(cache_dir() / "in-use", mode))
@@ -195,12 +220,12 @@ def holding_cache(mode: int = fcntl.LOCK_SH) -> Iterator[None]:
 
 
 def clean() -> int:
-    """Remove the installed stacks, their downloads, the logs and what checks have kept. Returns the bytes freed."""
+    """Removes the installed stacks, their downloads, the logs and the cached checks. Returns the bytes freed."""
     with holding_cache(fcntl.LOCK_EX | fcntl.LOCK_NB):
         folders = [cache_dir() / name for name in _DISPOSABLE if (cache_dir() / name).is_dir()]
         stats = (path.lstat() for folder in folders for path in folder.rglob("*"))
-        freed = sum({stat.st_ino: stat.st_size for stat in stats}.values())  # hard links count once
-        for ready in cache_dir().glob(f"stacks/*/{_READY}"):
+        freed = sum({stat.st_ino: stat.st_size for stat in stats}.values())  # Hard links count once.
+        for ready in cache_dir().glob(f"stacks/*/{_READY_FILE}"):
             ready.unlink()
         for folder in folders:
             shutil.rmtree(folder)

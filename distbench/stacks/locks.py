@@ -19,23 +19,26 @@ from distbench.stacks.uv import run_uv
 from distbench.system.machine import installs_for_gpu
 
 Lock = tuple[str, ...]
+"""One pinned requirement for each package of a stack."""
 
-_KERAS = (KERAS, KERAS_NIGHTLY)
+_KERAS_DISTRIBUTIONS = (KERAS, KERAS_NIGHTLY)
 
 
 @dataclass(frozen=True)
 class Target:
-    """What a lock is resolved for."""
+    """The Python version and platform for which a lock is resolved."""
 
     python: str
     system: str
     distribution: str
+    """The build of TensorFlow to install there, such as tensorflow-cpu."""
 
     def tensorflow(self, version: object) -> str:
+        """The requirement that pins this target's build of TensorFlow to `version`."""
         return f"{self.distribution}=={version}"
 
 
-# The catalogue's locks. Any other machine resolves its own, keeping as many of their pins as it can.
+# The target of the catalogue's locks. Any other machine resolves its own locks, keeping as many pins as it can.
 LOCKED = Target("3.11", "linux-x86_64", "tensorflow-cpu")
 
 
@@ -59,20 +62,26 @@ def resolve(
     as_of: datetime | None = None,
     constraints: tuple[str, ...] = (),
 ) -> Lock:
-    """`tensorflow` and `keras` are requirements. That of Keras overrides TensorFlow's own; without one, `as_of` gives
-    TensorFlow the Keras of its day.
+    """Resolves requirements into a lock, with uv. `name` is used only in the error message.
+
+    `tensorflow` and `keras` are requirements, and `keras` overrides TensorFlow's own bound on Keras. The pins in
+    `prefer` are kept where possible. `as_of` excludes later uploads, so that without `keras`, TensorFlow gets the Keras
+    that was the newest at that time.
     """
-    # Both distributions of Keras install the same files.
-    unwanted = [f"{each}; sys_platform == 'never'" for each in _KERAS if keras and distribution_of(keras) != each]
+    # keras and keras-nightly install the same files, so the one that was not asked for is excluded.
+    unwanted = [
+        f"{each}; sys_platform == 'never'" for each in _KERAS_DISTRIBUTIONS if keras and distribution_of(keras) != each
+    ]
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         (folder / "wanted.in").write_text("\n".join(filter(None, [tensorflow, keras, *extra])))
         (folder / "overrides.in").write_text("\n".join([keras or "", *unwanted]))
-        # uv keeps the pins that it finds in its output.
+        # uv keeps the pins that are already in its output file.
         (folder / "lock.txt").write_text("\n".join(pin for pin in prefer if " @ " not in pin))
         arguments: list[str | Path] = ["pip", "compile", "wanted.in", "--override=overrides.in", "-o", "lock.txt"]
         arguments += ["--no-header", "--no-annotate", "--python", sys.executable]
-        if constraints:  # they could lead to an old version without a wheel, whose build would have to run
+        if constraints:
+            # Constraints could select an old version that has no wheel. --no-build keeps its build code from running.
             (folder / "constraints.in").write_text("\n".join(constraints))
             arguments += ["--constraint=constraints.in", "--no-build"]
         if target != this_machine():
@@ -84,23 +93,30 @@ def resolve(
 
 
 def distribution_of(requirement: str) -> str:
+    """The canonical name of the package in a requirement."""
     return canonicalize_name(re.split(r"[^\w.-]", requirement, maxsplit=1)[0])
 
 
 def is_tensorflow(distribution: str) -> bool:
+    """Whether a canonical package name is any build of TensorFlow."""
     return DEFAULT_BACKEND.is_package(distribution)
 
 
 def tensorflow_in(lock: Lock) -> str:
+    """The lock's pin of TensorFlow, as a whole requirement."""
     return next(pin for pin in lock if is_tensorflow(distribution_of(pin)))
 
 
 def keras_in(lock: Lock) -> str | None:
-    return next((pin for pin in lock if distribution_of(pin) in _KERAS), None)
+    """The lock's pin of Keras 3, as a whole requirement."""
+    return next((pin for pin in lock if distribution_of(pin) in _KERAS_DISTRIBUTIONS), None)
 
 
 def with_keras_2(lock: Lock, version: str) -> Lock:
-    """tf-keras needs only `tensorflow`. Resolving that would install a second build beside the lock's own."""
+    """Adds a pin of tf-keras to a lock, without resolving it.
+
+    tf-keras needs only `tensorflow`. Resolving that would install a second build beside the one in the lock.
+    """
     return tuple(sorted([*lock, f"{TF_KERAS}=={version}"]))
 
 
@@ -110,4 +126,5 @@ def read_lock(path: Path) -> Lock:
 
 
 def pinned(lock: Lock, package: str) -> str | None:
+    """The version to which a lock pins `package`, or None."""
     return next((pin.partition("==")[2] for pin in lock if pin.startswith(f"{package}==")), None)

@@ -1,6 +1,7 @@
 """The stack that a project's own requirements give: TensorFlow, Keras and what they need, within the project's pins.
 
-Where a catalogue's stack meets those pins, it is that stack. Otherwise its name ends in +pins.HASH.
+If a stack from the catalogue satisfies those pins, it is used. Otherwise a new stack is made, with +pins.HASH in its
+name.
 """
 
 import hashlib
@@ -15,37 +16,43 @@ from distbench.stacks import locks
 from distbench.stacks.catalogue import Catalogue
 from distbench.stacks.requirements.model import Requirements, pin_in
 
-_CORE = (TENSORFLOW, KERAS, TF_KERAS, *NIGHTLIES)
+_FRAMEWORK_PACKAGES = (TENSORFLOW, KERAS, TF_KERAS, *NIGHTLIES)
 
 
 def stack_for(
     requirements: Requirements,
-    where: str,
+    source: str,
     catalogue: Catalogue,
     find: Callable[[str], Stack],
     requires: tuple[str, ...],
 ) -> Stack:
-    """`requires` are the workloads' extra packages, which the project may pin too. It adds to the notes."""
+    """The stack for a project's requirements. Each choice made on the way is added to `requirements.notes`.
+
+    `source` names the requirements in error messages. `requires` are the workloads' extra packages, which the project
+    may pin too.
+    """
     specifiers = requirements.specifiers
     if any(name in specifiers for name in NIGHTLIES):
         requirements.notes.append("beside a nightly, no other pin counts")
-        pins = {name: pin_in(specifiers[name]) for name in _CORE if name in specifiers and name != TF_KERAS}
+        pins = {
+            name: pin_in(specifiers[name]) for name in _FRAMEWORK_PACKAGES if name in specifiers and name != TF_KERAS
+        }
         return find(",".join(f"{name}=={pin or 'latest'}" for name, pin in pins.items() if pin or name in NIGHTLIES))
-    legacy = TF_KERAS in specifiers and (KERAS not in specifiers or os.environ.get("TF_USE_LEGACY_KERAS") == "1")
-    if TF_KERAS in specifiers and not legacy:
+    keras_2 = TF_KERAS in specifiers and (KERAS not in specifiers or os.environ.get("TF_USE_LEGACY_KERAS") == "1")
+    if TF_KERAS in specifiers and not keras_2:
         requirements.notes.append("it also has tf-keras, which TF_USE_LEGACY_KERAS=1 would test")
-    others = {name: each for name, each in specifiers.items() if name not in _CORE and each}
+    others = {name: each for name, each in specifiers.items() if name not in _FRAMEWORK_PACKAGES and each}
     constraints = tuple(sorted(f"{name}{each}" for name, each in others.items()))
-    tensorflow, keras = _versions(requirements, where, constraints, legacy=legacy)
-    base = catalogue.find(f"{TF_KERAS if legacy else KERAS}=={keras},{TENSORFLOW}=={tensorflow}")
+    tensorflow, keras = _versions(requirements, source, constraints, keras_2=keras_2)
+    base = catalogue.find(f"{TF_KERAS if keras_2 else KERAS}=={keras},{TENSORFLOW}=={tensorflow}")
     lock = catalogue.lock(base)
     extra = tuple(each for each in requires if locks.distribution_of(each) in others)
     versions = (pin.split("==") for pin in lock)
     if not extra and all(name not in others or others[name].contains(pin, prereleases=True) for name, pin in versions):
         return base
     target = locks.this_machine()
-    own = locks.resolve(
-        where,
+    project_lock = locks.resolve(
+        source,
         target,
         tensorflow=target.tensorflow(tensorflow),
         keras=locks.keras_in(lock),
@@ -53,30 +60,30 @@ def stack_for(
         prefer=lock,
         constraints=constraints,
     )
-    own = locks.with_keras_2(own, base.keras) if legacy else own
+    project_lock = locks.with_keras_2(project_lock, base.keras) if keras_2 else project_lock
     requirements.notes.append(
-        f"it has its own {', '.join(pin for pin in own if pin not in lock and pin.split('==')[0] in others)}"
+        f"it has its own {', '.join(pin for pin in project_lock if pin not in lock and pin.split('==')[0] in others)}"
     )
-    name = marked(base.name, OWN_PINS, hashlib.sha256(repr(own).encode()).hexdigest())
-    return catalogue.add(Stack(name, base.keras, base.tensorflow, base.date, None), own)
+    name = marked(base.name, OWN_PINS, hashlib.sha256(repr(project_lock).encode()).hexdigest())
+    return catalogue.add(Stack(name, base.keras, base.tensorflow, base.date, None), project_lock)
 
 
 def _versions(
-    requirements: Requirements, where: str, constraints: tuple[str, ...], *, legacy: bool
+    requirements: Requirements, source: str, constraints: tuple[str, ...], *, keras_2: bool
 ) -> tuple[Version, Version]:
-    """What is not pinned is what pip would install today."""
+    """The versions of TensorFlow and Keras to use. One that is not pinned is what pip would install today."""
     ranges = {name: requirements.specifiers.get(name, SpecifierSet()) for name in (TENSORFLOW, KERAS, TF_KERAS)}
-    package = TF_KERAS if legacy else KERAS
+    package = TF_KERAS if keras_2 else KERAS
     tensorflow, keras = pin_in(ranges[TENSORFLOW]), pin_in(ranges[package])
     for name, pin in ((TENSORFLOW, tensorflow), (package, keras)):
         if pin:
-            parse_pins(f"{name}=={pin}")  # one that is too old is refused as such
+            parse_pins(f"{name}=={pin}")  # This raises a clear error for a version that is too old.
     if tensorflow and keras:
         return tensorflow, keras
     target = locks.this_machine()
-    distribution = TENSORFLOW if legacy else target.distribution  # tf-keras asks for it by that name
+    distribution = TENSORFLOW if keras_2 else target.distribution  # tf-keras requires the build called `tensorflow`.
     lock = locks.resolve(
-        where,
+        source,
         target,
         tensorflow=f"{distribution}{ranges[TENSORFLOW]}",
         keras=None,

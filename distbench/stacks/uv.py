@@ -12,22 +12,23 @@ from distbench.core.errors import StackError
 from distbench.stacks.index import configured_index, hide_credentials, pip_setting
 from distbench.system.cache import cache_dir
 
-# GitHub's tokens, and the files through which a step can steer the later ones that hold them.
+# GitHub's tokens, and the files through which a workflow step can influence later steps that hold those tokens.
 _SECRETS = re.compile(r"(GITHUB|GH|ACTIONS|INPUT)_.*TOKEN.*|GITHUB_(ENV|PATH|OUTPUT|STATE|STEP_SUMMARY)")
 
 
 def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
-    """For a build or a training, which run the code under test."""
+    """The environment without GitHub's secrets. Builds and trainings get this, since they run the code under test."""
     return {name: value for name, value in environment.items() if not _SECRETS.fullmatch(name)}
 
 
-def run_uv(arguments: list[str | Path], *, folder: Path, failure: str, holding: tuple[int, ...] = ()) -> None:
-    """`folder` is the working folder, so that the settings of the user's own project do not change a stack.
+def run_uv(arguments: list[str | Path], *, folder: Path, failure: str, held_locks: tuple[int, ...] = ()) -> None:
+    """Runs uv. If it fails, this raises a StackError whose message begins with `failure`.
 
-    `holding` are locks that must last as long as uv does.
+    uv runs in `folder`, so that the settings of the user's own project do not change a stack. It inherits the file
+    locks in `held_locks`, so that they last as long as it does.
     """
     environment = without_secrets(os.environ)
-    # Stacks are hard links into uv's cache, so `distbench clean` frees nothing unless it owns that too.
+    # Stacks are hard links into uv's cache, so `distbench clean` frees nothing unless it removes that cache too.
     environment.setdefault("UV_CACHE_DIR", str(cache_dir() / "uv"))
     if index := configured_index():
         environment.pop("UV_INDEX_URL", None)
@@ -36,8 +37,14 @@ def run_uv(arguments: list[str | Path], *, folder: Path, failure: str, holding: 
         environment.setdefault("SSL_CERT_FILE", certificates)
     command = [find_uv_bin(), "--quiet", "--color=never", "--no-python-downloads", *arguments]
     done = subprocess.run(
-        command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, pass_fds=holding
+        command,
+        cwd=folder,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        pass_fds=held_locks,
     )
     if done.returncode:
-        said = hide_credentials(done.stderr.strip()) or f"it ended with status {done.returncode}"
-        raise StackError(f"{failure}. uv says:\n{said}")
+        message = hide_credentials(done.stderr.strip()) or f"it ended with status {done.returncode}"
+        raise StackError(f"{failure}. uv says:\n{message}")

@@ -1,4 +1,4 @@
-"""Slurm's own commands. submitit follows jobs through sacct, which a cluster without accounting lacks."""
+"""Runs Slurm's commands directly. submitit follows jobs through sacct, which a cluster without accounting lacks."""
 
 import os
 import re
@@ -6,11 +6,11 @@ import subprocess
 
 from distbench.core.errors import ClusterError
 
-_ANSWER_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
-def _ask(*command: str) -> str:
-    # Such variables would filter or reshape the answer.
+def _run(*command: str) -> str:
+    # The user's SQUEUE_*, SINFO_* and SCANCEL_* variables would filter or reformat the output.
     environment = {key: value for key, value in os.environ.items() if not re.match("S(QUEUE|INFO|CANCEL)_", key)}
     try:
         done = subprocess.run(
@@ -20,23 +20,23 @@ def _ask(*command: str) -> str:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=_ANSWER_SECONDS,
-            start_new_session=True,  # a second Ctrl-C must not stop scancel
+            timeout=_TIMEOUT_SECONDS,
+            start_new_session=True,  # A second Ctrl-C must not stop scancel.
         )
     except FileNotFoundError:
         raise ClusterError(f"--executor slurm needs Slurm's commands, and {command[0]} is not on PATH") from None
     except subprocess.TimeoutExpired:
-        raise ClusterError(f"{command[0]} gave no answer in {_ANSWER_SECONDS} s") from None
+        raise ClusterError(f"{command[0]} gave no answer in {_TIMEOUT_SECONDS} s") from None
     if done.returncode:
         raise ClusterError(f"{command[0]} says: {done.stderr.strip()}")
     return done.stdout
 
 
-def partition(asked: str | None) -> tuple[str, int]:
-    """Its name, and how many of its nodes can take a job, now or once they are free."""
-    rows = [line.split() for line in _ask("sinfo", "--all", "--noheader", "--Node", "--format=%P %N %T").splitlines()]
+def partition(requested: str | None) -> tuple[str, int]:
+    """The name of the requested or default partition, and how many of its nodes can take a job, now or once free."""
+    rows = [line.split() for line in _run("sinfo", "--all", "--noheader", "--Node", "--format=%P %N %T").splitlines()]
     names = {row[0].rstrip("*"): row[0].endswith("*") for row in rows}
-    name = asked or next((each for each, is_default in names.items() if is_default), "")
+    name = requested or next((each for each, is_default in names.items() if is_default), "")
     if name not in names:
         lacking = f"partition {name!r}" if name else "default partition"
         raise ClusterError(f"Slurm has no {lacking}; give --partition one of: {', '.join(sorted(names))}")
@@ -45,13 +45,14 @@ def partition(asked: str | None) -> tuple[str, int]:
 
 
 def address_of(node: str) -> str:
-    found = re.search(r"\bNodeAddr=(\S+)", _ask("scontrol", "show", "node", node))
+    """The network address that Slurm has for a node, or else the node's name."""
+    found = re.search(r"\bNodeAddr=(\S+)", _run("scontrol", "show", "node", node))
     return found[1] if found else node
 
 
 def queued(name: str) -> dict[str, tuple[str, str]]:
-    """The state of each of this name's jobs that has not ended, and the reason, by the job's id."""
-    answer = _ask(
+    """By job id, the state of each unfinished job with this name, and Slurm's reason for that state."""
+    answer = _run(
         "squeue", "--all", "--array", "--noheader", f"--user={os.getuid()}", f"--name={name}", "--format=%i %T %r"
     )
     rows = (line.split(maxsplit=2) for line in answer.splitlines())
@@ -59,4 +60,5 @@ def queued(name: str) -> dict[str, tuple[str, str]]:
 
 
 def cancel(name: str) -> None:
-    _ask("scancel", f"--user={os.getuid()}", f"--name={name}")
+    """Cancels all of the user's jobs that have this name."""
+    _run("scancel", f"--user={os.getuid()}", f"--name={name}")

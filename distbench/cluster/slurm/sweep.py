@@ -1,4 +1,8 @@
-"""A plan as three rounds of jobs: train on each stack, time each against the one before, then across the range."""
+"""Measures a plan as three rounds of Slurm jobs.
+
+The first trains on each stack, the second times each stack against the one before it, and the third times the
+comparisons that only the whole history calls for.
+"""
 
 import contextlib
 import os
@@ -10,7 +14,7 @@ from pathlib import Path
 
 from distbench.cluster.slurm.queue import Queue
 from distbench.cluster.slurm.resources import Resources
-from distbench.cluster.slurm.task import Shared, Step, Task
+from distbench.cluster.slurm.task import RunContext, Step, Task
 from distbench.core.errors import ClusterError, StackError
 from distbench.core.stack_names import Stack
 from distbench.core.strategies import parse_strategy
@@ -28,6 +32,8 @@ from distbench.system.files import refresh_nfs_listing
 
 
 class SlurmSweep:
+    """The counterpart of `Sweep` that submits the work to Slurm. The jobs write to the store themselves."""
+
     def __init__(
         self, plan: Plan, finder: Finder, suite: Suite, servers: ServerPool, store: Store, progress: Progress
     ) -> None:
@@ -37,13 +43,14 @@ class SlurmSweep:
         self._untrained: dict[Stack, list[Case]] = {}
 
     def run(self, resources: Resources) -> Iterator[Swept]:
+        """Runs all rounds, and then yields each stack with its error, if it had one."""
         plan, machine = self._plan, self._store.folder.parent
         self._untrained = plan.announce(self._store, self._progress)
         by_nodes: dict[int, list[Case]] = defaultdict(list)
         for case in plan.selected:
             by_nodes[min(parse_strategy(case.strategy).workers, resources.most_nodes or 1)].append(case)
         folder = _new_folder()
-        shared = Shared(
+        context = RunContext(
             plan,
             self._finder,
             self._suite,
@@ -58,10 +65,10 @@ class SlurmSweep:
         with queue.cancelling():
             for step in steps:
                 tasks = [
-                    Task(shared, step, stack, cases, nodes)
+                    Task(context, step, stack, cases, nodes)
                     for nodes, cases in by_nodes.items()
-                    for stack in self._due(step, cases)
-                    if self._is_installed(stack)
+                    for stack in self._stacks_with_work(step, cases)
+                    if self._try_install(stack)
                 ]
                 for task, report in queue.run(tasks, self._show_new_records):
                     for line in report.lines:
@@ -75,8 +82,11 @@ class SlurmSweep:
         if None in self._errors:
             raise ClusterError(self._errors[None])
 
-    def _due(self, step: Step, cases: list[Case]) -> list[Stack | None]:
-        """Nothing is queued for what is already done."""
+    def _stacks_with_work(self, step: Step, cases: list[Case]) -> list[Stack | None]:
+        """The stacks for which this step still has work, so that no job is queued for what is already done.
+
+        None stands for the "confirm" step's one task. The stacks that a timing job will need are installed here too.
+        """
         stacks = [stack for stack in self._plan.stacks if stack not in self._errors]
         if step == "train":
             return [stack for stack in stacks if not set(cases).isdisjoint(self._untrained[stack])]
@@ -86,13 +96,16 @@ class SlurmSweep:
             if step == "time"
             else {None: sweep.owed_across()}
         )
-        for name in set().union(*due.values()):  # the other side of a pair may lie outside the range
-            with contextlib.suppress(StackError):  # its job says so
-                self._is_installed(self._finder.find(name))
+        for name in set().union(*due.values()):  # The other side of a comparison may lie outside the range.
+            with contextlib.suppress(StackError):  # The job that needs the stack reports the error.
+                self._try_install(self._finder.find(name))
         return [stack for stack, names in due.items() if names]
 
-    def _is_installed(self, stack: Stack | None) -> bool:
-        """Here, since a cluster's nodes often cannot reach the index."""
+    def _try_install(self, stack: Stack | None) -> bool:
+        """Installs a stack, and returns whether it is still free of errors.
+
+        This is done on the submitting machine, since a cluster's nodes often cannot reach the package index.
+        """
         try:
             if stack and stack not in self._errors:
                 install(stack, self._finder.lock(stack), self._suite.requires(), self._progress.say)
@@ -101,6 +114,7 @@ class SlurmSweep:
         return stack not in self._errors
 
     def _show_new_records(self) -> None:
+        """Reports the records that the jobs have stored since the last call."""
         for stack, cases in self._untrained.items():
             self._untrained[stack] = self._plan.missing(self._store, stack, cases)
             for case in cases:
@@ -109,6 +123,6 @@ class SlurmSweep:
 
 
 def _new_folder() -> Path:
-    """Only its owner can read it, and so the key by which a job's nodes know each other."""
+    """Creates the folder for a run's jobs. Only its owner can read it, since it holds the nodes' authentication key."""
     (cache_dir() / "slurm").mkdir(parents=True, exist_ok=True)
     return Path(tempfile.mkdtemp(prefix=f"{datetime.now(UTC):%Y%m%d-%H%M%S}-", dir=cache_dir() / "slurm"))

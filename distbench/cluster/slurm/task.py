@@ -1,4 +1,4 @@
-"""What runs inside a job, once on each of its nodes."""
+"""The code that runs inside a Slurm job, once on each of its nodes."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ import submitit
 
 from distbench.asv.files import MACHINE, write_asv
 from distbench.asv.project import machine_facts
-from distbench.cluster.launch import MEETING_SECONDS, Launch, NodeLost, free_port
+from distbench.cluster.launch import CONNECT_SECONDS, Launch, NodeLost, free_port
 from distbench.cluster.slurm.commands import address_of
 from distbench.cluster.team import follow, leading
 from distbench.core.errors import ClusterError, DistbenchError
@@ -33,7 +33,7 @@ Step = Literal["train", "time", "confirm"]
 
 
 @dataclass(frozen=True)
-class Shared:
+class RunContext:
     """What all the jobs of a run have in common. Its folders must be on a disk that every node has."""
 
     plan: Plan
@@ -48,13 +48,15 @@ class Shared:
 
 @dataclass(frozen=True)
 class Report:
+    """What a job returns to the command that submitted it: messages for the user, and an error if it had one."""
+
     lines: list[str]
     error: str | None = None
-    """One that another try would meet again."""
+    """An error that would happen again, so the task is not retried."""
 
 
-class _Notes:
-    """A job's progress goes to its log, and what is worth keeping also to the command that waits for it."""
+class _JobProgress:
+    """Prints a job's progress to its log, and keeps the messages that belong in its report."""
 
     def __init__(self) -> None:
         self.lines: list[str] = []
@@ -80,7 +82,9 @@ class _Notes:
 
 @dataclass(frozen=True)
 class Task:
-    shared: Shared
+    """One job's work: one step for these cases on one stack. submitit pickles it, and calls it on each node."""
+
+    context: RunContext
     step: Step
     stack: Stack | None
     """None for "confirm", which is about the whole history."""
@@ -88,41 +92,41 @@ class Task:
     nodes: int
 
     def __str__(self) -> str:
-        doing = {"train": "training on", "time": "timing", "confirm": "timing across"}[self.step]
-        return f"{doing} {self.stack.name if self.stack else 'the range'}" + f" on {self.nodes} nodes" * (
-            self.nodes > 1
-        )
+        activity = {"train": "training on", "time": "timing", "confirm": "timing across"}[self.step]
+        on_nodes = f" on {self.nodes} nodes" if self.nodes > 1 else ""
+        return f"{activity} {self.stack.name if self.stack else 'the range'}" + on_nodes
 
     def __call__(self) -> Report:
-        # submitit ignores it. This process must not outlive its trainings, or it would store their deaths.
+        # submitit ignores SIGTERM. If this process outlived its trainings, it would store their deaths as results.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        job, shared, notes = submitit.JobEnvironment(), self.shared, _Notes()
-        os.environ.update(shared.variables)
-        log = shared.folder / f"{job.job_id}_{job.global_rank}_tensorflow.log"
+        job, context, progress = submitit.JobEnvironment(), self.context, _JobProgress()
+        os.environ.update(context.variables)
+        log = context.folder / f"{job.job_id}_{job.global_rank}_tensorflow.log"
         try:
             with holding_cache():
-                launch = self._launch(job) if job.num_tasks > 1 else None
+                launch = self._exchange_addresses(job) if job.num_tasks > 1 else None
                 if launch and launch.rank:
-                    with contextlib.suppress(NodeLost):  # the chief tells
-                        follow(launch, shared.finder, shared.suite, log, notes)
+                    with contextlib.suppress(NodeLost):  # The chief reports the problem.
+                        follow(launch, context.finder, context.suite, log, progress)
                 else:
-                    self._lead(launch, log, notes)
+                    self._lead(launch, log, progress)
         except NodeLost:
             raise
         except (DistbenchError, OSError) as error:
-            return Report(notes.lines, str(error))
-        return Report(notes.lines)
+            return Report(progress.lines, str(error))
+        return Report(progress.lines)
 
     def checkpoint(self) -> submitit.helpers.DelayedSubmission:
-        """Lets submitit queue it again when it is preempted or its time is up. The store has all its state."""
+        """Lets submitit requeue the task after preemption or its time limit. All of its state is in the store."""
         return submitit.helpers.DelayedSubmission(self)
 
-    def _lead(self, launch: Launch | None, log: Path, notes: _Notes) -> None:
-        shared = self.shared
-        with leading(launch, shared.finder, shared.suite, log, notes) as servers:
-            notes.lines.clear()
-            self._claim(shared.results / shared.machine)
-            sweep = Sweep(shared.plan, self.cases, servers, Store(shared.results, shared.machine), notes)
+    def _lead(self, launch: Launch | None, log: Path, progress: _JobProgress) -> None:
+        """Does the step's work, as the chief of the job's nodes."""
+        context = self.context
+        with leading(launch, context.finder, context.suite, log, progress) as servers:
+            progress.lines.clear()
+            self._claim_machine(context.results / context.machine)
+            sweep = Sweep(context.plan, self.cases, servers, Store(context.results, context.machine), progress)
             if self.stack is None:
                 sweep.confirm_rest()
             elif self.step == "train":
@@ -130,7 +134,8 @@ class Task:
             else:
                 sweep.confirmer.time_stack(self.stack.name)
 
-    def _claim(self, folder: Path) -> None:
+    def _claim_machine(self, folder: Path) -> None:
+        """Claims the machine's results folder for this node's hardware, and raises if other hardware has it."""
         if (owner := claim(folder, hardware())) != hardware():
             raise ClusterError(
                 f"the node {os.environ.get('SLURMD_NODENAME')} ({hardware()}) has other hardware than {folder.name} "
@@ -139,15 +144,15 @@ class Task:
         if not (folder / MACHINE).exists():
             write_asv(folder / MACHINE, machine_facts(folder.name))
 
-    def _launch(self, job: submitit.JobEnvironment) -> Launch:
-        """Each node leaves its address in the shared folder."""
-        folder = self.shared.folder / f"{job.job_id}_nodes_{os.environ.get('SLURM_RESTART_COUNT', 0)}"
+    def _exchange_addresses(self, job: submitit.JobEnvironment) -> Launch:
+        """Writes this node's address into the shared folder, and waits until all the job's nodes have done so."""
+        folder = self.context.folder / f"{job.job_id}_nodes_{os.environ.get('SLURM_RESTART_COUNT', 0)}"
         host = address_of(os.environ["SLURMD_NODENAME"])
         write_atomically(folder / str(job.global_rank), f"{host} {free_port(host)}")
-        names, deadline = [str(rank) for rank in range(job.num_tasks)], time.monotonic() + MEETING_SECONDS
+        names, deadline = [str(rank) for rank in range(job.num_tasks)], time.monotonic() + CONNECT_SECONDS
         while not {path.name for path in folder.iterdir()}.issuperset(names):
             if time.monotonic() > deadline:
                 raise NodeLost(f"not every node has reached {folder}")
             time.sleep(0.2)
         addresses = ((folder / name).read_text().split() for name in names)
-        return Launch(tuple((host, int(port)) for host, port in addresses), job.global_rank, self.shared.key)
+        return Launch(tuple((host, int(port)) for host, port in addresses), job.global_rank, self.context.key)

@@ -1,4 +1,4 @@
-"""Measures one case on one stack after another, into the store, and tells which have the symptom."""
+"""Measures one case on the stacks that a bisection asks about, and says which of them have the symptom."""
 
 import math
 from collections.abc import Sequence
@@ -20,21 +20,25 @@ from distbench.measure.timing import Side
 from distbench.project.cases import Case
 from distbench.store.store import Store
 
-# Where a stack's interval still holds the midpoint after so many pairs, its estimate decides.
-_MOST_PAIRS_A_PROBE = 4
+# A stack is timed until its confidence interval excludes the midpoint between the fast and the slow end. After this
+# many pairs, its point estimate decides instead.
+_MAX_PAIRS_PER_PROBE = 4
 
 
 class Prober:
+    """Measures one case on any stack. Results go into the store, and stored results are reused."""
+
     def __init__(self, servers: ServerPool, store: Store, case: Case, progress: Progress) -> None:
         self._servers, self._store, self.case, self.progress = servers, store, case, progress
         self.measured: dict[str, Stack] = {}
-        """Every stack that has given a record, by name."""
+        """Every stack whose record was used, whether newly measured or stored, by name."""
 
     def stored(self, stack: Stack) -> Outcome | None:
         record = self._store.record_of(self.case, stack.name)
         return outcome(record) if record else None
 
     def outcome(self, stack: Stack, *, afresh: bool = False) -> Outcome:
+        """The case's outcome on a stack. It is measured if none is stored, or if `afresh` is set."""
         found = None if afresh else self.stored(stack)
         if found is None:
             self.progress.begin(f"training on {stack.name}")
@@ -44,32 +48,36 @@ class Prober:
         return found
 
     def has(self, symptom: Symptom, stack: Stack, *, afresh: bool = False) -> bool | None:
+        """Whether a stack has the symptom, or None if that cannot be decided. The answer is also shown to the user."""
         try:
             found = self.outcome(stack, afresh=afresh)
             answer = self._is_slow(symptom, found) if symptom.kind == Difference.SLOWER else symptom.shows_in(found)
-            seen = str(found.judgement.verdict)
+            evidence = str(found.judgement.verdict)
         except StackError as error:
-            answer, seen = None, str(error)
-        said = {True: "has it", False: "lacks it", None: "cannot be told"}[answer]
+            answer, evidence = None, str(error)
+        answer_text = {True: "has it", False: "lacks it", None: "cannot be told"}[answer]
         subject = f" ({stack.commit.subject})" if stack.commit and stack.commit.subject else ""
-        self.progress.say(f"{stack.name}{subject} {said}: {seen}")
+        self.progress.say(f"{stack.name}{subject} {answer_text}: {evidence}")
         return answer
 
-    def known(self, symptom: Symptom, line: Sequence[Stack]) -> dict[int, bool | None]:
-        """What earlier measurements say of the places between its ends."""
+    def known(self, symptom: Symptom, stacks: Sequence[Stack]) -> dict[int, bool | None]:
+        """What stored records say about the symptom, by index in `stacks`. The two ends are left out."""
         if symptom.kind == Difference.SLOWER:
             return {}
         names = set(self._store.stacks())
-        stored = {place: self.stored(each) for place, each in enumerate(line) if each.name in names}
-        return {place: symptom.shows_in(each) for place, each in stored.items() if each and 0 < place < len(line) - 1}
+        stored = {index: self.stored(each) for index, each in enumerate(stacks) if each.name in names}
+        return {index: symptom.shows_in(each) for index, each in stored.items() if each and 0 < index < len(stacks) - 1}
 
     def _is_slow(self, symptom: Symptom, found: Outcome) -> bool | None:
-        """Whether it lies nearer to the slow end than to the fast one. Each stack is timed against the fast one."""
+        """Whether a stack's step time is nearer to the slow end's than to the fast end's, or None if it did not run.
+
+        Each stack is timed against the fast end.
+        """
         fast, slow = symptom.lacking.stack, symptom.having.stack
         if found.stack in (fast, slow) or not found.judgement.trained:
             return found.stack == slow if found.judgement.trained else None
         midpoint = math.sqrt(self.speed(fast, slow, 0).ratio)
-        for pairs in range(t.FEWEST_PAIRS, _MOST_PAIRS_A_PROBE + 1):
+        for pairs in range(t.FEWEST_PAIRS, _MAX_PAIRS_PER_PROBE + 1):
             speed = self.speed(fast, found.stack, pairs)
             if not speed.pairs:
                 return None
@@ -78,7 +86,11 @@ class Prober:
         return speed.ratio > midpoint
 
     def speed(self, one: str, other: str, pairs: int | None = None) -> Speed:
-        """The other's step time over the one's, in at least so many pairs, or else until that is settled."""
+        """The step time of `other` divided by that of `one`.
+
+        They are timed until there are `pairs` pairs, counting stored ones. Without `pairs`, they are timed until more
+        pairs could not change the result.
+        """
         old, new = sorted((one, other), key=order)
         key = self.case.name, self.case.version, old, new
         earlier = next((each for each in self._store.pairings(new) if key_of(each) == key), None)
@@ -94,7 +106,7 @@ class Prober:
         return comparison.speed if old == one else comparison.speed.inverse
 
     def time(self, stacks: Sequence[Stack]) -> None:
-        """As `run` would, so that the site can tell whether the later one is faster but wrong."""
+        """Times these stacks as `distbench run` would, so that the site can say if the later is faster but wrong."""
         names = [each.name for each in stacks]
         confirmer = Confirmer(self._servers, self._store, [self.case], names, self.progress)
         for name in names:

@@ -1,30 +1,30 @@
-"""Binary search along a line on which some places cannot be told, and the answer may go back and forth."""
+"""A binary search that allows for positions with no answer, and for an answer that changes more than once."""
 
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-# Within a stretch that cannot be told, so many places are tried before only its edges are sought.
-_MOST_UNTOLD = 8
+# Once this many positions in the range have no answer, the search looks only for the edges of that stretch.
+_MAX_UNDECIDED = 8
 
 States = dict[int, bool | None]
-"""By place: whether it is like the line's last, or None if that cannot be told."""
+"""By index: True if it behaves like the last position, False if like the first, and None if that cannot be decided."""
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResult:
     before: int
     after: int
-    """The last change lies after `before`, and by `after`."""
+    """The last change is later than `before`, and no later than `after`."""
     states: States
-    """Those that were probed or known. The two ends are taken on trust."""
+    """The positions that were probed or already known. The states of the two ends are assumed, and not probed."""
 
     @property
     def reversals(self) -> list[tuple[int, int]]:
-        """Each place that is like the last, with a later one that is like the first again."""
-        told = [(place, state) for place, state in sorted(self.states.items()) if state is not None]
-        return [(one, other) for (one, was), (other, now) in itertools.pairwise(told) if was and not now]
+        """The pairs of indices between which the answer goes back from True to False."""
+        decided = [(index, state) for index, state in sorted(self.states.items()) if state is not None]
+        return [(one, other) for (one, was), (other, now) in itertools.pairwise(decided) if was and not now]
 
 
 def search(
@@ -34,37 +34,45 @@ def search(
     *,
     reverts: Sequence[int] = (),
     probes: int = 0,
-) -> Found:
-    """Of several changes it takes the last, since that one made the line's end what it is.
+) -> SearchResult:
+    """Finds where `probe` changes from False to True, assuming False at index 0 and True at `length - 1`.
 
-    A binary search alone never meets a contradiction. So what it leaves of `probes` goes to places behind the change:
-    to `reverts`, and once to the middle of the longest stretch that was not looked at.
+    Of several changes it finds the last, since that one is responsible for the state at the end. `known` holds answers
+    that need no probe.
+
+    A plain binary search never notices that there are several changes. So whatever it leaves of the budget `probes` is
+    spent on positions later than the change: on those in `reverts`, and once on the middle of the longest stretch that
+    has not been probed.
     """
     states: States = dict(known)
-    spent, looked_behind = 0, False
+    spent, probed_later = 0, False
     while True:
-        told = states | {0: False, length - 1: True}
-        before = max(place for place, state in told.items() if state is False)
-        after = min(place for place, state in told.items() if state and place > before)
-        place = _next_between(before, after, told)
+        with_ends = states | {0: False, length - 1: True}
+        before = max(index for index, state in with_ends.items() if state is False)
+        after = min(index for index, state in with_ends.items() if state and index > before)
+        index = _next_between(before, after, with_ends)
         if probes - spent > math.ceil(math.log2(after - before)):
-            if behind := [each for each in reverts if each > after and each not in told]:
-                place = max(behind)
-            elif place is None and not looked_behind:
-                looked_behind, place = True, _middle_of_longest([each for each in sorted(told) if each >= after])
-        if place is None:
-            return Found(before, after, states)
-        states[place] = probe(place)
+            if later_reverts := [each for each in reverts if each > after and each not in with_ends]:
+                index = max(later_reverts)
+            elif index is None and not probed_later:
+                probed_later, index = (
+                    True,
+                    _middle_of_longest_gap([each for each in sorted(with_ends) if each >= after]),
+                )
+        if index is None:
+            return SearchResult(before, after, states)
+        states[index] = probe(index)
         spent += 1
 
 
-def _next_between(before: int, after: int, told: States) -> int | None:
-    untold = sorted(place for place in told if before < place < after)
-    if len(untold) < _MOST_UNTOLD:
-        return _middle_of_longest([before, *untold, after])
-    return _middle_of_longest([before, untold[0]]) or _middle_of_longest([untold[-1], after])
+def _next_between(before: int, after: int, states: States) -> int | None:
+    """The next index to probe between `before` and `after`, or None if the range cannot be narrowed further."""
+    undecided = sorted(index for index in states if before < index < after)
+    if len(undecided) < _MAX_UNDECIDED:
+        return _middle_of_longest_gap([before, *undecided, after])
+    return _middle_of_longest_gap([before, undecided[0]]) or _middle_of_longest_gap([undecided[-1], after])
 
 
-def _middle_of_longest(places: list[int]) -> int | None:
-    low, high = max(itertools.pairwise(places), key=lambda gap: gap[1] - gap[0], default=(0, 0))
+def _middle_of_longest_gap(indices: list[int]) -> int | None:
+    low, high = max(itertools.pairwise(indices), key=lambda gap: gap[1] - gap[0], default=(0, 0))
     return (low + high) // 2 if high - low > 1 else None

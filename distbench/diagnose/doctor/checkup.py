@@ -32,12 +32,13 @@ class Result(StrEnum):
 
 @dataclass(frozen=True)
 class Test:
-    """Of one device alone, or of an all-reduce over several."""
+    """A test of one device alone, or of an all-reduce over several devices, with its result."""
 
     devices: tuple[str, ...]
     communication: str = ""
     """The variant of `mirrored` that it tests. Without one, the framework chooses."""
     variables: Mapping[str, str] = field(default_factory=dict)
+    """Extra environment variables for the test's process."""
     result: Result = Result.SKIPPED
     detail: str = ""
 
@@ -47,7 +48,7 @@ class Test:
         return DEFAULT_BACKEND.communication[MIRRORED].get(self.communication)
 
     def strategy_code(self, devices: Sequence[str]) -> str:
-        """The code that builds the tested strategy, where its devices have these names."""
+        """The code that builds the tested strategy on devices with these names."""
         kind = ONE_DEVICE if len(devices) == 1 else MIRRORED
         return DEFAULT_BACKEND.strategy_code(Strategy(kind, len(devices), communication=self.communication), devices)
 
@@ -65,10 +66,12 @@ class Test:
 
 @dataclass(frozen=True)
 class Checkup:
+    """All that the doctor found: facts about the machine and the environment, and the results of the tests."""
+
     facts: dict[str, str]
     tests: list[Test]
     problem: str = ""
-    """What is wrong before any test."""
+    """A problem that was found before any test ran, such as a GPU that TensorFlow cannot see."""
 
     @property
     def healthy(self) -> bool:
@@ -76,13 +79,15 @@ class Checkup:
 
     @property
     def working(self) -> Test | None:
-        """The first that passed, among those with the most devices."""
+        """The test to recommend: of those that passed with the most devices, the first."""
         passed = (test for test in self.tests if test.result is Result.OK)
         return max(passed, key=lambda test: len(test.devices), default=None)
 
 
 @dataclass(frozen=True)
 class Doctor:
+    """Tests the devices that `python` sees. `timeout` is the seconds that a test may take after its imports."""
+
     python: str
     environment: Mapping[str, str]
     timeout: float
@@ -90,7 +95,8 @@ class Doctor:
     announce: Callable[[str], None]
 
     def examine(self) -> Checkup:
-        survey = self._ask({}, {})
+        """Lists the devices, tests each one alone, and then tests all-reduces over those that passed."""
+        survey = self._run_script({}, {})
         if "facts" not in survey:
             why = survey.get("error") or survey.get("hung")
             if str(why).startswith("ModuleNotFoundError"):
@@ -101,14 +107,19 @@ class Doctor:
             return Checkup(machine_facts(), [], f"TensorFlow cannot list its devices: {why}")
         facts = {name: str(value) for name, value in survey["facts"].items() if value} | machine_facts()
         devices = [f"GPU:{index}" for index in range(survey["gpus"])] or ["CPU:0", "CPU:1"]
-        unseen = expects_gpu() and not survey["gpus"]
-        problem = "nvidia-smi lists a GPU, but TensorFlow sees none; install tensorflow[and-cuda]" if unseen else ""
+        gpu_not_seen = expects_gpu() and not survey["gpus"]
+        problem = (
+            "nvidia-smi lists a GPU, but TensorFlow sees none; install tensorflow[and-cuda]" if gpu_not_seen else ""
+        )
         alone = [self._run(Test((device,))) for device in devices]
-        sound = tuple(test.devices[0] for test in alone if not test.failed)
-        return Checkup(facts, [*alone, *self._all_reduces(sound)], problem)
+        working_devices = tuple(test.devices[0] for test in alone if not test.failed)
+        return Checkup(facts, [*alone, *self._all_reduces(working_devices)], problem)
 
     def _all_reduces(self, devices: tuple[str, ...]) -> Iterator[Test]:
-        """The default comes first and the slowest last, since the first that works is recommended."""
+        """Tests each kind of all-reduce.
+
+        The default comes first and the slowest last, since the first that works is recommended.
+        """
         if len(devices) < 2:
             return
         for communication in ("", *DEFAULT_BACKEND.communication[MIRRORED]):
@@ -117,31 +128,36 @@ class Doctor:
                 yield replace(test, detail="NCCL has no CPU kernel")
                 continue
             yield (test := self._run(test))
-            if communication == "nccl" and test.failed:  # direct copies between GPUs are what an IOMMU breaks
+            if communication == "nccl" and test.failed:
+                # An IOMMU can break direct copies between GPUs, so NCCL is tried again without them.
                 yield self._run(Test(devices, communication, {"NCCL_P2P_DISABLE": "1"}))
 
     def _run(self, test: Test) -> Test:
         self.announce(f"testing {test.name}")
         # The script hides the other GPUs, so that those of the test are numbered from 0.
-        visible_as = [f"GPU:{place}" if name.startswith("GPU") else name for place, name in enumerate(test.devices)]
-        question = {
+        visible_as = [f"GPU:{index}" if name.startswith("GPU") else name for index, name in enumerate(test.devices)]
+        request = {
             "devices": test.devices,
             "operation": test.operation,
             "visible_as": visible_as,
             "strategy": test.strategy_code(visible_as),
         }
-        answer = self._ask(question, test.variables)
+        answer = self._run_script(request, test.variables)
         for key, result in {"hung": Result.HUNG, "error": Result.CRASHED, "wrong": Result.WRONG}.items():
             if key in answer:
                 return replace(test, result=result, detail=answer[key])
         return replace(test, result=Result.OK)
 
-    def _ask(self, question: dict[str, Any], variables: Mapping[str, str]) -> dict[str, Any]:
+    def _run_script(self, request: dict[str, Any], variables: Mapping[str, str]) -> dict[str, Any]:
+        """Runs the backend's doctor script, and returns its answer. An empty request asks for facts and devices.
+
+        If the script hangs or dies, the result has the key "hung" or "error" instead.
+        """
         with tempfile.TemporaryDirectory(prefix="distbench-") as folder, self.log.open("a") as log:
             answer = Path(folder, "answer")
             try:
                 process = subprocess.Popen(
-                    [self.python, DEFAULT_BACKEND.doctor_script, answer, json.dumps(question)],
+                    [self.python, DEFAULT_BACKEND.doctor_script, answer, json.dumps(request)],
                     env={**self.environment, **variables},
                     stdin=subprocess.DEVNULL,
                     stdout=log,
@@ -153,7 +169,7 @@ class Doctor:
             try:
                 deadline = time.monotonic() + SETUP_SECONDS
                 while process.poll() is None and not answer.exists() and time.monotonic() < deadline:
-                    time.sleep(_POLL_SECONDS)  # importing has its own allowance
+                    time.sleep(_POLL_SECONDS)  # The imports have their own time limit.
                 status = process.wait(self.timeout)
             except subprocess.TimeoutExpired:
                 return {"hung": f"no answer in {self.timeout:g} s"}

@@ -1,4 +1,4 @@
-"""Facts about the machine that bear on hangs between GPUs. What does not exist here is left out."""
+"""Facts about the machine that help to explain hangs between GPUs. A fact that is not available is left out."""
 
 import platform
 import re
@@ -34,6 +34,7 @@ def _read(path: Path) -> str:
 
 
 def _iommu(root: Path) -> str:
+    """Describes the IOMMU's mode, with the kernel's boot options for it. Empty if the system does not say."""
     folder = root / "sys/kernel/iommu_groups"
     if not folder.is_dir():
         return ""

@@ -10,7 +10,7 @@ from distbench.core.findings import Finding, Judgement
 from distbench.core.schema import Record
 from distbench.diagnose.repro import script
 from distbench.diagnose.repro.slicing import slice_workload
-from distbench.diagnose.repro.trying import Tried, try_script
+from distbench.diagnose.repro.trying import ScriptRun, try_script
 from distbench.diagnose.repro.workarounds import Attempt, other_releases, other_settings
 from distbench.judge.verdict import judge
 from distbench.measure.fidelity import measure_fidelity
@@ -23,23 +23,28 @@ from distbench.system.paths import PACKAGE
 
 SCRIPT, PINS, REPORT = "repro.py", "requirements.txt", "report.md"
 
-# Of the user's data. Larger files are named, and not copied.
-_MOST_BYTES = 25 * 10**6
+# The largest of the user's data files that is copied. Larger files are only named in the report.
+_MAX_DATA_FILE_BYTES = 25 * 10**6
 
 
 @dataclass
 class Reproduction:
+    """A script that was written for one finding, and all else that the bug report needs."""
+
     record: Record
     finding: Finding
     folder: Path
     script: str
-    tried: Tried
+    tried: ScriptRun
+    """The script's run on the stack that has the fault."""
     private_code: list[Path]
+    """The user's own files from which the script has code."""
     data: dict[Path, bool]
     """The user's files that the workload reads, and whether each was copied."""
     attempts: list[Attempt] = field(default_factory=list)
-    contrast: Tried | None = None
-    """The script on the nearest release that works."""
+    """The other settings and releases that were tried as workarounds."""
+    contrast: ScriptRun | None = None
+    """The script's run on the nearest release that works."""
 
 
 class Reproducer:
@@ -47,17 +52,23 @@ class Reproducer:
         self._finder, self._servers, self._case, self._progress = finder, servers, case, progress
 
     def reproduce(self, stack: str, folder: Path, asked: str | None) -> Reproduction:
+        """Measures the case, writes the script and its pins into `folder`, and runs the script.
+
+        `asked` is the value of --finding. A script that uses Fashion-MNIST is first tried without the real data, which
+        is copied only if the fault does not show otherwise.
+        """
         server, case = self._servers.get(stack), self._case
         self._progress.begin(f"training on {stack}")
         [(_, _, record)] = measure_fidelity([(server, case)])
-        finding = _choose(judge(record), asked, f"{case.name} on {stack}")
+        finding = _choose_finding(judge(record), asked, f"{case.name} on {stack}")
         code = slice_workload(case.file, case.workload, server.installed.backend.repro.reserved_names)
-        write_atomically(folder / PINS, _pins(record))
+        write_atomically(folder / PINS, _requirements_text(record))
         data = self._copy_data([Path(each) for each in server.read], folder) if case.own_file else {}
         self._progress.begin("trying the script")
-        for real_data in (False, True)[: 1 + ("fashion_mnist" in code.borrowed)]:
-            for name in ("fashion_mnist.npz", "FASHION-MNIST-LICENSE") * real_data:
-                shutil.copyfile(PACKAGE / "datasets" / name, folder / name)
+        for real_data in (False, True) if "fashion_mnist" in code.from_distbench else (False,):
+            if real_data:
+                for name in ("fashion_mnist.npz", "FASHION-MNIST-LICENSE"):
+                    shutil.copyfile(PACKAGE / "datasets" / name, folder / name)
             text = script.render(record, finding, code, real_data=real_data)
             write_atomically(folder / SCRIPT, text)
             if (tried := try_script(folder / SCRIPT, server.installed, server.log)).shows_fault:
@@ -65,6 +76,7 @@ class Reproducer:
         return Reproduction(record, finding, folder, text, tried, code.files if case.own_file else [], data)
 
     def add_workarounds(self, found: Reproduction, wrong: Collection[str]) -> None:
+        """Tries nearby settings and releases, and adds the results to `found`. Stacks in `wrong` are not tried."""
         case, record = self._case, found.record
         found.attempts += other_settings(self._servers, case, record, self._progress)
         found.attempts += other_releases(self._finder, self._servers, case, record, wrong, self._progress)
@@ -73,36 +85,44 @@ class Reproducer:
             found.contrast = try_script(found.folder / SCRIPT, server.installed, server.log)
 
     def _copy_data(self, read: list[Path], folder: Path) -> dict[Path, bool]:
-        """A file from beside the workload, or from the working folder, keeps its place beside the script."""
+        """Copies the data files that the workload has read, and returns whether each was copied.
+
+        A file under the workload's folder or the working folder keeps its relative path, beside the script. Other files
+        are not copied.
+        """
         data = {}
         for path in sorted(each for each in read if each.is_file() and each.suffix != ".py"):
             if path.is_relative_to(PACKAGE):
                 continue
-            homes = [home for home in (self._case.file.parent, Path.cwd()) if path.resolve().is_relative_to(home)]
-            places = {path.resolve().relative_to(home) for home in homes} - {Path(SCRIPT), Path(PINS), Path(REPORT)}
-            data[path] = bool(places) and path.stat().st_size <= _MOST_BYTES
-            for place in places if data[path] else ():
-                (folder / place).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, folder / place)
+            roots = [root for root in (self._case.file.parent, Path.cwd()) if path.resolve().is_relative_to(root)]
+            destinations = {path.resolve().relative_to(root) for root in roots} - {
+                Path(SCRIPT),
+                Path(PINS),
+                Path(REPORT),
+            }
+            data[path] = bool(destinations) and path.stat().st_size <= _MAX_DATA_FILE_BYTES
+            for destination in destinations if data[path] else ():
+                (folder / destination).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, folder / destination)
         return data
 
 
-def _choose(judgement: Judgement, asked: str | None, what: str) -> Finding:
+def _choose_finding(judgement: Judgement, asked: str | None, what: str) -> Finding:
     if not judgement.faults:
-        cause = f" ({judgement.cause})" * bool(judgement.cause)
+        cause = f" ({judgement.cause})" if judgement.cause else ""
         raise DistbenchError(f"there is no fault to reproduce: {what} is {judgement.verdict}{cause}")
     if found := next((each for each in judgement.faults if asked in (None, each.kind, each.verdict)), None):
         return found
     raise DistbenchError(f"--finding can be {', '.join(repr(str(each.kind)) for each in judgement.faults)} here")
 
 
-def _pins(record: Record) -> str:
+def _requirements_text(record: Record) -> str:
     info, commit = record.stack, record.stack.keras_commit
     pins = {name: f"{name}=={version}" for name, version in info.packages.items()}
     if commit and "keras" in pins:
         address = commit.url.partition("/commit/")[0]
         public = address and not commit.approximate
         pins["keras"] = f"keras @ git+{address}@{commit.hash}" if public else f"# Install Keras from commit {commit}"
-    own_wheel = ["# TensorFlow was a wheel of the reporter's own."] * ("tensorflow@" in info.name)
+    own_wheel = ["# TensorFlow was a wheel of the reporter's own."] if "tensorflow@" in info.name else []
     opening = f"# Python {info.python}. Install with --no-deps: the Keras here may lie outside TensorFlow's own bound."
     return "\n".join([opening, *own_wheel, *pins.values()]) + "\n"

@@ -24,12 +24,14 @@ from distbench.runtime.protocol import SETUP_SECONDS
 # Each check is named after a kind of finding, except this one for figures that only evaluate() gets wrong.
 _WRONG_EVALUATION = "wrong evaluation"
 
-# A script has no twins. It allows a tenth of what was measured, within these bounds.
-_TOLERANCES = (1e-3, 0.05)
+# A script trains no twins from which to learn the normal noise. Its tolerance is a tenth of the measured error,
+# clamped to these bounds.
+_TOLERANCE_BOUNDS = (1e-3, 0.05)
 
 
 def render(record: Record, finding: Finding, code: Slice, *, real_data: bool) -> str:
-    strategy, check = parse_strategy(record.strategy), _check(finding)
+    """The text of the script for a finding. With `real_data`, it loads Fashion-MNIST from a file beside it."""
+    strategy, check = parse_strategy(record.strategy), _check_name(finding)
     backend, on_gpus = backend_of(record.stack.name), record.devices is not None and record.devices.kind == "GPU"
     indices = range(strategy.first_device, strategy.first_device + strategy.replicas)
     devices = [f"{'GPU' if on_gpus else 'CPU'}:{index}" for index in indices]
@@ -51,7 +53,7 @@ def render(record: Record, finding: Finding, code: Slice, *, real_data: bool) ->
         imports=_imports(backend, code, strategy, check, keras_2="tf-keras" in record.stack.packages),
         code=code.code,
         name=code.name,
-        borrowed=code.borrowed,
+        borrowed=code.from_distbench,
         real_data=real_data,
         check=check,
         workers=strategy.workers,
@@ -71,7 +73,7 @@ def render(record: Record, finding: Finding, code: Slice, *, real_data: bool) ->
         or (check == Kind.NOT_A_NUMBER and not finding.pattern),
         phase=phase,
         step=finding.step if finding.kind is Kind.WRONG_UPDATES else None,
-        tolerance=f"{min(max(finding.size / 10, _TOLERANCES[0]), _TOLERANCES[1]):.1g}",
+        tolerance=f"{min(max(finding.size / 10, _TOLERANCE_BOUNDS[0]), _TOLERANCE_BOUNDS[1]):.1g}",
         accuracy=repr(accuracies[0]) if accuracies else None,
         accuracy_drop=t.ACCURACY_DROP,
         outputs=sorted(finding.figures),
@@ -81,8 +83,8 @@ def render(record: Record, finding: Finding, code: Slice, *, real_data: bool) ->
     return text.rstrip() + "\n"
 
 
-def _check(finding: Finding) -> str:
-    """The name of a template in checks/."""
+def _check_name(finding: Finding) -> str:
+    """The name of the template in checks/ that shows this finding."""
     if finding.kind is Kind.WRONG_FIGURES and not finding.pattern:
         return _WRONG_EVALUATION
     return (
@@ -93,9 +95,12 @@ def _check(finding: Finding) -> str:
 
 
 def _imports(backend: Backend, code: Slice, strategy: Strategy, check: str, *, keras_2: bool) -> str:
+    """The script's imports: the standard library, then the code that selects Keras's backend, then the rest."""
     modules = ["contextlib", "os", "sys", "traceback"]
-    modules += ["json", "socket", "subprocess"] * (strategy.workers > 1)
-    modules += ["faulthandler", "threading", "time"] * (check == Kind.HUNG)
+    if strategy.workers > 1:
+        modules += ["json", "socket", "subprocess"]
+    if check == Kind.HUNG:
+        modules += ["faulthandler", "threading", "time"]
     lines = {*(f"import {name}" for name in modules), "import keras", "import numpy as np", *backend.repro.imports}
     ordered = sorted({*lines, *code.imports}, key=lambda line: ("__future__" not in line, line[0] == "f", line))
     standard = [line for line in ordered if line.split()[1].partition(".")[0] in sys.stdlib_module_names]

@@ -1,4 +1,4 @@
-"""Takes from a workload's file, and the local modules that it imports, just the code that one workload needs."""
+"""Extracts just the code that one workload needs from its file and from the local modules that it imports."""
 
 import ast
 import itertools
@@ -9,19 +9,21 @@ from pathlib import Path
 from distbench.project.sources import import_root, locate_module, parse
 from distbench.project.statements import DEFINITIONS, defined_names
 
-_OURS = "distbench"
+_DISTBENCH = "distbench"
 
 
 @dataclass(frozen=True)
 class Slice:
+    """A workload's code as one module, with the imports that it needs listed separately."""
+
     imports: list[str]
     code: str
     name: str
-    """The workload's, in `code`."""
+    """The name of the workload's class in `code`."""
     files: list[Path]
-    """Those that it has code from."""
-    borrowed: set[str]
-    """What it takes from distbench."""
+    """The files from which code was taken."""
+    from_distbench: set[str]
+    """The names that the code imports from distbench. The script must define them itself."""
 
 
 @dataclass
@@ -29,11 +31,16 @@ class _Module:
     path: Path
     statements: list[ast.stmt]
     needed: set[int] = field(default_factory=set)
+    """The indices of the statements that go into the slice."""
     renamed: dict[str, str] = field(default_factory=dict)
+    """For each name that those statements define, its name in the slice."""
 
 
 def slice_workload(file: Path, workload: str, reserved: Collection[str]) -> Slice:
-    """As one module. A name that is `reserved`, or that two modules define, gets a number."""
+    """Merges the code that a workload needs into one module.
+
+    A name that is `reserved`, or that another module also defines, gets a number as a suffix.
+    """
     return _Slicer(file, reserved).slice(workload)
 
 
@@ -41,43 +48,43 @@ class _Slicer:
     def __init__(self, file: Path, reserved: Collection[str]) -> None:
         self._file, self._roots = file, [file.parent, import_root(file)]
         self._modules: dict[Path, _Module] = {}
-        self._taken = set(reserved)
+        self._taken_names = set(reserved)
         self._imports: dict[str, None] = {}
-        self._borrowed: set[str] = set()
+        self._from_distbench: set[str] = set()
         self._emitted: set[Path] = set()
         self._files: list[Path] = []
 
     def slice(self, workload: str) -> Slice:
-        main = self._module(self._file)
-        self._need(main, workload)
+        main = self._load_module(self._file)
+        self._include_name(main, workload)
         for module in self._modules.values():
-            self._name(module)
+            self._assign_names(module)
         statements = list(self._emit(main))
         pieces = (
             f"\n\n{ast.unparse(each)}\n\n" if isinstance(each, DEFINITIONS) else ast.unparse(each)
             for each in statements
         )
         code = "\n".join(pieces).replace("\n" * 5, "\n" * 3).strip()
-        return Slice(list(self._imports), code, main.renamed.get(workload, workload), self._files, self._borrowed)
+        return Slice(list(self._imports), code, main.renamed.get(workload, workload), self._files, self._from_distbench)
 
-    def _module(self, path: Path) -> _Module:
-        """Whatever it does on import, beyond defining names, is needed."""
+    def _load_module(self, path: Path) -> _Module:
+        """Parses a module once, and includes each statement that does more on import than define names."""
         if path not in self._modules:
-            statements = [each for statement in parse(path).body for each in self._split(statement, path)]
+            statements = [each for statement in parse(path).body for each in self._split_imports(statement, path)]
             module = self._modules[path] = _Module(path, statements)
             for index, statement in enumerate(statements):
                 if _has_effect(statement):
                     self._include(module, index)
         return self._modules[path]
 
-    def _split(self, statement: ast.stmt, path: Path) -> Iterator[ast.stmt]:
-        """An import for each name."""
+    def _split_imports(self, statement: ast.stmt, path: Path) -> Iterator[ast.stmt]:
+        """Splits an import into one statement per name, expanding `*` for a local module. Others are unchanged."""
         if isinstance(statement, ast.Import):
             yield from (ast.Import([alias]) for alias in statement.names)
         elif isinstance(statement, ast.ImportFrom):
             names = statement.names
             if names[0].name == "*" and (local := self._locate(statement.module or "", statement.level, path)):
-                offered = {name for each in self._module(local).statements for name in defined_names(each)}
+                offered = {name for each in self._load_module(local).statements for name in defined_names(each)}
                 names = [ast.alias(name) for name in sorted(offered) if not name.startswith("_")]
             yield from (ast.ImportFrom(statement.module, [alias], statement.level) for alias in names)
         else:
@@ -86,74 +93,83 @@ class _Slicer:
     def _locate(self, dotted: str, level: int, path: Path) -> Path | None:
         return locate_module(dotted, level, path, self._roots)
 
-    def _source(self, module: _Module, statement: ast.stmt) -> tuple[_Module, str | None] | None:
-        """For an import of local code: the module, and the name in it unless it is the module itself."""
+    def _local_import(self, module: _Module, statement: ast.stmt) -> tuple[_Module, str | None] | None:
+        """For an import of local code, the module and the imported name, which is None for a whole module.
+
+        For any other statement, the result is None.
+        """
         if isinstance(statement, ast.Import):
             whole = self._locate(statement.names[0].name, 0, module.path)
-            return (self._module(whole), None) if whole else None
+            return (self._load_module(whole), None) if whole else None
         if isinstance(statement, ast.ImportFrom):
             name, dotted = statement.names[0].name, statement.module or ""
             if whole := self._locate(f"{dotted}.{name}".lstrip("."), statement.level, module.path):
-                return self._module(whole), None
+                return self._load_module(whole), None
             home = self._locate(dotted, statement.level, module.path)
-            return (self._module(home), name) if home else None
+            return (self._load_module(home), name) if home else None
         return None
 
-    def _need(self, module: _Module, name: str) -> None:
+    def _include_name(self, module: _Module, name: str) -> None:
+        """Includes every statement of the module that defines `name`."""
         for index, statement in enumerate(module.statements):
             if name in defined_names(statement):
                 self._include(module, index)
 
     def _include(self, module: _Module, index: int) -> None:
+        """Includes a statement in the slice, with everything that it refers to."""
         if index in module.needed:
             return
         module.needed.add(index)
         statement = module.statements[index]
-        if source := self._source(module, statement):
+        if source := self._local_import(module, statement):
             if source[1]:
-                self._need(source[0], source[1])
+                self._include_name(source[0], source[1])
             return
         for node in ast.walk(statement):
             if isinstance(node, ast.Name):
-                self._need(module, node.id)
+                self._include_name(module, node.id)
         for other in module.statements:
-            if _is_used(other, statement) and (source := self._source(module, other)) and source[1] is None:
-                for name in _attributes(statement, _written(other)):
-                    self._need(source[0], name)
+            if _is_used(other, statement) and (source := self._local_import(module, other)) and source[1] is None:
+                for name in _attributes(statement, _imported_as(other)):
+                    self._include_name(source[0], name)
 
-    def _name(self, module: _Module) -> None:
+    def _assign_names(self, module: _Module) -> None:
+        """Gives each of the module's included definitions a name that is unique in the slice."""
         kept = (module.statements[index] for index in sorted(module.needed))
         own = (
             name for each in kept if not isinstance(each, ast.Import | ast.ImportFrom) for name in defined_names(each)
         )
         for name in dict.fromkeys(own):
             numbered = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
-            module.renamed[name] = next(each for each in numbered if each not in self._taken)
-            self._taken.add(module.renamed[name])
+            module.renamed[name] = next(each for each in numbered if each not in self._taken_names)
+            self._taken_names.add(module.renamed[name])
 
-    def _flat(self, module: _Module, name: str) -> str:
-        """What a module's name is called in the slice. It may have imported that name itself."""
+    def _name_in_slice(self, module: _Module, name: str) -> str:
+        """What a module's name is called in the slice. An imported name is followed to its definition."""
         for statement in module.statements if name not in module.renamed else ():
-            if name in defined_names(statement) and (source := self._source(module, statement)) and source[1]:
-                return self._flat(source[0], source[1])
+            if name in defined_names(statement) and (source := self._local_import(module, statement)) and source[1]:
+                return self._name_in_slice(source[0], source[1])
         return module.renamed.get(name, name)
 
     def _emit(self, module: _Module) -> Iterator[ast.stmt]:
-        """In the order in which Python would run it."""
+        """The included statements of a module and of those it imports, renamed, in the order that Python runs them."""
         if module.path in self._emitted:
             return
         self._emitted.add(module.path)
         kept = [module.statements[index] for index in sorted(module.needed)]
-        names = {name: self._flat(module, name) for each in kept for name in defined_names(each)}
-        self._files += [module.path] * bool(kept)
+        names = {name: self._name_in_slice(module, name) for each in kept for name in defined_names(each)}
+        if kept:
+            self._files.append(module.path)
         for statement in kept:
-            if source := self._source(module, statement):
+            if source := self._local_import(module, statement):
                 yield from self._emit(source[0])
                 if source[1] is None:
-                    used = sorted({name for each in kept for name in _attributes(each, _written(statement))})
-                    yield self._namespace(_written(statement), {name: self._flat(source[0], name) for name in used})
+                    used = sorted({name for each in kept for name in _attributes(each, _imported_as(statement))})
+                    yield self._namespace(
+                        _imported_as(statement), {name: self._name_in_slice(source[0], name) for name in used}
+                    )
             elif isinstance(statement, ast.Import | ast.ImportFrom):
-                yield from self._outside(statement)
+                yield from self._external_import(statement)
             else:
                 if isinstance(statement, DEFINITIONS):
                     statement.name = names[statement.name]
@@ -161,7 +177,7 @@ class _Slicer:
                 yield statement
 
     def _namespace(self, dotted: str, members: Mapping[str, str]) -> ast.stmt:
-        """Stands for a module that was imported whole."""
+        """An assignment of a SimpleNamespace, which replaces a local module that was imported whole."""
         self._imports["from types import SimpleNamespace"] = None
         first, *inner = dotted.split(".")
         text = f"SimpleNamespace({', '.join(f'{name}={flat}' for name, flat in members.items())})"
@@ -169,25 +185,32 @@ class _Slicer:
             text = f"SimpleNamespace({part}={text})"
         return ast.parse(f"{first} = {text}").body[0]
 
-    def _outside(self, statement: ast.Import | ast.ImportFrom) -> Iterator[ast.stmt]:
+    def _external_import(self, statement: ast.Import | ast.ImportFrom) -> Iterator[ast.stmt]:
+        """Records an import of code that is not local.
+
+        An import from distbench is replaced by assignments that refer to the script's own definitions.
+        """
         alias = statement.names[0]
         home = statement.module or "" if isinstance(statement, ast.ImportFrom) else alias.name
-        if home.partition(".")[0] != _OURS:
+        if home.partition(".")[0] != _DISTBENCH:
             self._imports[ast.unparse(statement)] = None
         elif isinstance(statement, ast.Import) or alias.name == "datasets":
-            self._borrowed |= {"Skip", "fashion_mnist"}
+            self._from_distbench |= {"Skip", "fashion_mnist"}
             whole = "Workload=Workload, Skip=Skip, fashion_mnist=fashion_mnist"
             self._imports["from types import SimpleNamespace"] = None
             yield from ast.parse(
                 f"{defined_names(statement)[0]} = SimpleNamespace({whole}, datasets=SimpleNamespace({whole}))"
             ).body
         else:
-            self._borrowed.add(alias.name)
+            self._from_distbench.add(alias.name)
             yield from ast.parse(f"{alias.asname} = {alias.name}" if alias.asname else "").body
 
 
 def _rename(node: ast.AST, names: Mapping[str, str]) -> None:
-    """A function's parameters and a class's attributes keep their names, since others refer to them."""
+    """Applies `names` throughout a syntax tree, in place.
+
+    A function's parameters and a class's attributes keep their names, since other code refers to them by name.
+    """
     if isinstance(node, ast.Name):
         node.id = names.get(node.id, node.id)
     inner = names
@@ -202,6 +225,7 @@ def _rename(node: ast.AST, names: Mapping[str, str]) -> None:
 
 
 def _has_effect(statement: ast.stmt) -> bool:
+    """Whether a top-level statement must be kept even if no name refers to it."""
     match statement:
         case ast.Expr(ast.Constant()) | ast.If(ast.Compare(ast.Name("__name__"))):
             return False
@@ -210,16 +234,18 @@ def _has_effect(statement: ast.stmt) -> bool:
     return not defined_names(statement)
 
 
-def _written(statement: ast.stmt) -> str:
-    """How the code refers to what an import brings."""
+def _imported_as(statement: ast.stmt) -> str:
+    """The name by which the code refers to what this import statement imports."""
     assert isinstance(statement, ast.Import | ast.ImportFrom)
     return statement.names[0].asname or statement.names[0].name
 
 
 def _is_used(statement: ast.stmt, within: ast.stmt) -> bool:
-    return isinstance(statement, ast.Import | ast.ImportFrom) and any(_attributes(within, _written(statement)))
+    """Whether `statement` is an import, and `within` accesses an attribute of what it imports."""
+    return isinstance(statement, ast.Import | ast.ImportFrom) and any(_attributes(within, _imported_as(statement)))
 
 
 def _attributes(statement: ast.stmt, owner: str) -> Iterator[str]:
+    """The attributes that a statement accesses on `owner`, which may be a dotted name."""
     nodes = (node for node in ast.walk(statement) if isinstance(node, ast.Attribute))
     return (node.attr for node in nodes if ast.unparse(node.value) == owner)

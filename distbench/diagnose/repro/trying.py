@@ -1,4 +1,4 @@
-"""Runs a script in a stack, as its reader would: without distbench on the path."""
+"""Runs a script in a stack as the reader of a bug report would, without distbench on the import path."""
 
 import contextlib
 import os
@@ -13,11 +13,13 @@ from distbench.store.scrub import scrub_text
 from distbench.system.processes import end_session
 from distbench.system.sharing import busy
 
-_MOST_SECONDS = 3600
+_TIMEOUT_SECONDS = 3600
 
 
 @dataclass(frozen=True)
-class Tried:
+class ScriptRun:
+    """The exit status and the output of a script on one stack."""
+
     stack: str
     status: int
     output: str
@@ -28,7 +30,8 @@ class Tried:
 
 
 @busy()
-def try_script(script: Path, installed: Installed, log: Path) -> Tried:
+def try_script(script: Path, installed: Installed, log: Path) -> ScriptRun:
+    """Runs the script, and keeps its output from the last "expected: " on. Its stderr is appended to `log`."""
     environment = installed.environment(os.environ)
     del environment["PYTHONPATH"]
     command = [sys.executable, "-P", "-m", __name__, str(installed.python), "-I", "-B", script.name]
@@ -45,14 +48,16 @@ def try_script(script: Path, installed: Installed, log: Path) -> Tried:
     output = b""
     try:
         with contextlib.suppress(subprocess.TimeoutExpired):
-            output = process.communicate(timeout=_MOST_SECONDS)[0]
+            output = process.communicate(timeout=_TIMEOUT_SECONDS)[0]
     finally:
         end_session(process)
     text = scrub_text(output.decode(errors="replace"), [script.parent.resolve(), installed.folder]).strip()
-    return Tried(installed.stack.name, process.returncode, text[max(text.rfind("expected: "), 0) :])
+    return ScriptRun(installed.stack.name, process.returncode, text[max(text.rfind("expected: "), 0) :])
 
 
-if __name__ == "__main__":  # TensorFlow's workers listen on every interface, so they get a network of their own
+# `try_script` starts the script through this module, which first enters a private network, because TensorFlow's
+# workers listen on every interface.
+if __name__ == "__main__":
     with local_cluster(1) as cluster:
         cluster.enter_network()
     os.execv(sys.argv[1], sys.argv[1:])

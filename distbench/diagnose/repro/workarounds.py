@@ -1,4 +1,4 @@
-"""Measures settings near a case that is wrong, to find those that work."""
+"""Looks for workarounds to a fault, by measuring its case with slightly different settings and on nearby releases."""
 
 import itertools
 import tempfile
@@ -22,7 +22,7 @@ from distbench.project.cases import Case
 from distbench.project.versions import code_version
 from distbench.stacks.finder import Finder
 
-# Each costs an install.
+# How many other releases are tried at most, since each one costs an install.
 _MOST_RELEASES = 10
 
 
@@ -44,10 +44,12 @@ class WholeBatches(load_workloads(Path({file!r}))[{workload!r}]):
 
 @dataclass(frozen=True)
 class Attempt:
+    """One possible workaround, and how the case was judged with it. `setting` describes it for the report."""
+
     setting: str
     judgement: Judgement
     stack: str | None = None
-    """If it is another release."""
+    """The stack's name, if the workaround is another release."""
 
     @property
     def works(self) -> bool:
@@ -55,7 +57,8 @@ class Attempt:
 
 
 def other_settings(servers: ServerPool, case: Case, record: Record, progress: Progress) -> list[Attempt]:
-    nearby = {replace(case, strategy=strategy): setting for strategy, setting in _strategies(record)}
+    """Measures the case on the same stack with related strategies, and without its last partial batch."""
+    nearby = {replace(case, strategy=strategy): setting for strategy, setting in _related_strategies(record)}
     reference = record.exact and record.exact.reference
     with tempfile.TemporaryDirectory(prefix="distbench-") as folder:
         if reference and 0 < (partial := reference.train_examples % reference.batch_size) < reference.train_examples:
@@ -69,17 +72,18 @@ def other_settings(servers: ServerPool, case: Case, record: Record, progress: Pr
     return [Attempt(setting, found[each]) for each, setting in nearby.items()]
 
 
-def _strategies(record: Record) -> Iterator[tuple[str, str]]:
+def _related_strategies(record: Record) -> Iterator[tuple[str, str]]:
+    """Strategies that differ from the record's in one setting, each with a description of that setting."""
     strategy, (base, *variants) = parse_strategy(record.strategy), record.strategy.split("+")
 
     def swapped(old: str, *new: str) -> str:
         return "+".join(dict.fromkeys([base, *(each for each in variants if each != old), *filter(None, new)]))
 
     on_gpus = record.devices is not None and record.devices.kind == "GPU"
-    for way, name in reversed(list(backend_of(record.stack.name).communication.get(strategy.kind, {}).items())):
-        if way not in (strategy.communication, "auto") and (on_gpus or way != "nccl"):
+    for variant, name in reversed(list(backend_of(record.stack.name).communication.get(strategy.kind, {}).items())):
+        if variant not in (strategy.communication, "auto") and (on_gpus or variant != "nccl"):
             setting = f"cross_device_ops={name}()" if strategy.kind == MIRRORED else f"{name} collectives"
-            yield swapped(strategy.communication, way), setting
+            yield swapped(strategy.communication, variant), setting
     if strategy.compiles or (record.exact and record.exact.reference.xla and strategy.xla != NO_XLA):
         yield swapped(strategy.xla, NO_XLA, strategy.loop), "no XLA"
     if not strategy.loop:
@@ -89,9 +93,11 @@ def _strategies(record: Record) -> Iterator[tuple[str, str]]:
 def other_releases(
     finder: Finder, servers: ServerPool, case: Case, record: Record, wrong: Collection[str], progress: Progress
 ) -> list[Attempt]:
-    """The nearest first, until one works. Those that are known to be `wrong` are passed over."""
+    """Measures the case on other releases, nearest first, until one works. Those known to be `wrong` are skipped."""
     attempts: list[Attempt] = []
-    for name in itertools.islice((name for name in _nearest(finder, record) if name not in wrong), _MOST_RELEASES):
+    for name in itertools.islice(
+        (name for name in _nearest_releases(finder, record) if name not in wrong), _MOST_RELEASES
+    ):
         progress.begin(f"trying {name}")
         try:
             [(_, _, measured)] = measure_fidelity([(servers.get(name), case)])
@@ -105,15 +111,20 @@ def other_releases(
     return attempts
 
 
-def _nearest(finder: Finder, record: Record) -> Iterator[str]:
-    """The last patch of each minor release, a newer one ahead of an older. The other package stays as it is."""
+def _nearest_releases(finder: Finder, record: Record) -> Iterator[str]:
+    """The stacks of each minor release's last patch, nearest first, alternating between newer and older.
+
+    Only the package of the stack's track changes, and the other stays as it is.
+    """
     stack = finder.find(record.stack.name)
     keras, tensorflow = finder.parts(stack)
     track = stack.track if stack.track in FIRST_RELEASE else KERAS if keras else TENSORFLOW
-    ours = Version(record.stack.tensorflow if track == TENSORFLOW else record.stack.keras)
-    last = {version.release[:2]: version for each in finder.track(track) for version in parse_pins(each.name).values()}
-    newer = [version for version in last.values() if version > ours]
-    older = [version for version in reversed(last.values()) if version < ours]
-    beside = f",{tensorflow.name}" if track == KERAS and "," in stack.name else ""
+    own_version = Version(record.stack.tensorflow if track == TENSORFLOW else record.stack.keras)
+    last_patches = {
+        version.release[:2]: version for each in finder.track(track) for version in parse_pins(each.name).values()
+    }
+    newer = [version for version in last_patches.values() if version > own_version]
+    older = [version for version in reversed(last_patches.values()) if version < own_version]
+    tensorflow_suffix = f",{tensorflow.name}" if track == KERAS and "," in stack.name else ""
     for version in filter(None, itertools.chain(*itertools.zip_longest(newer, older))):
-        yield f"{track}-{version}{beside}"
+        yield f"{track}-{version}{tensorflow_suffix}"

@@ -1,4 +1,4 @@
-"""A file as people save it, on disk or as it stands at a git ref."""
+"""Reads the text of a requirements file, from disk or as it is at a git ref."""
 
 import os
 import re
@@ -9,25 +9,27 @@ from distbench.core.errors import StackError
 from distbench.stacks.git import git
 from distbench.system.text import checked_text, read_text
 
-_NAME = r"[^:@]*\.(?:txt|in|toml|lock|ya?ml)"
+_FILE_NAME = r"[^:@]*\.(?:txt|in|toml|lock|ya?ml)"
 
 
 @dataclass(frozen=True)
 class File:
     path: Path
     ref: str | None = None
+    """The git ref at which to read the file. None means the file on disk."""
 
     def __str__(self) -> str:
         return f"{self.ref}:{self.path}" if self.ref else str(self.path)
 
     def beside(self, name: str) -> "File":
+        """The file that this one refers to as `name`: relative to this file's folder, and at the same ref."""
         return replace(self, path=Path(os.path.normpath(self.path.parent / name.replace("\\", "/"))))
 
     def read(self) -> str:
         return checked_text(self._at_ref(self.ref), str(self)) if self.ref else read_text(self.path)
 
     def _at_ref(self, ref: str) -> bytes:
-        """The path counts from the working folder, as it would on disk."""
+        """The file's contents at a git ref. The path is relative to the working folder, as it would be on disk."""
         try:
             commit = git(Path.cwd(), "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
         except StackError as error:
@@ -39,11 +41,11 @@ class File:
 
 
 def file_named(text: str) -> File | None:
-    """PATH, REF:PATH as git writes it, or PATH@REF. None if the text names no such file."""
-    if os.path.isfile(text) and not text.endswith(".whl"):  # noqa: PTH113  (Path's own raises for a long text)
+    """The file that `text` names as PATH, as REF:PATH like git, or as PATH@REF. None if it has none of these forms."""
+    if os.path.isfile(text) and not text.endswith(".whl"):  # noqa: PTH113  (Path.is_file raises for a long name)
         return File(Path(text))
-    if match := re.fullmatch(rf"(?:git:)?([^:]+):(?!//)({_NAME})", text, re.IGNORECASE):
+    if match := re.fullmatch(rf"(?:git:)?([^:]+):(?!//)({_FILE_NAME})", text, re.IGNORECASE):
         return File(Path(match[2]), match[1])
-    if match := re.fullmatch(rf"({_NAME})(?:@(.+))?", text, re.IGNORECASE):
+    if match := re.fullmatch(rf"({_FILE_NAME})(?:@(.+))?", text, re.IGNORECASE):
         return File(Path(match[1]), match[2])
     return None

@@ -1,4 +1,4 @@
-"""What a file wants of this machine."""
+"""The requirements that a project's files state, as far as they apply to this machine."""
 
 from dataclasses import dataclass, field
 
@@ -14,6 +14,7 @@ from distbench.stacks.locks import distribution_of, is_tensorflow
 
 
 def pin_in(specifiers: SpecifierSet) -> Version | None:
+    """The exact version that the specifiers demand, or None if they allow a range."""
     exact = (each.version for each in specifiers if each.operator in ("==", "===") and "*" not in each.version)
     try:
         return next(map(Version, exact), None)
@@ -22,6 +23,7 @@ def pin_in(specifiers: SpecifierSet) -> Version | None:
 
 
 def applies(marker: object, where: str) -> bool:
+    """Whether an environment marker holds on this machine. An empty marker always does."""
     try:
         return not marker or Marker(str(marker)).evaluate()
     except (InvalidMarker, UndefinedComparison, UndefinedEnvironmentName, KeyError) as error:
@@ -29,49 +31,58 @@ def applies(marker: object, where: str) -> bool:
 
 
 def _package(name: str) -> str:
-    """Every build of TensorFlow counts as one package."""
+    """The canonical name, under which all builds of TensorFlow are one package, and all its nightly builds another."""
     name = canonicalize_name(name)
     return (TF_NIGHTLY if name.startswith(TF_NIGHTLY) else TENSORFLOW) if is_tensorflow(name) else name
 
 
 @dataclass
 class Requirements:
+    """The versions that a project allows, by package. The methods' `where` names the file or line for messages."""
+
     specifiers: dict[str, SpecifierSet] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    elsewhere: list[str] = field(default_factory=list)
-    """Where it wants TensorFlow, but not on this machine."""
-    _places: dict[str, str] = field(default_factory=dict)
+    """Remarks for the user on how the requirements were interpreted."""
+    other_platforms: list[str] = field(default_factory=list)
+    """A message for each requirement of TensorFlow whose marker excludes this machine."""
+    _specified_at: dict[str, str] = field(default_factory=dict)
 
     @property
     def has_tensorflow(self) -> bool:
         return TENSORFLOW in self.specifiers or TF_NIGHTLY in self.specifiers
 
     def add(self, text: str, where: str) -> None:
+        """Adds a requirement in pip's syntax, unless its marker excludes this machine."""
         try:
             requirement = Requirement(text)
         except InvalidRequirement as error:
             raise StackError(f"{where}: {text!r} is not a requirement: {str(error).splitlines()[0]}") from None
         name = _package(requirement.name)
         if not applies(requirement.marker, where):
-            self.elsewhere += [f"{where} has it only for {requirement.marker}"] * (name == TENSORFLOW)
+            if name == TENSORFLOW:
+                self.other_platforms.append(f"{where} has it only for {requirement.marker}")
         elif requirement.url:
             self.add_unpublished(name, where)
         else:
             self._narrow(name, requirement.specifier, where)
 
     def add_unpublished(self, name: str, where: str) -> None:
-        """One that comes from a URL or a folder. Its version could be told only by running its build."""
+        """Handles a package from a URL or a folder: Keras and TensorFlow are refused, and any other is ignored.
+
+        Its version could be learned only by running its build.
+        """
         if _package(distribution_of(name)) in (TENSORFLOW, TF_NIGHTLY, KERAS, KERAS_NIGHTLY, TF_KERAS):
             raise StackError(
                 f"{where} takes {name} from a URL or path; give that as a stack, REPOSITORY@COMMIT or a wheel"
             )
 
     def _narrow(self, name: str, specifiers: SpecifierSet, where: str) -> None:
+        """Intersects a package's allowed versions with `specifiers`. A conflict with an exact pin is an error."""
         earlier = self.specifiers.get(name, SpecifierSet())
         both = earlier & specifiers
         if (pin := pin_in(both)) and not both.contains(pin, prereleases=True):
-            other = f"{name}{earlier} at {self._places[name]}, and " if name in self._places else ""
+            other = f"{name}{earlier} at {self._specified_at[name]}, and " if name in self._specified_at else ""
             raise StackError(f"two different pins of {name}: {other}{name}{specifiers} at {where}")
         self.specifiers[name] = both
         if specifiers:
-            self._places[name] = where
+            self._specified_at[name] = where

@@ -19,16 +19,21 @@ _READERS: dict[str, Callable[[File, Requirements], None]] = {
 
 
 def read(file: File) -> Requirements:
+    """The requirements in a file of any supported format. A file that does not require TensorFlow is an error."""
     requirements, name = Requirements(), file.path.name.lower()
     if name.startswith("pipfile") or name.endswith((".py", ".cfg")):
         raise StackError(f"distbench does not read {file}; export it as a requirements file")
-    pips = name.startswith(("requirements", "constraints")) and name.endswith(".lock")
+    is_pip_format = name.startswith(("requirements", "constraints")) and name.endswith(".lock")
     try:
-        (read_requirements if pips else _READERS.get(file.path.suffix.lower(), read_requirements))(file, requirements)
+        (read_requirements if is_pip_format else _READERS.get(file.path.suffix.lower(), read_requirements))(
+            file, requirements
+        )
     except RecursionError:
         raise StackError(f"{file} is nested too deeply; keep to the limit of {MOST_NESTING} levels") from None
     except (AttributeError, KeyError, TypeError) as error:
         raise StackError(f"{file} is not laid out as such a file is: {type(error).__name__}: {error}") from None
     if not requirements.has_tensorflow:
-        raise StackError(f"{file} names no TensorFlow" + "".join(f"; {each}" for each in requirements.elsewhere[:1]))
+        raise StackError(
+            f"{file} names no TensorFlow" + "".join(f"; {each}" for each in requirements.other_platforms[:1])
+        )
     return requirements
