@@ -8,7 +8,7 @@ from distbench.core.errors import WorkloadError
 from distbench.core.strategies import SINGLE, parse_strategy
 from distbench.core.tiers import Tier
 
-# Arguments of fit() that distbench passes itself, and where the workload says them instead.
+# The arguments of fit() that distbench passes itself, each with the part of a workload that supplies it instead.
 _OWNED_FIT_OPTIONS = {
     "x": "data()",
     "y": "data()",
@@ -24,51 +24,67 @@ class Workload(abc.ABC):
     """A model, its data and how it is trained. Each subclass is also an asv benchmark."""
 
     strategies: list[str] = ["mirrored-2"]
-    """The case `Name/single` always exists too."""
+    """The strategies to train under. The case `Name/single`, on one device, always exists as well."""
     batch_size: int = 32
-    """Global: the replicas share it."""
+    """The global batch size, which is divided among the replicas."""
     epochs: int = 1
     fit_options: dict[str, Any] = {}
-    """Plain values passed to fit()."""
+    """Further keyword arguments for fit(), as plain values."""
     requires: list[str] = []
-    """Extra packages. Write a literal list: it is read before the file can be imported."""
+    """Extra packages to install. Write a literal list, since it is read before the file can be imported."""
     stall_timeout: float = 60
-    """Seconds without a step after which the case has hung."""
+    """After this many seconds without a step, the case counts as hung."""
     tier: str = "quick"
-    """The smallest tier that runs it: quick, full or large."""
+    """The smallest tier that runs this workload: quick, full or large."""
     bands: dict[str, tuple[float, float]] = {}
-    """Fixed tolerances, (absolute, relative), for figures of the last step. Shown, but never part of a verdict."""
+    """Fixed tolerances for the last step's loss and metrics, as `{name: (absolute, relative)}`.
+
+    They are shown in reports, but never affect a verdict.
+    """
 
     @abc.abstractmethod
     def model(self) -> Any:
-        """A compiled Keras model. Called inside the strategy's scope."""
+        """Returns a compiled Keras model. It is called inside the strategy's scope."""
 
     @abc.abstractmethod
     def data(self) -> Any:
-        """(x, y) or (x, y, sample_weight), arrays or nests of them, or an unbatched tf.data.Dataset."""
+        """Returns the training data: `(x, y)`, `(x, y, sample_weight)` or an unbatched tf.data.Dataset.
+
+        Each part of the tuple may be an array or a nested structure of arrays.
+        """
 
     def validation_data(self) -> Any:
-        """Held-out data in a form that data() may have. Without it the model is judged on data()."""
+        """Returns held-out data, in any form that data() may return. Without it, the model is evaluated on data()."""
         return None
 
     def batches(self) -> Any:
-        """In place of data(): input that is already batched, as a PyDataset, a generator or a tf.data.Dataset."""
+        """Define it in place of data() if the input is already batched.
+
+        It returns a PyDataset, a generator or a batched tf.data.Dataset.
+        """
         return None
 
     def validation_batches(self) -> Any:
-        """In place of validation_data(): held-out input in a form that batches() may have."""
+        """Define it in place of validation_data() to return held-out batches, in any form that batches() may return."""
         return None
 
     def callbacks(self) -> list[Any]:
-        """Keras callbacks for fit(). Called inside the strategy's scope."""
+        """Returns Keras callbacks for fit(). It is called inside the strategy's scope."""
         return []
 
     def loop_step(self, model: Any, batch: Any) -> dict[str, Any]:
-        """Define it to train with a custom loop, not fit(). It runs on each replica; its figures are summed."""
+        """Define it to train with a custom loop in place of fit().
+
+        It takes one training step on one replica, and returns the figures to report, such as the loss. Those are summed
+        over the replicas.
+        """
         raise NotImplementedError
 
     def after_fit(self, model: Any) -> dict[str, Any]:
-        """Named arrays worked out from the trained model, such as predictions. They must equal one device's."""
+        """Returns named arrays that are computed from the trained model, such as its predictions.
+
+        Under every strategy they must equal the arrays that one device gives.
+        """
         return {}
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -83,7 +99,7 @@ class Workload(abc.ABC):
 
 
 def defines(workload: type[Workload], method: str) -> bool:
-    """A plain attribute of that name is the workload's own business."""
+    """Whether the workload overrides this method of `Workload`. A plain attribute of that name does not count."""
     found = getattr(workload, method)
     return callable(found) and found is not getattr(Workload, method)
 
@@ -93,6 +109,7 @@ def tier_of(workload: type[Workload]) -> Tier:
 
 
 def strategies_of(workload: type[Workload]) -> tuple[str, ...]:
+    """The names of all the workload's strategies, with `single` first."""
     return tuple(dict.fromkeys([SINGLE, *workload.strategies]))
 
 
@@ -119,6 +136,6 @@ def _check_settings(workload: type[Workload]) -> None:
         raise WorkloadError(f"bands must be like {{'loss': (0.15, 0.1)}}, not {workload.bands!r}")
     if not isinstance(workload.fit_options, dict):
         raise WorkloadError(f"fit_options must be a dict, not {workload.fit_options!r}")
-    for option, home in _OWNED_FIT_OPTIONS.items():
+    for option, alternative in _OWNED_FIT_OPTIONS.items():
         if option in workload.fit_options:
-            raise WorkloadError(f"fit_options cannot hold {option!r}; use {home} instead")
+            raise WorkloadError(f"fit_options cannot hold {option!r}; use {alternative} instead")

@@ -16,7 +16,7 @@ BACKENDS = (DEFAULT_BACKEND,)
 
 
 def backend_of(stack_name: str) -> Backend:
-    """A stack's name has a part for any backend other than the default, as in `keras-3.16.0,jax`."""
+    """The backend of a stack. Any other than the default is a part of the stack's name, as in `keras-3.16.0,jax`."""
     parts = {part.partition("-")[0] for part in stack_name.split(",")}
     return next((each for each in BACKENDS if each.name in parts), DEFAULT_BACKEND)
 

@@ -23,6 +23,8 @@ class ReproTemplates:
 
 
 class Backend(abc.ABC):
+    """What the host must know to install and start a framework, and to write standalone scripts for it."""
+
     name: str
     """The value of KERAS_BACKEND, and the name under which the framework is imported."""
     method_version: str
@@ -35,7 +37,7 @@ class Backend(abc.ABC):
     """For each kind of strategy, its communication variants, each with the framework's own name for it."""
     repro: ReproTemplates
     doctor_script: Path
-    """It runs one test of `distbench doctor` in the user's own Python."""
+    """The script that runs one test of `distbench doctor` in the user's own Python."""
     commit_script: str
     """Python code that prints the commit from which the framework was built."""
     commit_address: str

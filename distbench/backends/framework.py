@@ -1,6 +1,6 @@
 """The half of a backend that runs inside a stack: all that `distbench.runtime` may ask of a framework.
 
-Arrays cross this seam as NumPy arrays. Models, datasets and batches are the framework's own objects.
+Arrays cross this interface as NumPy arrays. Models, datasets and batches are the framework's own objects.
 """
 
 import abc
@@ -63,7 +63,7 @@ class Distribution(abc.ABC):
     def loop_step(self, model: Any, own_step: StepFunction | None, parts: int) -> StepFunction:
         """The step of a custom loop over all replicas, made from the workload's step or else from a standard one.
 
-        With more than one of `parts`, one device takes each batch in that many parts, as replicas would.
+        If `parts` is more than 1, one device takes each batch in that many parts, as replicas would.
         """
         raise Skip("this backend has no custom loop")
 
@@ -73,7 +73,7 @@ class Distribution(abc.ABC):
 
 
 class Neutraliser(abc.ABC):
-    """Switches off what differs between replicas and one device by design, and notes what it has met."""
+    """Switches off what differs between replicas and one device by design, such as dropout, and records what it was."""
 
     def __init__(self) -> None:
         self.neutralised: set[str] = set()
@@ -85,7 +85,7 @@ class Neutraliser(abc.ABC):
 
     @abc.abstractmethod
     def active(self) -> AbstractContextManager[None]:
-        """It applies to whatever is traced or run inside this context."""
+        """The context in which those things are switched off, for whatever is traced or run inside it."""
 
     @abc.abstractmethod
     def lower_loss_scale(self, model: Any) -> None:
@@ -120,13 +120,17 @@ class Inputs(abc.ABC):
         """Yields up to `limit` examples of an unbatched dataset, as chunks of arrays. Errors name `method`."""
 
     @abc.abstractmethod
-    def dataset_of_examples(self, arrays: Any, batch_size: int, *, endless: bool) -> Any: ...
+    def dataset_of_examples(self, arrays: Any, batch_size: int, *, endless: bool) -> Any:
+        """A dataset that batches the examples in their order. If it is `endless`, it repeats them."""
 
     @abc.abstractmethod
-    def dataset_of_batches(self, batches: Sequence[Any], *, endless: bool) -> Any: ...
+    def dataset_of_batches(self, batches: Sequence[Any], *, endless: bool) -> Any:
+        """A dataset that yields these batches in their order. If it is `endless`, it repeats them."""
 
 
 class Framework(abc.ABC):
+    """A framework that has been imported inside a stack."""
+
     version: str
     keras_version: str
     inputs: Inputs
@@ -150,7 +154,7 @@ class Framework(abc.ABC):
 
     @abc.abstractmethod
     def prepare_for_comparing(self, *, is_reference: bool) -> None:
-        """Also sets the process up for trainings whose numbers are compared. Timed ones go without."""
+        """Does the further set-up for trainings whose numbers are compared. It is not called for timed trainings."""
 
     @abc.abstractmethod
     def variable(self, keras_variable: Any) -> Variable | None:

@@ -14,11 +14,12 @@ from distbench.core.schema import SPACING
 
 PyDataset: Any = getattr(keras.utils, "PyDataset", None) or keras.utils.Sequence
 
-# Keras 2's names for figures.
-_RENAMED = {"lr": "learning_rate"}
+# Log entries that Keras 2 names differently, each with its name in Keras 3.
+_KERAS_3_LOG_NAMES = {"lr": "learning_rate"}
 
 
 def private_module(module: str) -> Any:
+    """Imports a module from the private `src` package of the Keras in use, which is keras or tf_keras."""
     return importlib.import_module(f"{keras.Model.__module__.partition('.')[0]}.src.{module}")
 
 
@@ -27,19 +28,23 @@ def variable_name(variable: Any) -> str:
 
 
 def optimizers(model: Any) -> list[Any]:
-    """The compiled optimizer, and any that a custom train_step keeps as attributes."""
+    """The model's optimizers: the one from compile(), and any that a custom train_step keeps as attributes."""
     found = [item for item in vars(model).values() if isinstance(item, keras.optimizers.Optimizer)]
     compiled = getattr(model, "optimizer", None)
     return list({id(item): item for item in [compiled, *found] if hasattr(item, "apply_gradients")}.values())
 
 
 def build_optimizer(optimizer: Any, variables: list[Any]) -> None:
+    """Creates the optimizer's own variables, unless it has them already."""
     if hasattr(optimizer, "build") and not getattr(optimizer, "built", False):
         optimizer.build(variables)
 
 
 def cap_loss_scale(optimizer: Any, cap: float) -> bool:
-    """Whether a loss scale that has yet to be searched for started above `cap`."""
+    """Lowers the starting value of a dynamic loss scale to `cap`, and returns whether it did.
+
+    A fixed scale, one that starts low enough, and that of an optimizer which is already built stay as they are.
+    """
     if getattr(optimizer, "initial_scale", 0) <= cap or getattr(optimizer, "built", False):
         return False
     if not hasattr(optimizer, "get_scaled_loss"):
@@ -50,43 +55,47 @@ def cap_loss_scale(optimizer: Any, cap: float) -> bool:
 
 
 def scale_loss(optimizer: Any, loss: Any) -> Any:
+    """Multiplies the loss by the optimizer's loss scale, if it has one."""
     scale = getattr(optimizer, "scale_loss", None) or getattr(optimizer, "get_scaled_loss", None)
     return scale(loss) if scale else loss
 
 
 def gradients_to_apply(optimizer: Any, scaled: list[Any]) -> list[Any]:
-    """Keras 3's optimizer takes the loss scale off by itself."""
+    """Removes the loss scale from gradients for a Keras 2 optimizer. A Keras 3 optimizer does that itself."""
     return list(getattr(optimizer, "get_unscaled_gradients", list)(scaled))
 
 
 def unreduced_loss(identifier: Any) -> Any:
-    """What compile() was given, as a loss with a value for each example."""
+    """Turns a loss as compile() accepts it into a loss object that returns one value for each example."""
     loss = keras.losses.get(identifier)
     if not isinstance(loss, keras.losses.Loss):
         loss = private_module("losses").LossFunctionWrapper(loss, name="loss")
-    clone = object.__new__(type(loss))  # copy.copy() would save and load it
+    clone = object.__new__(type(loss))  # copy.copy() would serialise and deserialise the loss
     vars(clone).update(vars(loss), reduction="none")
     return clone
 
 
 def loss_weights(model: Any) -> Any:
+    """The `loss_weights` that were passed to compile()."""
     return getattr(getattr(model, "_compile_loss", None) or model.compiled_loss, "_user_loss_weights", None)
 
 
-def _number(value: Any) -> float:
+def _as_float(value: Any) -> float:
     return float(value.numpy() if hasattr(value, "numpy") else value)
 
 
 def learning_rate(model: Any) -> float | None:
+    """The current learning rate of the first optimizer, or None if there is none or the rate is a callable."""
     rates = [optimizer.learning_rate for optimizer in optimizers(model)]
-    return _number(rates[0]) if rates and not callable(rates[0]) else None
+    return _as_float(rates[0]) if rates and not callable(rates[0]) else None
 
 
 def steps_per_execution(model: Any) -> int:
-    return int(_number(model.steps_per_execution or 1))
+    return int(_as_float(model.steps_per_execution or 1))
 
 
 def layers(model: Any) -> list[Any]:
+    """The model itself and all of its layers, including nested ones."""
     return list(model._flatten_layers())
 
 
@@ -96,7 +105,10 @@ def rounding(model: Any) -> float:
 
 
 def name_counters() -> Any:
-    """Keras's live counters for default names. A second model's AUC is "auc_1" unless they are put back."""
+    """The mutable counters from which Keras makes default names.
+
+    Unless they are restored before a second model is built, that model's AUC metric is named "auc_1".
+    """
     backend = private_module("backend")
     if hasattr(backend, "get_default_graph_uid_map"):
         return backend.get_default_graph_uid_map()
@@ -109,7 +121,11 @@ def is_compiled(model: Any) -> bool:
 
 
 def figures(logs: Any) -> dict[str, float]:
-    """Keras's logs as plain numbers. Some versions nest them, and a metric may have one value a class."""
+    """Converts Keras's logs to a flat dict of floats, without any text values.
+
+    Some versions nest the logs. A metric with a value for each class gives `name[0]`, `name[1]` and so on, for its
+    first 32 values.
+    """
     flat: dict[str, float] = {}
     for name, value in (logs or {}).items():
         if isinstance(value, dict):
@@ -119,18 +135,21 @@ def figures(logs: Any) -> dict[str, float]:
         if values.dtype.kind in "OSU":
             continue
         for index, number in enumerate(values[:32]):
-            flat[f"{name}[{index}]" if len(values) > 1 else _RENAMED.get(name, name)] = float(number)
+            flat[f"{name}[{index}]" if len(values) > 1 else _KERAS_3_LOG_NAMES.get(name, name)] = float(number)
     return flat
 
 
 def has_no_loss(model: Any) -> bool:
-    """True of a model that computes its loss in train_step or a loop alone, which evaluate() cannot run."""
+    """Whether the model has neither a compiled loss nor its own compute_loss().
+
+    Such a model computes its loss only in train_step or a custom loop, so Keras's own test step cannot run it.
+    """
     own_loss = type(model).compute_loss is not keras.Model.compute_loss
     return not own_loss and not model.loss
 
 
 def compute_in_float32(model: Any) -> None:
-    """Takes mixed precision off a model that has not been traced yet."""
+    """Switches mixed precision off in a model that has not been traced yet."""
     policy = keras.mixed_precision.Policy("float32")
     for layer in layers(model):
         if layer.variable_dtype == "float32":

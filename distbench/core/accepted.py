@@ -1,4 +1,4 @@
-"""One entry of a project's accepted findings, as its pyproject.toml has it."""
+"""A finding that a project has chosen to tolerate, as listed in its pyproject.toml."""
 
 import fnmatch
 from dataclasses import dataclass
@@ -10,15 +10,23 @@ from distbench.core.patterns import matches
 
 @dataclass(frozen=True)
 class Accepted:
+    """An entry that stops one kind of finding from blocking an upgrade, in the cases that it matches.
+
+    `size`, `extent` and `figures` limit how bad the finding may get, and mean the same as in `Finding`. If none of them
+    is given and the old stack has the finding too, it must be no worse than it is there.
+    """
+
     case: str
-    """A glob, as for --case."""
+    """A glob over case names, as for --case."""
     finding: str
-    """A finding's kind or verdict, CHANGED or SLOWER."""
+    """The kind or the verdict of the accepted finding, or a `Difference` ("changed" or "slower")."""
     reason: str
     expires: date | None = None
-    """The last day on which it holds."""
+    """The last day on which the entry applies."""
     stack: str = "*"
+    """A glob over stack names."""
     size: float | None = None
+    """The largest accepted size. For "slower", it is the accepted ratio of step times."""
     extent: float | None = None
     figures: tuple[str, ...] | None = None
 
@@ -26,10 +34,13 @@ class Accepted:
         return f"{self.finding} in {self.case}"
 
     def is_for(self, case: str) -> bool:
+        """Whether the entry's glob matches the case."""
         return matches(case, [self.case])
 
     def holds(self, case: str, stack: str, today: date) -> bool:
+        """Whether the entry matches the case and the stack, and has not expired."""
         return self.is_for(case) and fnmatch.fnmatchcase(stack, self.stack) and today <= (self.expires or date.max)
 
     def names(self, finding: Finding) -> bool:
+        """Whether the entry names this finding's kind or its verdict."""
         return self.finding in (finding.kind, finding.verdict)

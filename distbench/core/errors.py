@@ -4,7 +4,7 @@ import errno
 
 
 class DistbenchError(Exception):
-    """Something that the user can mend."""
+    """The base class of all errors that the user can fix."""
 
 
 class StackError(DistbenchError):
@@ -20,10 +20,12 @@ class RecordError(DistbenchError):
 
 
 class NewerFormat(RecordError):
-    """A later distbench wrote it, so it is neither read nor replaced."""
+    """A record was written by a newer distbench, so this one neither reads nor overwrites it."""
 
 
 class DiskFull(DistbenchError):
+    """A write failed because the disk is full or the user's quota is used up."""
+
     ERRNOS = (errno.ENOSPC, errno.EDQUOT)
 
     def __init__(self, folder: object) -> None:

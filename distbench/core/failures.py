@@ -8,7 +8,7 @@ from enum import StrEnum
 
 from distbench.core.errors import DistbenchError
 
-_MAX_REASON = 500
+_MAX_REASON_LENGTH = 500
 
 
 class FailureKind(StrEnum):
@@ -74,6 +74,8 @@ _PYTHON_MARKERS: ErrorMarkers = {
 
 @dataclass(frozen=True, slots=True)
 class Failure:
+    """A crash, a hang or a skip, with the place in the job at which it happened."""
+
     kind: FailureKind
     phase: str
     """A `Phase`, or the name of the job's task if the watchdog itself was lost."""
@@ -107,7 +109,10 @@ class Failure:
 
     @property
     def may_be_the_machines(self) -> bool:
-        """Whether memory or files may have caused it. Other processes may then be to blame, and not the stack."""
+        """Whether the machine's memory or files may have caused the crash, in which case the stack is not to blame.
+
+        Other processes share both, so such a crash may not happen again.
+        """
         if self.kind != FailureKind.CRASHED:
             return False
         if self.phase in (Phase.IMPORT, Phase.DATA) or self.signal is Signal.KILL:
@@ -120,7 +125,8 @@ def without_values(text: str) -> str:
     return re.sub(r"(?s), numpy=\s*array\(.*?\)>", ">", text)
 
 
-def _message(error: BaseException) -> str:
+def _clean_message(error: BaseException) -> str:
+    """The error's message on one line, without colour codes, tensor values or tracebacks."""
     text = re.sub(r"\x1b\[[0-9;]*m", "", without_values(str(error)))
     # TensorFlow puts a traceback ahead of its message, and Keras a list of arguments after it.
     text = text.partition("Arguments received by")[0]
@@ -129,27 +135,36 @@ def _message(error: BaseException) -> str:
 
 
 def describe_exception(error: BaseException) -> str:
+    """One line about an exception, for `Failure.reason`. A long message loses its middle."""
     if isinstance(error, DistbenchError):
         return str(error)
-    text = _message(error)
-    if len(text) > _MAX_REASON:
-        text = f"{text[: _MAX_REASON // 2].rpartition(' ')[0]} ... {text[-_MAX_REASON // 2 :].partition(' ')[2]}"
+    text = _clean_message(error)
+    if len(text) > _MAX_REASON_LENGTH:
+        head, tail = text[: _MAX_REASON_LENGTH // 2], text[-_MAX_REASON_LENGTH // 2 :]
+        text = f"{head.rpartition(' ')[0]} ... {tail.partition(' ')[2]}"
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
 def outside_causes(error: BaseException, framework_markers: ErrorMarkers) -> tuple[OutsideCause, ...]:
-    """The message counts as well as the class, because a framework wraps other errors in its own and quotes them."""
-    evidence = " ".join([*(each.__name__ for each in type(error).__mro__), _message(error)])
+    """The causes outside the stack that an exception points to.
+
+    The message counts as well as the class, because a framework wraps other errors in its own and quotes them.
+    """
+    evidence = " ".join([*(each.__name__ for each in type(error).__mro__), _clean_message(error)])
     markers = [*_PYTHON_MARKERS.items(), *framework_markers.items()]
     return tuple(dict.fromkeys(cause for cause, texts in markers if any(text in evidence for text in texts)))
 
 
 def exit_signal(exit_code: int | None) -> Signal | None:
-    """Python gives a process that a signal ended the negative of that signal's number as its exit code."""
+    """The signal that ended a process, if it is one that distbench tells apart.
+
+    Python reports such a process's exit code as the negative of the signal's number.
+    """
     return next((each for each in Signal if exit_code == -signal.Signals[each]), None)
 
 
 def describe_exit(exit_code: int | None) -> str:
+    """One line about a process that ended before its job was done, for `Failure.reason`."""
     if exit_code is None or exit_code >= 0:
         return f"the process ended with status {exit_code} before it had finished"
     if exit_code == -signal.SIGKILL:

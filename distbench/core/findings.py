@@ -1,4 +1,4 @@
-"""Verdicts and findings."""
+"""The terms in which a case is judged: its findings, their kinds, and the verdicts that they lead to."""
 
 import functools
 import math
@@ -8,7 +8,7 @@ from typing import Self
 
 
 class Verdict(StrEnum):
-    """Best first. docs/method.md defines them."""
+    """The one-word result of a case, in order from best to worst. docs/method.md defines each."""
 
     SKIPPED = "skipped"
     OK = "ok"
@@ -22,10 +22,12 @@ class Verdict(StrEnum):
 
     @property
     def severity(self) -> int:
+        """The verdict's position in the order above. Larger is worse."""
         return _SEVERITIES[self]
 
     @property
     def is_fault(self) -> bool:
+        """Whether the verdict means that something went wrong in the training."""
         return self.severity > Verdict.INCONCLUSIVE.severity
 
 
@@ -69,7 +71,7 @@ class Kind(StrEnum):
 
 
 class Difference(StrEnum):
-    """What only a comparison of two stacks can show. Like a finding, it can block an upgrade."""
+    """A change that shows only when two stacks are compared. Like a finding, it can block an upgrade."""
 
     CHANGED = "changed"
     """Results on one device have changed."""
@@ -82,18 +84,21 @@ Ground = Kind | Difference
 
 @dataclass(frozen=True)
 class Finding:
+    """One problem that was found in one case on one stack."""
+
     kind: Kind
     cause: str
+    """A sentence that tells the user what was observed."""
     size: float = 0.0
-    """Larger is worse, among findings of one kind."""
+    """How bad it is. Larger is worse, but only findings of the same kind can be compared."""
     extent: float = 0.0
     """The share of the restarted steps that it affects."""
     figures: frozenset[str] = frozenset()
-    """The reported figures that it affects."""
+    """The names of the reported losses and metrics that it affects."""
     step: int | None = None
     """The first step at which it shows."""
     pattern: str = ""
-    """What marks the same cause in other cases, where the kind alone does not."""
+    """A label for the symptom, by which the same fault is recognised in other cases if the kind is not enough."""
 
     @property
     def verdict(self) -> Verdict:
@@ -102,12 +107,14 @@ class Finding:
 
 @dataclass(frozen=True)
 class Judgement:
+    """All that `distbench.judge` concludes from one record."""
+
     findings: tuple[Finding, ...]
-    """Worst first."""
+    """The findings, with the worst first."""
     remark: str = ""
-    """What to know about a case without findings."""
+    """A sentence that is shown in place of the findings if there are none."""
     asides: tuple[str, ...] = ()
-    """What to know beside any verdict."""
+    """Further sentences that are shown whatever the verdict is."""
 
     @property
     def verdict(self) -> Verdict:
@@ -115,44 +122,54 @@ class Judgement:
 
     @property
     def cause(self) -> str:
+        """All of `sentences`, joined into one line."""
         return "; ".join(self.sentences)
 
     @property
     def sentences(self) -> list[str]:
+        """What to tell the user: the cause of each finding, or else the remark, and then the asides."""
         return list(filter(None, [*([finding.cause for finding in self.findings] or [self.remark]), *self.asides]))
 
     @functools.cached_property
     def faults(self) -> tuple[Finding, ...]:
+        """The findings whose verdict is a fault."""
         return tuple(finding for finding in self.findings if finding.verdict.is_fault)
 
     @property
     def trained(self) -> bool:
+        """Whether the training ran to its end."""
         return self.verdict not in (Verdict.SKIPPED, Verdict.CRASHED, Verdict.HUNG)
 
     @property
     def inconclusive(self) -> bool:
+        """Whether any finding is inconclusive, even if a worse one decides the verdict."""
         return self.has(Verdict.INCONCLUSIVE)
 
     @property
     def conclusive(self) -> bool:
-        """Whether a finding that it lacks is really absent."""
+        """Whether the case trained and could be judged, so that a finding which is not listed is really absent."""
         return self.trained and not self.inconclusive
 
     @property
     def weights_not_finite(self) -> bool:
-        """Then its reported figures were not judged."""
+        """Whether training left NaN or infinite weights. If so, the reported figures were not judged."""
         return any(finding.kind is Kind.WEIGHTS_NOT_FINITE for finding in self.findings)
 
     def has(self, *verdicts: Verdict) -> bool:
+        """Whether any finding has one of these verdicts."""
         return any(finding.verdict in verdicts for finding in self.findings)
 
 
 def magnitude(value: float) -> float:
-    """A gap that is NaN is as bad as a gap can be, though it compares as smaller than anything."""
+    """The absolute value, with NaN counted as infinity.
+
+    A gap of NaN is as bad as a gap can be, but NaN itself never compares as larger than a threshold.
+    """
     return math.inf if math.isnan(value) else abs(value)
 
 
 def percent(share: float) -> str:
+    """Formats a fraction as a percentage, with two significant digits if it is below 10%."""
     if not math.isfinite(share):
         return "an unbounded amount"
     return f"{share:,.0%}" if share >= 0.1 else f"{100 * share:.2g}%"

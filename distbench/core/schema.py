@@ -1,7 +1,14 @@
 """The record of one case on one stack. It holds measurements only; `distbench.judge` derives the verdict.
 
-Steps count from 1, across epochs. A *gap* is the distance from the reference, as a share of the distance
-that the reference moved. *Noise* is the largest such gap among the twins.
+These terms are used throughout:
+
+- A *case* is a workload under a strategy. A *stack* is an installed set of Keras, its framework and other packages.
+- The *reference* is the same training on one device.
+- A *twin* is the reference trained again from weights that differ only by rounding.
+- A *gap* is the distance from the reference, as a share of the distance that the reference moved.
+- *Noise* is the largest gap among the twins, and so the gap that rounding alone can explain.
+- A *projection* is a short random summary of a large array, from which distances can be estimated.
+- Steps count from 1, across epochs.
 """
 
 from dataclasses import dataclass, field, replace
@@ -9,11 +16,12 @@ from typing import Literal
 
 from distbench.core.failures import Failure
 
-# Raise it when a field changes its meaning or goes away, and teach `distbench.store.serialization` the old form.
+# The version of the stored format. Raise it when a field changes its meaning or goes away, and teach
+# `distbench.store.serialization` to read the old form.
 FORMAT = 1
 
-# An update this close to the reference's agrees with it, so no twins are trained to excuse it. Healthy float32 steps
-# agree within about 2e-6, and a 1% gradient error shows as 8e-3.
+# An update whose gap is at most this agrees with the reference's, so its noise need not be measured. Healthy float32
+# steps agree within about 2e-6, and a 1% gradient error shows as 8e-3.
 AGREEMENT = 1e-4
 
 Figures = dict[str, float]
@@ -22,7 +30,7 @@ Figures = dict[str, float]
 
 @dataclass(frozen=True, slots=True)
 class Curve:
-    """The reported loss and the weights' gap after the first steps and after a spread of later ones."""
+    """The reported loss and the weights' gap after each of the first steps, and after evenly spaced later ones."""
 
     steps: tuple[int, ...]
     loss: tuple[float, ...]
@@ -31,22 +39,27 @@ class Curve:
 
 @dataclass(frozen=True, slots=True)
 class Epoch:
+    """What one epoch reported, and how far its weights were from the reference's."""
+
     last_step: int
     figures: Figures
     learning_rate: float | None
+    """The rate at the start of the epoch. It is None if there is no optimizer, or if the rate is a callable."""
     gap: float
-    """The largest within the epoch."""
+    """The largest gap of the weights within the epoch."""
     gap_after: float
-    """When the next epoch starts, or fit() has returned: callbacks act in between."""
+    """The gap when the next epoch starts or fit() has returned, which includes what callbacks did in between."""
 
 
 @dataclass(frozen=True, slots=True)
 class Departure:
-    """A step whose update agreed with the reference's far less than any before it."""
+    """A step whose update was much further from the reference's than that of any earlier step."""
 
     step: int
     gap: float
+    """The gap of this step's update."""
     gap_before: float
+    """The gap of the weights just before this step."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,11 +69,12 @@ class Spread:
     step: int
     size: float
     variable: str
+    """The name of the variable whose copies differ most."""
 
 
 @dataclass(frozen=True, slots=True)
 class Peer:
-    """What a worker other than the first reported."""
+    """The figures that a worker other than the first reported, for each epoch and from evaluate()."""
 
     worker: int
     epochs: tuple[Figures, ...]
@@ -69,26 +83,31 @@ class Peer:
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """One whole training."""
+    """The summary of one whole training, compared with the reference's."""
 
     curve: Curve
     epochs: tuple[Epoch, ...]
     first_nan_step: int | None
+    """The first step whose reported loss was NaN or infinite."""
     evaluated: Figures
     """What evaluate() reported under the run's own strategy."""
     on_one_device: Figures
-    """The same weights and data, evaluated on one device."""
+    """What evaluate() reported for the same weights and data on one device."""
     finite: bool
     """Whether all the trained weights are finite."""
     gap: float
+    """The gap of the weights at the end of the training."""
     departures: tuple[Departure, ...] = ()
     spreads: tuple[Spread, ...] = ()
     """The first and the last time that the replicas were seen to differ at all."""
     peers: tuple[Peer, ...] = ()
     last_figures: Figures = field(default_factory=dict)
-    """Those of the last step that the workload has `bands` for."""
+    """The figures of the last step, but only those for which the workload has `bands`."""
     largest_difference: float = 0.0
-    """Between any trained weight and the reference's. No verdict rests on it, since chaos makes it large too."""
+    """The largest absolute difference between a trained weight and the reference's.
+
+    No verdict rests on it, since chaotic training makes it large too.
+    """
 
     @property
     def steps(self) -> int:
@@ -97,10 +116,10 @@ class Run:
 
 @dataclass(frozen=True, slots=True)
 class Mark:
-    """Fixed random projections of how far the reference's weights have moved."""
+    """One point of a reference's fingerprint: a projection of how far its weights had moved by some step."""
 
     step: int | None
-    """None is the end, after fit() has returned."""
+    """The step, or None for the end of the training, after fit() has returned."""
     projection: tuple[float, ...]
     noise: float
 
@@ -112,8 +131,9 @@ class Reference:
     run: Run
     twins: tuple[Run, ...]
     untrained: Figures
+    """What evaluate() reported before any training."""
     initial: tuple[float, ...]
-    """Projections of the initial weights."""
+    """A projection of the initial weights."""
     marks: tuple[Mark, ...]
     data_digest: str
     batch_size: int
@@ -126,78 +146,94 @@ class Reference:
     random_left: tuple[str, ...]
     """Random operations that could not be switched off."""
     xla: bool = False
-    """Whether the workload itself compiles its steps."""
+    """Whether the workload itself compiles its steps with XLA."""
     bands: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """The workload's `bands`: an absolute and a relative tolerance for each figure that it names."""
 
 
 @dataclass(frozen=True, slots=True)
 class Update:
-    """How one step changed a variable, against the reference's step from the same state."""
+    """How one step changed a variable, compared with the reference's step from the same state."""
 
     variable: str
     gap: float
     noise: float
-    """0 where every step's gap was within AGREEMENT."""
+    """The twins' largest gap for this update. It is left at 0 if every step's gap was within AGREEMENT."""
     ratio: float
-    """Of the two updates' lengths."""
+    """The length of this update divided by the length of the reference's."""
     cosine: float
+    """The cosine of the angle between this update and the reference's."""
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One step restarted from the reference's weights and optimizer state, or one that agreed without a restart."""
+    """The updates of one training step, compared with the reference's.
+
+    The step was restarted from the reference's weights and optimizer state, unless it agreed without a restart.
+    """
 
     step: int
     overall: Update
-    """All trainable weights as one vector."""
+    """The update of all trainable weights, taken as one vector."""
     worst: tuple[Update, ...]
-    """The variable furthest beyond its noise, for each kind: weights, momentum, and so on."""
+    """For each kind of variable (weights, momentum and so on), the update whose gap exceeds its noise the most."""
 
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """A strategy's run beside its reference. `run` is None where the reference is the case, as for `single`."""
+    """A strategy's training together with the reference that it is compared with."""
 
     reference: Reference
     run: Run | None = None
+    """The strategy's training. It is None if the case is itself the reference, as `single` is."""
     steps: tuple[Step, ...] = ()
     rechecks: tuple[Step, ...] = ()
-    """Doubtful steps again, from a state moved far enough to leave any coincidence of rounding behind."""
+    """Doubtful steps, repeated from weights that were moved enough to rule out a coincidence of rounding."""
     repeats: tuple[Figures, ...] = ()
-    """Where a random model ended worse: what the strategy gave from other seeds, evaluated on one device."""
+    """The figures of the strategy's trainings from other seeds, evaluated on one device.
+
+    They are measured only if a model that is random by design ended worse than its reference.
+    """
 
     @property
     def subject(self) -> Run:
+        """The training to judge: the strategy's, or the reference's if the case is the reference."""
         return self.run or self.reference.run
 
 
 @dataclass(frozen=True, slots=True)
 class Output:
-    """An array from the workload's after_fit(), given the reference's trained state."""
+    """One array from the workload's after_fit(), compared with the same array on one device.
+
+    Both were computed from the reference's trained state.
+    """
 
     name: str
     expected_shape: tuple[int, ...]
     projection: tuple[float, ...]
-    """Of the reference's array."""
+    """A projection of the reference's array."""
     noise: float
     shape: tuple[int, ...] | None
-    """None when the strategy gave no such array."""
+    """The shape under the strategy, or None if the strategy gave no such array."""
     gap: float
-    """Like the noise, a share of the length of the reference's array."""
+    """The distance from the reference's array. Like `noise`, it is a share of that array's length."""
 
 
 @dataclass(frozen=True, slots=True)
 class Timing:
+    """The speed and the peak memory of one training."""
+
     step_seconds: tuple[float, ...]
-    """A step's time in each block of steps, after warming up."""
+    """The time of one step in each block of steps, after warming up."""
     compile_seconds: float
+    """How much longer the first step took than a usual one."""
     peak_bytes: int
 
 
 ONE_DEVICE = "one device"
 
 Pair = tuple[Timing, Timing]
-"""The old side's and the new side's. They took turns, so their blocks belong together one by one."""
+"""The timings of the old side and the new side. The two took turns, so blocks with the same index belong together."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -208,14 +244,15 @@ class Pairing:
     strategy: str
     version: str
     old: str
-    """A stack's name, or ONE_DEVICE for the reference on `new`."""
+    """The name of the stack to compare with, or ONE_DEVICE if that is the case's reference on the stack `new`."""
     new: str
     measured_at: str
     comparisons: int
-    """How many the command made in all. They share its chance of a false alarm."""
+    """How many speed comparisons the command made in all. Its chance of a false alarm is divided among them."""
     pairs: tuple[Pair, ...]
 
     def joined(self, later: "Pairing") -> "Pairing":
+        """Returns the later pairing, extended by the pairs of this one. A pair that both hold counts once."""
         pairs = tuple(dict.fromkeys(self.pairs + later.pairs))
         return replace(later, pairs=pairs, comparisons=max(self.comparisons, later.comparisons))
 
@@ -226,24 +263,27 @@ class Pairing:
 
 @dataclass(frozen=True, slots=True)
 class Devices:
+    """The devices on which a case ran."""
+
     kind: str
-    """GPU, TPU, CPU or logical CPU."""
+    """One of "GPU", "TPU", "CPU" and "logical CPU"."""
     names: tuple[str, ...]
     nodes: int = 1
 
     def __str__(self) -> str:
-        return f"{len(self.names)} \u00d7 {self.kind}" + f" on {self.nodes} nodes" * (self.nodes > 1)
+        text = f"{len(self.names)} \u00d7 {self.kind}"
+        return f"{text} on {self.nodes} nodes" if self.nodes > 1 else text
 
 
 @dataclass(frozen=True, slots=True)
 class Hardware:
-    """What a machine's results have in common. Rounding and speed both depend on it."""
+    """The hardware that all results of one machine share. Rounding and speed both depend on it."""
 
     arch: str
     cpu: str
     cores: int
     gpus: tuple[str, ...] = ()
-    """Their models. How many a job sees is up to the scheduler."""
+    """The distinct GPU models. Their number is left out, since a scheduler decides how many a job sees."""
 
     def __str__(self) -> str:
         return ", ".join(filter(None, [self.cpu or self.arch, f"{self.cores} cores", *self.gpus]))
@@ -251,53 +291,60 @@ class Hardware:
 
 @dataclass(frozen=True, slots=True)
 class Commit:
-    """What is not known of it is empty."""
+    """A git commit of Keras or TensorFlow. Fields that are not known are empty."""
 
     hash: str
     subject: str = ""
     date: str = ""
     parent: str = ""
-    """The first."""
+    """The hash of the first parent."""
     url: str = ""
     approximate: bool = False
-    """A Keras nightly has only a date, and a work tree holds more than its commit."""
+    """Whether the stack may not be exactly this commit.
+
+    A Keras nightly gives only a date, and a work tree has changes on top of its commit.
+    """
 
     def __str__(self) -> str:
         text = f"{self.hash[:10]} {self.subject}".strip() or f"the newest as of {self.date[:16].replace('T', ' ')} UTC"
-        return text + " (approximate)" * self.approximate
+        return f"{text} (approximate)" if self.approximate else text
 
 
 @dataclass(frozen=True, slots=True)
 class StackInfo:
+    """The versions that were installed in the stack on which a record was measured."""
+
     name: str
     keras: str
     tensorflow: str
     python: str
     packages: dict[str, str]
     keras_commit: Commit | None = None
-    """None for a release."""
+    """The commit from which Keras was built, or None for a release."""
     tensorflow_commit: Commit | None = None
-    """The one that its wheel names."""
+    """The commit that TensorFlow's wheel says it was built from."""
 
 
 @dataclass(frozen=True, slots=True)
 class Narrowing:
-    """Where one stage of a bisection ended: the change lies after the stack `before`, and by `after`."""
+    """The result of one stage of a bisection: the stack `before` lacks the change, and the stack `after` has it."""
 
     level: str
-    """releases, nightlies, wheels or commits."""
+    """What this stage searched: "releases", "nightlies", "wheels" or "commits"."""
     before: str
     after: str
     among: int
-    """How many stacks could have brought it."""
+    """How many stacks could have brought the change when this stage began."""
     measured: int
     """How many of those the search looked at."""
     undecided: tuple[str, ...] = ()
-    """The stacks in between, of which nothing could be told."""
+    """The stacks between `before` and `after`, for which measuring gave no answer."""
 
 
 @dataclass(frozen=True, slots=True)
 class Bisection:
+    """The result of a search for the release or commit that introduced or fixed a finding."""
+
     workload: str
     strategy: str
     version: str
@@ -305,16 +352,22 @@ class Bisection:
     bad: str
     measured_at: str
     kind: str
-    """That of the finding which was followed, or `changed` or `slower`."""
+    """The kind of the finding that was searched for, or "changed" or "slower"."""
     cause: str
     change: Literal["introduced", "fixed"]
     blamed: Literal["keras", "tensorflow", "either", "both"] | None
+    """The package that made the change, or None if that is not known.
+
+    "either" means that upgrading either package is enough, and "both" that it takes the two together.
+    """
     narrowings: tuple[Narrowing, ...]
-    """The coarsest first."""
+    """The stages of the search, with the coarsest first."""
     commit: Commit | None
-    """That of the last `after`, if it alone is left."""
+    """The Keras commit that made the change, or None if several remain or no commit is known."""
     confirmed: bool
+    """Whether the two stacks around the change gave the same answers when they were measured again."""
     monotonic: bool
+    """False if the search saw the finding come and go more than once. The result is then the last change seen."""
     notes: tuple[str, ...] = ()
 
     @property
@@ -323,7 +376,10 @@ class Bisection:
 
     @property
     def first_bad(self) -> str | None:
-        """A commit's hash, or else a stack's name. None where it is not down to one that was confirmed."""
+        """The hash of the commit that made the change, or else the name of the first stack that has it.
+
+        It is None unless the search came down to one stack and confirmed it.
+        """
         last = self.narrowings[-1]
         if last.undecided or not self.confirmed:
             return None
@@ -332,28 +388,39 @@ class Bisection:
 
 @dataclass(frozen=True, slots=True)
 class Record:
+    """Everything that was measured for one case on one stack."""
+
     workload: str
     strategy: str
     version: str
-    """Of the workload and the measuring code. Only records of one version are compared."""
+    """The version of the workload and of the measuring method. Only records of the same version are compared."""
     stack: StackInfo
     measured_at: str
     devices: Devices | None = None
     failure: Failure | None = None
     reference_failure: Failure | None = None
     exact: Trial | None = None
-    """With everything that differs by design switched off."""
+    """The trial in which everything that differs between replicas by design, such as dropout, is switched off."""
     as_written: Trial | None = None
-    """Only when `exact` switched something off. Its twins are trainings with other seeds."""
+    """The trial with nothing switched off. Its twins are trainings from other seeds.
+
+    It is run only if `exact` switched something off.
+    """
     timing: Timing | None = None
     reference_timing: Timing | None = None
     own_file: str | None = None
-    """The user's workload file, relative to the working folder or else by name alone. None for a built-in one."""
+    """The user's workload file, relative to the working folder or else by name alone. None for a built-in workload."""
     split: Trial | None = None
-    """Only when results depend on how a batch is split. Its reference splits each batch as the replicas do."""
+    """A trial whose reference splits each batch as the replicas do.
+
+    It is run only if the results depend on how a batch is split.
+    """
     outputs: tuple[Output, ...] = ()
     rough_step_seconds: float = 0.0
-    """From the training that was probed, on a shared machine. It tells only where timing is worth its cost."""
+    """The time of a step in the training that was compared with the reference.
+
+    That training shared the machine, so the figure serves only to decide where proper timing is worth its cost.
+    """
     rare_crash: Failure | None = None
     """A native crash that did not come back when its job was repeated. The rest of the record is from a repeat."""
 
@@ -376,13 +443,13 @@ class Record:
         return self.split or self.exact
 
 
-# The spacing of numbers near 1.
+# The spacing of numbers near 1 (the machine epsilon) in each dtype.
 SPACING = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 
 @dataclass(frozen=True, slots=True)
 class VersionAlias:
-    """Says that what is stored under an earlier name of a workload's version belongs to that version."""
+    """Says that the records stored under `alias`, an earlier name for a workload's version, belong to `version`."""
 
     workload: str
     alias: str

@@ -19,22 +19,22 @@ MAX_REPLICAS = 64
 
 XLA, XLA_GRAD, NO_XLA, LOOP = "xla", "xla-grad", "no-xla", "loop"
 
-# Holds the TPU's address. Without one, TensorFlow would ask a cloud's metadata server.
+# The environment variable with the TPU's address. Without an address, TensorFlow would ask a cloud's metadata server.
 TPU_VARIABLE = "DISTBENCH_TPU"
 
-# Whether a cluster's jobs ask for GPUs, 1 or 0. The login node and the jobs then install the same stacks, whatever
-# each of them can see.
+# The environment variable that says whether a cluster's jobs ask for GPUs, as 1 or 0. With it, the login node and the
+# jobs install the same stacks, whichever GPUs each of them can see.
 GPU_NODES_VARIABLE = "DISTBENCH_GPU_NODES"
 
 
 class _Variant(NamedTuple):
     setting: str
-    """The field of Strategy that it sets. A name has at most one variant for each."""
+    """The field of `Strategy` that the variant sets. A name may have only one variant for each field."""
     kinds: tuple[str, ...] = ()
-    """The only kinds that take it, if not all do."""
+    """The kinds of strategy that accept the variant. It is empty if all of them do."""
 
 
-_PLACED = (SINGLE, ONE_DEVICE, *REPLICATED_KINDS)
+_CPU_OR_GPU_KINDS = (SINGLE, ONE_DEVICE, *REPLICATED_KINDS)
 _VARIANTS = {
     XLA: _Variant("xla"),
     XLA_GRAD: _Variant("xla"),
@@ -47,17 +47,20 @@ _VARIANTS = {
     "reduce-to-one": _Variant("communication", (MIRRORED,)),
     "ring": _Variant("communication", (MULTIWORKER,)),
     "auto": _Variant("communication", (MULTIWORKER,)),
-    "gpu": _Variant("device", _PLACED),
-    "cpu": _Variant("device", _PLACED),
+    "gpu": _Variant("device", _CPU_OR_GPU_KINDS),
+    "cpu": _Variant("device", _CPU_OR_GPU_KINDS),
 }
 
 
 @dataclass(frozen=True)
 class Strategy:
+    """A parsed strategy name. Each field from `xla` on holds the name of a variant, or is empty."""
+
     kind: str
     replicas: int = 1
-    """For `tpu`, only the device knows."""
+    """The number of replicas. For `tpu` it stays 1, since the real number is known only on the device."""
     first_device: int = 0
+    """The index of the first device that is used. It is the N of `one-device-N`, and 0 otherwise."""
     xla: str = ""
     precision: str = ""
     loop: str = ""
@@ -66,15 +69,17 @@ class Strategy:
 
     @property
     def workers(self) -> int:
+        """How many processes take part in the training."""
         return self.replicas if self.kind == MULTIWORKER else 1
 
     @property
     def compiles(self) -> bool:
+        """Whether a variant switches XLA on, for the whole step or for the gradients alone."""
         return self.xla in (XLA, XLA_GRAD)
 
     @property
     def reference(self) -> str:
-        """One device, with the same precision and loop."""
+        """The name of the strategy to compare with: one device, with the same precision and the same kind of loop."""
         return "+".join(filter(None, [SINGLE, self.precision, self.loop]))
 
     @property
@@ -84,6 +89,7 @@ class Strategy:
 
 @functools.cache
 def parse_strategy(name: str) -> Strategy:
+    """Parses a name such as `mirrored-2+bf16`, or raises a WorkloadError that says what is wrong with it."""
     base, *variants = name.split("+")
     kind, replicas, first_device = _parse_kind(base, name)
     settings: dict[str, str] = {}
@@ -96,12 +102,14 @@ def parse_strategy(name: str) -> Strategy:
         if setting in settings:
             raise WorkloadError(f"strategy {name!r} cannot have both +{settings[setting]} and +{variant}")
         settings[setting] = variant
-    if settings.get("xla") == XLA_GRAD:  # fit() compiles a whole step or nothing
+    # fit() compiles a whole step or nothing, so compiling only the gradients needs a custom loop.
+    if settings.get("xla") == XLA_GRAD:
         settings["loop"] = LOOP
     return Strategy(kind, replicas, first_device, **settings)
 
 
 def _parse_kind(base: str, name: str) -> tuple[str, int, int]:
+    """Returns the kind, the number of replicas and the first device. `name` is the whole name, for error messages."""
     if base in (SINGLE, TPU):
         return base, 1, 0
     match = re.fullmatch(r"([a-z-]+)-(0|[1-9][0-9]{0,8})", base)
@@ -114,7 +122,7 @@ def _parse_kind(base: str, name: str) -> tuple[str, int, int]:
     return (kind, 1, number) if kind == ONE_DEVICE else (kind, number, 0)
 
 
-# Set where the machine has a GPU that a stack should see.
+# The environment variable that is set if the machine has a GPU which a stack should see.
 GPU_VARIABLE = "DISTBENCH_EXPECT_GPU"
 
 

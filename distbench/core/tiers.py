@@ -2,12 +2,12 @@
 
 from enum import StrEnum
 
-# Stock asv has no option for the tier, so it reads this.
+# asv's own commands have no option for the tier, so under them it is read from this environment variable.
 TIER_VARIABLE = "DISTBENCH_TIER"
 
 
 class Tier(StrEnum):
-    """Each includes those before it."""
+    """A selection of workloads by cost. Each tier also includes the workloads of the tiers before it."""
 
     QUICK = "quick"
     FULL = "full"

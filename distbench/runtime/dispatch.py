@@ -25,7 +25,10 @@ def perform(
     report_devices: Callable[[Devices], None],
     answer: Callable[[object], Job[Any]],
 ) -> NoReturn:
-    """Runs the first job and all that follow. `answer` sends one job's result, and waits for the next job."""
+    """Runs the first job and all that follow, until the process is killed.
+
+    `answer` sends one job's result to the watchdog, waits for the next job and returns it.
+    """
 
     def report_timing(timing: Timing) -> int:
         task = answer(timing).task
@@ -35,14 +38,14 @@ def perform(
     while isinstance(job.task, tasks.Describe):
         job = answer(_describe(job.file))
     framework, strategy = active_framework(), parse_strategy(job.strategy)
-    devices, distribute = framework.set_up_devices(strategy, heartbeat.worker or 0, job.slot)
+    devices, build_distribution = framework.set_up_devices(strategy, heartbeat.worker or 0, job.slot)
     report_devices(devices)
     framework.prepare_for_training(job.scratch)
     if isinstance(job.task, tasks.StartTiming):
-        time_steps(Trainer(job, distribute, heartbeat), report_timing, on_cpu="CPU" in devices.kind)
+        time_steps(Trainer(job, build_distribution, heartbeat), report_timing, on_cpu="CPU" in devices.kind)
     framework.prepare_for_comparing(is_reference=job.strategy == strategy.reference)
-    np.seterr(all="ignore")  # weights that are not finite are a result
-    trainer = Trainer(job, distribute, heartbeat)
+    np.seterr(all="ignore")  # NaN or infinite weights are a result to report, and need no warning
+    trainer = Trainer(job, build_distribution, heartbeat)
     while True:
         task = trainer.job.task
         trainer.job = answer(_HANDLERS[type(task)](trainer, **vars(task)))
@@ -64,7 +67,7 @@ def _describe(file: Path) -> tuple[tasks.DeclaredWorkload, ...]:
 def _rehearse(trainer: Trainer) -> None:
     model = trainer.build()
     trainer.fit(model)
-    if not trainer.loops:
+    if not trainer.uses_custom_loop:
         trainer.evaluate(model)
 
 

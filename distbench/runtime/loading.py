@@ -21,8 +21,10 @@ def load_workloads(file: Path) -> dict[str, type[Workload]]:
     for name, value in vars(module).items():
         if not (inspect.isclass(value) and issubclass(value, Workload)) or name.startswith("_"):
             continue
-        home = sys.modules.get(value.__module__)
-        if home is not module and getattr(home, value.__name__, None) is value:  # imported
+        defining_module = sys.modules.get(value.__module__)
+        if (
+            defining_module is not module and getattr(defining_module, value.__name__, None) is value
+        ):  # defined in another module
             continue
         if not inspect.isabstract(value):
             found[name] = value
@@ -33,11 +35,12 @@ def load_workloads(file: Path) -> dict[str, type[Workload]]:
 
 
 def _import(file: Path) -> ModuleType:
+    """Imports a workload file, as part of its package if it has one, so that its own imports work."""
     root = import_root(file)
     if root != PACKAGE:
         sys.path[:0] = [str(file.parent), str(root)]
     if root == file.parent or not file.stem.isidentifier():
-        # Under a name of our own, since the file may be called keras.py or my-model.py.
+        # Import it under a fixed name, since the file may be called keras.py or my-model.py.
         return _execute("distbench_workload", file)
     top, *inner = file.relative_to(root).with_suffix("").parts
     _execute(top, root / top / "__init__.py")

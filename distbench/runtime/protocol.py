@@ -40,7 +40,7 @@ class Job(Generic[Result]):
     as_written: bool = False
     """Whether dropout, batch statistics and the like stay on, although they differ between replicas by design."""
     shards: int = 1
-    """A model on one device takes each batch in this many parts, as that many replicas would."""
+    """If above 1, a model on one device takes each batch in this many parts, as that many replicas would."""
     rounding: float = 0.0
     """Twins are nudged by at least this much, for a device that rounds more coarsely than its dtypes say."""
     watch_reading: bool = False

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 from distbench.core.schema import Figures, Output, Reference, Run, Timing
 from distbench.core.tiers import Tier
-from distbench.runtime.fidelity.updates import Compared, Noise
+from distbench.runtime.fidelity.updates import ComparedStep, Noise
 
 SEED = 0
 
@@ -31,27 +31,32 @@ class DeclaredWorkload:
 
 @dataclass(frozen=True)
 class Sketch:
-    """One worker's weights after a step, in brief, to hold against the other workers'."""
+    """A summary of one worker's weights after a step, small enough to send and compare with the other workers'."""
 
     step: int
     moved: float
+    """An estimate of how far all the weights have moved since the start."""
     variables: tuple[tuple[str, tuple[float, ...]], ...]
-    """Names and projections."""
+    """For each variable: its name, and the projection of how far it has moved."""
 
 
 @dataclass(frozen=True)
 class TrainedRun:
+    """The result of a `Train` task."""
+
     run: Run
-    """Its figures on one device are left to an `Evaluate` task."""
+    """The summary of the training. Its `on_one_device` is empty until an `Evaluate` task supplies it."""
     evaluated: bool
-    """Whether the strategy ran evaluate(). A custom loop asks nothing of Keras's own steps."""
-    steps: tuple[Compared, ...]
+    """Whether evaluate() ran under the strategy. It does not after a custom loop, which uses none of Keras's steps."""
+    steps: tuple[ComparedStep, ...]
     sketches: tuple[Sketch, ...]
     step_seconds: float
 
 
 @dataclass(frozen=True)
 class TrainedReference:
+    """The result of a `TrainReference` task."""
+
     reference: Reference
     has_outputs: bool
     """Whether the workload defines after_fit()."""
@@ -63,6 +68,8 @@ Result = TypeVar("Result", covariant=True)
 
 @dataclass(frozen=True)
 class Task(Generic[Result]):
+    """The base class of all tasks. `Result` is the type of the value in the reply."""
+
     @property
     def name(self) -> str:
         """The name in logs, such as "train reference"."""
@@ -76,7 +83,7 @@ class Describe(Task[tuple[DeclaredWorkload, ...]]):
 
 @dataclass(frozen=True)
 class SetUp(Task[None]):
-    """Sets up the devices and the workload and no more, to learn early whether the case is skipped."""
+    """Only sets up the devices and the workload, to learn early whether the case is skipped."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +96,7 @@ class Train(Task[TrainedRun]):
     """Trains under the strategy, and compares the saved steps with the reference's."""
 
     seed: int = SEED
-    """It sets the initial weights, the batch order and the random draws of a training as written."""
+    """The seed of the initial weights, the batch order and the random draws of a training as written."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +117,7 @@ class PrepareRecheck(Task[Noise]):
 
 
 @dataclass(frozen=True)
-class Recheck(Task[tuple[Compared, ...]]):
+class Recheck(Task[tuple[ComparedStep, ...]]):
     """Restarts under the strategy the steps that `PrepareRecheck` has saved."""
 
 
@@ -126,7 +133,7 @@ class CheckOutputs(Task[tuple[Output, ...]]):
 
 @dataclass(frozen=True)
 class Rehearse(Task[None]):
-    """Trains and evaluates with nothing to compare with. Without a reference, that is all that can be learned."""
+    """Trains and evaluates without comparing. If there is no reference, that still shows a crash or a hang."""
 
 
 @dataclass(frozen=True)

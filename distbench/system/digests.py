@@ -7,6 +7,7 @@ from pathlib import Path
 
 
 def file_digest(path: Path) -> str:
+    """The SHA-256 of a file's content, or "unreadable". The file is read again only if it has changed."""
     try:
         status = path.stat()
         return _content_digest(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
@@ -16,10 +17,11 @@ def file_digest(path: Path) -> str:
 
 @functools.cache
 def _content_digest(path: Path, stamp: object) -> str:
+    """Hashes the file. `stamp` is only part of the cache's key, so that a changed file misses the cache."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def text_digest(parts: Iterable[str]) -> str:
-    """Stored versions are made with it, so its result must never change."""
+    """A short hash of a sequence of strings. Stored versions are made with it, so its result must never change."""
     return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()[:16]

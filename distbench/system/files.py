@@ -1,4 +1,4 @@
-"""Where distbench keeps things on the host, and how it writes them."""
+"""Writes and locks files safely, also on a full disk or on NFS."""
 
 import contextlib
 import fcntl
@@ -10,12 +10,12 @@ from pathlib import Path
 
 from distbench.core.errors import DiskFull
 
-# With less than this left, a write that failed is put down to the disk.
+# A disk with less free space than this counts as full.
 _NEARLY_FULL_BYTES = 2**20
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    """A reader sees the old file or the new one, never a part, also after a power cut."""
+    """Writes a file so that a reader sees all of the old content or all of the new, even after a power cut."""
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -33,12 +33,16 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 
 def refresh_nfs_listing(folder: Path) -> None:
-    """NFS remembers for up to a minute that a file was missing, unless its folder is listed."""
+    """Lists a folder and its subfolders, so that files which another node has just written become visible.
+
+    NFS remembers for up to a minute that a file was missing, unless its folder is listed.
+    """
     for _ in os.walk(folder):
         pass
 
 
 def require_room(*folders: Path) -> None:
+    """Raises DiskFull if the disk of any of these folders is nearly full."""
     for folder in folders:
         usage = shutil.disk_usage(folder)
         if usage.free < min(_NEARLY_FULL_BYTES, usage.total):  # some network disks report no size at all
@@ -47,7 +51,10 @@ def require_room(*folders: Path) -> None:
 
 @contextlib.contextmanager
 def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[int]:
-    """A child that is given the descriptor keeps the lock, should this process be killed."""
+    """Holds a lock on a file, which is created if necessary, and yields its descriptor.
+
+    A child process that is given the descriptor keeps the lock even if this process is killed.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+") as file:
         fcntl.flock(file, mode)

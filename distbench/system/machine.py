@@ -1,4 +1,4 @@
-"""What this machine has to train with, told without TensorFlow."""
+"""This machine's processors, memory and GPUs, found without importing TensorFlow."""
 
 import contextlib
 import functools
@@ -15,7 +15,10 @@ from distbench.core.strategies import GPU_NODES_VARIABLE, parse_strategy
 
 
 def nvidia_smi(*arguments: str) -> str:
-    """What it prints; nothing if it is missing, fails or hangs."""
+    """Runs nvidia-smi and returns its output.
+
+    The result is empty if the program is missing, fails or hangs, or if a cluster's jobs ask for no GPUs.
+    """
     if os.environ.get(GPU_NODES_VARIABLE) == "0":
         return ""
     try:
@@ -31,16 +34,17 @@ def has_gpu() -> bool:
 
 
 def expects_gpu() -> bool:
-    """There is one, and the user has not hidden it."""
+    """Whether the machine has a GPU that the user has not hidden with CUDA_VISIBLE_DEVICES."""
     return os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() not in ("", "-1") and has_gpu()
 
 
 def installs_for_gpu() -> bool:
+    """Whether stacks need GPU support, because this machine or the cluster's nodes have a GPU."""
     return has_gpu() or os.environ.get(GPU_NODES_VARIABLE) == "1"
 
 
 def _processor_name() -> str:
-    """The name that asv gives it, which stored results are matched by. It is empty where the system has none."""
+    """The processor's name as asv spells it, since stored results are matched by it. It is empty if there is none."""
     if platform.system() == "Darwin":
         return subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
     found = re.search(r"(?m)^model name\s*:(.*)", Path("/proc/cpuinfo").read_text())
@@ -55,38 +59,42 @@ def hardware() -> Hardware:
     )
 
 
-def _limits(name: str) -> list[list[int]]:
-    """The numbers in that file of this process's cgroup and of those around it. A container or a scheduler's job
-    would see its whole machine otherwise.
+def _cgroup_limits(name: str) -> list[list[int]]:
+    """Reads the numbers in the file `name` of this process's cgroup, and of each cgroup above it.
+
+    Without these limits, a container or a scheduler's job would seem to have the whole machine.
     """
     own = PurePath("/")
     with contextlib.suppress(OSError):
         own = PurePath(Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip())
     found = []
     for group in (own, *own.parents):
-        with contextlib.suppress(OSError, ValueError):  # "max" is no limit
+        with contextlib.suppress(OSError, ValueError):  # the word "max" means that there is no limit
             found.append([int(word) for word in Path(f"/sys/fs/cgroup/{group}/{name}").read_text().split()])
     return found
 
 
 def cores() -> int:
+    """How many cores this process may use, given its CPU affinity and its cgroup's quota."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(min([allowed, *(round(quota / period) for quota, period in _limits("cpu.max"))]), 1)
+    return max(min([allowed, *(round(quota / period) for quota, period in _cgroup_limits("cpu.max"))]), 1)
 
 
 def memory() -> int:
-    return min([psutil.virtual_memory().total, *(limit for [limit] in _limits("memory.max"))])
+    """How many bytes of memory this process may use, given its cgroup's limit."""
+    return min([psutil.virtual_memory().total, *(limit for [limit] in _cgroup_limits("memory.max"))])
 
 
 def is_short_of_memory() -> bool:
-    """Whether the largest of our processes would not fit a few times over."""
-    ours = 0
+    """Whether memory has no room for four processes as large as the largest of this process's descendants."""
+    largest = 0
     for child in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
-            ours = max(ours, child.memory_info().rss)
-    return 4 * ours > min(memory(), psutil.virtual_memory().available + ours)
+            largest = max(largest, child.memory_info().rss)
+    return 4 * largest > min(memory(), psutil.virtual_memory().available + largest)
 
 
 def fell_back_to_cpu(record: Record) -> bool:
+    """Whether a case ran on the CPU without asking for it, although this machine has a GPU."""
     on_cpu = record.devices is not None and "CPU" in record.devices.kind
     return on_cpu and not parse_strategy(record.strategy).device and expects_gpu()

@@ -18,5 +18,5 @@ def end_session(leader: subprocess.Popen[Any]) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             if os.getsid(pid) == leader.pid:
                 os.kill(pid, signal.SIGKILL)
-    with contextlib.suppress(subprocess.TimeoutExpired):  # one that is stuck in a driver cannot die
+    with contextlib.suppress(subprocess.TimeoutExpired):  # a process that is stuck in a driver cannot be killed
         leader.wait(_EXIT_SECONDS)

@@ -1,6 +1,6 @@
-"""Shares a machine among commands: any number may train or install, but one that times has it alone.
+"""Shares a machine among distbench commands. Any number may train or install at once, but timing runs alone.
 
-The locks are the kernel's, so they go with their process, however that ends.
+The locks are file locks, so the kernel releases them when their process ends, even if it is killed.
 """
 
 import contextlib
@@ -17,59 +17,68 @@ from pathlib import Path
 from distbench.system.cache import cache_dir
 from distbench.system.files import locked
 
-# Commands take turns only if they agree on it. It is for commands that have cores or GPUs of their own.
+# Commands take turns only with those that have the same value in this environment variable. Give different values to
+# commands that have cores or GPUs of their own.
 GROUP_VARIABLE = "DISTBENCH_TIMING_GROUP"
 
-_PATIENCE_SECONDS = 3.0
+# After waiting this long for its turn, a command tells the user why.
+_NOTICE_AFTER_SECONDS = 3.0
 
 
-class _Thread(threading.local):
-    holds = False
-    waited = 0.0
+class _ThreadState(threading.local):
+    has_turn = False
+    seconds_waited = 0.0
 
 
-_thread = _Thread()
+_thread = _ThreadState()
 
 
 @contextlib.contextmanager
 def busy() -> Iterator[None]:
-    with _holding(fcntl.LOCK_SH):
+    """Takes the machine's shared lock, for training or installing. It waits while another command is timing."""
+    with _take_turn(fcntl.LOCK_SH):
         yield
 
 
 def alone() -> contextlib.AbstractContextManager[None]:
-    return _holding(fcntl.LOCK_EX)
+    """Takes the machine's exclusive lock, for timing. It waits until no other command is using the machine."""
+    return _take_turn(fcntl.LOCK_EX)
 
 
 def own_clock() -> float:
-    """Seconds, less those that this thread has waited for others."""
-    return time.monotonic() - _thread.waited
+    """A monotonic clock in seconds, which leaves out the time that this thread has spent waiting for its turn."""
+    return time.monotonic() - _thread.seconds_waited
 
 
 @contextlib.contextmanager
 def on_anothers_turn() -> Iterator[None]:
-    """For work that a process on the same machine may be holding the turn for."""
-    held, _thread.holds = _thread.holds, True
+    """Inside this context, `busy` and `alone` take no lock in this thread.
+
+    It is for work on behalf of another process on the same machine, which may already hold the lock.
+    """
+    had_turn, _thread.has_turn = _thread.has_turn, True
     try:
         yield
     finally:
-        _thread.holds = held
+        _thread.has_turn = had_turn
 
 
 @contextlib.contextmanager
-def _holding(mode: int) -> Iterator[None]:
-    with contextlib.ExitStack() as held:
-        if not _thread.holds:
-            began, notice = time.monotonic(), threading.Timer(_PATIENCE_SECONDS, _say_waiting)
+def _take_turn(mode: int) -> Iterator[None]:
+    """Holds the machine's lock in the given mode, unless this thread already has a turn."""
+    with contextlib.ExitStack() as locks:
+        if not _thread.has_turn:
+            began, notice = time.monotonic(), threading.Timer(_NOTICE_AFTER_SECONDS, _say_waiting)
             notice.daemon = True
             notice.start()
             try:
-                # One that waits to be alone keeps the gate shut, or overlapping trainings would never let it in.
-                with locked(_path("gate")):
-                    held.enter_context(locked(_path("turn"), mode))
+                # A command that waits for the exclusive lock holds the gate meanwhile, so that no new training starts.
+                # Otherwise overlapping trainings could keep it waiting for ever.
+                with locked(_lock_path("gate")):
+                    locks.enter_context(locked(_lock_path("turn"), mode))
             finally:
                 notice.cancel()
-            _thread.waited += time.monotonic() - began
+            _thread.seconds_waited += time.monotonic() - began
         with on_anothers_turn():
             yield
 
@@ -79,14 +88,14 @@ def _say_waiting() -> None:
     print("Another distbench is measuring on this machine; taking turns with it, so that timing holds", file=sys.stderr)
 
 
-def _path(kind: str) -> Path:
+def _lock_path(kind: str) -> Path:
     group = os.environ.get(GROUP_VARIABLE, "").encode(errors="replace").hex()[:100]
-    return cache_dir() / "locks" / f"{_host()}-{group}.{kind}"
+    return cache_dir() / "locks" / f"{_machine_id()}-{group}.{kind}"
 
 
 @functools.cache
-def _host() -> str:
-    """The same for all containers on a machine, and different for the nodes that share a cache."""
+def _machine_id() -> str:
+    """An id that is the same for all containers on a machine, and differs between nodes that share a cache."""
     try:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     except OSError:

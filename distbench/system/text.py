@@ -1,14 +1,14 @@
-"""Text from files that any editor or shell may have saved."""
+"""Reads text files in whichever encoding an editor or a shell has saved them."""
 
 import codecs
 from pathlib import Path
 
 from distbench.core.errors import StackError
 
-# The largest lock files have a few megabytes.
-_MOST_BYTES = 50 * 10**6
+# The limit on a file's size. Even the largest lock files have only a few megabytes.
+_MAX_BYTES = 50 * 10**6
 
-_MARKS = {
+_BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -17,8 +17,8 @@ _MARKS = {
 
 
 def decode(data: bytes) -> str:
-    """With Unix line ends. What is no UTF is taken for Windows' old code page."""
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
+    """Decodes UTF-8, UTF-16 or UTF-32, or else Windows code page 1252, and converts to Unix line endings."""
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), None)
     if encoding is None and data[:2].count(0) == 1:
         encoding = "utf-16-le" if data[0] else "utf-16-be"
     try:
@@ -30,16 +30,17 @@ def decode(data: bytes) -> str:
 
 def checked_text(data: bytes, name: str) -> str:
     """Decodes a file's content, and refuses one that is too large or is not text."""
-    if len(data) > _MOST_BYTES:
-        raise StackError(f"{name} is larger than the limit of {_MOST_BYTES // 10**6} MB")
+    if len(data) > _MAX_BYTES:
+        raise StackError(f"{name} is larger than the limit of {_MAX_BYTES // 10**6} MB")
     if "\0" in (text := decode(data)):
         raise StackError(f"{name} is not a text file")
     return text
 
 
 def read_text(path: Path) -> str:
+    """Reads a file that names a stack or its packages. Any problem with the file is raised as a StackError."""
     try:
         with path.open("rb") as stream:
-            return checked_text(stream.read(_MOST_BYTES + 1), str(path))
+            return checked_text(stream.read(_MAX_BYTES + 1), str(path))
     except OSError as error:
         raise StackError(f"cannot read {path}: {error.strerror}") from None

@@ -1,4 +1,4 @@
-"""Work in the background that Ctrl-C need not wait for, as it would for a ThreadPoolExecutor's."""
+"""Runs work in a daemon thread, so that Ctrl-C does not wait for it as it would with a ThreadPoolExecutor."""
 
 import threading
 from collections.abc import Callable

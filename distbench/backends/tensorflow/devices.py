@@ -16,9 +16,10 @@ from distbench.core.strategies import GPU_VARIABLE, MULTIWORKER, TPU, TPU_VARIAB
 
 
 def set_up(strategy: Strategy, worker: int, slot: WorkerSlot | None) -> tuple[Devices, Callable[[], Distribution]]:
+    """Implements `Framework.set_up_devices`. It uses the GPUs if there are enough, and else the CPU."""
     if strategy.kind == TPU:
         _require_tpu_address()
-        tpu = _build(strategy, (), _run(strategy_code.CONNECT_TO_TPU))
+        tpu = _build(strategy, (), _execute(strategy_code.CONNECT_TO_TPU))
         return Devices("TPU", tuple(f"TPU:{index}" for index in range(tpu.replicas))), lambda: tpu
     indices = range(strategy.first_device, strategy.first_device + strategy.replicas)
     gpus = _usable_gpus(strategy, slot.most_on_node if slot else indices.stop)
@@ -26,19 +27,20 @@ def set_up(strategy: Strategy, worker: int, slot: WorkerSlot | None) -> tuple[De
     if gpus:
         tf.config.set_visible_devices(gpus[own_gpu : own_gpu + 1] if strategy.kind == MULTIWORKER else gpus, "GPU")
     else:
-        _run(strategy_code.use_cpu(strategy))
+        _execute(strategy_code.use_cpu(strategy))
     kind = "GPU" if gpus else "CPU"
     if strategy.kind == MULTIWORKER:
         gpu_of_worker = {worker: own_gpu} if slot else {index: index for index in indices}
         names = tuple(f"worker {index}, {kind}:{gpu if gpus else 0}" for index, gpu in gpu_of_worker.items())
-        built = _build(strategy, names)  # it must come before any operation, and importing a workload may run one
+        # This strategy must be built before any operation runs, and importing a workload may run one.
+        built = _build(strategy, names)
         return Devices(kind, names), lambda: built
     names = tuple(f"{kind}:{index}" for index in indices)
     is_logical = not gpus and indices.stop > 1
     return Devices("logical CPU" if is_logical else kind, names), functools.partial(_build, strategy, names)
 
 
-def _run(statements: list[str]) -> dict[str, Any]:
+def _execute(statements: list[str]) -> dict[str, Any]:
     """Runs statements from `strategy_code`, and returns the names that they have defined."""
     namespace = {"os": os, "tf": tf}
     exec("\n".join(statements), namespace)
@@ -59,7 +61,8 @@ def _usable_gpus(strategy: Strategy, needed: int) -> list[Any]:
             "and an empty CUDA_VISIBLE_DEVICES runs on the CPU"
         )
     if len(gpus) >= needed:
-        for gpu in gpus:  # or the first of two processes that take turns would leave the other no memory
+        # Without memory growth, the first of two processes that take turns would leave the other no memory.
+        for gpu in gpus:
             tf.config.experimental.set_memory_growth(gpu, True)
         return list(gpus[:needed])
     noun, verb = "GPU" if needed == 1 else "GPUs", "is" if len(gpus) == 1 else "are"
@@ -73,6 +76,7 @@ def _usable_gpus(strategy: Strategy, needed: int) -> list[Any]:
 
 def _require_tpu_address() -> None:
     address = os.environ.get(TPU_VARIABLE, "")
-    if address != "local" and not address.startswith("grpc://"):  # a mere name is looked up through the cloud
+    # TensorFlow would look up any other value as the name of a TPU, through the cloud's API.
+    if address != "local" and not address.startswith("grpc://"):
         found = f", not {address!r}" if address else ""
         raise Skip(f"no TPU was named; set {TPU_VARIABLE} to local or to grpc://HOST:PORT{found}")

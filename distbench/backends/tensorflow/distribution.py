@@ -22,7 +22,11 @@ class TensorFlowDistribution(Distribution):
 
     @property
     def can_compile_whole_step(self) -> bool:
-        """XLA cannot hold the pause in which replicas usually meet. Only NCCL's and a TPU's all-reduce need none."""
+        """Whether XLA can compile a step together with its all-reduce.
+
+        Replicas usually pause in mid-step to combine their gradients (a merge call), which XLA cannot compile. Only the
+        all-reduce of NCCL and of a TPU needs no such pause.
+        """
         if self.replicas == 1 or isinstance(self._strategy, tf.distribute.TPUStrategy):
             return True
         on_gpus = all("GPU" in name for name in self._strategy.extended.worker_devices)

@@ -40,7 +40,7 @@ class TensorFlow(Framework):
         # TensorFloat-32 rounds like float16 on the GPUs that have it, which float32 twins would not show.
         tf.config.experimental.enable_tensor_float_32_execution(False)
         if is_reference:
-            patches.keep_array_datasets()
+            patches.cache_array_datasets()
 
     def variable(self, keras_variable: Any) -> Variable | None:
         return variables.numeric_variable(keras_variable)

@@ -22,6 +22,7 @@ METHOD_VERSION = "76fa0cc8a1fdbc9a"
 _KERAS_2_VARIABLE = "TF_USE_LEGACY_KERAS"
 _HERE = Path(__file__).parent
 
+# The names that the repro templates define at the top level. See `ReproTemplates.reserved_names`.
 _TEMPLATE_NAMES = """
     STRATEGY ONE_DEVICE batched build train evaluate with_weights_of finish show run watch figures not_finite
     movement model expected observed name wrong lost gap length trained one other apart weight variable first others
@@ -75,7 +76,10 @@ class TensorFlowBackend(Backend):
         return strategy_code.build_strategy(strategy, devices)
 
     def load(self) -> Framework:
-        """In a Keras 2 stack, `import keras` gives tf_keras from here on, so that the same workloads run."""
+        """Imports Keras and TensorFlow.
+
+        In a Keras 2 stack, `import keras` gives tf_keras from here on, so that the same workloads run unchanged.
+        """
         if os.environ.get(_KERAS_2_VARIABLE) == "1":
             sys.modules["keras"] = importlib.import_module("tf_keras")
         from distbench.backends.tensorflow.framework import TensorFlow

@@ -51,7 +51,7 @@ class TensorFlowInputs(Inputs):
 
 
 def _spec_of(*arrays: Any) -> Any:
-    """Describes the same input in all batches. A dimension in which the batches differ is left unknown."""
+    """The TensorSpec of one input, given its array in each batch. A dimension that varies is left unknown."""
     sizes = zip(*(array.shape[1:] for array in arrays), strict=True)
     shape = [None, *(each[0] if len(set(each)) == 1 else None for each in sizes)]
     return tf.TensorSpec(shape, tf.string if arrays[0].dtype == object else arrays[0].dtype)

@@ -13,19 +13,23 @@ from distbench.backends import keras_compat
 from distbench.backends.framework import Neutraliser
 from distbench.backends.tensorflow.randomness import TF_ROOTS, replace_draws, shift_and_scale
 
+# Random operations that are not replaced by a constant. Their use is only recorded.
 _OTHER_DRAWS = ("categorical", "gamma", "poisson", "binomial", "shuffle")
 
-# Leaves room for gradients up to 256 in float16, and still lifts small ones out of its subnormal range.
+# This loss scale leaves room for gradients up to 256 in float16, and still lifts small ones out of the subnormal range.
 _SAFE_LOSS_SCALE = 256.0
 
 
 class TensorFlowNeutraliser(Neutraliser):
-    """It replaces TensorFlow's operations and not Keras's layers, so a user's own layers are covered too."""
+    """Makes dropout, random draws and batch normalisation independent of how a batch is split.
+
+    For randomness it replaces TensorFlow's operations and not Keras's layers, so a user's own layers are covered too.
+    """
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         normalization = keras.layers.BatchNormalization
-        patches = {(normalization, "call"): self._by_example(normalization.call)}
+        patches = {(normalization, "call"): self._normalise_per_example(normalization.call)}
         for root in TF_ROOTS:
             patches[root.nn, "dropout"] = self._dropout
             patches[root.nn.experimental, "stateless_dropout"] = self._dropout
@@ -33,7 +37,7 @@ class TensorFlowNeutraliser(Neutraliser):
             for kind in _OTHER_DRAWS:
                 for name in (kind, f"stateless_{kind}"):
                     if hasattr(root.random, name):
-                        patches[root.random, name] = self._noted(getattr(root.random, name), kind)
+                        patches[root.random, name] = self._record_calls(getattr(root.random, name), kind)
         with replace_draws(self._central_value), contextlib.ExitStack() as applied:
             for (owner, name), replacement in patches.items():
                 applied.enter_context(mock.patch.object(owner, name, replacement))
@@ -49,7 +53,8 @@ class TensorFlowNeutraliser(Neutraliser):
         return x
 
     def _central_value(self, kind: str, arguments: dict[str, Any]) -> Any:
-        if arguments.get("minval", 0) is None:  # raw bits, drawn to seed something else
+        """Replaces a random draw by the centre of its distribution. None leaves the draw as it is."""
+        if arguments.get("minval", 0) is None:  # these are raw bits, which are drawn to seed something else
             return None
         self.neutralised.add("random draws")
         dtype = arguments["dtype"]
@@ -57,11 +62,12 @@ class TensorFlowNeutraliser(Neutraliser):
         centre = shift + scale / 2 if kind == "uniform" else shift
         return tf.zeros(arguments["shape"], dtype) + tf.cast(centre, dtype)
 
-    def _by_example(self, call: Any) -> Any:
-        """Each example is scaled by its own size, not by its batch's statistics.
+    def _normalise_per_example(self, call: Any) -> Any:
+        """Wraps BatchNormalization.call so that no example depends on the others in its batch.
 
-        With the moving statistics alone nothing would be normalised, and a deep net would overflow or stand still.
-        A layer that trained so is evaluated so.
+        Each example is divided by its own root mean square, and the layer then runs in inference mode. With the moving
+        statistics alone nothing would be normalised, and a deep network would overflow or stop learning. A layer that
+        was trained this way is evaluated this way too.
         """
 
         @functools.wraps(call)
@@ -78,9 +84,11 @@ class TensorFlowNeutraliser(Neutraliser):
 
         return neutral_call
 
-    def _noted(self, operation: Any, kind: str) -> Any:
-        def noted(*args: Any, **kwargs: Any) -> Any:
+    def _record_calls(self, operation: Any, kind: str) -> Any:
+        """Wraps a random operation so that calling it adds `kind` to `random_left`."""
+
+        def recorded(*args: Any, **kwargs: Any) -> Any:
             self.random_left.add(kind)
             return operation(*args, **kwargs)
 
-        return noted
+        return recorded

@@ -1,4 +1,4 @@
-"""Changes to TensorFlow that spare time or false hangs, and leave every result as it is."""
+"""Patches to TensorFlow and Keras that save time or prevent false hangs, without changing any result."""
 
 import functools
 import sys
@@ -13,18 +13,18 @@ import tensorflow as tf
 from distbench.backends.arrays import digest, leaves, map_arrays
 from distbench.backends.keras_compat import private_module
 
-# For training, validation and evaluation. Larger arrays take longer to recognise than to trace for.
-_DATASETS_KEPT = 3
+# The cache holds one dataset each for training, validation and evaluation.
+_MAX_CACHED_DATASETS = 3
 
-
-_MOST_BYTES_KEPT = 32 * 2**20
+# Larger arrays are not cached, since hashing them takes longer than tracing a new dataset.
+_MAX_CACHED_BYTES = 32 * 2**20
 
 
 def disable_autotuning() -> None:
-    """Switch off tf.data's autotuner for every iterator, also those that a strategy makes for its devices.
+    """Switches off tf.data's autotuner for every iterator, including those that a strategy makes for its devices.
 
-    The autotuner's thread can miss the signal to stop (TensorFlow's Model::OptimizeLoop), and dropping an
-    iterator then blocks for up to a minute. On few cores that happens often, and would pass for a hang.
+    The autotuner's thread can miss the signal to stop (TensorFlow's Model::OptimizeLoop), and dropping an iterator then
+    blocks for up to a minute. On few cores that happens often, and would be mistaken for a hang.
     """
     finalise = getattr(tf.data.Dataset, "_apply_debug_options", None)
     if finalise is None:
@@ -38,33 +38,36 @@ def disable_autotuning() -> None:
     tf.data.Dataset._apply_debug_options = without_autotuning
 
 
-def keep_array_datasets() -> None:
-    """Keras 3 traces a new dataset whenever it is given arrays. With this it does so once for the same arrays."""
+def cache_array_datasets() -> None:
+    """Caches the datasets that Keras 3 makes from arrays. Otherwise it traces a new one each time it gets them."""
     try:
         adapter = private_module("trainers.data_adapters.array_data_adapter").ArrayDataAdapter
-        make = adapter.get_tf_dataset
+        original = adapter.get_tf_dataset
     except (ImportError, AttributeError):
         return
-    kept: dict[str, Any] = {}
+    cache: dict[str, Any] = {}
 
     def get_tf_dataset(self: Any) -> Any:
         inputs = getattr(self, "_inputs", None)
         arrays = leaves(inputs)
-        plain = arrays and all(isinstance(each, np.ndarray) and each.dtype.kind in "fiub" for each in arrays)
-        if not plain or getattr(self, "_shuffle", True) or sum(each.nbytes for each in arrays) > _MOST_BYTES_KEPT:
-            return make(self)
-        forms = map_arrays(lambda array: f"{array.dtype}{array.shape}", inputs)
-        key = repr((forms, digest(inputs), getattr(self, "_batch_size", id(self))))
-        kept[key] = kept.pop(key) if key in kept else make(self)
-        if len(kept) > _DATASETS_KEPT:
-            del kept[next(iter(kept))]
-        return kept[key]
+        is_numeric = arrays and all(isinstance(each, np.ndarray) and each.dtype.kind in "fiub" for each in arrays)
+        if not is_numeric or getattr(self, "_shuffle", True) or sum(each.nbytes for each in arrays) > _MAX_CACHED_BYTES:
+            return original(self)
+        signature = map_arrays(lambda array: f"{array.dtype}{array.shape}", inputs)
+        key = repr((signature, digest(inputs), getattr(self, "_batch_size", id(self))))
+        cache[key] = cache.pop(key) if key in cache else original(self)
+        if len(cache) > _MAX_CACHED_DATASETS:
+            del cache[next(iter(cache))]
+        return cache[key]
 
     adapter.get_tf_dataset = get_tf_dataset
 
 
 def keep_generated_code_in(folder: Path) -> None:
-    """AutoGraph writes a temporary file for each function, and removes them at an exit that a job never reaches."""
+    """Makes AutoGraph write its temporary files, one for each function, into this folder.
+
+    AutoGraph removes them only when Python exits normally, which a worker never does.
+    """
     loader: Any = sys.modules.get("tensorflow.python.autograph.pyct.loader")
     if hasattr(loader, "tempfile"):
         loader.tempfile = SimpleNamespace(NamedTemporaryFile=functools.partial(tempfile.NamedTemporaryFile, dir=folder))

@@ -1,4 +1,4 @@
-"""Takes randomness out of the stack's hands, so that runs can be compared across strategies and versions."""
+"""Replaces TensorFlow's random draws, so that trainings can be compared across strategies and versions."""
 
 import contextlib
 import inspect
@@ -22,7 +22,10 @@ _DRAWS = [(f"{prefix}{kind}", kind) for kind in _DISTRIBUTIONS for prefix in (""
 
 @contextlib.contextmanager
 def replace_draws(draw: Callable[[str, dict[str, Any]], Any]) -> Iterator[None]:
-    """Route TensorFlow's common draws through `draw(kind, arguments)`; None means the real one."""
+    """Routes TensorFlow's normal and uniform draws through `draw(kind, arguments)`.
+
+    If `draw` returns None, the original operation runs.
+    """
 
     def replacement(original: Any, kind: str) -> Any:
         def replaced(*args: Any, **kwargs: Any) -> Any:
@@ -41,6 +44,7 @@ def replace_draws(draw: Callable[[str, dict[str, Any]], Any]) -> Iterator[None]:
 
 
 def shift_and_scale(kind: str, arguments: dict[str, Any]) -> tuple[Any, Any]:
+    """The offset and the factor that turn a standard draw into the one that these arguments ask for."""
     if kind == "uniform":
         low, high = arguments["minval"], arguments["maxval"]
         return low, (1 if high is None else high) - low
@@ -49,7 +53,7 @@ def shift_and_scale(kind: str, arguments: dict[str, Any]) -> tuple[Any, Any]:
 
 @contextlib.contextmanager
 def numpy_initializers(seed: int) -> Iterator[None]:
-    """While a model is built, its initializers draw from NumPy. Scales and loaded weights stay as they are."""
+    """Makes initializers draw from NumPy inside this context. Their scales and any loaded weights are unaffected."""
     streams = Streams(seed)
 
     def draw(kind: str, arguments: dict[str, Any]) -> Any:
@@ -65,7 +69,7 @@ def numpy_initializers(seed: int) -> Iterator[None]:
         return tf.constant(np.asarray(shift + scale * values).astype(dtype.as_numpy_dtype))
 
     def orthogonal(initializer: Any, shape: Any, dtype: Any = None, **kwargs: Any) -> Any:
-        """Keras 2 and 3 draw its matrix in different shapes."""
+        """Replaces the whole Orthogonal initializer, since Keras 2 and 3 draw its matrix in different shapes."""
         sizes = tuple(int(size) for size in shape)
         rows, columns = math.prod(sizes[:-1]), sizes[-1]
         drawn = streams.next("orthogonal", sizes).standard_normal((max(rows, columns), min(rows, columns)))

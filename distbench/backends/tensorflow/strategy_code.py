@@ -64,7 +64,7 @@ _BUILDERS: dict[str, Callable[[Strategy, Sequence[str]], str]] = {
 
 
 def build_strategy(strategy: Strategy, devices: Sequence[str]) -> str:
-    """The expression that builds the strategy. That of a TPU uses `resolver` from `CONNECT_TO_TPU`."""
+    """The expression that builds the strategy. For a TPU it uses `resolver`, which `CONNECT_TO_TPU` defines."""
     return _BUILDERS[strategy.kind](strategy, devices)
 
 
@@ -80,7 +80,7 @@ def use_cpu(strategy: Strategy) -> list[str]:
 
 
 def set_up_script_devices(strategy: Strategy, *, on_gpus: bool) -> list[str]:
-    """The statements for a standalone script, whose workers all run on one machine."""
+    """The statements that set up the devices in a standalone script, whose workers all run on one machine."""
     if strategy.kind == TPU:
         return CONNECT_TO_TPU
     if not on_gpus:

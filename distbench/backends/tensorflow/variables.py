@@ -14,7 +14,7 @@ class _ReplicatedVariable(Variable):
         self._variable = variable
 
     def _copies(self) -> list[Any]:
-        """There is one for each replica, unless the copies are meant to be combined when the variable is read."""
+        """The variable's copy on each replica, or the variable itself if its copies are combined when it is read."""
         if self._variable.synchronization == tf.VariableSynchronization.ON_READ:
             return [self._variable]
         return list(getattr(self._variable, "values", [self._variable]))
@@ -41,12 +41,13 @@ def tf_variable(variable: Any) -> Any:
 
 
 def numeric_variable(keras_variable: Any) -> Variable | None:
+    """Wraps a Keras variable for reading and writing. It returns None unless it holds floats or integers."""
     inner = tf_variable(keras_variable)
     return _ReplicatedVariable(inner) if inner.dtype.is_floating or inner.dtype.is_integer else None
 
 
 def optimizer_variables(optimizer: Any) -> list[Any]:
-    """They include the learning rate, which callbacks change and Keras 2 does not list."""
+    """The optimizer's variables, including the learning rate, which callbacks change and Keras 2 does not list."""
     variables = optimizer.variables() if callable(optimizer.variables) else optimizer.variables
     rate = getattr(getattr(optimizer, "inner_optimizer", optimizer), "_learning_rate", None)
     unlisted = isinstance(rate, tf.Variable) and all(each is not rate for each in variables)

@@ -1,4 +1,4 @@
-"""What a workload's after_fit() gives under a strategy, against what it gives on one device from the same state."""
+"""Compares the arrays from a workload's after_fit() under a strategy with those on one device, from the same state."""
 
 import contextlib
 import itertools
@@ -15,16 +15,16 @@ from distbench.runtime.fidelity.projections import Projector
 from distbench.runtime.fidelity.restarts import around_steps
 from distbench.runtime.fidelity.twins import nudges
 from distbench.runtime.training.handover import load, save
-from distbench.runtime.training.state import State, length, nudged, share, write_state
+from distbench.runtime.training.state import State, l2_norm, nudged, safe_ratio, write_state
 from distbench.runtime.training.trainer import Trainer
 
 Arrays = dict[str, Any]
 
 
 def expect_outputs(trainer: Trainer) -> tuple[Output, ...]:
-    """Runs after_fit() on one device, and keeps its arrays for `check_outputs`."""
+    """Runs after_fit() on one device, and saves its arrays and their noise for `check_outputs`."""
     trained = load(trainer.job.scratch / "trained")
-    model = _started(trainer)
+    model = _model_after_one_step(trainer)
     expected = _after_fit(trainer, model, trained)
 
     def noise_of(models: Iterable[Any]) -> dict[str, float]:
@@ -34,35 +34,40 @@ def expect_outputs(trainer: Trainer) -> tuple[Output, ...]:
         ]
         return {name: max(_gap(twin.get(name), array) for twin in twins) for name, array in expected.items()}
 
-    # The same model spares tracing, unless after_fit() has done something to it.
+    # Reusing the model saves tracing, but after_fit() may have changed it. So new models are used if reusing it fails
+    # or shows noise.
     noise = None
     with contextlib.suppress(Exception):
         noise = noise_of(itertools.repeat(model))
     if noise is None or not all(gap <= AGREEMENT for gap in noise.values()):
-        noise = noise_of(_started(trainer) for _ in nudges(trainer.rounding))
+        noise = noise_of(_model_after_one_step(trainer) for _ in nudges(trainer.rounding))
     save(trainer.job.scratch / "outputs", (expected, noise))
     return _compare(expected, expected, noise)
 
 
 def check_outputs(trainer: Trainer) -> tuple[Output, ...]:
+    """Runs after_fit() under the strategy, and compares its arrays with those that `expect_outputs` saved."""
     trained = load(trainer.job.scratch / "trained")
-    return _compare(_after_fit(trainer, _started(trainer), trained), *load(trainer.job.scratch / "outputs"))
+    return _compare(
+        _after_fit(trainer, _model_after_one_step(trainer), trained), *load(trainer.job.scratch / "outputs")
+    )
 
 
-def _started(trainer: Trainer) -> Any:
-    """One step builds the optimizer."""
+def _model_after_one_step(trainer: Trainer) -> Any:
+    """A new model that has taken one step, so that its optimizer's variables exist and can be overwritten."""
     model = trainer.build()
     trainer.fit_around(model, around_steps({1}, lambda *_: None, lambda *_: None), phase=Phase.FIT)
     return model
 
 
 def _after_fit(trainer: Trainer, model: Any, trained: State) -> Arrays:
+    """Gives the model the trained state, runs after_fit(), and returns its arrays as float64."""
     write_state(model, trained)
-    given = trainer.after_fit(model)
-    if not isinstance(given, dict):
-        raise WorkloadError(f"after_fit() must return a dict of arrays, not {type(given).__name__}")
+    returned = trainer.after_fit(model)
+    if not isinstance(returned, dict):
+        raise WorkloadError(f"after_fit() must return a dict of arrays, not {type(returned).__name__}")
     arrays = {}
-    for name, value in given.items():
+    for name, value in returned.items():
         try:
             arrays[str(name)] = np.asarray(value).astype("float64")
         except (TypeError, ValueError):
@@ -71,10 +76,11 @@ def _after_fit(trainer: Trainer, model: Any, trained: State) -> Arrays:
 
 
 def _gap(array: Any, expected: Any) -> float:
+    """The distance between the arrays, as a share of the expected one's length. NaN on both sides counts as equal."""
     if array is None or array.shape != expected.shape:
         return math.inf
     same = (array == expected) | (np.isnan(array) & np.isnan(expected))
-    return share(length(np.where(same, 0, array - expected)), length(expected[np.isfinite(expected)]))
+    return safe_ratio(l2_norm(np.where(same, 0, array - expected)), l2_norm(expected[np.isfinite(expected)]))
 
 
 def _compare(found: Arrays, expected: Arrays, noise: dict[str, float]) -> tuple[Output, ...]:

@@ -1,4 +1,4 @@
-"""Holds the workers of one job against each other, and makes one result of theirs."""
+"""Compares the results of one job's workers with each other, and combines them into one result."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,11 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 from distbench.core.schema import Output, Peer, Spread, Timing
-from distbench.runtime.fidelity.updates import Compared
+from distbench.runtime.fidelity.updates import ComparedStep
 from distbench.runtime.tasks import Sketch, TrainedRun
 
 
 def combine(values: Sequence[Any]) -> object:
+    """Combines the results that the workers gave for one task, listed in the order of the workers.
+
+    A training gets the other workers' figures, and the first and last sign that their weights differ. A timing gets the
+    largest peak memory. For each compared step or output, the worst worker's is kept. Any other result is the first
+    worker's.
+    """
     first, *others = values
     if not others:
         return first
@@ -24,24 +30,27 @@ def combine(values: Sequence[Any]) -> object:
     if isinstance(first, Timing):
         return replace(first, peak_bytes=max(each.peak_bytes for each in values))
     if isinstance(first, tuple):
-        return tuple(max(alike, key=_wrongness) for alike in zip(*values, strict=False))
+        return tuple(max(across_workers, key=_gap_of) for across_workers in zip(*values, strict=False))
     return first
 
 
-def _wrongness(result: Output | Compared) -> float:
+def _gap_of(result: Output | ComparedStep) -> float:
     gap = result.gap if isinstance(result, Output) else result.overall.gap
     return math.inf if math.isnan(gap) else gap
 
 
 def _spreads(sketches: list[tuple[Sketch, ...]]) -> Iterator[Spread]:
-    """Equal weights have equal projections, and other weights nearly never do."""
+    """Yields a Spread for each step at which the workers' weights differ.
+
+    It compares projections: equal weights have equal ones, and different weights almost never do.
+    """
     for first, *others in zip(*sketches, strict=False):
-        apart = [
-            (math.dist(ours, theirs), name)
+        distances = [
+            (math.dist(on_first, on_other), name)
             for other in others
-            for (name, ours), (_, theirs) in zip(first.variables, other.variables, strict=True)
-            if repr(ours) != repr(theirs)  # NaN on both is no disagreement
+            for (name, on_first), (_, on_other) in zip(first.variables, other.variables, strict=True)
+            if repr(on_first) != repr(on_other)  # repr() makes NaN equal to NaN
         ]
-        if apart:
-            size = math.hypot(*(distance for distance, _ in apart)) / math.sqrt(len(others))
-            yield Spread(first.step, size / first.moved if first.moved else math.inf, max(apart)[1])
+        if distances:
+            size = math.hypot(*(distance for distance, _ in distances)) / math.sqrt(len(others))
+            yield Spread(first.step, size / first.moved if first.moved else math.inf, max(distances)[1])

@@ -1,7 +1,7 @@
 """Single steps restarted from the reference's state, compared variable by variable.
 
 A restart happens inside an ordinary fit(), so the step meets the same batch, callbacks and traced code as it
-does in a whole training. Chaos has no time to act in one step.
+does in a whole training. Rounding errors, which can grow chaotically over many steps, stay small within one.
 """
 
 import functools
@@ -17,35 +17,40 @@ import numpy as np
 
 from distbench.core.schema import Update
 from distbench.runtime.fidelity.blocks import blocks
-from distbench.runtime.fidelity.updates import ALL, Compared, Key, Noise
+from distbench.runtime.fidelity.updates import ALL, ComparedStep, Key, Noise
 from distbench.runtime.training.handover import load, save
 from distbench.runtime.training.state import (
     TRAINABLE,
     State,
-    length,
+    l2_norm,
     model_variables,
     nudged,
     read_state,
-    share,
+    safe_ratio,
     start_from,
     write_state,
 )
 
 # How many steps are restarted: fewer for a large model, so that the saved states fit the budget.
-MOST_STEPS = 24
-FEWEST_STEPS = 6
+MAX_STEPS = 24
+MIN_STEPS = 6
 SCRATCH_BYTES = 2 * 2**30
 
-# A variable that barely moves is measured against this share of what its kind moved, so that a gradient
-# which is zero but for rounding does not look 100% wrong.
+# The gap of a variable that barely moves is measured against this share of the usual update for its kind of variable.
+# Otherwise a gradient that is zero except for rounding would look 100% wrong.
 IDLE_SHARE = 0.01
 
 
 def sample_steps(last_steps: list[int], weights: State) -> tuple[int, ...]:
-    """The first steps, both sides of the first epoch's end (a partial batch), and an even spread."""
+    """Chooses the steps to restart, given the last step of each epoch.
+
+    They are the first two, the two around the end of the first epoch (where a batch may be partial), and evenly spaced
+    others.
+    """
     total = last_steps[-1]
-    bytes_a_step = 6 * sum(value.nbytes for value in weights.values())  # before and after, with two slots
-    count = min(MOST_STEPS, max(FEWEST_STEPS, SCRATCH_BYTES // max(bytes_a_step, 1)))
+    # A step saves two states, before and after. Each has the weights and, typically, two optimizer slots for each.
+    bytes_per_step = 6 * sum(value.nbytes for value in weights.values())
+    count = min(MAX_STEPS, max(MIN_STEPS, SCRATCH_BYTES // max(bytes_per_step, 1)))
     chosen = {1, 2, last_steps[0], last_steps[0] + 1}
     chosen |= {round(step) for step in np.linspace(3, total, count - len(chosen))}
     return tuple(sorted(step for step in chosen if 1 <= step <= total))
@@ -58,7 +63,10 @@ def around_steps(
     *,
     stop: bool = True,
 ) -> tuple[Any, Any]:
-    """Two callbacks, to go first and last, that call `before(step, model)` and `after(step, model)`."""
+    """Returns two callbacks that call `before(step, model)` and `after(step, model)` at each of the given steps.
+
+    They belong first and last in the list of callbacks. With `stop`, training ends after the last of the steps.
+    """
 
     class First(keras.callbacks.Callback):
         step = 0
@@ -80,25 +88,31 @@ def around_steps(
 
 
 @dataclass
-class _Expected:
+class _SavedStep:
+    """The reference's state before and after one step."""
+
     before: State
     after: State
 
 
 class Restarts:
-    """The reference's states around some steps, kept in a folder, and the runs that use them."""
+    """A folder with the reference's states around some steps, and the callbacks that save or repeat those steps."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.results: dict[int, Compared] = {}
+        self.results: dict[int, ComparedStep] = {}
         self.noise: Noise = {}
 
     @property
     def steps(self) -> set[int]:
+        """The steps whose states are in the folder."""
         return {int(path.name) for path in self._folder.glob("*") if path.name.isdigit()}
 
     def capture(self, steps: Collection[int], *, jitter: float = 0.0, stop: bool = True) -> tuple[Any, Any]:
-        """Callbacks that save the states, after moving the weights by `jitter` of themselves."""
+        """Returns callbacks that save the states around these steps, in place of any that were saved before.
+
+        With `jitter`, each weight is first moved by that share of its value.
+        """
         self._folder.mkdir(exist_ok=True)
         for stale in self._folder.iterdir():
             stale.unlink()
@@ -112,15 +126,16 @@ class Restarts:
                 write_state(model, starts[step])
 
         def after(step: int, model: Any) -> None:
-            save(self._folder / str(step), _Expected(starts.pop(step), read_state(model)))
+            save(self._folder / str(step), _SavedStep(starts.pop(step), read_state(model)))
 
         return around_steps(steps, before, after, stop=stop)
 
-    def twin(self, nudge: float) -> tuple[Any, Any]:
-        """Callbacks that repeat the steps from states nudged by `nudge`, and add what they see to `noise`."""
+    def measure_noise(self, nudge: float) -> tuple[Any, Any]:
+        """Returns callbacks that restart all saved steps from nudged weights, and add the gaps to `noise`."""
 
-        def add_noise(compared: Compared) -> None:
-            if not nudge and math.isinf(compared.overall.gap):  # only the reference overflowed, and skipped its step
+        def add_noise(compared: ComparedStep) -> None:
+            # Leave out a step that the reference skipped because it overflowed, while the float32 twin did not.
+            if not nudge and math.isinf(compared.overall.gap):
                 return
             noise = self.noise.setdefault(compared.step, {})
             for key, (_, update) in compared.updates.items():
@@ -128,33 +143,38 @@ class Restarts:
 
         return self._replay(self.steps, functools.partial(_restart, nudge), add_noise, stop=True)
 
-    def check(self, steps: Collection[int]) -> tuple[Any, Any]:
-        """Callbacks that repeat the steps from the very same states, and put them in `results`."""
-        return self._replay(steps, functools.partial(_restart, 0.0), self._keep, stop=True)
+    def restart_and_compare(self, steps: Collection[int]) -> tuple[Any, Any]:
+        """Returns callbacks that restart the steps from exactly the saved states, and put the outcome in `results`."""
+        return self._replay(steps, functools.partial(_restart, 0.0), self._store_result, stop=True)
 
-    def follow(self, steps: Collection[int]) -> tuple[Any, Any]:
-        """Callbacks that compare the steps as a whole training takes them, and put them in `results`.
+    def compare_without_restart(self, steps: Collection[int]) -> tuple[Any, Any]:
+        """Returns callbacks that compare the steps during a whole training, without restarting them.
 
-        One that agrees needs no restart. One that does not may only have started elsewhere, and tells nothing.
+        The outcome goes into `results`. A step that agrees needs no restart. One that does not agree proves nothing,
+        since it may merely have started from different weights.
         """
 
         def start(step: int, model: Any, expected: State) -> State:
             return expected if step == 1 else read_state(model)
 
-        return self._replay(steps, start, self._keep, stop=False)
+        return self._replay(steps, start, self._store_result, stop=False)
 
-    def _keep(self, compared: Compared) -> None:
+    def _store_result(self, compared: ComparedStep) -> None:
         self.results[compared.step] = compared
 
     def _replay(
         self,
         steps: Collection[int],
         start: Callable[[int, Any, State], State],
-        use: Callable[[Compared], None],
+        on_result: Callable[[ComparedStep], None],
         *,
         stop: bool,
     ) -> tuple[Any, Any]:
-        pending: dict[int, tuple[State, _Expected]] = {}
+        """Returns callbacks that compare each of the steps with the saved one, and pass the comparison to `on_result`.
+
+        `start(step, model, saved_state)` runs before the step, and returns the state that the step starts from.
+        """
+        pending: dict[int, tuple[State, _SavedStep]] = {}
 
         def before(step: int, model: Any) -> None:
             expected = load(self._folder / str(step))
@@ -163,12 +183,16 @@ class Restarts:
             pending[step] = start(step, model, expected.before), expected
 
         def after(step: int, model: Any) -> None:
-            use(Compared(step, _compare(model, *pending.pop(step))))
+            on_result(ComparedStep(step, _compare(model, *pending.pop(step))))
 
         return around_steps(steps, before, after, stop=stop)
 
 
 def _restart(nudge: float, step: int, model: Any, expected: State) -> State:
+    """Gives the model the saved state, nudged if `nudge` is not 0, and returns that state.
+
+    At step 1 without a nudge nothing is written, since `start_from` has already set the weights.
+    """
     state = nudged(expected, nudge) if nudge else expected
     if nudge or step > 1:
         write_state(model, state)
@@ -177,45 +201,59 @@ def _restart(nudge: float, step: int, model: Any, expected: State) -> State:
 
 @dataclass(frozen=True)
 class _Sums:
-    """Sums of squares and products over a variable's elements, so that variables can be added up."""
+    """Sums over a variable's elements, from which an `Update` is computed. Those of several variables can be added."""
 
-    error: float = 0.0
-    ours: float = 0.0
-    theirs: float = 0.0
-    product: float = 0.0
+    squared_error: float = 0.0
+    squared_update: float = 0.0
+    squared_reference: float = 0.0
+    dot_product: float = 0.0
     size: int = 0
 
     def __add__(self, other: "_Sums") -> "_Sums":
         return _Sums(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
 
-    def update(self, name: str, least_scale: float = 0.0) -> Update:
-        ours, theirs = math.sqrt(self.ours), math.sqrt(self.theirs)
-        gap = share(math.sqrt(self.error), max(theirs, least_scale))
-        return Update(name, gap, 0.0, share(ours, theirs), self.product / (ours * theirs or math.inf))
+    def update(self, name: str, min_scale: float = 0.0) -> Update:
+        """Returns the comparison. Its gap is relative to the larger of the expected update and `min_scale`."""
+        update_norm, reference_norm = math.sqrt(self.squared_update), math.sqrt(self.squared_reference)
+        gap = safe_ratio(math.sqrt(self.squared_error), max(reference_norm, min_scale))
+        return Update(
+            name,
+            gap,
+            0.0,
+            safe_ratio(update_norm, reference_norm),
+            self.dot_product / (update_norm * reference_norm or math.inf),
+        )
 
 
-def _sums(start: Any, end: Any, expected_start: Any, expected_end: Any) -> _Sums:
-    ours = np.asarray(end, "float64") - start
-    theirs = np.asarray(expected_end, "float64") - expected_start
-    # Storing a sum rounds it, which a small update to a large weight cannot help.
+def _block_sums(start: Any, end: Any, expected_start: Any, expected_end: Any) -> _Sums:
+    update = np.asarray(end, "float64") - start
+    expected = np.asarray(expected_end, "float64") - expected_start
+    # Adding an update to a weight rounds the result. For a small update to a large weight that error is unavoidable, so
+    # it is not counted.
     slack = 2 * np.spacing(np.abs(expected_end)) if expected_end.dtype.kind == "f" else 0
-    error = np.maximum(np.abs(ours - theirs) - slack, 0)
-    return _Sums(length(error) ** 2, length(ours) ** 2, length(theirs) ** 2, float(np.sum(ours * theirs)), ours.size)
+    error = np.maximum(np.abs(update - expected) - slack, 0)
+    return _Sums(
+        l2_norm(error) ** 2, l2_norm(update) ** 2, l2_norm(expected) ** 2, float(np.sum(update * expected)), update.size
+    )
 
 
-def _compare(model: Any, start: State, expected: _Expected) -> dict[Key, tuple[str, Update]]:
-    """Each variable's kind and update. One that was not restored is taken to have started at zero."""
+def _compare(model: Any, start: State, expected: _SavedStep) -> dict[Key, tuple[str, Update]]:
+    """Compares the model's last step with the saved one, and returns each variable's kind and update.
+
+    A variable that is missing from a starting state, such as a slot that is built in step 1, counts as starting at
+    zero.
+    """
     sums = {}
-    kinds: dict[str, _Sums] = defaultdict(_Sums)
+    sums_by_kind: dict[str, _Sums] = defaultdict(_Sums)
     present = [variable for variable in model_variables(model) if variable.key in expected.after]
     for variable in present:
         key = variable.key
         states = start.get(key, 0), variable.read(), expected.before.get(key, 0), expected.after[key]
-        sums[key] = sum((_sums(*block) for block in blocks(*states)), _Sums())
-        kinds[variable.kind] += sums[key]
-    updates = {ALL: (TRAINABLE, kinds[TRAINABLE].update(ALL[0]))}
+        sums[key] = sum((_block_sums(*block) for block in blocks(*states)), _Sums())
+        sums_by_kind[variable.kind] += sums[key]
+    updates = {ALL: (TRAINABLE, sums_by_kind[TRAINABLE].update(ALL[0]))}
     for variable in present:
-        kind, own = kinds[variable.kind], sums[variable.key]
-        least_scale = IDLE_SHARE * math.sqrt(share(kind.theirs * own.size, kind.size))
-        updates[variable.key] = variable.kind, own.update(variable.name, least_scale)
+        kind_sums, own_sums = sums_by_kind[variable.kind], sums[variable.key]
+        min_scale = IDLE_SHARE * math.sqrt(safe_ratio(kind_sums.squared_reference * own_sums.size, kind_sums.size))
+        updates[variable.key] = variable.kind, own_sums.update(variable.name, min_scale)
     return updates

@@ -1,8 +1,8 @@
 """The tasks that run under the strategy: its whole training, and single steps restarted from the reference's state."""
 
 from distbench.runtime.fidelity.restarts import Restarts
-from distbench.runtime.fidelity.trace import Trace, follow, summarise, trace_path
-from distbench.runtime.fidelity.updates import Compared
+from distbench.runtime.fidelity.trace import Trace, summarise, trace_path, train_with_trace
+from distbench.runtime.fidelity.updates import ComparedStep
 from distbench.runtime.tasks import SEED, TrainedRun
 from distbench.runtime.training.handover import load, save
 from distbench.runtime.training.state import start_from
@@ -10,6 +10,10 @@ from distbench.runtime.training.trainer import Trainer
 
 
 def train(trainer: Trainer, seed: int) -> TrainedRun:
+    """Trains under the strategy, and compares the whole training and the saved steps with the reference's.
+
+    Saved steps that did not agree during the training are then restarted from the reference's state.
+    """
     job = trainer.job
     expected: Trace = load(trace_path(job))
     restarts = Restarts(job.scratch / "restarts")
@@ -17,26 +21,29 @@ def train(trainer: Trainer, seed: int) -> TrainedRun:
     model = trainer.build(seed)
     if seed == SEED:
         start_from(model, expected.initial)
-    trace = follow(trainer, model, seed=seed, around=() if job.as_written else restarts.follow(restarts.steps))
+    trace = train_with_trace(
+        trainer, model, seed=seed, around=() if job.as_written else restarts.compare_without_restart(restarts.steps)
+    )
     if not trainer.heartbeat.worker:
         save(job.scratch / "to-evaluate", trace.final)
-    evaluated = {} if trainer.loops else trainer.evaluate(model)
+    evaluated = {} if trainer.uses_custom_loop else trainer.evaluate(model)
 
-    # Only a fresh optimizer can take step 1, and it did start from the reference's state.
+    # Step 1 is never restarted: it needs a fresh optimizer, and it has already started from the reference's state.
     restarts.results = {step: each for step, each in restarts.results.items() if step == 1 or each.agrees}
-    again = set() if job.as_written else restarts.steps - restarts.results.keys() - {1}
+    to_restart = set() if job.as_written else restarts.steps - restarts.results.keys() - {1}
     # Workers must take the same steps, or one would wait for the others for ever.
-    if trainer.variants.workers > 1 and not job.as_written and trainer.distribution.on_any_worker(bool(again)):
-        again = restarts.steps - {1}
-    if again:
-        trainer.fit_around(model, restarts.check(again))
+    if trainer.strategy.workers > 1 and not job.as_written and trainer.distribution.on_any_worker(bool(to_restart)):
+        to_restart = restarts.steps - {1}
+    if to_restart:
+        trainer.fit_around(model, restarts.restart_and_compare(to_restart))
     steps = tuple(each for _, each in sorted(restarts.results.items()))
     run = summarise(trace, expected, evaluated, {})
-    return TrainedRun(run, not trainer.loops, steps, tuple(trace.sketches), trace.step_seconds)
+    return TrainedRun(run, not trainer.uses_custom_loop, steps, tuple(trace.sketches), trace.step_seconds)
 
 
-def recheck(trainer: Trainer) -> tuple[Compared, ...]:
+def recheck(trainer: Trainer) -> tuple[ComparedStep, ...]:
+    """Restarts under the strategy the steps that `reference.prepare_recheck` has saved."""
     restarts = Restarts(trainer.job.scratch / "rechecks")
     if restarts.steps:
-        trainer.fit_around(trainer.build(), restarts.check(restarts.steps))
+        trainer.fit_around(trainer.build(), restarts.restart_and_compare(restarts.steps))
     return tuple(restarts.results.values())

@@ -6,12 +6,12 @@ shows how large a gap rounding alone can explain.
 
 from distbench.core.schema import SPACING
 
-# Twins are nudged in opposite directions, by several float32 units or one unit of a coarser dtype. So when
-# rounding tips a ReLU over its edge under a strategy, one of the twins nearly always tips it too.
+# The two twins are nudged in opposite directions, by several float32 rounding units or by one unit of a coarser dtype.
+# So if rounding under a strategy flips the sign of a ReLU's input, it nearly always flips in one of the twins too.
 FLOAT32_NUDGE = 8 * SPACING["float32"]
 
 
 def nudges(rounding: float) -> tuple[float, float]:
-    """The share by which each twin's weights are moved, where numbers near 1 are `rounding` apart."""
+    """The share of its value by which each weight is moved, for each twin. `rounding` is the dtype's spacing near 1."""
     size = max(FLOAT32_NUDGE, rounding)
     return size, -size

@@ -19,18 +19,23 @@ CONTEXT: Any = multiprocessing.get_context("fork" if LINUX else "spawn")
 
 
 def adopt_orphans() -> None:
-    """What a workload starts then stays among this process's children, even in a session of its own."""
+    """Makes this process the parent of any descendant whose own parent ends, on Linux.
+
+    `end_orphans` can then find whatever a workload has started, even in a session of its own.
+    """
     if LINUX:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
 def die_with_parent() -> None:
+    """Asks the kernel to kill this process when its parent ends, on Linux."""
     if LINUX:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
 
 
 @contextlib.contextmanager
 def running(target: Callable[..., None], *arguments: object) -> Iterator[Any]:
+    """Runs `target` in a child process and yields that process. On exit, it kills the child's whole process group."""
     process = CONTEXT.Process(target=_run, args=(target, *arguments))
     process.start()
     try:
@@ -43,17 +48,19 @@ def running(target: Callable[..., None], *arguments: object) -> Iterator[Any]:
 
 
 def _run(target: Callable[..., None], *arguments: object) -> None:
-    os.setpgid(0, 0)  # so that whatever the workload starts ends with it
+    os.setpgid(0, 0)  # a group of its own, so that whatever the workload starts is killed with it
     die_with_parent()
     if LINUX:
-        with contextlib.suppress(OSError):  # when memory runs out, let the kernel take this job alone
+        with contextlib.suppress(OSError):  # if memory runs out, the kernel should kill this process first
             Path("/proc/self/oom_score_adj").write_text("1000")
     target(*arguments)
-    while True:  # other workers may still need this one, and TensorFlow's threads can block an orderly exit
+    # Wait to be killed. Other workers may still need this one, and TensorFlow's threads can block an orderly exit.
+    while True:
         signal.pause()
 
 
 def end_orphans() -> None:
+    """Kills all remaining children of this process, including those that it adopts meanwhile."""
     while orphans := [int(stat.parent.name) for stat in Path("/proc").glob("[0-9]*/stat") if _is_child(stat)]:
         for pid in orphans:
             os.kill(pid, signal.SIGKILL)
@@ -61,7 +68,10 @@ def end_orphans() -> None:
 
 
 def _status(stat: Path) -> list[str]:
-    """A process's state, its parent and so on. Nothing if it is gone, or the system has no /proc."""
+    """The fields of a /proc/PID/stat file after the name: the state, the parent's id and so on.
+
+    The list is empty if the process is gone, or if the system has no /proc.
+    """
     try:
         return stat.read_text(errors="replace").rpartition(")")[2].split()
     except OSError:
@@ -73,11 +83,15 @@ def _is_child(stat: Path) -> bool:
 
 
 def is_stopped(pid: int) -> bool:
+    """Whether a signal or a debugger has suspended the process."""
     return _status(Path(f"/proc/{pid}/stat"))[:1] in (["T"], ["t"])
 
 
 def native_threads(pid: int) -> str:
-    """Python cannot show TensorFlow's own threads. The kernel can say where each waits, as in a GPU's driver."""
+    """Lists a process's threads and where in the kernel each is waiting, such as in a GPU's driver.
+
+    This helps to explain a hang, since Python's tracebacks do not show TensorFlow's own threads.
+    """
     waits: Counter[str] = Counter()
     for task in Path(f"/proc/{pid}/task").glob("*"):
         with contextlib.suppress(OSError):

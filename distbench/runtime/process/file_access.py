@@ -1,4 +1,4 @@
-"""Notes the files that a workload reads, so that its results are not reused once one has changed."""
+"""Records the files that a workload reads, so that its results are not reused once one of them has changed."""
 
 import contextlib
 import importlib.util
@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 Stamps = dict[str, str]
+"""The `stamp` of each file or folder, by its path."""
 
 _EVENTS = frozenset(["open", "os.listdir", "os.scandir"])
 
 
 def stamp(path: str) -> str:
+    """A string that changes with a file's size or modification time, or with the names in a folder."""
     try:
         if Path(path).is_dir():
             return repr(sorted(each.name for each in Path(path).iterdir()))
@@ -24,12 +26,16 @@ def stamp(path: str) -> str:
 
 
 def watch_reading(ignored: Iterable[Path]) -> Stamps:
-    """Fills what it returns from now on. It sees what Python opens, not what TensorFlow's kernels do."""
+    """Starts to record the files and folders that this process reads, and returns the dict that it keeps filling.
+
+    It sees what Python opens, but not what TensorFlow's kernels open. Python's own installation, the system's virtual
+    files and the `ignored` folders are left out.
+    """
     stamps: Stamps = {}
     folders = (sys.prefix, sys.base_prefix, "/proc", "/sys", "/dev", *ignored)
     prefixes = tuple(f"{each}{os.sep}" for each in folders)
 
-    def note(event: str, arguments: tuple[Any, ...]) -> None:
+    def audit_hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event not in _EVENTS or not isinstance(arguments[0], str | bytes | os.PathLike):
             return
         if event == "open" and arguments[2] & (os.O_WRONLY | os.O_CREAT):
@@ -42,8 +48,9 @@ def watch_reading(ignored: Iterable[Path]) -> Stamps:
             with contextlib.suppress(ValueError):
                 path = importlib.util.source_from_cache(path)
         if not (path in stamps or f"{path}{os.sep}".startswith(prefixes) or "__pycache__" in path):
-            stamps[path] = ""  # stamping a folder lists it
+            # Stamping a folder lists it, which calls this hook again. The placeholder stops that recursion.
+            stamps[path] = ""
             stamps[path] = stamp(path)
 
-    sys.addaudithook(note)
+    sys.addaudithook(audit_hook)
     return stamps

@@ -1,4 +1,4 @@
-"""A job's progress, in shared memory: a beat wakes nobody, so it does not disturb timing."""
+"""A worker's progress, kept in shared memory. Reporting it wakes no other process, so it does not disturb timing."""
 
 import time
 from multiprocessing.sharedctypes import RawArray, RawValue
@@ -9,8 +9,10 @@ from distbench.runtime.protocol import SETUP_SECONDS
 
 
 class Heartbeat:
+    """The worker beats to show that it is making progress, and the watchdog checks that no beat is overdue."""
+
     def __init__(self, worker: int | None = None) -> None:
-        """`worker` is None for a job of one process."""
+        """`worker` is the worker's index, or None if the training has no cluster of workers."""
         self.worker = worker
         self._beats: Any = RawValue("q")
         self._phase: Any = RawArray("c", 64)
@@ -20,11 +22,12 @@ class Heartbeat:
         self.enter(Phase.START_UP)
 
     def enter(self, phase: Phase, allowance: float = SETUP_SECONDS) -> None:
+        """Starts a new phase, and promises the next beat within `allowance` seconds."""
         self._phase.value = phase.encode()
         self.beat(allowance, step=0)
 
     def beat(self, allowance: float, step: int | None = None) -> None:
-        """Promise the next beat within `allowance` seconds."""
+        """Reports progress, and promises the next beat within `allowance` seconds."""
         if step is not None:
             self._step.value = step
         self._beats.value += 1
@@ -40,8 +43,9 @@ class Heartbeat:
         return int(self._beats.value)
 
     def overdue(self, since: float) -> bool:
-        """The allowance counts from `since` at the earliest."""
+        """Whether the promised beat is late. Its allowance counts from the last beat or `since`, whichever is later."""
         return bool(time.monotonic() > max(self._deadline.value, since + self.allowance))
 
     def failure(self, kind: FailureKind, reason: str, detail: str = "") -> Failure:
+        """Returns a Failure at the phase and the step that the worker has reached."""
         return Failure(kind, self._phase.value.decode(), self._step.value or None, reason, detail, self.worker)

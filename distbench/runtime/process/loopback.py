@@ -1,6 +1,6 @@
 """A cluster of workers on this machine's loopback.
 
-TensorFlow's server listens on every interface, whatever address it is given, and runs any graph that it is
+TensorFlow's gRPC server listens on every interface, whatever address it is given, and runs any graph that it is
 sent. So the workers get a network namespace of their own, which has only loopback, wherever Linux allows one.
 """
 
@@ -24,20 +24,23 @@ _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 @dataclass(frozen=True)
 class Cluster:
+    """The addresses of a training's workers, and the Linux namespaces that they must enter to reach each other."""
+
     addresses: tuple[str, ...]
     namespaces: tuple[Path, ...] = ()
 
     def enter_network(self) -> None:
-        """Moves this process into the network in which it can reach the other workers, past any proxy."""
+        """Moves this process into the workers' network, and tells gRPC to reach the workers without any proxy."""
         for path in self.namespaces:
             with path.open() as namespace:
-                _call("setns", namespace.fileno(), _NAMESPACES[path.name])
+                _call_libc("setns", namespace.fileno(), _NAMESPACES[path.name])
         hosts = ",".join(sorted({address.rpartition(":")[0].strip("[]") for address in self.addresses}))
         os.environ.update(no_grpc_proxy=hosts)
 
 
 @contextlib.contextmanager
 def local_cluster(workers: int) -> Iterator[Cluster]:
+    """Picks a free port for each worker, and keeps a private network alive for them where that is allowed."""
     with contextlib.ExitStack() as held:
         listeners = [held.enter_context(socket.create_server((_LOOPBACK, 0))) for _ in range(workers)]
         addresses = tuple(f"{_LOOPBACK}:{listener.getsockname()[1]}" for listener in listeners)
@@ -53,9 +56,10 @@ def local_cluster(workers: int) -> Iterator[Cluster]:
 
 
 def _hold_namespaces(kinds: tuple[str, ...], outbox: Connection) -> None:
+    """Runs in a child: creates the namespaces, brings loopback up in them, and sends whether that succeeded."""
     user, group = os.getuid(), os.getgid()
     try:
-        _call("unshare", sum(_NAMESPACES[kind] for kind in kinds))
+        _call_libc("unshare", sum(_NAMESPACES[kind] for kind in kinds))
         if "user" in kinds:
             for name, text in {
                 "setgroups": "deny",
@@ -71,7 +75,7 @@ def _hold_namespaces(kinds: tuple[str, ...], outbox: Connection) -> None:
         outbox.send(True)
 
 
-def _call(function: str, *arguments: int) -> None:
-    """Python has os.unshare and os.setns only from 3.12."""
+def _call_libc(function: str, *arguments: int) -> None:
+    """Calls a function of the C library. Python has os.unshare and os.setns only from 3.12 on."""
     if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments):
         raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")

@@ -1,6 +1,7 @@
-"""A stack's server: imports the framework once, runs no operation, and forks a watchdog for each session.
+"""A stack's server. It imports the framework once, runs no operation, and forks a watchdog for each session.
 
-A session needs its own process, because devices are set once and a second MirroredStrategy fails in the same one.
+A session is a series of jobs for one workload and strategy. It needs new processes, because devices can be set up only
+once in a process, and a second MirroredStrategy fails in the same one.
 """
 
 import contextlib
@@ -23,22 +24,23 @@ _EXIT_SECONDS = 1
 
 
 def serve(host: Connection) -> None:
+    """Sends `Hello`, and then starts a watchdog for each connection that the host passes, until the host is gone."""
     try:
         framework = active_framework()
-        import distbench.runtime.dispatch  # noqa: F401  (so that no job has to)
+        import distbench.runtime.dispatch  # noqa: F401  (imported once here, so that no worker has to)
     except Exception as error:
         traceback.print_exc()
         host.send(Hello(error=describe_exception(error)))
         return
     children.adopt_orphans()
-    gc.freeze()  # or each job's first collection would copy all that was imported
+    gc.freeze()  # or each worker's first garbage collection would copy the memory of all that was imported
     with contextlib.suppress(EOFError, ConnectionError):  # the host has finished, or was killed
         host.send(Hello(framework.keras_version, framework.version, platform.python_version()))
         while True:
             with Connection(reduction.recv_handle(host)) as session:
                 children.CONTEXT.Process(target=supervise, args=(session,)).start()
     deadline = time.monotonic() + _EXIT_SECONDS
-    for child in children.CONTEXT.active_children():  # each ends its own workers, once the host has gone
+    for child in children.CONTEXT.active_children():  # each watchdog ends its workers once the host has gone
         child.join(max(deadline - time.monotonic(), 0))
     children.end_orphans()
 

@@ -1,4 +1,4 @@
-"""Runs a session's jobs, in a process for each worker, and turns an exception, a death or a stall into a failure."""
+"""Runs a session's jobs in one process for each worker, and reports any exception, death or stall as a failure."""
 
 import contextlib
 import faulthandler
@@ -41,33 +41,38 @@ from distbench.system.paths import PACKAGE
 _POLL_SECONDS = 0.5
 _EXIT_SECONDS = 5
 
-# If the watchdog itself has not run for this long, the whole job was suspended, as by a scheduler. That is no hang.
+# If the watchdog itself has not run for this long, the whole job was suspended, for example by a scheduler. That does
+# not count as a hang.
 _SUSPENDED_SECONDS = 3
 
 
 @dataclass
 class _Worker:
+    """The watchdog's handle on one worker's process."""
+
     process: Any
     heartbeat: Heartbeat
-    inbox: Connection
-    stacks: IO[str]
+    connection: Connection
+    tracebacks: IO[str]
+    """The file into which the worker writes its threads' tracebacks, if it crashes or is asked to."""
     devices: Devices | None = None
     reply: Reply[Any] | None = None
     died: bool = False
 
-    def give(self, job: Job[Any]) -> None:
+    def send_job(self, job: Job[Any]) -> None:
         self.reply = None
         self.heartbeat.enter(Phase.START_UP)
-        with contextlib.suppress(ConnectionError):  # reading will show that it has died
-            self.inbox.send(job)
+        with contextlib.suppress(ConnectionError):  # receive() will find that the worker has died
+            self.connection.send(job)
 
-    def read(self) -> None:
+    def receive(self) -> None:
+        """Takes any messages that the worker has sent, without waiting, and notices if it has died."""
         while not (self.reply or self.died):
-            if not self.inbox.poll():
+            if not self.connection.poll():
                 self.died = not self.process.is_alive()  # a child of its own may hold the pipe open
                 return
             try:
-                message = self.inbox.recv()
+                message = self.connection.recv()
             except (EOFError, OSError):
                 self.died = True
                 return
@@ -82,11 +87,14 @@ class _Worker:
 
 
 def supervise(host: Connection) -> None:
-    """Until a job fails, or the host sends None or goes. Closing `host` tells it that every process has ended."""
+    """Runs the host's jobs until one fails, or until the host sends None or disconnects.
+
+    It closes `host` last, which tells the host that every process of the session has ended.
+    """
     children.die_with_parent()
     children.adopt_orphans()
-    with host, contextlib.suppress(EOFError, ConnectionError), contextlib.ExitStack() as ending:
-        ending.callback(children.end_orphans)
+    with host, contextlib.suppress(EOFError, ConnectionError), contextlib.ExitStack() as cleanup:
+        cleanup.callback(children.end_orphans)
         workers: list[_Worker] = []
         while job := host.recv():
             if not isinstance(job.task, TimeSteps):
@@ -94,74 +102,85 @@ def supervise(host: Connection) -> None:
                     f"== {time.strftime('%X')} {job.task.name}: {job.workload or job.file.name}/{job.strategy}",
                     flush=True,
                 )
-            workers = workers or _start_workers(job, ending)
+            workers = workers or _start_workers(job, cleanup)
             for each in workers:
-                each.give(job)
-            failure = _watch(workers, host)
+                each.send_job(job)
+            failure = _wait_for_replies(workers, host)
             value = None if failure else combine([each.reply.value for each in workers if each.reply])
-            read = {path: stamp for each in workers if each.reply for path, stamp in each.reply.read.items()}
-            host.send(Reply(value, failure, workers[0].devices, read))
+            files_read = {path: stamp for each in workers if each.reply for path, stamp in each.reply.read.items()}
+            host.send(Reply(value, failure, workers[0].devices, files_read))
             if failure:
                 break
 
 
-def _start_workers(job: Job[Any], ending: contextlib.ExitStack) -> list[_Worker]:
+def _start_workers(job: Job[Any], cleanup: contextlib.ExitStack) -> list[_Worker]:
+    """Starts all of the strategy's workers, or only the one in `job.slot` if the training spans several nodes."""
     if job.slot:
-        return [ending.enter_context(_started(Cluster(job.slot.addresses), job.slot.worker))]
+        return [cleanup.enter_context(_running_worker(Cluster(job.slot.addresses), job.slot.worker))]
     strategy = parse_strategy(job.strategy)
-    cluster = ending.enter_context(local_cluster(strategy.workers)) if strategy.kind == MULTIWORKER else None
-    return [ending.enter_context(_started(cluster, index)) for index in range(strategy.workers)]
+    cluster = cleanup.enter_context(local_cluster(strategy.workers)) if strategy.kind == MULTIWORKER else None
+    return [cleanup.enter_context(_running_worker(cluster, index)) for index in range(strategy.workers)]
 
 
 @contextlib.contextmanager
-def _started(cluster: Cluster | None, index: int) -> Iterator[_Worker]:
+def _running_worker(cluster: Cluster | None, index: int) -> Iterator[_Worker]:
     heartbeat = Heartbeat(index if cluster else None)
-    inbox, outbox = children.CONTEXT.Pipe()
+    watchdog_end, worker_end = children.CONTEXT.Pipe()
     with (
-        inbox,
-        tempfile.NamedTemporaryFile("r", errors="replace") as stacks,
-        children.running(_work, cluster, heartbeat, outbox, stacks.name) as process,
+        watchdog_end,
+        tempfile.NamedTemporaryFile("r", errors="replace") as tracebacks,
+        children.running(_worker_main, cluster, heartbeat, worker_end, tracebacks.name) as process,
     ):
-        outbox.close()
-        yield _Worker(process, heartbeat, inbox, stacks)
+        worker_end.close()
+        yield _Worker(process, heartbeat, watchdog_end, tracebacks)
 
 
-def _watch(workers: list[_Worker], host: Connection) -> Failure | None:
-    resumed, looked = 0.0, time.monotonic()
+def _wait_for_replies(workers: list[_Worker], host: Connection) -> Failure | None:
+    """Waits until every worker has replied, and returns the failure if one fails, dies or stalls first."""
+    resumed_at, last_poll = 0.0, time.monotonic()
     while busy := [each for each in workers if not each.reply]:
-        if host in wait([host, *(each.inbox for each in busy)], _POLL_SECONDS):
+        if host in wait([host, *(each.connection for each in busy)], _POLL_SECONDS):
             raise EOFError
         for each in busy:
-            each.read()
+            each.receive()
         if any(each.died or each.failure for each in busy):
             return _first_cause(workers, next(each for each in busy if each.died or each.failure))
         now = time.monotonic()
-        resumed, looked = now if now - looked > _SUSPENDED_SECONDS else resumed, now
-        if overdue := [each for each in busy if not each.reply and each.heartbeat.overdue(resumed)]:
-            return _hang(workers, f"no progress for {overdue[0].heartbeat.allowance:.0f} s")
+        if now - last_poll > _SUSPENDED_SECONDS:
+            resumed_at = now
+        last_poll = now
+        if overdue := [each for each in busy if not each.reply and each.heartbeat.overdue(resumed_at)]:
+            return _describe_hang(workers, f"no progress for {overdue[0].heartbeat.allowance:.0f} s")
     return None
 
 
 def _first_cause(workers: list[_Worker], noticed: _Worker) -> Failure | None:
-    """A dead or stopped worker makes the others fail too, and they may be quicker to say so."""
+    """Finds the failure that came first, given the worker whose failure was noticed first.
+
+    A dead or stopped worker makes the others fail too, and they may report that before its own state is seen.
+    """
     if len(workers) > 1 and not noticed.died:
         time.sleep(_POLL_SECONDS)
         for each in workers:
-            each.read()
+            each.receive()
     if any(children.is_stopped(each.process.pid) for each in workers):
-        return _hang(workers, "the other workers gave up waiting")
+        return _describe_hang(workers, "the other workers gave up waiting")
     dead = [each for each in workers if each.died]
     for each in dead:
         each.process.join(_EXIT_SECONDS)
-    # TensorFlow aborts a worker that has lost another.
+    # TensorFlow aborts a worker that has lost another, so prefer one that died in some other way.
     if culprit := min(dead, key=lambda each: each.process.exitcode == -signal.SIGABRT, default=None):
         exit_code = culprit.process.exitcode
-        failure = culprit.heartbeat.failure(FailureKind.CRASHED, describe_exit(exit_code), culprit.stacks.read())
+        failure = culprit.heartbeat.failure(FailureKind.CRASHED, describe_exit(exit_code), culprit.tracebacks.read())
         return replace(failure, signal=exit_signal(exit_code))
     return noticed.failure
 
 
-def _hang(workers: list[_Worker], reason: str) -> Failure:
+def _describe_hang(workers: list[_Worker], reason: str) -> Failure:
+    """Returns the failure for a hang, with the tracebacks and the native threads of every worker.
+
+    It blames a worker that was stopped by a signal, or else the one that has made the least progress.
+    """
     stopped = [each for each in workers if children.is_stopped(each.process.pid)]
     culprit = min(stopped or workers, key=lambda each: each.heartbeat.beats)
     if stopped:
@@ -173,34 +192,35 @@ def _hang(workers: list[_Worker], reason: str) -> Failure:
     for each in workers:
         if each.process.is_alive():
             os.kill(each.process.pid, signal.SIGUSR1)
-            os.kill(each.process.pid, signal.SIGCONT)  # a stopped one cannot write its stacks
+            os.kill(each.process.pid, signal.SIGCONT)  # a stopped process cannot write its tracebacks
     time.sleep(_POLL_SECONDS)
     parts = [
         (f"== worker {index}\n" if len(workers) > 1 else "")
-        + each.stacks.read()
+        + each.tracebacks.read()
         + (f"\nThreads, as the kernel sees them:\n{threads}" if threads else "")
         for index, (each, threads) in enumerate(zip(workers, native, strict=True))
     ]
     return replace(failure, detail="\n".join(parts), signal=Signal.STOP if stopped else None)
 
 
-def _work(cluster: Cluster | None, heartbeat: Heartbeat, outbox: Connection, stacks_path: str) -> None:
-    stacks = os.open(stacks_path, os.O_WRONLY)
-    faulthandler.enable(stacks)
-    faulthandler.register(signal.SIGUSR1, stacks)
-    read: Stamps = {}
+def _worker_main(cluster: Cluster | None, heartbeat: Heartbeat, watchdog: Connection, tracebacks_path: str) -> None:
+    """The main function of a worker's process. It runs the jobs, and sends any exception back as a failure."""
+    tracebacks = os.open(tracebacks_path, os.O_WRONLY)
+    faulthandler.enable(tracebacks)
+    faulthandler.register(signal.SIGUSR1, tracebacks)
+    files_read: Stamps = {}
 
     def send(reply: Reply[Any]) -> None:
         sys.stdout.flush()
         sys.stderr.flush()
-        outbox.send(replace(reply, read=dict(read)))
+        watchdog.send(replace(reply, read=dict(files_read)))
 
     def answer(value: object) -> Job[Any]:
         send(Reply(value))
-        return cast(Job[Any], outbox.recv())
+        return cast(Job[Any], watchdog.recv())
 
     try:
-        job = outbox.recv()
+        job = watchdog.recv()
         if cluster:
             cluster.enter_network()
         framework = active_framework()
@@ -210,8 +230,8 @@ def _work(cluster: Cluster | None, heartbeat: Heartbeat, outbox: Connection, sta
             framework.join_cluster(cluster.addresses, heartbeat.worker or 0)
         if job.watch_reading:
             scratch = [job.scratch.parent] if job.scratch.is_absolute() else []
-            read = watch_reading([PACKAGE, Path(__file__).parents[2], *scratch])
-        perform(job, heartbeat, outbox.send, answer)
+            files_read = watch_reading([PACKAGE, Path(__file__).parents[2], *scratch])
+        perform(job, heartbeat, watchdog.send, answer)
     except Skip as reason:
         send(Reply(failure=heartbeat.failure(FailureKind.SKIPPED, str(reason))))
     except BaseException as error:  # a workload may also call sys.exit()

@@ -1,6 +1,7 @@
-"""Input that comes in batches, drawn once and then replayed as a PyDataset if it was one, or else as a dataset.
+"""Input that comes in batches. It is read once, and then replayed as a PyDataset if it was one, or else as a dataset.
 
-Never as a generator: Keras cannot rewind one, and under a strategy it uses up batches before the first step.
+It is never replayed as a generator: Keras cannot rewind one, and under a strategy it uses up batches before the first
+step.
 """
 
 import itertools
@@ -18,30 +19,38 @@ from distbench.runtime.training.limits import MAX_DATASET_BYTES, MAX_DATASET_EXA
 
 @dataclass(frozen=True)
 class Batches:
+    """Batches that are held in memory. The methods match those of `Examples`, but ignore their `batch_size`."""
+
     batches: tuple[Any, ...]
-    indexed: bool
+    from_py_dataset: bool
     endless: bool = False
+    """Whether the source had more batches than were read. If so, these batches are repeated."""
 
     def __len__(self) -> int:
-        return sum(map(_size, self.batches))
+        """The number of examples in all batches."""
+        return sum(map(_batch_size, self.batches))
 
     def digest(self) -> str:
         return digest(self.batches)
 
     def first_size(self, batch_size: int) -> int:
-        return _size(self.batches[0])
+        """The size of the first batch."""
+        return _batch_size(self.batches[0])
 
     def dataset(self, batch_size: int) -> Any:
         return active_framework().inputs.dataset_of_batches(self.batches, endless=self.endless)
 
     def arguments(self, batch_size: int) -> dict[str, Any]:
-        return {"x": _Replay(self.batches) if self.indexed and not self.endless else self.dataset(batch_size)}
+        """The keyword arguments that pass this input to fit() or evaluate()."""
+        return {
+            "x": _ReplayDataset(self.batches) if self.from_py_dataset and not self.endless else self.dataset(batch_size)
+        }
 
     def validation_arguments(self, batch_size: int) -> dict[str, Any]:
         return {"validation_data": self.arguments(batch_size)["x"]}
 
 
-class _Replay(keras_compat.PyDataset):
+class _ReplayDataset(keras_compat.PyDataset):
     def __init__(self, batches: tuple[Any, ...]) -> None:
         super().__init__()
         self._batches = batches
@@ -53,36 +62,39 @@ class _Replay(keras_compat.PyDataset):
         return self._batches[index]
 
 
-def _size(batch: Any) -> int:
+def _batch_size(batch: Any) -> int:
     return len(leaves(batch)[0])
 
 
 def read_batches(source: Any, method: str, needed: int | None, steps_option: str) -> Batches:
-    """`needed` is how many batches training can consume, if `steps_option` limits it."""
-    indexed, stream, endless = _open(source, method)
+    """Reads into memory the batches that the workload's `method` has returned.
+
+    `needed` is how many batches training can consume, or None if the fit option `steps_option` does not limit that.
+    """
+    from_py_dataset, stream, endless = _open_source(source, method)
     if endless and needed is None:
         raise WorkloadError(f"{method} returned endless input; give fit_options a {steps_option!r}")
     batches, size, count = [], 0, 0
     for item in itertools.islice(stream, needed and needed + 1):
         batches.append(_as_batch(item, method))
         size += sum(array.nbytes for array in leaves(batches[-1]))
-        count += _size(batches[-1])
+        count += _batch_size(batches[-1])
         if size > MAX_DATASET_BYTES or count > MAX_DATASET_EXAMPLES:
             raise too_long(method, count, size, steps_option)
     if not count:
         raise WorkloadError(f"{method} returned no examples")
-    return Batches(tuple(batches[:needed]), indexed, endless=needed is not None and len(batches) > needed)
+    return Batches(tuple(batches[:needed]), from_py_dataset, endless=needed is not None and len(batches) > needed)
 
 
-def _open(source: Any, method: str) -> tuple[bool, Iterator[Any], bool]:
-    """Whether it is a PyDataset, its batches, and whether it is known to be endless."""
+def _open_source(source: Any, method: str) -> tuple[bool, Iterator[Any], bool]:
+    """Returns whether the source is a PyDataset, an iterator over its batches, and whether it is known not to end."""
     inputs = active_framework().inputs
     if inputs.is_dataset(source):
         return False, iter(source), inputs.is_endless(source)
     if isinstance(source, keras_compat.PyDataset):
-        length = len(source) if hasattr(source, "__len__") else source.num_batches
-        indices = itertools.count() if length is None else range(length)
-        return True, (source[index] for index in indices), length is None
+        batch_count = len(source) if hasattr(source, "__len__") else source.num_batches
+        indices = itertools.count() if batch_count is None else range(batch_count)
+        return True, (source[index] for index in indices), batch_count is None
     if isinstance(source, Iterator):
         return False, source, False
     raise WorkloadError(

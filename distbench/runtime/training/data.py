@@ -21,33 +21,38 @@ class Data:
 
     @property
     def test(self) -> Input:
-        """What the trained model is judged on."""
+        """The input on which the trained model is evaluated: the validation data, or else the training data."""
         return replace(self.validation or self.train, endless=False)
 
     def lengthened(self, count: int) -> "Data":
-        """With unbatched examples going round until there are `count`."""
+        """Returns the data with its training examples repeated up to `count`. Batched input stays as it is."""
         if isinstance(self.train, Batches) or len(self.train) >= count:
             return self
         return replace(self, train=self.train.select(np.arange(count) % len(self.train)))
 
     def shuffled(self, seed: int) -> "Data":
-        """As in fit(), only arrays are shuffled."""
+        """Returns the data with its training examples shuffled. As in fit(), only arrays are shuffled, not datasets."""
         if isinstance(self.train, Batches) or self.train.from_dataset:
             return self
         return replace(self, train=self.train.select(np.random.RandomState(seed).permutation(len(self.train))))
 
 
 def read_data(workload: Any) -> Data:
+    """Reads a workload's training and validation input into memory, and applies any `validation_split`."""
     options = workload.fit_options
 
-    def read(batched: str, plain: str, steps_option: str, batch_size: int, passes: int) -> Input | None:
+    def read(
+        batched_method: str, unbatched_method: str, steps_option: str, batch_size: int, passes: int
+    ) -> Input | None:
         steps = options.get(steps_option)
-        if defines(type(workload), batched):
-            return read_batches(getattr(workload, batched)(), f"{batched}()", steps and steps * passes, steps_option)
-        data = getattr(workload, plain)()
-        if data is None and plain != "data":
+        if defines(type(workload), batched_method):
+            return read_batches(
+                getattr(workload, batched_method)(), f"{batched_method}()", steps and steps * passes, steps_option
+            )
+        data = getattr(workload, unbatched_method)()
+        if data is None and unbatched_method != "data":
             return None
-        return read_examples(data, f"{plain}()", steps and steps * batch_size * passes, steps_option)
+        return read_examples(data, f"{unbatched_method}()", steps and steps * batch_size * passes, steps_option)
 
     train = read("batches", "data", "steps_per_epoch", workload.batch_size, workload.epochs)
     assert train is not None

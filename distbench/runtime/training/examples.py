@@ -1,4 +1,4 @@
-"""Unbatched input, drawn once into arrays so that every run sees the same batches."""
+"""Unbatched input. It is read once into arrays, so that every training sees the same batches."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,28 +13,37 @@ from distbench.runtime.training.limits import MAX_DATASET_BYTES, MAX_DATASET_EXA
 
 @dataclass(frozen=True)
 class Examples:
+    """Examples that are held in memory as arrays."""
+
     arrays: Any
     """(x,), (x, y) or (x, y, sample_weight), each an array or a nest of them."""
     from_dataset: bool = False
+    """Whether the workload returned a dataset, and not arrays."""
     endless: bool = False
+    """Whether that dataset had more examples than were read. If so, these examples are repeated."""
 
     def __len__(self) -> int:
         return len(leaves(self.arrays)[0])
 
     def select(self, index: Any) -> "Examples":
+        """Returns the examples at a slice or an array of indices."""
         return replace(self, arrays=map_arrays(lambda array: array[index], self.arrays))
 
     def digest(self) -> str:
         return digest(self.arrays)
 
     def first_size(self, batch_size: int) -> int:
+        """The batch size to record. `Batches` has the same method, and returns the size of its first batch."""
         return batch_size
 
     def dataset(self, batch_size: int) -> Any:
         return active_framework().inputs.dataset_of_examples(self.arrays, batch_size, endless=self.endless)
 
     def arguments(self, batch_size: int) -> dict[str, Any]:
-        """For fit() or evaluate(). Arrays stay arrays and datasets datasets: Keras treats them apart."""
+        """The keyword arguments that pass this input to fit() or evaluate().
+
+        Arrays are passed as arrays and a dataset as a dataset, since Keras handles the two differently.
+        """
         if self.from_dataset:
             return {"x": self.dataset(batch_size)}
         return dict(zip(("x", "y", "sample_weight"), self._for_keras(), strict=False), batch_size=batch_size)
@@ -43,7 +52,7 @@ class Examples:
         return {"validation_data": self.dataset(batch_size) if self.from_dataset else self._for_keras()}
 
     def _for_keras(self) -> Any:
-        """Keras takes strings of any shape only as tensors."""
+        """The arrays, with strings converted to tensors, since only then does Keras accept them in any shape."""
         return map_arrays(
             lambda array: active_framework().inputs.text_tensor(array) if _is_text(array) else array,
             self.arrays,
@@ -55,9 +64,12 @@ def _is_text(array: Any) -> bool:
 
 
 def read_examples(data: Any, method: str, needed: int | None, steps_option: str) -> Examples:
-    """`needed` is how many examples training can consume, if `steps_option` limits it."""
+    """Reads into memory the examples that the workload's `method` has returned.
+
+    `needed` is how many examples training can consume, or None if the fit option `steps_option` does not limit that.
+    """
     if active_framework().inputs.is_dataset(data):
-        examples = _drain(data, method, needed, steps_option)
+        examples = _read_dataset(data, method, needed, steps_option)
     elif isinstance(data, tuple | list) and len(data) in (2, 3):
         examples = Examples(tuple(_as_arrays(part) for part in data))
     else:
@@ -84,7 +96,7 @@ def _as_arrays(part: Any) -> Any:
     return array.astype(object) if array.dtype.kind in "SU" else array
 
 
-def _drain(dataset: Any, method: str, needed: int | None, steps_option: str) -> Examples:
+def _read_dataset(dataset: Any, method: str, needed: int | None, steps_option: str) -> Examples:
     inputs = active_framework().inputs
     if needed is None and inputs.is_endless(dataset):
         raise WorkloadError(f"{method} returned an endless dataset; give fit_options a {steps_option!r}")

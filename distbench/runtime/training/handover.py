@@ -7,8 +7,8 @@ from typing import Any
 
 
 def save(path: Path, value: object) -> None:
-    """Hand a value to later jobs, through the host's private scratch folder."""
-    partial = path.with_suffix(f".{os.getpid()}")  # several workers may save the same
+    """Pickles a value for later jobs. A reader never sees a partly written file."""
+    partial = path.with_suffix(f".{os.getpid()}")  # several workers may save to the same path
     with partial.open("wb") as stream:
         pickle.dump(value, stream, pickle.HIGHEST_PROTOCOL)
     partial.replace(path)

@@ -9,7 +9,11 @@ from distbench.runtime.process.heartbeat import Heartbeat
 
 
 class HeartbeatCallback(keras.callbacks.Callback):
-    """Beats at every step. A first step traces; a batch of a new shape traces again, for about as long."""
+    """Beats at the start and the end of every training and test step.
+
+    The first step of each kind includes tracing, so it may take `setup_seconds`. A later one may take `stall_seconds`
+    plus twice the longest first step, since a batch of a new shape is traced again, which takes about as long.
+    """
 
     def __init__(self, heartbeat: Heartbeat, stall_seconds: float, setup_seconds: float) -> None:
         super().__init__()

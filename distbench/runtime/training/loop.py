@@ -11,7 +11,10 @@ from distbench.backends.framework import StepFunction
 
 
 def run_loop(model: Any, step: StepFunction, dataset: Any, callbacks: list[Any], options: dict[str, Any]) -> None:
-    """`step` takes a batch of `dataset`, and gives whole figures. An epoch's are the means of its steps'."""
+    """Trains by calling `step` on each batch of `dataset`. `options` are the keyword arguments that fit() would get.
+
+    `step` returns figures for the whole batch, over all replicas. An epoch's figures are the means over its steps.
+    """
     epochs, steps = options["epochs"], options.get("steps_per_epoch")
     events = keras.callbacks.CallbackList(callbacks, model=model, epochs=epochs, steps=steps, verbose=0)
     model.stop_training = False
@@ -20,14 +23,14 @@ def run_loop(model: Any, step: StepFunction, dataset: Any, callbacks: list[Any],
     means: dict[str, float] = {}
     for epoch in range(options.get("initial_epoch", 0), epochs):
         events.on_epoch_begin(epoch)
-        seen = []
+        step_figures = []
         for index, batch in enumerate(itertools.islice(batches, steps) if steps else dataset):
             events.on_train_batch_begin(index)
-            seen.append(keras_compat.figures(step(batch)))
-            events.on_train_batch_end(index, dict(seen[-1]))
+            step_figures.append(keras_compat.figures(step(batch)))
+            events.on_train_batch_end(index, dict(step_figures[-1]))
             if model.stop_training:
                 break
-        means = {name: float(np.mean([each[name] for each in seen])) for name in seen[0]}
+        means = {name: float(np.mean([each[name] for each in step_figures])) for name in step_figures[0]}
         events.on_epoch_end(epoch, means)
         if model.stop_training:
             break

@@ -12,21 +12,25 @@ from distbench.backends.seeding import Streams
 from distbench.core.schema import Spread
 from distbench.runtime.fidelity.updates import Key
 
+# The owners, in a `Key`, of a model's trainable and non-trainable weights.
 TRAINABLE = "weights"
 FIXED = "other weights"
 
 State = dict[Key, Any]
+"""The values of a model's variables, as NumPy arrays."""
 
 
 @dataclass(frozen=True)
 class ModelVariable:
+    """A numeric variable of a model or of one of its optimizers."""
+
     key: Key
     name: str
     values: Variable
 
     @property
     def kind(self) -> str:
-        """Variables of one kind have comparable sizes: weights, or an optimizer's momentum, and so on."""
+        """The group of variables with comparable sizes that it belongs to, such as "weights" or "momentum"."""
         owner = self.key[0]
         return owner if owner in (TRAINABLE, FIXED) else self.name.replace("/", "_").rpartition("_")[2]
 
@@ -36,6 +40,7 @@ class ModelVariable:
 
 
 def model_variables(model: Any, *, optimizer: bool = True) -> Iterator[ModelVariable]:
+    """Yields the model's numeric variables, followed by those of its optimizers if `optimizer` is set."""
     framework = active_framework()
     owners = {TRAINABLE: model.trainable_weights, FIXED: model.non_trainable_weights}
     if optimizer:
@@ -50,24 +55,31 @@ def model_variables(model: Any, *, optimizer: bool = True) -> Iterator[ModelVari
 
 
 def read_state(model: Any, *, optimizer: bool = True) -> State:
+    """Copies the value that each variable has on the first replica."""
     return {variable.key: variable.read() for variable in model_variables(model, optimizer=optimizer)}
 
 
 def write_state(model: Any, state: State) -> None:
-    """To every replica. Variables that `state` lacks stay as they are."""
+    """Writes the state to every replica. Variables that `state` lacks stay as they are."""
     for variable in model_variables(model):
         if variable.key in state:
             variable.values.assign(state[variable.key])
 
 
 def start_from(model: Any, weights: State) -> None:
-    """A new model usually has them already, and writing to every replica would hide copies that start apart."""
+    """Gives a new model these initial weights, but writes only those that differ.
+
+    A new model usually has them already. Writing them all would hide a fault in which the replicas start out different.
+    """
     own = read_state(model, optimizer=False)
     write_state(model, {key: value for key, value in weights.items() if not np.array_equal(value, own.get(key, ()))})
 
 
 def nudged(state: State, size: float) -> State:
-    """Each trainable weight moved up or down by `size` of itself. `-size` moves each the opposite way."""
+    """Returns the state with each trainable weight moved up or down by the share `size` of its value.
+
+    The directions are random but fixed, so `-size` moves each weight the opposite way.
+    """
     streams = Streams(seed=1)
     return {
         key: (value * (1 + size * streams.signs(value.shape))).astype(value.dtype) if key[0] == TRAINABLE else value
@@ -76,32 +88,37 @@ def nudged(state: State, size: float) -> State:
 
 
 def trainable(state: State) -> State:
+    """The part of a state that holds the trainable weights."""
     return {key: value for key, value in state.items() if key[0] == TRAINABLE}
 
 
-def length(array: Any) -> float:
+def l2_norm(array: Any) -> float:
+    """The Euclidean norm of all of an array's values, computed in float64."""
     flat = np.asarray(array, "float64").ravel()
-    return float(np.sqrt(np.einsum("i,i", flat, flat)))  # not BLAS, whose threads would fight TensorFlow's
+    return float(np.sqrt(np.einsum("i,i", flat, flat)))  # avoids BLAS, whose threads compete with TensorFlow's
 
 
-def share(part: float, whole: float) -> float:
-    """part / whole, where nothing out of nothing is 0."""
+def safe_ratio(part: float, whole: float) -> float:
+    """Returns `part / whole`, except that 0 / 0 is 0 and anything else divided by 0 is infinite."""
     return 0.0 if part == 0 else part / whole if whole else float("inf")
 
 
 def distance(one: State, other: State, owner: str = TRAINABLE) -> float:
-    return length([length(value - other[key]) for key, value in one.items() if key[0] == owner])
+    """The Euclidean distance between two states, over the variables of one owner."""
+    return l2_norm([l2_norm(value - other[key]) for key, value in one.items() if key[0] == owner])
 
 
 def replica_spread(model: Any, initial: State, step: int) -> Spread | None:
-    """None when every replica holds the very same weights."""
-    apart, moved = {}, []
+    """Measures how far apart the weights of this process's replicas are. It returns None if they are identical."""
+    distances, moved = {}, []
     for variable in model_variables(model, optimizer=False):
         first, *others = variable.values.read_replicas()
-        moved.append(length(first - initial.get(variable.key, first)))
+        moved.append(l2_norm(first - initial.get(variable.key, first)))
         differing = [other for other in others if not np.array_equal(first, other, equal_nan=True)]
         if differing:
-            apart[variable.name] = float(np.max([length(other - first) for other in differing]))
-    if not apart:
+            distances[variable.name] = float(np.max([l2_norm(other - first) for other in differing]))
+    if not distances:
         return None
-    return Spread(step, share(length(list(apart.values())), length(moved)), max(apart, key=apart.__getitem__))
+    return Spread(
+        step, safe_ratio(l2_norm(list(distances.values())), l2_norm(moved)), max(distances, key=distances.__getitem__)
+    )

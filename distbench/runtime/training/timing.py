@@ -1,4 +1,7 @@
-"""Times a model's steps in blocks, with no probe on it. Between two blocks it waits, so that another may run."""
+"""Times a model's steps in blocks, without reading its weights.
+
+Between two blocks the training waits, so that the training it is compared with can take its turn.
+"""
 
 import resource
 import statistics
@@ -19,53 +22,66 @@ from distbench.runtime.training.trainer import Trainer
 
 WARM_UP_STEPS = 4
 
-# Starting an epoch can cost as much as a hundred small steps. So short data goes round until it has this many
-# steps, or this size.
+# Starting an epoch can cost as much as a hundred small steps. So short data is repeated until an epoch has this many
+# steps or this many bytes.
 EPOCH_STEPS = 600
 EPOCH_BYTES = 32 * 2**20
 
 
 class _Clock(keras.callbacks.Callback):
-    """A step lasts from the end of the one before. An epoch's first lasts from its own beginning."""
+    """Times the steps, and reports each block of them to `answer`, which returns the length of the next block.
 
-    def __init__(self, answer: Callable[[Timing], int], trainer: Trainer, at_once: int, *, on_cpu: bool) -> None:
+    A step is timed from the end of the step before. The first step of an epoch is timed from its own beginning.
+    """
+
+    def __init__(
+        self, answer: Callable[[Timing], int], trainer: Trainer, steps_per_execution: int, *, on_cpu: bool
+    ) -> None:
         super().__init__()
         self.steps = 0
-        self._answer, self._trainer, self._at_once, self._on_cpu = answer, trainer, at_once, on_cpu
-        self._began = self._last = time.perf_counter()
-        self._first_step: float | None = None
+        self._answer, self._trainer, self._steps_per_execution, self._on_cpu = (
+            answer,
+            trainer,
+            steps_per_execution,
+            on_cpu,
+        )
+        self._began = self._step_began = time.perf_counter()
+        self._first_step_seconds: float | None = None
         self._compile_seconds: float | None = None
-        self._wanted = WARM_UP_STEPS
+        self._block_length = WARM_UP_STEPS
         self._seconds: list[float] = []
 
     def restart(self) -> None:
-        self._last = time.perf_counter()
+        self._step_began = time.perf_counter()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if not self._on_cpu:
             self._trainer.distribution.synchronise()
         now = time.perf_counter()
         self.steps += 1
-        if self._first_step is None:
-            self._first_step = now - self._began
+        if self._first_step_seconds is None:
+            self._first_step_seconds = now - self._began
         else:
-            self._seconds.append(now - self._last)
-        if len(self._seconds) >= self._wanted:
-            self._report(self._first_step)
+            self._seconds.append(now - self._step_began)
+        if len(self._seconds) >= self._block_length:
+            self._report(self._first_step_seconds)
         self.restart()
 
-    def _report(self, first_step: float) -> None:
+    def _report(self, first_step_seconds: float) -> None:
         if self._compile_seconds is None:
-            self._compile_seconds = max(first_step - statistics.median(self._seconds), 0.0)
+            self._compile_seconds = max(first_step_seconds - statistics.median(self._seconds), 0.0)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        seconds = tuple(each / self._at_once for each in self._seconds)
-        self._wanted = self._answer(Timing(seconds, self._compile_seconds, peak))
+        seconds = tuple(each / self._steps_per_execution for each in self._seconds)
+        self._block_length = self._answer(Timing(seconds, self._compile_seconds, peak))
         self._seconds = []
-        self._trainer.heartbeat.enter(Phase.TIMING, self._trainer.workload.stall_timeout + first_step)
+        self._trainer.heartbeat.enter(Phase.TIMING, self._trainer.workload.stall_timeout + first_step_seconds)
 
 
 class _EpochStart(keras.callbacks.Callback):
-    """Goes first, and takes validation and the making of an iterator off the clock."""
+    """Restarts the clock at an epoch's first step, so that validation and creating the iterator are not timed.
+
+    It belongs first in the list of callbacks.
+    """
 
     def __init__(self, clock: _Clock) -> None:
         super().__init__()
@@ -77,12 +93,13 @@ class _EpochStart(keras.callbacks.Callback):
 
 
 def time_steps(trainer: Trainer, answer: Callable[[Timing], int], *, on_cpu: bool) -> NoReturn:
-    """Trains without end, with the workload's own callbacks.
+    """Trains with the workload's own callbacks until the process is killed, and times the steps.
 
-    `answer` is given the times of the steps that warm up, and returns how many steps to time next, again and again.
+    `answer` is given the timing of each block of steps, starting with the warm-up. It returns how many steps to time
+    next.
     """
     model, data = trainer.build(), _lengthened(trainer.data(), trainer.workload.batch_size)
-    clock = _Clock(answer, trainer, trainer.steps_at_once(model), on_cpu=on_cpu)
+    clock = _Clock(answer, trainer, trainer.steps_per_execution(model), on_cpu=on_cpu)
     while True:
         taken = clock.steps
         trainer.fit(model, first=[_EpochStart(clock)], last=[clock], phase=Phase.TIMING, data=data, steps_only=True)
@@ -91,6 +108,7 @@ def time_steps(trainer: Trainer, answer: Callable[[Timing], int], *, on_cpu: boo
 
 
 def _lengthened(data: Data, batch_size: int) -> Data:
+    """Repeats short training data until an epoch reaches EPOCH_STEPS or EPOCH_BYTES."""
     train = data.train
     if not isinstance(train, Examples) or len(train) < batch_size:
         return data

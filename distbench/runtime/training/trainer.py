@@ -1,4 +1,4 @@
-"""One session's workload on its devices: builds, fits and evaluates models, under the watchdog."""
+"""Builds, fits and evaluates the models of one session's workload, and reports its progress to the watchdog."""
 
 import contextlib
 import functools
@@ -31,37 +31,46 @@ def _shapes(state: State) -> dict[Any, Any]:
 
 
 class Trainer:
-    def __init__(self, job: Job[Any], distribute: Callable[[], Distribution], heartbeat: Heartbeat) -> None:
+    """A workload with its data and its strategy. Creating one imports the workload and reads the data."""
+
+    def __init__(self, job: Job[Any], build_distribution: Callable[[], Distribution], heartbeat: Heartbeat) -> None:
         self.job = job
         self.heartbeat = heartbeat
         self.neutraliser = active_framework().new_neutraliser()
         heartbeat.enter(Phase.IMPORT)
         seed_everything(SEED)
         self.workload = load_workloads(job.file)[job.workload]()
-        self.distribution = distribute()
-        self.variants = parse_strategy(job.strategy)
+        self.distribution = build_distribution()
+        self.strategy = parse_strategy(job.strategy)
         self.rounding = job.rounding
-        """The spacing of numbers near 1. It is known once a model has been built."""
-        self.traced: Any = None
-        """A model that has been seen to train, once rewound, as a new one does. Tracing costs more than training."""
-        self._own_step = defines(type(self.workload), "loop_step")
-        self.loops = self._own_step or bool(self.variants.loop)
+        """The spacing of numbers near 1 in the model's coarsest dtype. It is known once a model has been built."""
+        self.reusable_model: Any = None
+        """A traced model that is known to train like a new one after `reset_variables`, or None.
+
+        It is kept because tracing costs more than training.
+        """
+        self._has_loop_step = defines(type(self.workload), "loop_step")
+        self.uses_custom_loop = self._has_loop_step or bool(self.strategy.loop)
         self._check_variants()
         self._setup_seconds = max(SETUP_SECONDS, self.workload.stall_timeout)
         self._data = self._read_data()
         self._shuffled: tuple[int, Data] | None = None
-        self._names_taken = dict(keras_compat.name_counters())
+        self._initial_name_counters = dict(keras_compat.name_counters())
 
     def _check_variants(self) -> None:
-        if self.variants.xla == XLA and not self.distribution.can_compile_whole_step:
+        """Raises Skip if a variant of the strategy cannot work with this workload or these devices."""
+        if self.strategy.xla == XLA and not self.distribution.can_compile_whole_step:
             raise Skip("XLA can compile a whole step over replicas only with NCCL or on a TPU; +xla-grad runs here")
-        if self.variants.xla == XLA_GRAD and self._own_step:
+        if self.strategy.xla == XLA_GRAD and self._has_loop_step:
             raise Skip("+xla-grad cannot reach into loop_step(); compile the passes there with tf.function")
-        if self.loops and "class_weight" in self.workload.fit_options:
+        if self.uses_custom_loop and "class_weight" in self.workload.fit_options:
             raise Skip("a custom loop takes no class_weight; return sample weights from data()")
 
     def _read_data(self) -> Data:
-        """data() runs in every session, since model() may rely on what it did, but the first result is used."""
+        """Returns the workload's data, as it was read by the first session.
+
+        data() still runs in every session, since model() may rely on its side effects.
+        """
         self.heartbeat.enter(Phase.DATA, self._setup_seconds)
         seed_everything(SEED)
         data = read_data(self.workload)
@@ -74,26 +83,28 @@ class Trainer:
         return data
 
     def data(self, seed: int = SEED) -> Data:
-        """Arrays are shuffled once, by NumPy."""
+        """The data in the order for this seed. Arrays are shuffled once by NumPy, and not in each epoch by Keras."""
         if self._shuffled is None or self._shuffled[0] != seed:
             shuffles = self.workload.fit_options.get("shuffle", True)
             self._shuffled = seed, self._data.shuffled(seed) if shuffles else self._data
         return self._shuffled[1]
 
     def build(self, seed: int = SEED) -> Any:
+        """Builds a new model inside the strategy's scope, with seeded weights and with the variants applied."""
         self.heartbeat.enter(Phase.MODEL, self._setup_seconds)
         seed_everything(seed)
         keras_compat.name_counters().clear()
-        keras_compat.name_counters().update(self._names_taken)
-        if self.variants.precision:
-            keras.mixed_precision.set_global_policy(PRECISION_POLICIES[self.variants.precision])
+        keras_compat.name_counters().update(self._initial_name_counters)
+        if self.strategy.precision:
+            keras.mixed_precision.set_global_policy(PRECISION_POLICIES[self.strategy.precision])
         with self.distribution.scope(), active_framework().numpy_initializers(seed):
             model = self.workload.model()
             if not isinstance(model, keras.Model):
                 raise WorkloadError(f"model() must return a Keras model, not {type(model).__name__}")
             if not keras_compat.is_compiled(model):
                 raise WorkloadError("model() must return a compiled model; call model.compile() in it")
-            # One that has only a train_step would be marked as built, which hides that Keras cannot build it.
+            # A model with a train_step but no call() is left alone. Calling it would mark it as built, and so hide that
+            # Keras cannot build it.
             has_call = type(model).call is not keras.Model.call
             if has_call and not all(layer.built for layer in [model, *model.layers]):
                 model(next(iter(self._data.train.dataset(self.workload.batch_size)))[0])
@@ -102,24 +113,31 @@ class Trainer:
         if not self.job.as_written:
             self.neutraliser.lower_loss_scale(model)
         if self._batch_parts > 1:
-            self.distribution.split_batches(model, self._batch_parts, training=not self.loops)
+            self.distribution.split_batches(model, self._batch_parts, training=not self.uses_custom_loop)
         return model
 
-    def steps_at_once(self, model: Any) -> int:
-        """How many steps lie between two calls of a callback."""
-        return 1 if self.loops else keras_compat.steps_per_execution(model)
+    def steps_per_execution(self, model: Any) -> int:
+        """How many batches the model trains on between two calls of a callback."""
+        return 1 if self.uses_custom_loop else keras_compat.steps_per_execution(model)
 
-    def unused(self) -> Any:
-        """A model as build() gives it, but already traced if that can be had."""
-        return self.traced if self.traced is not None and self.rewind(self.traced) else self.build()
+    def untrained_model(self) -> Any:
+        """Returns a model in the state that `build` gives. It reuses the traced model if it can."""
+        return (
+            self.reusable_model
+            if self.reusable_model is not None and self.reset_variables(self.reusable_model)
+            else self.build()
+        )
 
-    def rewind(self, model: Any) -> bool:
-        """Gives a trained model the variables of a new one, if they match. Any other state stays as it is."""
+    def reset_variables(self, model: Any) -> bool:
+        """Gives a trained model the variable values of a new one, and returns whether that was possible.
+
+        It is not if the two have different variables. State outside the variables stays as it is.
+        """
         new = self.build()
         try:
             for optimizer in keras_compat.optimizers(new):
                 keras_compat.build_optimizer(optimizer, new.trainable_weights)
-        except Exception:  # a custom step may mean it for other variables
+        except Exception:  # a custom step may use this optimizer for other variables
             return False
         state = read_state(new)
         if _shapes(state) != _shapes(read_state(model)):
@@ -133,18 +151,22 @@ class Trainer:
         return self.job.shards if self.distribution.replicas == 1 else 1
 
     def _apply_variants(self, model: Any) -> None:
-        """A variant that does not take hold is skipped, never run as the plain case under the variant's name."""
-        if policy := PRECISION_POLICIES.get(self.variants.precision):
+        """Applies the XLA variant to the model, and checks that the precision variant has taken effect.
+
+        A case whose variant has no effect is skipped, so that the plain case never runs under the variant's name.
+        """
+        if policy := PRECISION_POLICIES.get(self.strategy.precision):
             dtype = policy.removeprefix("mixed_")
             if not any(layer.compute_dtype == dtype for layer in keras_compat.layers(model) if layer.weights):
                 raise Skip(f"no layer with weights computes in {dtype}: model() sets its own dtypes")
-        if self.variants.xla and self.variants.kind != TPU:  # a TPU compiles every step
-            wanted = self.variants.xla == XLA and not self.loops
+        if self.strategy.xla and self.strategy.kind != TPU:  # a TPU compiles every step
+            wanted = self.strategy.xla == XLA and not self.uses_custom_loop
             model.jit_compile = wanted
             if wanted and not model.jit_compile:
                 raise Skip("Keras declines jit_compile=True for this model under this strategy; +xla-grad may run")
 
     def fit_around(self, model: Any, callbacks: tuple[Any, Any], phase: Phase = Phase.RESTARTED_STEPS) -> None:
+        """Trains with a pair of callbacks from `restarts.around_steps`, and without needless validation."""
         self.fit(model, first=callbacks[:1], last=callbacks[1:], phase=phase, steps_only=True)
 
     def fit(
@@ -157,54 +179,59 @@ class Trainer:
         data: Data | None = None,
         steps_only: bool = False,
     ) -> None:
-        """Train as the workload says, with our callbacks around its own.
+        """Trains as the workload says, with the callbacks `first` and `last` before and after its own.
 
         With `steps_only`, validation is left out unless one of the workload's callbacks could act on it.
         """
         data = data or self.data()
         with self.distribution.scope():
-            own = self.workload.callbacks() or []
-        callbacks = [*first, *own, *last]
-        size = self.workload.batch_size
-        options = data.train.arguments(size) | self.workload.fit_options
+            own_callbacks = self.workload.callbacks() or []
+        callbacks = [*first, *own_callbacks, *last]
+        batch_size = self.workload.batch_size
+        options = data.train.arguments(batch_size) | self.workload.fit_options
         # The data is already shuffled and split.
         options |= {"epochs": self.workload.epochs, "shuffle": False, "validation_split": 0.0, "verbose": 0}
-        if data.validation is not None and (own or not steps_only):
-            options |= data.validation.validation_arguments(options.get("validation_batch_size") or size)
-        with self._watched(phase) as watch, self._neutral():
-            if self.loops:
-                dataset = self.distribution.distribute_dataset(data.train.dataset(size))
-                loop.run_loop(model, self._loop_step(model), dataset, [watch, *callbacks], options)
+        if data.validation is not None and (own_callbacks or not steps_only):
+            options |= data.validation.validation_arguments(options.get("validation_batch_size") or batch_size)
+        with self._heartbeat_callback(phase) as heartbeat_callback, self._neutralised():
+            if self.uses_custom_loop:
+                dataset = self.distribution.distribute_dataset(data.train.dataset(batch_size))
+                loop.run_loop(model, self._loop_step(model), dataset, [heartbeat_callback, *callbacks], options)
             else:
-                model.fit(**options, callbacks=[watch, *callbacks])
+                model.fit(**options, callbacks=[heartbeat_callback, *callbacks])
 
     def _loop_step(self, model: Any) -> StepFunction:
-        """Kept with the model, as fit() keeps its own traced step."""
+        """The step of the custom loop. It is cached on the model, as fit() caches its own traced step."""
         if "_distbench_step" not in vars(model):
-            own_step = functools.partial(self.workload.loop_step, model) if self._own_step else None
+            own_step = functools.partial(self.workload.loop_step, model) if self._has_loop_step else None
             vars(model)["_distbench_step"] = self.distribution.loop_step(model, own_step, self._batch_parts)
         step: StepFunction = vars(model)["_distbench_step"]
         return step
 
     def evaluate(self, model: Any, phase: Phase = Phase.EVALUATE) -> Figures:
-        own_training = self.loops or type(model).train_step is not keras.Model.train_step
+        """Runs evaluate() on the test data. The result is empty for a model that has no loss to evaluate."""
+        own_training = self.uses_custom_loop or type(model).train_step is not keras.Model.train_step
         if own_training and type(model).test_step is keras.Model.test_step and keras_compat.has_no_loss(model):
             return {}
         arguments = self._data.test.arguments(self.workload.batch_size)
-        with self._watched(phase) as watch, self._neutral():
-            return keras_compat.figures(model.evaluate(**arguments, verbose=0, return_dict=True, callbacks=[watch]))
+        with self._heartbeat_callback(phase) as heartbeat_callback, self._neutralised():
+            return keras_compat.figures(
+                model.evaluate(**arguments, verbose=0, return_dict=True, callbacks=[heartbeat_callback])
+            )
 
     def after_fit(self, model: Any) -> Any:
         self.heartbeat.enter(Phase.AFTER_FIT, self._setup_seconds)
         seed_everything(SEED)
-        with self._neutral():
+        with self._neutralised():
             return self.workload.after_fit(model)
 
-    def _neutral(self) -> Any:
+    def _neutralised(self) -> Any:
+        """The context that switches off dropout and the like, unless the job trains as written."""
         return contextlib.nullcontext() if self.job.as_written else self.neutraliser.active()
 
     @contextlib.contextmanager
-    def _watched(self, phase: Phase) -> Any:
+    def _heartbeat_callback(self, phase: Phase) -> Any:
+        """Enters a phase, and yields the callback that reports its steps to the watchdog."""
         self.heartbeat.enter(phase, self._setup_seconds)
         yield HeartbeatCallback(self.heartbeat, self.workload.stall_timeout, self._setup_seconds)
         self.heartbeat.enter(phase, self._setup_seconds)

@@ -1,4 +1,7 @@
-"""One test of `distbench doctor`: doctor.py ANSWER-FILE QUESTION, where both hold JSON."""
+"""Runs one test of `distbench doctor`.
+
+Usage: doctor.py ANSWER-FILE QUESTION. The question is a JSON object, and the answer is written to the file as JSON.
+"""
 
 from __future__ import annotations
 
@@ -12,12 +15,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-# Large enough to be sent in several chunks. Small whole numbers add up exactly in float32.
+# How many values an all-reduce sums, which is enough to be sent in several chunks. They are small whole numbers, since
+# those add up exactly in float32.
 VALUES = 1 << 18
 ROUNDS = 3
 
 
 def survey(tf: Any) -> dict[str, Any]:
+    """Returns the installed versions and the number of GPUs."""
     build = tf.sysconfig.get_build_info()
     packages = {str(each.metadata["Name"]).lower(): each.version for each in importlib.metadata.distributions()}
     facts = {
@@ -32,7 +37,10 @@ def survey(tf: Any) -> dict[str, Any]:
 
 
 def use_only(tf: Any, devices: list[str]) -> None:
-    """Hides the other GPUs, so that a broken one cannot spoil this test. The rest are then numbered from 0."""
+    """Hides all other GPUs, so that a broken one cannot spoil this test. The visible ones are then numbered from 0.
+
+    For CPU devices, it hides every GPU and divides the CPU into enough logical devices.
+    """
     tf.config.set_soft_device_placement(False)
     indices = [int(name.partition(":")[2]) for name in devices]
     if devices[0].startswith("GPU"):
@@ -47,6 +55,7 @@ def use_only(tf: Any, devices: list[str]) -> None:
 
 
 def compute_alone(tf: Any, device: str) -> dict[str, Any]:
+    """Tests one device by multiplying two matrices on it."""
     import numpy as np
 
     matrix = np.random.RandomState(0).randint(8, size=(256, 256)).astype("float32")
@@ -57,6 +66,7 @@ def compute_alone(tf: Any, device: str) -> dict[str, Any]:
 
 
 def all_reduce(tf: Any, strategy_code: str) -> dict[str, Any]:
+    """Tests an all-reduce under the strategy that `strategy_code` builds."""
     import numpy as np
 
     strategy = eval(strategy_code, {"tf": tf})
@@ -74,6 +84,7 @@ def all_reduce(tf: Any, strategy_code: str) -> dict[str, Any]:
 
 
 def compare(results: list[Any], expected: Any) -> dict[str, Any]:
+    """Describes the first result that differs from the expected array. It returns an empty dict if none does."""
     for result in results:
         wrong = result != expected
         if wrong.any():
@@ -83,6 +94,7 @@ def compare(results: list[Any], expected: Any) -> dict[str, Any]:
 
 
 def answer(question: dict[str, Any], answer_file: Path) -> dict[str, Any]:
+    """Runs the test that the question asks for. An empty question asks for the `survey`."""
     import tensorflow as tf
 
     answer_file.touch()  # the host's timeout starts here
