@@ -3,12 +3,12 @@
 from distbench.asv import compare as asv_compare
 from distbench.asv.environment import StackEnvironment
 from distbench.asv.repo import StackRepo
-from distbench.asv.service import offer
+from distbench.asv.service import serve_stack
 
 __all__ = ["StackEnvironment", "StackRepo", "setup"]
 
 
 def setup() -> None:
     """asv calls this once it has imported the plugin."""
-    StackEnvironment.offer = offer
+    StackEnvironment.serve_stack = serve_stack
     asv_compare.default_to_this_machine()

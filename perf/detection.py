@@ -28,7 +28,7 @@ from distbench.project.cases import Case
 from distbench.project.sources import suite_files
 from distbench.project.suite import Suite
 from distbench.stacks.catalogue import Catalogue
-from distbench.stacks.install import holding_cache, install
+from distbench.stacks.install import cache_in_use, install
 from distbench.store.store import Store
 
 PLANTED = Path(__file__).resolve().with_name("planted")
@@ -64,7 +64,7 @@ def measure(stack_name: str, choose: Callable[[list[Case]], list[Case]], store: 
     """Returns the records of the planted and healthy cases that `choose` picks, training those that `store` lacks."""
     catalogue = Catalogue()
     stack = catalogue.find(stack_name)
-    with holding_cache(), StackServer(install(stack, catalogue.lock(stack)), new_log()) as server:
+    with cache_in_use(), StackServer(install(stack, catalogue.lock(stack)), new_log()) as server:
         declared = find_cases(Suite(tuple(suite_files(PLANTED)), named=False), server)
         # The callbacks of these workloads write no files, so they may all train at once.
         cases = choose([replace(case, may_write=False) for case in declared if case.strategy != SINGLE])

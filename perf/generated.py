@@ -18,7 +18,7 @@ from distbench.store.store import Store
 from distbench.system.cache import cache_dir
 from distbench.system.paths import builtin_dir
 
-MACHINE = {"machine": "generated"}
+MACHINE_FILE = {"machine": "generated"}
 
 # The committed machine whose records are all timed.
 _SOURCE_MACHINE = "reference-2cpu"
@@ -48,7 +48,7 @@ def generate(source: Path, results: Path, stack_count: int, case_count: int, *, 
     (cache_dir() / "catalogue" / "catalogue.json").write_text(json.dumps([asdict(stack) for stack in stacks]))
     noise = random.Random(0)
     for number, stack in enumerate(stacks):
-        folder = Store(results, MACHINE["machine"]).folder / stack.name
+        folder = Store(results, MACHINE_FILE["machine"]).folder / stack.name
         folder.mkdir(parents=True)
         replayed = real[min(number % _PERIOD, len(real) - 1)]
         rounding = 1 + number * 1e-9 if distinct else 1.0
@@ -56,7 +56,7 @@ def generate(source: Path, results: Path, stack_count: int, case_count: int, *, 
             record = _relabelled(json.loads(replayed[name, strategy]), case, stack, noise, rounding)
             path = folder / f"{case.workload}.{strategy}.{case.version}.jsonl"
             path.write_text(json.dumps(record, separators=(",", ":")))
-        export(stack, cases, builtin_dir(), results, MACHINE)
+        export(stack, cases, builtin_dir(), results, MACHINE_FILE)
 
 
 def _real_history(source: Path) -> list[dict[tuple[str, str], str]]:

@@ -30,7 +30,7 @@ _RUN = ["run", "..".join(STACKS), "--machine=kills", "--timing-seconds=0"]
 _STORED_LINE = re.compile(r"^\[\d+/\d+\] (\S+) (\S+): ", re.MULTILINE)
 
 
-class Trial:
+class KillTest:
     """Starts and kills distbench commands in `folder`, and checks the results folder after each.
 
     It uses a cache of its own, in which the first stack is already installed and the second is not.
@@ -152,7 +152,7 @@ def main() -> None:
     parser.add_argument("--within", type=float, default=25, help="the most seconds that a run gets")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="distbench-") as folder:
-        trial = Trial(Path(folder), ["Schedule", "WeightPenalty", "Dropout", "Predict"], options.seed)
+        trial = KillTest(Path(folder), ["Schedule", "WeightPenalty", "Dropout", "Predict"], options.seed)
         while trial.kills["install"] < options.kills // 5:
             trial.kill_install()
         while trial.kills.total() < options.kills - options.kills // 5:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from timing import cost, harness, power, releases
 
-from distbench.stacks.install import holding_cache
+from distbench.stacks.install import cache_in_use
 
 
 def main() -> None:
@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("--strategy", default="single", help="the strategy under which the slowdowns are planted")
     arguments = parser.parse_args()
     met = []
-    with holding_cache():
+    with cache_in_use():
         for name in arguments.only or parts:
             print(f"== {name}", flush=True)
             met += parts[name]()

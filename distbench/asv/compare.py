@@ -10,7 +10,7 @@ from typing import Any
 
 from asv.commands.compare import Compare
 
-from distbench.asv.files import MACHINE
+from distbench.asv.files import MACHINE_FILE
 from distbench.asv.project import machine_facts
 
 _ORIGINAL_COMPARE = Compare.run_from_conf_args
@@ -23,6 +23,6 @@ def default_to_this_machine() -> None:
 
 def _compare(conf: Any, args: argparse.Namespace) -> Any:
     name = machine_facts()["machine"]
-    if args.machine is None and Path(conf.results_dir, name, MACHINE).is_file():
+    if args.machine is None and Path(conf.results_dir, name, MACHINE_FILE).is_file():
         args.machine = name
     return _ORIGINAL_COMPARE(conf, args)

@@ -32,7 +32,7 @@ class StackEnvironment(Environment):
     tool_name = "distbench"
     matches_python_fallback = False
 
-    offer: ClassVar[Callable[[Any, Installed], dict[str, str]]]
+    serve_stack: ClassVar[Callable[[Any, Installed], dict[str, str]]]
     """Starts serving a stack's measurements, and returns the environment variables with which benchmarks reach them.
 
     The plugin sets it to `distbench.asv.service.offer`.
@@ -94,7 +94,7 @@ class StackEnvironment(Environment):
         variables = {
             **self._installed.environment(kwargs.pop("env", os.environ)),
             **self._global_env_vars,
-            **StackEnvironment.offer(self._conf, self._installed),
+            **StackEnvironment.serve_stack(self._conf, self._installed),
             "PYTHONPATH": packages,
             "ASV_PYTHONPATH": packages,  # without it, asv's script takes PYTHONPATH off sys.path
         }

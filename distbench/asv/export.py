@@ -14,7 +14,7 @@ from asv.runner import BenchmarkResult
 from asv.util import UserError
 
 from distbench.asv.environment import StackEnvironment
-from distbench.asv.files import LISTING, MACHINE, Json, read_to_replace, write_asv
+from distbench.asv.files import BENCHMARKS_FILE, MACHINE_FILE, Json, read_to_replace, write_asv
 from distbench.asv.methods import UNITS, attributes, series_version
 from distbench.asv.repo import asv_date
 from distbench.asv.series import series
@@ -22,7 +22,7 @@ from distbench.core.stack_names import Stack
 from distbench.project.cases import Case
 from distbench.stacks.locks import this_machine
 from distbench.store.folder import set_aside
-from distbench.store.locking import updating
+from distbench.store.locking import results_lock
 from distbench.store.store import Store
 from distbench.system.files import write_atomically
 
@@ -40,7 +40,7 @@ def export(
     environment = get_env_name(StackEnvironment.tool_name, python, {}, {})
     result = Results({**machine, "python": python}, {}, stack.hash, asv_date(stack), python, environment, {})
     name = get_filename(machine["machine"], stack.hash, environment)
-    with updating(results):
+    with results_lock(results):
         if read_to_replace(results / name, say):
             try:
                 result.load_data(results)
@@ -49,8 +49,8 @@ def export(
         benchmarks = _add_results(result, stack, cases, benchmark_dir, Store(results, machine["machine"]))
         if not benchmarks:
             return
-        write_asv(results / LISTING, (read_to_replace(results / LISTING, say) or {}) | benchmarks)
-        write_asv(results / machine["machine"] / MACHINE, machine)
+        write_asv(results / BENCHMARKS_FILE, (read_to_replace(results / BENCHMARKS_FILE, say) or {}) | benchmarks)
+        write_asv(results / machine["machine"] / MACHINE_FILE, machine)
         with tempfile.TemporaryDirectory() as folder:  # asv's own writes are not atomic
             result.save(folder)
             write_atomically(results / name, (Path(folder) / name).read_bytes())

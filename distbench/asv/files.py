@@ -11,7 +11,7 @@ from distbench.core.errors import NewerFormat, RecordError
 from distbench.store.folder import read_limited, set_aside
 from distbench.system.files import write_atomically
 
-LISTING, MACHINE = "benchmarks.json", "machine.json"
+BENCHMARKS_FILE, MACHINE_FILE = "benchmarks.json", "machine.json"
 
 Json = dict[str, Any]
 
@@ -33,7 +33,7 @@ class _Results(msgspec.Struct):
 
 
 # For each file name, the expected structure and the format version that asv 0.6 writes. Any other file holds results.
-_FORMATS: dict[str, tuple[Any, int]] = {LISTING: (dict[str, dict[str, Any]], 2), MACHINE: (_Machine, 1)}
+_FORMATS: dict[str, tuple[Any, int]] = {BENCHMARKS_FILE: (dict[str, dict[str, Any]], 2), MACHINE_FILE: (_Machine, 1)}
 _RESULTS_FORMAT = _Results, 2
 
 

@@ -3,7 +3,7 @@
 import contextlib
 from pathlib import Path
 
-from distbench.asv.files import LISTING, MACHINE, Json, read_asv, read_to_replace, write_asv
+from distbench.asv.files import BENCHMARKS_FILE, MACHINE_FILE, Json, read_asv, read_to_replace, write_asv
 from distbench.asv.merge_rows import joined, rows_of, started_at
 from distbench.core.errors import RecordError
 from distbench.store.folder import keep_superseded
@@ -12,22 +12,22 @@ from distbench.store.folder import keep_superseded
 class AsvFiles:
     """Implements `distbench.store.merge.ForeignFiles` for asv's machine, result and benchmark files."""
 
-    machine_file = MACHINE
+    machine_file = MACHINE_FILE
 
     def describe_hardware(self, folder: Path) -> list[object] | None:
         with contextlib.suppress(RecordError):  # merging the file reports it
-            if facts := read_asv(folder / MACHINE):
+            if facts := read_asv(folder / MACHINE_FILE):
                 return [facts.get(key) for key in ("arch", "cpu", "num_cpu")]
         return None
 
     def merge_machine(self, source: Path, target: Path, notes: list[str]) -> None:
         facts = _machine_facts(source, target, notes)
         for path in sorted(source.glob("*.json")):
-            if path.is_file() and path.name != MACHINE:
+            if path.is_file() and path.name != MACHINE_FILE:
                 _merge_results(path, target / path.name, facts, notes)
 
     def merge_shared(self, source: Path, results: Path, notes: list[str]) -> None:
-        _merge_listing(source / LISTING, results, notes)
+        _merge_listing(source / BENCHMARKS_FILE, results, notes)
 
 
 def _machine_facts(source: Path, target: Path, notes: list[str]) -> Json:
@@ -35,16 +35,16 @@ def _machine_facts(source: Path, target: Path, notes: list[str]) -> Json:
 
     All merged results get this description, because asv draws a separate line for each description of a machine.
     """
-    if facts := read_to_replace(target / MACHINE, notes.append):
+    if facts := read_to_replace(target / MACHINE_FILE, notes.append):
         return facts
     try:
-        facts = read_asv(source / MACHINE)
+        facts = read_asv(source / MACHINE_FILE)
     except RecordError as error:
         notes.append(str(error))
-        keep_superseded(target / MACHINE, (source / MACHINE).read_bytes())
+        keep_superseded(target / MACHINE_FILE, (source / MACHINE_FILE).read_bytes())
     facts = (facts or {}) | {"machine": target.name}
     if any(source.glob("*.json")):
-        write_asv(target / MACHINE, facts)
+        write_asv(target / MACHINE_FILE, facts)
     return facts
 
 
@@ -80,13 +80,13 @@ def _merge_listing(path: Path, results: Path, notes: list[str]) -> None:
         return
     if not theirs:
         return
-    ours = read_to_replace(results / LISTING, notes.append) or {}
+    ours = read_to_replace(results / BENCHMARKS_FILE, notes.append) or {}
     disputed = {
         name for name in ours.keys() & theirs.keys() if ours[name].get("version") != theirs[name].get("version")
     }
     latest = _latest_versions(results) if disputed else {}
     newer = {name: theirs[name] for name in disputed if latest.get(name) == theirs[name].get("version")}
-    write_asv(results / LISTING, theirs | ours | newer)
+    write_asv(results / BENCHMARKS_FILE, theirs | ours | newer)
 
 
 def _latest_versions(results: Path) -> dict[str, object]:
@@ -94,6 +94,6 @@ def _latest_versions(results: Path) -> dict[str, object]:
     rows: list[tuple[str, Json]] = []
     for path in results.glob("*/*.json"):
         with contextlib.suppress(RecordError):
-            if path.name != MACHINE and (file := read_asv(path)):
+            if path.name != MACHINE_FILE and (file := read_asv(path)):
                 rows += rows_of(file).items()
     return {name: row.get("version") for name, row in sorted(rows, key=lambda each: started_at(each[1]))}

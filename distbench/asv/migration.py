@@ -7,12 +7,12 @@ import contextlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from distbench.asv.files import LISTING, MACHINE, read_asv, write_asv
+from distbench.asv.files import BENCHMARKS_FILE, MACHINE_FILE, read_asv, write_asv
 from distbench.asv.methods import series_version
 from distbench.core.errors import RecordError
 from distbench.core.schema import VersionAlias
 from distbench.project.suite import Suite
-from distbench.store.locking import updating
+from distbench.store.locking import results_lock
 from distbench.store.recognition import recognise_earlier_versions
 from distbench.store.store import Store, machines
 
@@ -30,10 +30,10 @@ def migrate(results: Path, suite: Suite, machine: str) -> None:
     searched = [store for store in stores if suite.has_own_files or store.folder.parent.name == machine]
     found = [(store, alias) for store in searched for alias in recognise_earlier_versions(store, suite.files)]
     renames = _renames(alias for store in stores for alias in store.aliases)
-    with updating(results):
-        if found or _rename_in(results / LISTING, renames, write=False):
+    with results_lock(results):
+        if found or _rename_in(results / BENCHMARKS_FILE, renames, write=False):
             # The listing and the aliases come last, so that a migration that is cut short starts again.
-            for path in [*results.glob("*/*.json"), results / LISTING]:
+            for path in [*results.glob("*/*.json"), results / BENCHMARKS_FILE]:
                 _rename_in(path, renames, write=True)
         for store, alias in found:
             store.aliases.save(alias)
@@ -51,10 +51,10 @@ def _rename_in(path: Path, renames: _Renames, *, write: bool) -> bool:
     """Returns whether the file has an earlier version. A damaged file is left to the command that needs it."""
     data = None
     with contextlib.suppress(RecordError):
-        data = None if path.name == MACHINE else read_asv(path)
+        data = None if path.name == MACHINE_FILE else read_asv(path)
     if not data:
         return False
-    if path.name == LISTING:
+    if path.name == BENCHMARKS_FILE:
         places = [(name, entry, "version") for name, entry in data.items() if "version" in entry]
     elif "version" in data["result_columns"]:
         column = data["result_columns"].index("version")

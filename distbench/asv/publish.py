@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from distbench.asv.files import LISTING, MACHINE, read_asv
+from distbench.asv.files import BENCHMARKS_FILE, MACHINE_FILE, read_asv
 from distbench.asv.settings import SETTINGS
 from distbench.core.errors import DistbenchError, RecordError
 from distbench.stacks.catalogue import Catalogue
@@ -22,7 +22,7 @@ def publish_asv(results: Path, settings: dict[str, Any], folder: Path, problems:
     with tempfile.TemporaryDirectory(prefix="distbench-") as temporary:
         view = Path(temporary, "results")
         _link_readable(results, view, problems)
-        if has_results := (view / LISTING).is_file() and any(view.glob(f"*/{MACHINE}")):
+        if has_results := (view / BENCHMARKS_FILE).is_file() and any(view.glob(f"*/{MACHINE_FILE}")):
             _publish(view, settings, folder)
     return has_results
 
@@ -32,7 +32,7 @@ def _link_readable(results: Path, view: Path, problems: list[str]) -> None:
 
     asv itself would stop at some damaged files, and silently skip others.
     """
-    for path in [*results.glob(LISTING), *sorted(results.glob("*/*.json"))]:
+    for path in [*results.glob(BENCHMARKS_FILE), *sorted(results.glob("*/*.json"))]:
         try:
             read_asv(path)
         except RecordError as error:

@@ -27,18 +27,18 @@ from distbench.core.schema import Record
 from distbench.core.tiers import TIER_VARIABLE, Tier
 from distbench.judge.verdict import judge
 from distbench.measure.server import StackServer, new_log
-from distbench.measure.timing import Side, lacks_reference_timing, lacks_timing, with_timings
+from distbench.measure.timing import CaseOnStack, lacks_reference_timing, lacks_timing, with_timings
 from distbench.measure.workload_jobs import WorkloadJobs
 from distbench.project.cases import Case
 from distbench.project.suite import Suite
 from distbench.project.versions import code_version, workload_version
-from distbench.stacks.install import Installed, holding_cache
+from distbench.stacks.install import Installed, cache_in_use
 from distbench.store.hardware import claim
 from distbench.store.store import Store
 from distbench.system.machine import hardware
 
 
-def offer(conf: Any, installed: Installed) -> dict[str, str]:
+def serve_stack(conf: Any, installed: Installed) -> dict[str, str]:
     """Points the service at a stack, starting it if needed, and returns the environment variable with its address."""
     _allowed_tier()  # refuses an invalid tier before any benchmark runs
     service = _service(Path(conf.results_dir).resolve(), Path(conf.benchmark_dir).resolve())
@@ -64,7 +64,7 @@ class _Service:
         self._jobs: tuple[tuple[Path, str], WorkloadJobs] | None = None
         resources = contextlib.ExitStack()
         atexit.register(resources.close)
-        resources.enter_context(holding_cache())
+        resources.enter_context(cache_in_use())
         self.address = f"{resources.enter_context(tempfile.TemporaryDirectory(prefix='distbench-'))}/socket"
         self._listener = resources.enter_context(Listener(self.address))
         threading.Thread(target=self._serve, daemon=True).start()
@@ -118,7 +118,7 @@ class _Service:
             return {"value": math.nan, "cause": f"not run: it needs {TIER_VARIABLE}={tier}"}
         record = record or self._store.put(self._measure(self._server, case))
         if lacks_timing(record) or lacks_reference_timing(record):
-            record = self._store.put(with_timings(record, Side(self._server, case), stored))
+            record = self._store.put(with_timings(record, CaseOnStack(self._server, case), stored))
         judgement, name = judge(record), request["series"]
         cause = f"{judgement.verdict}: {judgement.cause}" if name == "severity" and judgement.findings else ""
         return {"value": series(record)[name], "cause": cause}

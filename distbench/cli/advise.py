@@ -27,8 +27,8 @@ def advise(
     from distbench.core.stack_names import KERAS, order, track_of, unmarked
     from distbench.judge import advice
     from distbench.judge.history import case_order
-    from distbench.judge.outcome import Repeats
-    from distbench.judge.pace import speeds_of
+    from distbench.judge.outcome import OutcomeCache
+    from distbench.judge.speed_history import speeds_of
     from distbench.report.advice import as_json, as_text
     from distbench.store.recognition import current_records, recognise_earlier_versions
     from distbench.store.store import Store
@@ -62,7 +62,7 @@ def advise(
     )
     if origin and not any(each.stack.name == origin for each in records):
         raise DistbenchError(f"{origin} was never measured; `distbench run {origin}..` does that, and the newer ones")
-    repeats = Repeats()
+    repeats = OutcomeCache()
     stored = {(each.case, each.stack.name): repeats.outcome(each) for each in records}
     found = advice.advise(origin, newer, case_names, stored, speeds_of(store.pairings()), inputs.policy)
     for message in [*inputs.finder.resolved, *store.problems]:

@@ -28,7 +28,7 @@ def bisect(
     from distbench.asv.project import machine_to_write
     from distbench.cli.choosing import resolve_inputs
     from distbench.cli.progress import measuring
-    from distbench.diagnose.bisect.hunt import Bisector, choose_symptom
+    from distbench.diagnose.bisect.bisector import Bisector, choose_symptom
     from distbench.diagnose.bisect.probing import Prober
     from distbench.measure.plan import discover
     from distbench.measure.server_pool import ServerPool

@@ -7,20 +7,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from distbench.asv.export import export
-from distbench.asv.files import MACHINE, read_to_replace
+from distbench.asv.files import MACHINE_FILE, read_to_replace
 from distbench.asv.migration import migrate
 from distbench.asv.project import machine_to_write
 from distbench.cli.choosing import CommandInputs
 from distbench.cli.progress import measuring
 from distbench.cluster.launch import Launch
+from distbench.cluster.roles import as_chief, serve_chief
 from distbench.cluster.slurm import commands
 from distbench.cluster.slurm.resources import Resources
-from distbench.cluster.team import follow, leading
 from distbench.core.errors import ClusterError, StackError
 from distbench.core.stack_names import Stack
 from distbench.measure.plan import Plan, Request, make_plan
 from distbench.measure.progress import Progress
-from distbench.measure.sweep import Sweep, Swept
+from distbench.measure.sweep import StackOutcome, Sweep
 from distbench.store.store import Store
 
 
@@ -34,9 +34,9 @@ def run_here(inputs: CommandInputs, request: Request, machine: str | None, launc
             progress.say("TF_CONFIG is left aside; with --executor launcher, multi-worker cases span its nodes")
         stacks = _select_stacks(inputs, request, progress)
         if launch and launch.rank:
-            follow(launch, inputs.finder, inputs.suite, log, progress)
+            serve_chief(launch, inputs.finder, inputs.suite, log, progress)
             return
-        with leading(launch, inputs.finder, inputs.suite, log, progress) as servers:
+        with as_chief(launch, inputs.finder, inputs.suite, log, progress) as servers:
             plan = make_plan(request, stacks, inputs.suite, servers, progress)
             facts = machine_to_write(inputs.project.results, machine, progress.say)
             migrate(inputs.project.results, inputs.suite, facts["machine"])
@@ -54,13 +54,13 @@ def run_on_slurm(inputs: CommandInputs, request: Request, machine: str | None, r
 
     os.environ.update(resources.variables)
     partition, nodes = commands.partition(resources.partition or os.environ.get("SBATCH_PARTITION"))
-    resources = replace(resources, partition=partition, most_nodes=min(resources.most_nodes or nodes, nodes))
+    resources = replace(resources, partition=partition, max_nodes=min(resources.max_nodes or nodes, nodes))
     machine = machine or f"slurm-{partition}"
     migrate(inputs.project.results, inputs.suite, machine)
     store = Store(inputs.project.results, machine)
     with measuring() as (log, progress):
         stacks = _select_stacks(inputs, request, progress)
-        with leading(None, inputs.finder, inputs.suite, log, progress) as servers:
+        with as_chief(None, inputs.finder, inputs.suite, log, progress) as servers:
             plan = make_plan(request, stacks, inputs.suite, servers, progress)
         sweep = SlurmSweep(plan, inputs.finder, inputs.suite, servers, store, progress)
         _export_and_report(sweep.run(resources), plan, inputs, store, progress, None)
@@ -75,7 +75,7 @@ def _select_stacks(inputs: CommandInputs, request: Request, progress: Progress) 
 
 
 def _export_and_report(
-    sweep: Iterator[Swept],
+    sweep: Iterator[StackOutcome],
     plan: Plan,
     inputs: CommandInputs,
     store: Store,
@@ -88,7 +88,7 @@ def _export_and_report(
     """
     project, folder, failed = inputs.project, store.folder.parent, []
     for stack, error in sweep:
-        facts = facts or read_to_replace(folder / MACHINE, progress.say) or {"machine": folder.name}
+        facts = facts or read_to_replace(folder / MACHINE_FILE, progress.say) or {"machine": folder.name}
         export(stack, plan.cases, project.benchmark_dir, project.results, facts, progress.say)
         if error:
             progress.say(error)

@@ -12,7 +12,7 @@ from distbench.core.schema import Record
 from distbench.judge.verdict import judge
 from distbench.measure.server import new_log
 from distbench.report.history import verdict_style
-from distbench.stacks.install import holding_cache
+from distbench.stacks.install import cache_in_use
 from distbench.system.machine import fell_back_to_cpu
 
 
@@ -57,7 +57,7 @@ class TerminalProgress:
 def measuring() -> Iterator[tuple[Path, TerminalProgress]]:
     """Yields the log file and the progress display of a command that trains, and locks the cache against `clean`."""
     display = TerminalProgress()
-    with holding_cache(), display.bar:
+    with cache_in_use(), display.bar:
         log = new_log()
         try:
             yield log, display

@@ -36,14 +36,14 @@ def merge(
 def pack(results: options.Results = None) -> None:
     """Compress each stack's records into one archive, a tenth of their size. Every command reads them as before."""
     from distbench.asv.project import find_project
-    from distbench.store.locking import updating
+    from distbench.store.locking import results_lock
     from distbench.store.store import Store, machines, no_records
 
     folder = find_project(results).results
     stores = [Store(folder, machine) for machine in machines(folder)]
     if not stores:
         raise no_records(folder)
-    with updating(folder):
+    with results_lock(folder):
         count = sum(store.pack() for store in stores)
     for problem in dict.fromkeys(problem for store in stores for problem in store.problems):
         print(f"distbench: {problem}", file=sys.stderr)

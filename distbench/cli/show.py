@@ -27,7 +27,7 @@ def show(
     from distbench.core.patterns import matches
     from distbench.judge.history import histories
     from distbench.judge.outcome import outcome
-    from distbench.judge.pace import speeds_of
+    from distbench.judge.speed_history import speeds_of
     from distbench.report.history import as_json, render
     from distbench.store.store import Store
 

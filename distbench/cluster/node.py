@@ -19,7 +19,7 @@ from distbench.project.versions import file_version
 from distbench.runtime.protocol import Reply
 from distbench.system.machine import hardware
 from distbench.system.scratch import scratch_folder
-from distbench.system.sharing import on_anothers_turn
+from distbench.system.sharing import without_taking_turns
 from distbench.system.threads import in_background
 
 
@@ -85,7 +85,7 @@ class Node:
         """Handles a request and sends back the result. An exception is sent as its class and its message."""
         value = problem = None
         try:
-            with on_anothers_turn():
+            with without_taking_turns():
                 value = self._handle(message)
         except Exception as error:
             problem = type(error), str(error) if isinstance(error, DistbenchError | OSError) else repr(error)

@@ -33,13 +33,15 @@ class Accepted:
     def __str__(self) -> str:
         return f"{self.finding} in {self.case}"
 
-    def is_for(self, case: str) -> bool:
+    def matches_case(self, case: str) -> bool:
         """Whether the entry's glob matches the case."""
         return matches(case, [self.case])
 
     def holds(self, case: str, stack: str, today: date) -> bool:
         """Whether the entry matches the case and the stack, and has not expired."""
-        return self.is_for(case) and fnmatch.fnmatchcase(stack, self.stack) and today <= (self.expires or date.max)
+        return (
+            self.matches_case(case) and fnmatch.fnmatchcase(stack, self.stack) and today <= (self.expires or date.max)
+        )
 
     def names(self, finding: Finding) -> bool:
         """Whether the entry names this finding's kind or its verdict."""

@@ -108,7 +108,7 @@ class Failure:
         return self.signal is Signal.ABRT or OutsideCause.NETWORK in self.outside_causes
 
     @property
-    def may_be_the_machines(self) -> bool:
+    def may_be_caused_by_machine(self) -> bool:
         """Whether the machine's memory or files may have caused the crash, in which case the stack is not to blame.
 
         Other processes share both, so such a crash may not happen again.

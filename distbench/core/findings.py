@@ -78,7 +78,7 @@ class Difference(StrEnum):
     SLOWER = "slower"
 
 
-Ground = Kind | Difference
+BlockReason = Kind | Difference
 """A reason for which a case can block an upgrade."""
 
 

@@ -63,7 +63,7 @@ class Departure:
 
 
 @dataclass(frozen=True, slots=True)
-class Spread:
+class ReplicaSpread:
     """How far the replicas' copies of the weights lie apart, as a share of the distance trained."""
 
     step: int
@@ -98,7 +98,7 @@ class Run:
     gap: float
     """The gap of the weights at the end of the training."""
     departures: tuple[Departure, ...] = ()
-    spreads: tuple[Spread, ...] = ()
+    spreads: tuple[ReplicaSpread, ...] = ()
     """The first and the last time that the replicas were seen to differ at all."""
     peers: tuple[Peer, ...] = ()
     last_figures: Figures = field(default_factory=dict)
@@ -326,7 +326,7 @@ class StackInfo:
 
 
 @dataclass(frozen=True, slots=True)
-class Narrowing:
+class BisectionStage:
     """The result of one stage of a bisection: the stack `before` lacks the change, and the stack `after` has it."""
 
     level: str
@@ -360,7 +360,7 @@ class Bisection:
 
     "either" means that upgrading either package is enough, and "both" that it takes the two together.
     """
-    narrowings: tuple[Narrowing, ...]
+    narrowings: tuple[BisectionStage, ...]
     """The stages of the search, with the coarsest first."""
     commit: Commit | None
     """The Keras commit that made the change, or None if several remain or no commit is known."""

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from distbench.core.findings import Judgement
 from distbench.judge.outcome import Outcome
-from distbench.judge.pace import Speeds
 from distbench.judge.policy import Policy
 from distbench.judge.speed import Speed
-from distbench.judge.upgrade import Comparison, Decision, Upgrade, compare
+from distbench.judge.speed_history import Speeds
+from distbench.judge.upgrade import CaseComparison, Decision, Upgrade, compare
 
 StoredOutcomes = Mapping[tuple[str, str], Outcome]
 """Outcomes by the name of the case and the name of the stack."""
@@ -74,7 +74,7 @@ def advise(
     return Advice(start, cases, candidates)
 
 
-def _compare_case(old: Outcome, new: Outcome, speed: Speed | None, *, without_start: bool) -> Comparison:
+def _compare_case(old: Outcome, new: Outcome, speed: Speed | None, *, without_start: bool) -> CaseComparison:
     """Compares two outcomes. Without a starting stack the old side is taken as fault-free, so every fault is new."""
     if without_start and new.judgement.faults:
         old = old._replace(judgement=Judgement(()))

@@ -11,7 +11,7 @@ from distbench.judge.outcome import Outcome, Scores
 from distbench.judge.speed import Speed, SpeedChange
 
 
-class Rival(NamedTuple):
+class SpeedBaseline(NamedTuple):
     """What a case's speed is compared with: the same case on another stack, or its reference on the same stack."""
 
     name: str
@@ -38,23 +38,23 @@ class FasterButWrong:
         return self.speed.change is SpeedChange.FASTER
 
 
-def is_wrong(outcome: Outcome) -> bool:
+def drifted_or_collapsed(outcome: Outcome) -> bool:
     """Whether the case drifted or collapsed. No other verdict counts for "faster but wrong"."""
     return outcome.judgement.has(Verdict.DRIFTED, Verdict.COLLAPSED)
 
 
-def races_one_device(outcome: Outcome) -> bool:
+def is_timed_against_one_device(outcome: Outcome) -> bool:
     """Whether to compare the case's speed with its reference's: it collapsed, and is not itself the reference."""
     return outcome.judgement.has(Verdict.COLLAPSED) and outcome.strategy != parse_strategy(outcome.strategy).reference
 
 
-def faster_but_wrong(new: Outcome, rivals: Iterable[Rival]) -> FasterButWrong | None:
+def faster_but_wrong(new: Outcome, rivals: Iterable[SpeedBaseline]) -> FasterButWrong | None:
     """Finds a rival that a drifted or collapsed case ran faster than, or returns None.
 
     The first rival for which paired timings confirm this is chosen. Failing that, it is the first that was never timed
     in pairs with the case, but is slower by more than the noise between processes.
     """
-    if not is_wrong(new):
+    if not drifted_or_collapsed(new):
         return None
     found = [FasterButWrong(new, each.name, each.scores, each.speed) for each in rivals]
     unconfirmed = (each for each in found if not each.speed.pairs and each.speed.ratio < 1 / t.PROCESS_NOISE)

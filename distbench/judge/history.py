@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from distbench.core.findings import Judgement
 from distbench.core.stack_names import order, track_of
 from distbench.judge.outcome import Outcome
-from distbench.judge.references import Differences, Fingerprint
+from distbench.judge.references import Fingerprint, ReferenceDifferences
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class History:
     track: str
     stacks: list[str]
     cases: dict[str, dict[str, Cell]]
-    differences: dict[str, Differences]
+    differences: dict[str, ReferenceDifferences]
     """For each workload, the differences among its references on all tracks."""
 
 
@@ -65,7 +65,7 @@ def histories(outcomes: Iterable[Outcome]) -> list[History]:
     for each in by_time:
         tracks[track_of(each.stack)][each.case][each.stack] = each
         fingerprints[each.workload].append(each.fingerprint)
-    differences = {workload: Differences(of_workload) for workload, of_workload in fingerprints.items()}
+    differences = {workload: ReferenceDifferences(of_workload) for workload, of_workload in fingerprints.items()}
     found = []
     for track, cases in sorted(tracks.items()):
         stacks = sorted(set().union(*cases.values()), key=order)
@@ -76,7 +76,7 @@ def histories(outcomes: Iterable[Outcome]) -> list[History]:
 
 
 def _cells(
-    outcomes: Iterable[Outcome], current: dict[str, str], differences: dict[str, Differences]
+    outcomes: Iterable[Outcome], current: dict[str, str], differences: dict[str, ReferenceDifferences]
 ) -> dict[str, Cell]:
     """Builds one case's cells from its outcomes, oldest stack first. `current` has each workload's latest version."""
     cells = {}

@@ -64,7 +64,7 @@ def outcome(record: Record) -> Outcome:
     return _outcome(record, judge(record), fingerprint(record))
 
 
-class Repeats:
+class OutcomeCache:
     """Computes the outcomes of many records, faster than `outcome` and with the same results.
 
     It reuses a case's last judgement, and a workload's last fingerprint, when a record has the same measurements as the

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 
 from distbench.core.accepted import Accepted
-from distbench.core.findings import Difference, Finding, Ground
+from distbench.core.findings import BlockReason, Difference, Finding
 from distbench.judge import thresholds as t
-from distbench.judge.upgrade import Comparison, is_new_or_worse
+from distbench.judge.upgrade import CaseComparison, is_new_or_worse
 from distbench.project.settings import Settings
 
 
@@ -38,12 +38,12 @@ class Policy:
         ]
         return max([1.0, *sizes]) * (1 + self.budget) - 1
 
-    def apply(self, case: Comparison) -> Comparison:
+    def apply(self, case: CaseComparison) -> CaseComparison:
         """Returns the comparison with the project's budget, and its accepted findings marked excused or outgrown."""
         stack = case.outcomes[1].stack
         speed = case.speed and replace(case.speed, budget=self.budget)
-        excused: dict[Ground, str] = {}
-        worse: list[Ground] = []
+        excused: dict[BlockReason, str] = {}
+        worse: list[BlockReason] = []
         for entry in self._entries_in_force(case.case, stack):
             reason = f"{entry.reason} (until {entry.expires})" if entry.expires else entry.reason
             for finding in filter(entry.names, case.new.faults):
@@ -60,7 +60,7 @@ class Policy:
                     excused[Difference.SLOWER] = reason
         return replace(case, speed=speed, excused=excused, outgrown=frozenset(worse) - excused.keys())
 
-    def stale(self, cases: Sequence[Comparison], declared: Sequence[str]) -> Iterator[str]:
+    def stale(self, cases: Sequence[CaseComparison], declared: Sequence[str]) -> Iterator[str]:
         """Yields a message for each accepted entry that has expired, matches no declared case, or no longer occurs.
 
         An entry is not said to have stopped occurring if some of its cases were not run, or could be hiding its
@@ -68,7 +68,7 @@ class Policy:
         """
         by_name = {each.case: each for each in cases}
         for entry in self.accepted:
-            matching = [by_name.get(name) for name in declared if entry.is_for(name)]
+            matching = [by_name.get(name) for name in declared if entry.matches_case(name)]
             if entry.expires and entry.expires < self.today:
                 yield f"{entry} expired on {entry.expires}, and no longer counts"
             elif not matching:
@@ -77,7 +77,7 @@ class Policy:
                 yield f"{entry} no longer occurs; remove it"
 
 
-def _is_worse(finding: Finding, entry: Accepted, case: Comparison) -> bool:
+def _is_worse(finding: Finding, entry: Accepted, case: CaseComparison) -> bool:
     """Whether the finding is materially worse than the entry accepts.
 
     If the entry gives no size, extent or figures, the finding is compared with that of the old stack, if it has one.
@@ -93,7 +93,7 @@ def _is_worse(finding: Finding, entry: Accepted, case: Comparison) -> bool:
     return is_new_or_worse(finding, replace(case.new, findings=(as_accepted,)))
 
 
-def _is_gone(entry: Accepted, case: Comparison) -> bool:
+def _is_gone(entry: Accepted, case: CaseComparison) -> bool:
     """Whether the comparison proves that what the entry accepts no longer happens."""
     if entry.finding == Difference.SLOWER:
         return bool(case.speed and case.speed.high <= 1 + case.speed.budget)

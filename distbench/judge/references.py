@@ -83,7 +83,7 @@ def _output_landmarks(outputs: Iterable[Output], reference: Reference) -> Iterat
         yield Landmark(f"the values of {output.name}", _OUTPUTS, output.projection, tolerance)
 
 
-class Differences:
+class ReferenceDifferences:
     """The first difference between two references, for every ordered pair among some fingerprints.
 
     The site needs all pairs of a long history. To keep that fast, equal fingerprints share one row of the matrix, and

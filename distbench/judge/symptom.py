@@ -4,11 +4,11 @@ import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from distbench.core.findings import Difference, Finding, Ground, Judgement, Verdict
+from distbench.core.findings import BlockReason, Difference, Finding, Judgement, Verdict
 from distbench.judge import thresholds as t
 from distbench.judge.faults import is_far_larger, rules_out
 from distbench.judge.outcome import Outcome
-from distbench.judge.references import Differences
+from distbench.judge.references import ReferenceDifferences
 from distbench.judge.upgrade import is_new_or_worse
 
 
@@ -16,7 +16,7 @@ from distbench.judge.upgrade import is_new_or_worse
 class Symptom:
     """One difference between a case's outcomes at the two ends of a bisection."""
 
-    kind: Ground
+    kind: BlockReason
     cause: str
     having: Outcome
     """The outcome at the end that has the symptom."""
@@ -59,7 +59,7 @@ def _distinguishes(finding: Finding, other: Judgement) -> bool:
 
 def _reference_change(one: Outcome, other: Outcome) -> str | None:
     fingerprints = one.fingerprint, other.fingerprint
-    return Differences(fingerprints).between(*fingerprints)
+    return ReferenceDifferences(fingerprints).between(*fingerprints)
 
 
 def _finding_symptoms(having: Outcome, lacking: Outcome) -> Iterator[Symptom]:

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from distbench.core.findings import Difference, Finding, Ground, Judgement, Verdict
+from distbench.core.findings import BlockReason, Difference, Finding, Judgement, Verdict
 from distbench.core.schema import ONE_DEVICE
 from distbench.judge import thresholds as t
-from distbench.judge.faster import Rival, faster_but_wrong
+from distbench.judge.faster import SpeedBaseline, faster_but_wrong
 from distbench.judge.outcome import Outcome
-from distbench.judge.references import Differences
+from distbench.judge.references import ReferenceDifferences
 from distbench.judge.speed import Speed
 
 
@@ -35,7 +35,7 @@ class Decision(StrEnum):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class CaseComparison:
     """One case on the old and on the new stack."""
 
     case: str
@@ -53,15 +53,15 @@ class Comparison:
     """The old outcome and the new one."""
     traceback: str = ""
     """The traceback of the failure on the new stack, if there was one."""
-    excused: Mapping[Ground, str] = field(default_factory=dict)
+    excused: Mapping[BlockReason, str] = field(default_factory=dict)
     """The kinds of finding that the project has accepted, each with the reason that it gave."""
-    outgrown: frozenset[Ground] = frozenset()
+    outgrown: frozenset[BlockReason] = frozenset()
     """The kinds of finding that the project has accepted, but that have become worse than it accepted."""
 
     @property
-    def grounds(self) -> list[Ground]:
+    def grounds(self) -> list[BlockReason]:
         """The kinds of finding and difference for which this case blocks the upgrade."""
-        kinds: list[Ground] = [
+        kinds: list[BlockReason] = [
             each.kind for each in self.new.faults if is_new_or_worse(each, self.old) or each.kind in self.outgrown
         ]
         if self.reference_change:
@@ -88,7 +88,7 @@ class Comparison:
         return None
 
 
-def compare(old: Outcome, new: Outcome, speed: Speed | None = None, one_device: Speed | None = None) -> Comparison:
+def compare(old: Outcome, new: Outcome, speed: Speed | None = None, one_device: Speed | None = None) -> CaseComparison:
     """Compares one case's outcomes on two stacks.
 
     `speed` is the new stack's step time divided by the old one's. `one_device` is given for a case that collapsed, and
@@ -97,12 +97,12 @@ def compare(old: Outcome, new: Outcome, speed: Speed | None = None, one_device: 
     The site's upgrade page applies the same rules, in distbench/site/static/compare.js.
     """
     fingerprints = old.fingerprint, new.fingerprint
-    reference_change = Differences(fingerprints).between(*fingerprints) if old.version == new.version else None
+    reference_change = ReferenceDifferences(fingerprints).between(*fingerprints) if old.version == new.version else None
     change = change_between(old.judgement, new.judgement, moved=reference_change is not None)
     rivals = [(old.stack, old.scores, speed), (ONE_DEVICE, new.reference_scores, one_device)]
-    faster = faster_but_wrong(new, [Rival(name, scores, each) for name, scores, each in rivals if each])
+    faster = faster_but_wrong(new, [SpeedBaseline(name, scores, each) for name, scores, each in rivals if each])
     faster_than, own = faster.than if faster and faster.confirmed else None, new.own_file is not None
-    return Comparison(
+    return CaseComparison(
         new.case, old.judgement, new.judgement, change, reference_change, speed, faster_than, own, (old, new)
     )
 
@@ -137,7 +137,7 @@ class Upgrade:
 
     old: str
     new: str
-    cases: Sequence[Comparison]
+    cases: Sequence[CaseComparison]
     unmatched: Sequence[str] = ()
     """The user's case patterns that selected no case."""
     notes: Sequence[str] = ()

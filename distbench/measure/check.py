@@ -8,19 +8,19 @@ from pathlib import Path
 from distbench.core.errors import WorkloadError
 from distbench.core.schema import ONE_DEVICE, Record, Timing
 from distbench.judge import thresholds as t
-from distbench.judge.faster import is_wrong, races_one_device
+from distbench.judge.faster import drifted_or_collapsed, is_timed_against_one_device
 from distbench.judge.outcome import outcome
-from distbench.judge.pace import key_of
 from distbench.judge.policy import Policy
 from distbench.judge.speed import IDENTICAL, Speed, unpaired
-from distbench.judge.upgrade import Comparison, Upgrade, compare
+from distbench.judge.speed_history import pairing_key
+from distbench.judge.upgrade import CaseComparison, Upgrade, compare
 from distbench.measure.check_cache import CheckCache, digest
 from distbench.measure.crashes import repeat_after_native_crash
 from distbench.measure.fidelity import measure_fidelity
 from distbench.measure.pairing import SpeedComparison, sample
 from distbench.measure.progress import Progress
 from distbench.measure.server import StackServer
-from distbench.measure.timing import Side, TimingFailed, time_alone
+from distbench.measure.timing import CaseOnStack, TimingFailed, time_alone
 from distbench.project.cases import Case, Selection
 from distbench.project.suite import Suite
 from distbench.runtime.protocol import Reply
@@ -87,18 +87,18 @@ class _Check:
     ) -> None:
         self._caches, self._cases, self._policy, self._progress = caches, cases, policy, progress
         self._old, self._new = next(iter(caches)), next(reversed(caches))
-        sides = [Side(server, case) for case in cases for server in caches]
+        sides = [CaseOnStack(server, case) for case in cases for server in caches]
         self._records = {side: record for side in sides if (record := caches[side.server].get(side.case))}
         self._reused = dict(self._records)
         self._missing = [side for side in sides if side not in self._records]
-        self._speed_comparisons: dict[tuple[Side, Side], SpeedComparison] = {}
+        self._speed_comparisons: dict[tuple[CaseOnStack, CaseOnStack], SpeedComparison] = {}
 
     def measure_fidelity(self) -> None:
         """Trains the cases that are not in the cache."""
         self._progress.expect(len(self._missing))
         self._progress.begin("training")
         for server, case, record in measure_fidelity([(side.server, side.case) for side in self._missing]):
-            self._records[Side(server, case)] = self._caches[server].put(record)
+            self._records[CaseOnStack(server, case)] = self._caches[server].put(record)
             self._progress.finish(record)
 
     def time(self, seconds: float) -> None:
@@ -106,11 +106,11 @@ class _Check:
         speed_comparisons = [comparison for case in self._cases for comparison in self._speed_comparisons_of(case)]
         self._speed_comparisons = {(comparison.old, comparison.new): comparison for comparison in speed_comparisons}
         store = self._caches[self._new].pairs_with(self._caches[self._old])
-        earlier = {key_of(each): each for each in store.pairings()}
+        earlier = {pairing_key(each): each for each in store.pairings()}
         for comparison in speed_comparisons:
             comparison.comparisons = len(speed_comparisons)
             comparison.budget = self._policy.budget_for(comparison.new.case.name, self._new.installed.stack.name)
-            pairing = earlier.get(key_of(comparison.pairing()))
+            pairing = earlier.get(pairing_key(comparison.pairing()))
             if pairing and all(
                 side in self._reused or side not in self._records for side in (comparison.old, comparison.new)
             ):
@@ -132,7 +132,7 @@ class _Check:
             seconds if any_newly_trained or not time_spent_marker.exists() else 0,
             self._progress,
             store_pairs,
-            one_blocks=True,
+            one_slowdown_blocks=True,
         )
         time_spent_marker.parent.mkdir(parents=True, exist_ok=True)
         time_spent_marker.touch()
@@ -147,7 +147,7 @@ class _Check:
         """
         side = failed.side
         reply: Reply[Timing] = Reply(failure=failed.failure)
-        if failed.failure.may_be_the_machines and not failed.failure.is_native_crash:
+        if failed.failure.may_be_caused_by_machine and not failed.failure.is_native_crash:
             reply = time_alone(side)
         else:
             reply, _ = repeat_after_native_crash(reply, lambda: time_alone(side))
@@ -156,34 +156,40 @@ class _Check:
 
     def _speed_comparisons_of(self, case: Case) -> list[SpeedComparison]:
         """The case's speed comparisons: the new stack against the old, and against one device if the case collapsed."""
-        old, new = Side(self._old, case), Side(self._new, case)
+        old, new = CaseOnStack(self._old, case), CaseOnStack(self._new, case)
         if self._records[new].failure:
             return []
         speed_comparisons, result = [], outcome(self._records[new])
         if not self._records[old].failure:
             least_pairs = (
-                t.FEWEST_PAIRS if case.own_file else int(is_wrong(result) and not is_wrong(outcome(self._records[old])))
+                t.FEWEST_PAIRS
+                if case.own_file
+                else int(drifted_or_collapsed(result) and not drifted_or_collapsed(outcome(self._records[old])))
             )
             speed_comparisons.append(
                 SpeedComparison(
-                    old, new, self._rough_speed(old, new), least_pairs=least_pairs, faster_matters=is_wrong(result)
+                    old,
+                    new,
+                    self._rough_speed(old, new),
+                    least_pairs=least_pairs,
+                    faster_matters=drifted_or_collapsed(result),
                 )
             )
-        if races_one_device(result) and not self._records[new].reference_failure:
+        if is_timed_against_one_device(result) and not self._records[new].reference_failure:
             rough_speed = self._rough_speed(new.on_one_device, new)
             if rough_speed.ratio < t.PROCESS_NOISE:
                 speed_comparisons.append(SpeedComparison(new.on_one_device, new, rough_speed, least_pairs=1))
         return speed_comparisons
 
-    def _rough_speed(self, *sides: Side) -> Speed:
+    def _rough_speed(self, *sides: CaseOnStack) -> Speed:
         """The ratio of the rough step times from the two sides' fidelity trainings, or 1 if either is unknown."""
         times = [self._records[side].rough_step_seconds if side in self._records else 0.0 for side in sides]
         return unpaired(*times) if all(times) else unpaired(1.0, 1.0)
 
-    def comparisons(self) -> list[Comparison]:
+    def comparisons(self) -> list[CaseComparison]:
         found = []
         for case in self._cases:
-            sides = Side(self._old, case), Side(self._new, case)
+            sides = CaseOnStack(self._old, case), CaseOnStack(self._new, case)
             old, new = (outcome(self._record_with_timings(side)) for side in sides)
             comparison, against_one_device = (
                 self._speed_comparisons.get(sides),
@@ -197,7 +203,7 @@ class _Check:
             found.append(replace(compared, traceback=failure.detail if failure else ""))
         return found
 
-    def _record_with_timings(self, side: Side) -> Record:
+    def _record_with_timings(self, side: CaseOnStack) -> Record:
         reference = side.on_one_device
         return replace(
             self._records[side],
@@ -205,7 +211,7 @@ class _Check:
             reference_timing=self._pooled_timing(reference) if reference != side else None,
         )
 
-    def _pooled_timing(self, side: Side) -> Timing | None:
+    def _pooled_timing(self, side: CaseOnStack) -> Timing | None:
         """Pools a side's timings from its pairs: all blocks, the shortest compile time and the highest peak memory."""
         timings = [
             pair[sides.index(side)]

@@ -88,7 +88,9 @@ class CheckCache:
     def get(self, case: Case) -> Record | None:
         """The case's cached record, or None. A hang, or a crash that the machine may have caused, is never reused."""
         record = self._store.record_of(case, self._server.installed.stack.name)
-        if record is None or any(each.kind == FailureKind.HUNG or each.may_be_the_machines for each in record.failures):
+        if record is None or any(
+            each.kind == FailureKind.HUNG or each.may_be_caused_by_machine for each in record.failures
+        ):
             return None
         return replace(record, own_file=case.own_file)
 

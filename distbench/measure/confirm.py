@@ -9,15 +9,15 @@ from dataclasses import replace
 from distbench.core.errors import StackError
 from distbench.core.schema import ONE_DEVICE, Pairing, Record
 from distbench.core.stack_names import order, track_of
-from distbench.judge.faster import is_wrong
+from distbench.judge.faster import drifted_or_collapsed
 from distbench.judge.history import histories
 from distbench.judge.outcome import outcome
-from distbench.judge.pace import key_of, paces, speeds_of
 from distbench.judge.speed import unpaired
+from distbench.judge.speed_history import pairing_key, speed_history, speeds_of
 from distbench.measure.pairing import SpeedComparison, deserves_more_pairs, sample
 from distbench.measure.progress import Progress
 from distbench.measure.server_pool import ServerPool
-from distbench.measure.timing import Side, lacks_reference_timing, lacks_timing, with_timings
+from distbench.measure.timing import CaseOnStack, lacks_reference_timing, lacks_timing, with_timings
 from distbench.project.cases import Case
 from distbench.store.store import Store
 
@@ -29,7 +29,7 @@ _ComparisonKey = tuple[str, str, Case]
 _COMPARISONS_PER_CASE = 2
 
 
-class Confirmer:
+class SweepTimer:
     """Decides which speed comparisons a sweep needs, times them in pairs, and stores the pairs.
 
     Every comparison gets one pair, and one that looks like a large change gets more, whatever they cost. Any further
@@ -58,13 +58,13 @@ class Confirmer:
         self._seconds, self._resume_unsettled, self._since = seconds, resume_unsettled, since
         self._comparison_count = _COMPARISONS_PER_CASE * max(len(cases), cases_in_all_shards) * len(stacks)
         self._pairings = {
-            key_of(each): each
+            pairing_key(each): each
             for each in store.pairings()
             if each.measured_at >= since or not self._is_in_sweep(each.old, each.new)
         }
         self._done: set[_ComparisonKey] = set()
 
-    def owed(self, stack: str | None) -> set[str]:
+    def stacks_to_time(self, stack: str | None) -> set[str]:
         """The names of the stacks that `time_stack(stack)` would run, or `confirm_rest` if `stack` is None."""
         keys = self._comparisons_with_previous(stack) if stack else set(self._comparisons_from_history()) - self._done
         sides = {side for each in keys if self._needs_pairs(each) for side in each[:2]} - {ONE_DEVICE}
@@ -82,7 +82,7 @@ class Confirmer:
         self._sample(self._comparisons_with_previous(stack), self._seconds)
         for case, record in self._untimed_records(stack):  # the reference is first, so the others reuse its timing
             self._progress.begin(f"timing {case.name} on {stack}")
-            side = Side(self._servers.get(stack), case)
+            side = CaseOnStack(self._servers.get(stack), case)
             self._store.put(with_timings(record, side, lambda case: self._record(stack, case)))
 
     def confirm_rest(self) -> None:
@@ -134,8 +134,8 @@ class Confirmer:
         speeds = speeds_of(self._pairings.values())
         for history in histories(map(outcome, filter(None, records))):
             for name, cells in history.cases.items():
-                for pace in paces((cell.outcome for cell in cells.values()), speeds):
-                    rivals = [pace.before, pace.start, *(pace.rivals if is_wrong(pace.outcome) else [])]
+                for pace in speed_history((cell.outcome for cell in cells.values()), speeds):
+                    rivals = [pace.before, pace.start, *(pace.rivals if drifted_or_collapsed(pace.outcome) else [])]
                     for rival in filter(None, rivals):
                         sides = [rival.name, pace.outcome.stack]
                         old, new = sides if rival.name == ONE_DEVICE else sorted(sides, key=order)
@@ -166,15 +166,15 @@ class Confirmer:
     def _needs_pairs(self, key: _ComparisonKey) -> bool:
         if (pairing := self._pairing(key)) is None:
             return True
-        speed = speeds_of([pairing])[key_of(pairing)]
+        speed = speeds_of([pairing])[pairing_key(pairing)]
         return not speed.settled and (self._resume_unsettled or deserves_more_pairs(speed))
 
     def _speed_comparison(self, key: _ComparisonKey) -> SpeedComparison | None:
         """Starts both sides' servers and returns their comparison, or None if a stack fails to install or import."""
         (new, old, case), pairing = key, self._pairing(key)
         try:
-            side = Side(self._servers.get(new), case)
-            other = side.on_one_device if old == ONE_DEVICE else Side(self._servers.get(old), case)
+            side = CaseOnStack(self._servers.get(new), case)
+            other = side.on_one_device if old == ONE_DEVICE else CaseOnStack(self._servers.get(old), case)
         except StackError as error:
             self._progress.say(f"{case.name} on {new} stays unconfirmed against {old}: {error}")
             return None
@@ -191,7 +191,7 @@ class Confirmer:
         new_side_timing = comparison.pairs[-1][1]
         pairing = self._store.add_pairs(comparison.pairing(), self._since)
         comparison.pairs = list(pairing.pairs)
-        self._pairings[key_of(pairing)] = pairing
+        self._pairings[pairing_key(pairing)] = pairing
         record = self._record(pairing.new, comparison.new.case)
         if record and lacks_timing(record):
             self._store.put(replace(record, timing=new_side_timing))

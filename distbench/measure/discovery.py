@@ -13,7 +13,7 @@ from distbench.project.versions import code_version, workload_version
 from distbench.runtime.protocol import Job
 from distbench.runtime.tasks import DeclaredWorkload, Describe
 from distbench.system.paths import builtin_dir
-from distbench.system.sharing import busy
+from distbench.system.sharing import shared_turn
 
 
 def find_cases(suite: Suite, server: StackServer) -> list[Case]:
@@ -40,7 +40,7 @@ def find_cases(suite: Suite, server: StackServer) -> list[Case]:
 
 
 def _describe(server: StackServer, file: Path) -> tuple[DeclaredWorkload, ...]:
-    with busy():
+    with shared_turn():
         reply = server.run(Job(Describe(), file))
     if reply.failure:
         hint = ""

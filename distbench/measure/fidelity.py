@@ -23,7 +23,7 @@ _BYTES_PER_TRAINING = 2**30
 _WorkloadCases = tuple[StackServer, list[Case]]
 
 
-def lanes() -> int:
+def parallel_trainings() -> int:
     """How many trainings may run at once.
 
     Unless DISTBENCH_JOBS sets it, cores and memory decide. With an accelerator it is 1, because two trainings would
@@ -53,10 +53,10 @@ def measure_fidelity(work: Sequence[tuple[StackServer, Case]]) -> Iterator[tuple
     # Workloads that may write to a fixed path share one batch, so that no two of them run at the same time.
     batches = [writers] if writers else []
     batches += [[group] for group in waiting if not group[1][0].may_write]
-    thread_count = 1 if any(server.spans_nodes for server, _ in groups) else min(lanes(), len(batches))
+    thread_count = 1 if any(server.spans_nodes for server, _ in groups) else min(parallel_trainings(), len(batches))
     retry_alone: list[_WorkloadCases] = []
     for server, case, record in _in_parallel(batches, thread_count):
-        may_be_from_load = thread_count > 1 and any(each.may_be_the_machines for each in record.failures)
+        may_be_from_load = thread_count > 1 and any(each.may_be_caused_by_machine for each in record.failures)
         if may_be_from_load or (server.spans_nodes and record.failure and record.failure.lost_a_worker):
             retry_alone.append((server, [case]))
         else:

@@ -13,9 +13,9 @@ from distbench.core.strategies import SINGLE, TPU, parse_strategy
 from distbench.judge import thresholds as t
 from distbench.judge.speed import Speed, paired
 from distbench.measure.progress import Progress
-from distbench.measure.timing import Side, TimingFailed, take_turns
+from distbench.measure.timing import CaseOnStack, TimingFailed, take_turns
 from distbench.store.serialization import now
-from distbench.system.sharing import own_clock
+from distbench.system.sharing import clock_without_waiting
 
 # A change that looks large gets up to this many mandatory pairs. One that looks gross gets them until it is settled.
 _PAIRS_FOR_A_LARGE_CHANGE = 4
@@ -32,8 +32,8 @@ _STARTED_BONUS = 0.5
 class SpeedComparison:
     """A comparison of the speed of two sides, with the pairs that have been timed for it so far."""
 
-    old: Side
-    new: Side
+    old: CaseOnStack
+    new: CaseOnStack
     apart: Speed
     """The estimate to use until there is a pair. It comes from timings that were taken separately, if there are any."""
     comparisons: int = 1
@@ -73,14 +73,14 @@ def sample(
     progress: Progress,
     on_pair: Callable[[SpeedComparison], None],
     *,
-    one_blocks: bool = False,
+    one_slowdown_blocks: bool = False,
 ) -> float:
     """Times pairs until every comparison is settled or `seconds` is spent, and returns the seconds that are left.
 
     Mandatory pairs are timed first and do not count against `seconds`. `on_pair` is called after each successful pair.
 
-    `one_blocks` says that one slowdown beyond the budget is enough to block the upgrade. Once one is confirmed, other
-    suspected slowdowns get no more mandatory pairs than their `least_pairs`.
+    `one_slowdown_blocks` says that one slowdown beyond the budget is enough to block the upgrade. Once one is
+    confirmed, other suspected slowdowns get no more mandatory pairs than their `least_pairs`.
     """
     # A TPU serves only one process at a time, so its cases cannot be timed in pairs.
     speeds = {
@@ -89,7 +89,7 @@ def sample(
         if parse_strategy(comparison.new.case.strategy).kind != TPU
     }
     while True:
-        already_blocked = one_blocks and any(
+        already_blocked = one_slowdown_blocks and any(
             speed.over_budget for comparison, speed in speeds.items() if comparison.against != ONE_DEVICE
         )
         unsettled = [
@@ -105,12 +105,12 @@ def sample(
         if not (waiting := mandatory or (unsettled if seconds > 0 else [])):
             return seconds
         comparison = max(waiting, key=lambda comparison: _priority(comparison, speeds[comparison]))
-        began = own_clock()
+        began = clock_without_waiting()
         take_pair(comparison, progress)
         if not comparison.failed:
             speeds[comparison] = comparison.speed
             on_pair(comparison)
-        seconds -= 0 if mandatory else own_clock() - began
+        seconds -= 0 if mandatory else clock_without_waiting() - began
 
 
 def take_pair(comparison: SpeedComparison, progress: Progress) -> None:

@@ -32,7 +32,7 @@ from distbench.store.scrub import scrub
 from distbench.system.cache import cache_dir
 from distbench.system.files import require_room
 from distbench.system.processes import end_session
-from distbench.system.sharing import busy
+from distbench.system.sharing import shared_turn
 
 _EXIT_SECONDS = 10
 
@@ -132,7 +132,7 @@ class StackServer:
             return self._ensure_started()[2]
 
     def start(self) -> None:
-        with busy(), self._lock:
+        with shared_turn(), self._lock:
             self._ensure_started()
 
     def session(self, strategy: str = SINGLE) -> Session:

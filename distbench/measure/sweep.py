@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from distbench.core.errors import StackError
 from distbench.core.stack_names import Stack
 from distbench.measure import TIMING_SECONDS
-from distbench.measure.confirm import Confirmer
+from distbench.measure.confirm import SweepTimer
 from distbench.measure.fidelity import measure_fidelity
 from distbench.measure.plan import Plan
 from distbench.measure.progress import Progress
@@ -13,7 +13,7 @@ from distbench.measure.server_pool import ServerPool
 from distbench.project.cases import Case
 from distbench.store.store import Store
 
-Swept = tuple[Stack, str | None]
+StackOutcome = tuple[Stack, str | None]
 """A stack that the sweep has finished with, and the reason why it could not be measured, or None if it was."""
 
 
@@ -26,7 +26,7 @@ class Sweep:
     def __init__(self, plan: Plan, cases: list[Case], servers: ServerPool, store: Store, progress: Progress) -> None:
         self._plan, self._cases, self._servers, self._store, self._progress = plan, cases, servers, store, progress
         names = {stack.name for stack in plan.stacks}
-        self.confirmer = Confirmer(
+        self.timer = SweepTimer(
             servers,
             store,
             cases,
@@ -38,7 +38,7 @@ class Sweep:
             cases_in_all_shards=plan.in_all_shards,
         )
 
-    def run(self) -> Iterator[Swept]:
+    def run(self) -> Iterator[StackOutcome]:
         """Trains and times one stack after another, and yields each when it is done.
 
         A stack that fails to install does not stop the rest.
@@ -48,27 +48,27 @@ class Sweep:
             try:
                 self.train(stack, next((each for each in stacks[index + 1 :] if work[each]), None))
                 if self._plan.request.timing:
-                    self.confirmer.time_stack(stack.name)
+                    self.timer.time_stack(stack.name)
             except StackError as error:
                 yield stack, str(error)
             else:
                 yield stack, None
         if self._plan.request.timing:
-            self.confirmer.confirm_rest()
+            self.timer.confirm_rest()
 
     def confirm_rest(self) -> None:
         """Times the comparisons that only the whole history calls for, after other jobs have timed each stack."""
         self._mark_all_timed()
-        self.confirmer.confirm_rest()
+        self.timer.confirm_rest()
 
-    def owed_across(self) -> set[str]:
+    def stacks_left_to_confirm(self) -> set[str]:
         """The names of the stacks that `confirm_rest` would run."""
         self._mark_all_timed()
-        return self.confirmer.owed(None)
+        return self.timer.stacks_to_time(None)
 
     def _mark_all_timed(self) -> None:
         for stack in self._plan.stacks:
-            self.confirmer.mark_timed(stack.name)
+            self.timer.mark_timed(stack.name)
 
     def train(self, stack: Stack, following: Stack | None = None) -> None:
         """Trains the cases that are missing on `stack`, while `following` is prepared in the background."""

@@ -16,14 +16,14 @@ from distbench.core.failures import Failure
 from distbench.core.schema import Record, Timing
 from distbench.core.strategies import parse_strategy
 from distbench.measure.crashes import repeat_after_native_crash
-from distbench.measure.fidelity import lanes
+from distbench.measure.fidelity import parallel_trainings
 from distbench.measure.server import StackServer
 from distbench.measure.session import Session
 from distbench.project.cases import Case
 from distbench.runtime.protocol import Job, Reply
 from distbench.runtime.tasks import StartTiming, TimeSteps
 from distbench.system.scratch import scratch_folder
-from distbench.system.sharing import alone
+from distbench.system.sharing import exclusive_turn
 
 # The length of a turn. The machine's speed varies within a few milliseconds, and taking turns only cancels variation
 # that is slower than the turns. With turns as long as a whole block, the noise was three times as large.
@@ -44,22 +44,22 @@ ROUNDS_ALONE = 12
 
 
 @dataclass(frozen=True)
-class Side:
+class CaseOnStack:
     """A case on a stack, as one side of a comparison."""
 
     server: StackServer
     case: Case
 
     @property
-    def on_one_device(self) -> "Side":
+    def on_one_device(self) -> "CaseOnStack":
         """The case's reference on the same stack."""
-        return Side(self.server, replace(self.case, strategy=parse_strategy(self.case.strategy).reference))
+        return CaseOnStack(self.server, replace(self.case, strategy=parse_strategy(self.case.strategy).reference))
 
 
 class TimingFailed(Exception):
     """One side's process failed while it was being timed."""
 
-    def __init__(self, side: Side, failure: Failure) -> None:
+    def __init__(self, side: CaseOnStack, failure: Failure) -> None:
         self.side = side
         self.failure = failure
 
@@ -67,7 +67,7 @@ class TimingFailed(Exception):
 class _TimedProcess:
     """One side's training, which warms up and then takes steps only when it is told to."""
 
-    def __init__(self, side: Side, session: Session, scratch: Path) -> None:
+    def __init__(self, side: CaseOnStack, session: Session, scratch: Path) -> None:
         self.side = side
         self.blocks: list[float] = []
         self.warm_up: Timing
@@ -98,13 +98,13 @@ class _TimedProcess:
         return reply.result
 
 
-def take_turns(*sides: Side) -> list[Timing]:
+def take_turns(*sides: CaseOnStack) -> list[Timing]:
     """Times each side in a new process, and returns their timings in the same order.
 
     The processes alternate, a few steps at a time, and which of them goes first changes with every turn. Raises
     `TimingFailed` if either fails.
     """
-    with alone(), contextlib.ExitStack() as cleanup:
+    with exclusive_turn(), contextlib.ExitStack() as cleanup:
         cleanup.callback(sides[0].case.require_unchanged)
         processes = []
         for side in sides:
@@ -114,7 +114,7 @@ def take_turns(*sides: Side) -> list[Timing]:
                 _TimedProcess(side, cleanup.enter_context(side.server.session(side.case.strategy)), scratch)
             )
         # Tracing uses one core, so the sides warm up at the same time if there is a core for each of their workers.
-        start_together = lanes() >= sum(parse_strategy(side.case.strategy).workers for side in sides)
+        start_together = parallel_trainings() >= sum(parse_strategy(side.case.strategy).workers for side in sides)
         for group in [processes] if start_together and not sides[0].case.may_write else [[each] for each in processes]:
             for each in group:
                 each.start()
@@ -151,7 +151,7 @@ def lacks_reference_timing(record: Record) -> bool:
     return not (needless or record.reference_timing)
 
 
-def with_timings(record: Record, side: Side, stored: Callable[[Case], Record | None]) -> Record:
+def with_timings(record: Record, side: CaseOnStack, stored: Callable[[Case], Record | None]) -> Record:
     """Returns the record with its missing timings, each measured alone, or with the failure that prevented one.
 
     `stored` looks up a case's record. If the reference's own case has a timing there, it is reused.
@@ -171,7 +171,7 @@ def with_timings(record: Record, side: Side, stored: Callable[[Case], Record | N
     return replace(record, reference_timing=reply.result, rare_crash=record.rare_crash or crash)
 
 
-def time_alone(side: Side) -> Reply[Timing]:
+def time_alone(side: CaseOnStack) -> Reply[Timing]:
     """Times one side with no other to take turns with. A failure is returned in the reply."""
     try:
         return Reply(take_turns(side)[0])
@@ -179,6 +179,6 @@ def time_alone(side: Side) -> Reply[Timing]:
         return Reply(failure=failed.failure)
 
 
-def _time_alone_with_repeats(side: Side) -> tuple[Reply[Timing], Failure | None]:
+def _time_alone_with_repeats(side: CaseOnStack) -> tuple[Reply[Timing], Failure | None]:
     """Like `time_alone`, but repeats it after a native crash. Also returns that crash, if it did not come back."""
     return repeat_after_native_crash(time_alone(side), lambda: time_alone(side))

@@ -22,7 +22,7 @@ from distbench.runtime.tasks import OTHER_SEEDS, SEED, Result, Task, TrainedRun
 from distbench.store.serialization import now
 from distbench.system.machine import expects_gpu, is_short_of_memory
 from distbench.system.scratch import scratch_folder
-from distbench.system.sharing import busy
+from distbench.system.sharing import shared_turn
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class _ReferenceSetup:
     """One way of training a workload's reference. The fields mean what those of a `Job` do."""
 
     strategy: str
-    shards: int = 1
+    batch_parts: int = 1
     rounding: float = 0.0
 
 
@@ -65,7 +65,7 @@ class WorkloadJobs:
 
         If a job fails, whatever was measured before it stays in the record.
         """
-        with busy():
+        with shared_turn():
             self._measure(strategy)
         self._case.require_unchanged()
         return self._record
@@ -102,7 +102,7 @@ class WorkloadJobs:
             if not failed.on_one_device:
                 raise
             self._update_record(reference_failure=failed.failure)
-            self._strategy_job(tasks.Rehearse(), setup, as_written=True)
+            self._strategy_job(tasks.TrainWithoutReference(), setup, as_written=True)
 
     def _raise_if_skipped(self, setup: _ReferenceSetup) -> None:
         """Finds out whether the case is skipped, such as for lack of devices, before the reference is trained.
@@ -122,9 +122,9 @@ class WorkloadJobs:
         if (replicas := self._record.replicas) > 1 and differs_from_reference(exact, replicas):
             try:
                 if self._splitting_matters(setup, exact):
-                    self._update_record(split=self._trial(replace(setup, shards=replicas)))
+                    self._update_record(split=self._trial(replace(setup, batch_parts=replicas)))
             except _JobFailed as failed:  # if splitting fails, the case is judged against the plain reference
-                if failed.failure.may_be_the_machines:
+                if failed.failure.may_be_caused_by_machine:
                     raise
         if exact.reference.neutralised or exact.reference.random_left:
             self._measure_as_written(setup)
@@ -156,7 +156,7 @@ class WorkloadJobs:
         replicas = self._record.replicas
 
         def split_job(task: Task[Result]) -> Result:
-            job = self._job(task, setup.strategy, setup, shards=replicas)
+            job = self._job(task, setup.strategy, setup, batch_parts=replicas)
             return self._result_of(self._run(self._server.run, job), setup.strategy)
 
         trial = self._train_with_restarts(setup, split_job)
@@ -197,7 +197,7 @@ class WorkloadJobs:
     def _job(self, task: Task[Result], strategy: str, setup: _ReferenceSetup, **options: Any) -> Job[Result]:
         scratch = self._scratch / "-".join(map(str, vars(setup).values()))
         scratch.mkdir(exist_ok=True)
-        options = {"shards": setup.shards, "rounding": setup.rounding} | options
+        options = {"batch_parts": setup.batch_parts, "rounding": setup.rounding} | options
         return Job(task, self._case.file, self._case.workload, strategy, scratch, **options)
 
     def _on_one_device(self, task: Task[Result], setup: _ReferenceSetup, *, as_written: bool = False) -> Reply[Result]:

@@ -4,8 +4,8 @@ import json
 import math
 from collections.abc import Iterator
 
-from distbench.core.findings import Difference, Ground
-from distbench.judge.upgrade import Comparison, Upgrade
+from distbench.core.findings import BlockReason, Difference
+from distbench.judge.upgrade import CaseComparison, Upgrade
 
 ACCEPTING = "To accept these, add this to pyproject.toml and give each a reason"
 
@@ -19,7 +19,7 @@ def to_accept(upgrade: Upgrade) -> str:
     return "\n\n".join(entries) if len(entries) <= _MOST_ENTRIES else ""
 
 
-def _entry_lines(case: Comparison, kind: Ground) -> Iterator[str]:
+def _entry_lines(case: CaseComparison, kind: BlockReason) -> Iterator[str]:
     yield "[[tool.distbench.accepted]]"
     yield f"case = {_quoted(case.case)}"
     yield f'finding = "{kind}"'

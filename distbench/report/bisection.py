@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 
-from distbench.core.schema import Bisection, Narrowing
+from distbench.core.schema import Bisection, BisectionStage
 
 _BLAME = {
     "keras": "Keras is to blame.",
@@ -25,7 +25,7 @@ def _headline(bisection: Bisection) -> str:
     return f"It seemed {bisection.change} in {last.after}{doubt}"
 
 
-def _stage_line(stage: Narrowing) -> str:
+def _stage_line(stage: BisectionStage) -> str:
     counts = f"{stage.measured} of {stage.among} looked at" if stage.among > 1 else "none in between"
     undecided_note = f"; nothing could be told of {', '.join(stage.undecided)}" if stage.undecided else ""
     return f"  {stage.level}: after {stage.before}, by {stage.after} ({counts}){undecided_note}"

@@ -8,7 +8,7 @@ from typing import Any
 from distbench.core.findings import Judgement
 from distbench.judge.outcome import Outcome
 from distbench.judge.speed import Speed
-from distbench.judge.upgrade import Comparison, Upgrade
+from distbench.judge.upgrade import CaseComparison, Upgrade
 from distbench.report.accepting import ACCEPTING, to_accept
 from distbench.report.outline import headline, opening, remarks, sections
 
@@ -50,7 +50,7 @@ def timing_json(outcome: Outcome) -> dict[str, float | None] | None:
     return {name: value if math.isfinite(value) else None for name, value in figures.items()} if outcome.timed else None
 
 
-def _case_json(case: Comparison) -> dict[str, Any]:
+def _case_json(case: CaseComparison) -> dict[str, Any]:
     return {
         "case": case.case,
         "old": judgement_json(case.old) | {"timing": timing_json(case.outcomes[0])},

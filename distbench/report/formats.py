@@ -6,8 +6,8 @@ from distbench.judge.upgrade import Upgrade
 from distbench.report.check import as_json, as_text
 from distbench.report.choices import CheckFormat
 from distbench.report.comment import as_markdown
+from distbench.report.html import as_html
 from distbench.report.junit import as_junit
-from distbench.report.ticket import as_html
 
 RENDERERS: dict[CheckFormat, Callable[[Upgrade], str]] = {
     CheckFormat.TEXT: as_text,

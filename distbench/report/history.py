@@ -17,7 +17,7 @@ from distbench.core.schema import Commit
 from distbench.core.stack_names import label
 from distbench.judge.faster import faster_but_wrong
 from distbench.judge.history import Cell, History
-from distbench.judge.pace import Speeds, paces
+from distbench.judge.speed_history import Speeds, speed_history
 from distbench.report.check import judgement_json, speed_json, timing_json
 from distbench.report.choices import Value
 
@@ -124,7 +124,7 @@ def _causes(history: History) -> Iterator[RenderableType]:
 def _speed_changes(history: History, speeds: Speeds) -> Iterator[RenderableType]:
     """Yields the confirmed changes in speed, and the cases that are confirmed to be faster but wrong."""
     for case, cells in history.cases.items():
-        for pace in paces((cell.outcome for cell in cells.values()), speeds):
+        for pace in speed_history((cell.outcome for cell in cells.values()), speeds):
             lines = [Text.assemble(("speed: ", "yellow"), each.text) for each in pace.shifts]
             if (found := faster_but_wrong(pace.outcome, pace.rivals)) and found.confirmed:
                 text = f"{1 / found.speed.ratio:.2f}x faster than {found.than}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from distbench.core.findings import Difference, Verdict
 from distbench.judge.outcome import Outcome
 from distbench.judge.speed import Speed, SpeedChange
-from distbench.judge.upgrade import Change, Comparison, Decision, Upgrade
+from distbench.judge.upgrade import CaseComparison, Change, Decision, Upgrade
 
 
 @dataclass(frozen=True)
@@ -32,16 +32,16 @@ class Section:
     """Whether the section needs no action, so that a format may show it collapsed."""
 
 
-def _has_speed_change(case: Comparison, change: SpeedChange) -> bool:
+def _has_speed_change(case: CaseComparison, change: SpeedChange) -> bool:
     return case.speed is not None and case.speed.change is change
 
 
-def _blocked_by_a_finding(case: Comparison) -> bool:
+def _blocked_by_a_finding(case: CaseComparison) -> bool:
     return bool(set(case.grounds) - {Difference.CHANGED, Difference.SLOWER})
 
 
 # The sections' titles, each with its condition. A case is listed in the first section whose condition it meets.
-_OPEN_SECTIONS: dict[str, Callable[[Comparison], bool]] = {
+_OPEN_SECTIONS: dict[str, Callable[[CaseComparison], bool]] = {
     "Faster but wrong": lambda case: case.faster_than is not None,
     "Regressed": _blocked_by_a_finding,
     "Changed on one device": lambda case: Difference.CHANGED in case.grounds,
@@ -52,7 +52,7 @@ _OPEN_SECTIONS: dict[str, Callable[[Comparison], bool]] = {
         _has_speed_change(case, SpeedChange.SLOWER) and not case.old.faults
     ),
 }
-_FOLDED_SECTIONS: dict[str, Callable[[Comparison], bool]] = {
+_FOLDED_SECTIONS: dict[str, Callable[[CaseComparison], bool]] = {
     "Fixed": lambda case: case.change is Change.FIXED,
     "Wrong on both, so not blocking": lambda case: bool(case.new.faults),
     "Faster": lambda case: _has_speed_change(case, SpeedChange.FASTER),
@@ -129,7 +129,7 @@ def _case_count(count: int) -> str:
     return f"{count} case{'' if count == 1 else 's'}"
 
 
-def _entry(case: Comparison) -> CaseEntry:
+def _entry(case: CaseComparison) -> CaseEntry:
     old, new = case.old.verdict, case.new.verdict
     summary = str(new) if old is new else f"{new}, was {old}"
     if case.faster_than:

@@ -64,7 +64,7 @@ def _describe(file: Path) -> tuple[tasks.DeclaredWorkload, ...]:
     )
 
 
-def _rehearse(trainer: Trainer) -> None:
+def _train_without_reference(trainer: Trainer) -> None:
     model = trainer.build()
     trainer.fit(model)
     if not trainer.uses_custom_loop:
@@ -82,6 +82,6 @@ _HANDLERS: dict[type[tasks.Task[Any]], Callable[..., object]] = {
     tasks.Recheck: strategy_run.recheck,
     tasks.ExpectOutputs: outputs.expect_outputs,
     tasks.CheckOutputs: outputs.check_outputs,
-    tasks.Rehearse: _rehearse,
+    tasks.TrainWithoutReference: _train_without_reference,
     tasks.Fit: lambda trainer: trainer.fit(trainer.build()),
 }

@@ -39,7 +39,7 @@ class Job(Generic[Result]):
     """Where the jobs that share a reference leave weights for each other. The workload's data is one level up."""
     as_written: bool = False
     """Whether dropout, batch statistics and the like stay on, although they differ between replicas by design."""
-    shards: int = 1
+    batch_parts: int = 1
     """If above 1, a model on one device takes each batch in this many parts, as that many replicas would."""
     rounding: float = 0.0
     """Twins are nudged by at least this much, for a device that rounds more coarsely than its dtypes say."""

@@ -132,7 +132,7 @@ class CheckOutputs(Task[tuple[Output, ...]]):
 
 
 @dataclass(frozen=True)
-class Rehearse(Task[None]):
+class TrainWithoutReference(Task[None]):
     """Trains and evaluates without comparing. If there is no reference, that still shows a crash or a hang."""
 
 

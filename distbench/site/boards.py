@@ -11,11 +11,11 @@ import pandas as pd
 
 from distbench.core.schema import Bisection, Commit
 from distbench.core.stack_names import label, order
-from distbench.judge.faster import FasterButWrong, Rival, faster_but_wrong
+from distbench.judge.faster import FasterButWrong, SpeedBaseline, faster_but_wrong
 from distbench.judge.faults import Fault, faults
 from distbench.judge.history import Cell, History, histories
-from distbench.judge.pace import Pace, Shift, Speeds, paces
 from distbench.judge.speed import step_time_interval
+from distbench.judge.speed_history import ConfirmedSpeedChange, SpeedOnStack, Speeds, speed_history
 from distbench.judge.upgrade import Change, change_between
 from distbench.site.looks import NOT_MEASURED
 from distbench.site.records import StackResults
@@ -62,7 +62,7 @@ class Board:
     faults: list[Fault]
     faster: dict[tuple[str, str], FasterButWrong]
     """The results that are faster but wrong, by case and stack. Some may be unconfirmed."""
-    shifts: list[Shift]
+    shifts: list[ConfirmedSpeedChange]
     speeds: Speeds
     """The machine's paired timings, on all its tracks."""
     table: pd.DataFrame
@@ -127,11 +127,11 @@ def boards(
         rows, shifts = [], []
         for case, cells in history.cases.items():
             pace_by_stack = {
-                each.outcome.stack: each for each in paces((cell.outcome for cell in cells.values()), speeds)
+                each.outcome.stack: each for each in speed_history((cell.outcome for cell in cells.values()), speeds)
             }
             for stack in history.stacks:
                 if cell := cells.get(stack):
-                    pace = pace_by_stack.get(stack) or Pace(cell.outcome, None, None, None, None)
+                    pace = pace_by_stack.get(stack) or SpeedOnStack(cell.outcome, None, None, None, None)
                     if found := faster_but_wrong(cell.outcome, pace.rivals):
                         faster[case, stack] = found
                     shifts += (case_shifts := pace.shifts)
@@ -155,7 +155,9 @@ def boards(
         )
 
 
-def _row(cell: Cell, pace: Pace, faster: FasterButWrong | None, shifts: list[Shift]) -> tuple[object, ...]:
+def _row(
+    cell: Cell, pace: SpeedOnStack, faster: FasterButWrong | None, shifts: list[ConfirmedSpeedChange]
+) -> tuple[object, ...]:
     """The table row of one measured cell, in the order of `_COLUMNS`.
 
     It ends early if there is nothing to compare with.
@@ -164,7 +166,7 @@ def _row(cell: Cell, pace: Pace, faster: FasterButWrong | None, shifts: list[Shi
     scores, reference, batch = outcome.scores, outcome.reference_scores, outcome.batch_size or math.nan
     shortest, longest = step_time_interval(scores.step_seconds, scores.block_seconds)
     against: tuple[object, ...] = ()
-    if rival := Rival(faster.than, faster.scores, faster.speed) if faster else pace.right or pace.before:
+    if rival := SpeedBaseline(faster.than, faster.scores, faster.speed) if faster else pace.right or pace.before:
         timed = str(rival.speed.change) if rival.speed.pairs else "unconfirmed"
         against = rival.name, 1 / rival.speed.ratio, scores.accuracy - rival.scores.accuracy, timed
     events = "; ".join([*_events(cell), *(each.text for each in shifts)])

@@ -16,7 +16,7 @@ import pandas as pd
 from distbench.core.findings import Difference, Verdict
 from distbench.core.schema import ONE_DEVICE, Commit
 from distbench.judge.faster import FasterButWrong
-from distbench.judge.pace import Shift
+from distbench.judge.speed_history import ConfirmedSpeedChange
 from distbench.site.addresses import case_page
 from distbench.site.boards import Board
 from distbench.site.entries import FaultEntry
@@ -110,12 +110,12 @@ def _headlines(entries: Sequence[FaultEntry], *, confirmed: bool) -> Iterator[He
             yield Headline(entry, sorted(cases, key=_seriousness_order))
 
 
-def _shifts(board: Board) -> list[tuple[str, list[Shift], Commit | None]]:
+def _shifts(board: Board) -> list[tuple[str, list[ConfirmedSpeedChange], Commit | None]]:
     """The changes in speed grouped by stack, with the newest stack first and the largest slowdown first in each.
 
     Each group comes with a commit that is known to have caused one of its changes, or None.
     """
-    by_stack: dict[str, list[Shift]] = {}
+    by_stack: dict[str, list[ConfirmedSpeedChange]] = {}
     for each in sorted(board.shifts, key=lambda each: -each.since.speed.ratio):
         by_stack.setdefault(each.outcome.stack, []).append(each)
     found = []

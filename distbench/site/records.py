@@ -10,8 +10,8 @@ from typing import Any
 
 from distbench.core.findings import Judgement
 from distbench.core.schema import Record, StackInfo, Trial
-from distbench.judge.outcome import Outcome, Repeats
-from distbench.judge.pace import Speeds, speeds_of
+from distbench.judge.outcome import Outcome, OutcomeCache
+from distbench.judge.speed_history import Speeds, speeds_of
 from distbench.site.addresses import stack_details
 from distbench.site.scripts import write_data
 from distbench.store.store import Store
@@ -46,7 +46,7 @@ class _Reader:
 
     def __init__(self, results: Path, machine: str, site: Path) -> None:
         self._results, self._machine, self._site = results, machine, site
-        self._repeats = Repeats()
+        self._repeats = OutcomeCache()
         self._written: dict[tuple[str, str], tuple[Judgement, str]] = {}
 
     def read(self, stack: str) -> StackResults:
@@ -60,7 +60,9 @@ class _Reader:
                 installs.append(record.stack)
             setups[key] = installs.index(record.stack), devices
             header = {"case": key[0], "version": key[1], "measuredAt": record.measured_at, "devices": devices}
-            if key in self._written and self._written[key][0] is judgement:  # `Repeats` reuses it for equal evidence
+            if (
+                key in self._written and self._written[key][0] is judgement
+            ):  # `OutcomeCache` reuses it for equal evidence
                 details.append(header | {"sameAs": self._written[key][1]})
             else:
                 self._written[key] = judgement, address

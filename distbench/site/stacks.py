@@ -5,7 +5,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from distbench.asv.files import MACHINE, read_asv
+from distbench.asv.files import MACHINE_FILE, read_asv
 from distbench.core.errors import RecordError
 from distbench.judge.history import Cell
 from distbench.site.addresses import stack_page
@@ -24,7 +24,7 @@ def write_stacks(
     case_row = pages.part("case_row")
     for board in boards:
         stacks = [stack for stack in board.history.stacks if (board.machine, stack) in by_name]
-        hardware = _hardware(results / board.machine / MACHINE)
+        hardware = _hardware(results / board.machine / MACHINE_FILE)
         choices = {name: values for name, values in filters([board]).items() if name in ("workload", "strategy")}
         for before, stack, after in zip([None, *stacks], stacks, [*stacks[1:], None], strict=False):
             stack_results = by_name[board.machine, stack]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from distbench.core.findings import Judgement, Kind, Verdict
 from distbench.judge.history import Cell, case_order, split_case
-from distbench.judge.references import Differences
+from distbench.judge.references import ReferenceDifferences
 from distbench.judge.speed import Speed
 from distbench.judge.upgrade import limits
 from distbench.site.addresses import case_page, slug
@@ -51,7 +51,7 @@ def _machine_data(boards: list[Board]) -> dict[str, object]:
 
 
 def _case_data(
-    case: str, cells: list[Cell | None], differences: Differences, speeds: list[_ConfirmedChange]
+    case: str, cells: list[Cell | None], differences: ReferenceDifferences, speeds: list[_ConfirmedChange]
 ) -> dict[str, object]:
     """What static/compare.js needs to compare one case between any two stacks.
 

@@ -15,7 +15,7 @@ from distbench.stacks.git import Repository
 from distbench.stacks.uv import run_uv
 from distbench.system.cache import cache_dir
 from distbench.system.files import locked
-from distbench.system.sharing import busy
+from distbench.system.sharing import shared_turn
 
 
 def lock(stack: Stack, keras: Stack | None, tensorflow: Stack, prefer: locks.Lock) -> locks.Lock:
@@ -67,7 +67,7 @@ def _is_published(distribution: str, version: Version) -> bool:
 def _keras_wheel(stack: Stack) -> Path:
     """The wheel of a Keras commit or work tree. It is built once, by Keras's own packaging, and then cached."""
     folder = cache_dir() / "builds" / stack.name
-    with busy(), locked(Path(f"{folder}.lock")):
+    with shared_turn(), locked(Path(f"{folder}.lock")):
         if not folder.is_dir():
             with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as temporary:
                 source, built = Path(temporary, "source"), Path(temporary, "built")

@@ -33,7 +33,7 @@ from distbench.stacks.uv import run_uv, without_secrets
 from distbench.system.cache import cache_dir
 from distbench.system.files import locked, write_atomically
 from distbench.system.machine import expects_gpu
-from distbench.system.sharing import busy
+from distbench.system.sharing import shared_turn
 
 # This file is written last. A folder without it is an interrupted install, and is built again.
 _READY_FILE = "distbench-lock.txt"
@@ -145,7 +145,7 @@ def install(
     installed = Installed(stack, folder)
     if installed.is_ready:
         return installed
-    with busy(), locked(Path(f"{folder}.lock")) as file_lock:
+    with shared_turn(), locked(Path(f"{folder}.lock")) as file_lock:
         if installed.is_ready:
             return installed
         announce(f"installing {stack.name}")
@@ -209,7 +209,7 @@ def installed_names() -> set[str]:
 
 
 @contextlib.contextmanager
-def holding_cache(mode: int = fcntl.LOCK_SH) -> Iterator[None]:
+def cache_in_use(mode: int = fcntl.LOCK_SH) -> Iterator[None]:
     """Locks the cache against `clean`, since a stack that is removed during a run would be recorded as crashing."""
     with contextlib.ExitStack() as held:
         try:
@@ -221,7 +221,7 @@ def holding_cache(mode: int = fcntl.LOCK_SH) -> Iterator[None]:
 
 def clean() -> int:
     """Removes the installed stacks, their downloads, the logs and the cached checks. Returns the bytes freed."""
-    with holding_cache(fcntl.LOCK_EX | fcntl.LOCK_NB):
+    with cache_in_use(fcntl.LOCK_EX | fcntl.LOCK_NB):
         folders = [cache_dir() / name for name in _DISPOSABLE if (cache_dir() / name).is_dir()]
         stats = (path.lstat() for folder in folders for path in folder.rglob("*"))
         freed = sum({stat.st_ino: stat.st_size for stat in stats}.values())  # Hard links count once.

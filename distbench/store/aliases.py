@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from distbench.core.errors import RecordError
 from distbench.core.schema import VersionAlias
 from distbench.project.first_release import builtin_versions
-from distbench.store.folder import ENDING, RecordFolder
+from distbench.store.folder import RECORD_SUFFIX, RecordFolder
 from distbench.store.serialization import dumps, load_alias
 from distbench.system.files import write_atomically
 
@@ -40,4 +40,4 @@ class Aliases:
         self._versions.setdefault(alias.workload, {})[alias.alias] = alias.version
 
     def save(self, alias: VersionAlias) -> None:
-        write_atomically(self._folder / f"{alias.workload}.{alias.alias}{ENDING}", dumps(alias))
+        write_atomically(self._folder / f"{alias.workload}.{alias.alias}{RECORD_SUFFIX}", dumps(alias))

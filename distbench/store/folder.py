@@ -15,7 +15,7 @@ from pathlib import Path
 from distbench.core.errors import RecordError
 from distbench.system.files import write_atomically
 
-ENDING = ".jsonl"
+RECORD_SUFFIX = ".jsonl"
 ARCHIVE = "packed.tar.xz"
 
 # These limits are far above real sizes. A record takes 10 to 30 kB, and about 1 kB more for each epoch. The full tier
@@ -94,7 +94,7 @@ class RecordFolder:
 
     def _loose_names(self) -> list[str]:
         try:
-            return [name for name in os.listdir(self.folder) if name.endswith(ENDING)]  # noqa: PTH208
+            return [name for name in os.listdir(self.folder) if name.endswith(RECORD_SUFFIX)]  # noqa: PTH208
         except (FileNotFoundError, NotADirectoryError):
             return []
 
@@ -134,7 +134,7 @@ def _read_archive(path: Path, stamp: object) -> dict[str, bytes]:
             if member.offset > MOST_ARCHIVE_BYTES:
                 raise RecordError(f"it holds more than the limit of {MOST_ARCHIVE_BYTES // 10**6} MB")
             name = member.name.rpartition("/")[2]
-            if member.isfile() and name.endswith(ENDING) and (content := archive.extractfile(member)):
+            if member.isfile() and name.endswith(RECORD_SUFFIX) and (content := archive.extractfile(member)):
                 files[name] = content.read()
         stream.read(MOST_FILE_BYTES)  # read on to the end, where the checksum is verified
     return files

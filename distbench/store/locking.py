@@ -10,7 +10,7 @@ from distbench.system.files import locked
 
 
 @contextlib.contextmanager
-def updating(results: Path) -> Iterator[None]:
+def results_lock(results: Path) -> Iterator[None]:
     """Locks a results folder. Hold the lock from reading a shared file until it is written back."""
     with locked(cache_dir() / "locks" / hashlib.sha256(bytes(results.resolve())).hexdigest()[:16]):
         yield

@@ -9,7 +9,7 @@ from typing import Protocol
 from distbench.core.errors import DistbenchError, RecordError
 from distbench.core.schema import Hardware
 from distbench.store.hardware import HARDWARE, claim, hardware_of, name_with_hardware_hash
-from distbench.store.locking import updating
+from distbench.store.locking import results_lock
 from distbench.store.merge_files import MachineFolderMerger
 from distbench.store.store import RECORDS, Store
 
@@ -52,7 +52,7 @@ def merge(sources: list[Path], results: Path, machine: str | None, foreign: Fore
         for folder in _machine_folders(source, results, foreign)
     }
     summary = MergeSummary()
-    with updating(results):
+    with results_lock(results):
         for folder, hardware in hardware_by_folder.items():
             name = _target_name(results, machine or folder.name, hardware, foreign)
             if name != (machine or folder.name):

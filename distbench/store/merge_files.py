@@ -9,7 +9,7 @@ from distbench.core.errors import NewerFormat, RecordError
 from distbench.core.failures import FailureKind
 from distbench.core.schema import Record
 from distbench.judge.verdict import judge
-from distbench.store.folder import ARCHIVE, ENDING, RecordFolder, keep_superseded, set_aside
+from distbench.store.folder import ARCHIVE, RECORD_SUFFIX, RecordFolder, keep_superseded, set_aside
 from distbench.store.hardware import HARDWARE
 from distbench.store.serialization import dumps, load_bisection, load_hardware, load_pairing, loads
 from distbench.store.store import BISECTIONS, PAIRS, RECORDS
@@ -132,7 +132,7 @@ class MachineFolderMerger:
             keep_superseded(path, data)
 
     def _is_packed(self, path: Path) -> bool:
-        return path.suffix == ENDING and path.name in RecordFolder(path.parent, []).names()
+        return path.suffix == RECORD_SUFFIX and path.name in RecordFolder(path.parent, []).names()
 
 
 def _record_rank(data: bytes) -> tuple[object, ...]:

@@ -18,8 +18,8 @@ from distbench.core.errors import DistbenchError, NewerFormat, RecordError
 from distbench.core.schema import Bisection, Pairing, Record
 from distbench.project.cases import Case
 from distbench.store.aliases import Aliases
-from distbench.store.folder import ENDING, RecordFolder, set_aside
-from distbench.store.locking import updating
+from distbench.store.folder import RECORD_SUFFIX, RecordFolder, set_aside
+from distbench.store.locking import results_lock
 from distbench.store.serialization import dumps, load_bisection, load_pairing, loads
 from distbench.system.files import write_atomically
 
@@ -39,7 +39,7 @@ def no_records(results: Path) -> DistbenchError:
 
 
 def _join_name(*parts: str) -> str:
-    return ".".join(parts) + ENDING
+    return ".".join(parts) + RECORD_SUFFIX
 
 
 def _file_name(value: Record | Pairing | Bisection) -> str:
@@ -91,7 +91,7 @@ class Store:
         """For each workload, the versions in the names of its records' files."""
         versions: dict[str, set[str]] = {}
         for name in (name for files in self._folders(RECORDS) for name in files.names()):
-            parts = name.removesuffix(ENDING).split(".")
+            parts = name.removesuffix(RECORD_SUFFIX).split(".")
             versions.setdefault(parts[0], set()).add(parts[-1])
         return versions
 
@@ -120,7 +120,7 @@ class Store:
         A stored pairing that was measured before the time `since` is replaced instead.
         """
         versions = self.aliases.names_of(pairing.workload, pairing.version)
-        with updating(self.folder.parents[1]):
+        with results_lock(self.folder.parents[1]):
             names = (_file_name(replace(pairing, version=each)) for each in versions)
             stored = next(self._read_resolved(self._folder(PAIRS, pairing.new), load_pairing, names), None)
             return self.put_pairing(stored.joined(pairing) if stored and stored.measured_at >= since else pairing)

@@ -34,25 +34,25 @@ _thread = _ThreadState()
 
 
 @contextlib.contextmanager
-def busy() -> Iterator[None]:
+def shared_turn() -> Iterator[None]:
     """Takes the machine's shared lock, for training or installing. It waits while another command is timing."""
     with _take_turn(fcntl.LOCK_SH):
         yield
 
 
-def alone() -> contextlib.AbstractContextManager[None]:
+def exclusive_turn() -> contextlib.AbstractContextManager[None]:
     """Takes the machine's exclusive lock, for timing. It waits until no other command is using the machine."""
     return _take_turn(fcntl.LOCK_EX)
 
 
-def own_clock() -> float:
+def clock_without_waiting() -> float:
     """A monotonic clock in seconds, which leaves out the time that this thread has spent waiting for its turn."""
     return time.monotonic() - _thread.seconds_waited
 
 
 @contextlib.contextmanager
-def on_anothers_turn() -> Iterator[None]:
-    """Inside this context, `busy` and `alone` take no lock in this thread.
+def without_taking_turns() -> Iterator[None]:
+    """Inside this context, `shared_turn` and `exclusive_turn` take no lock in this thread.
 
     It is for work on behalf of another process on the same machine, which may already hold the lock.
     """
@@ -79,7 +79,7 @@ def _take_turn(mode: int) -> Iterator[None]:
             finally:
                 notice.cancel()
             _thread.seconds_waited += time.monotonic() - began
-        with on_anothers_turn():
+        with without_taking_turns():
             yield
 
 

@@ -14,7 +14,7 @@ from distbench.core.schema import Record
 from distbench.core.strategies import parse_strategy
 from distbench.judge.verdict import judge
 from distbench.measure.discovery import find_cases
-from distbench.measure.fidelity import lanes, measure_fidelity
+from distbench.measure.fidelity import measure_fidelity, parallel_trainings
 from distbench.measure.server import StackServer
 from distbench.project.cases import Case, Selection
 from distbench.project.suite import Suite
@@ -65,7 +65,8 @@ def run() -> list[bool]:
     ]
     missed += sorted(FAULTS[STACK].keys() - {case.name for case in records})
     count = sum(map(len, FAULTS.values()))
-    print(f"       {len(records)} cases in {ours:.0f} s on {lanes()} cores, with {sum(trainings.values())} trainings")
+    cores, count = parallel_trainings(), sum(trainings.values())
+    print(f"       {len(records)} cases in {ours:.0f} s on {cores} cores, with {count} trainings")
     return [
         target(
             f"each in a fresh process: {fresh:.0f} s, so {fresh / ours:.1f}x faster",
@@ -114,7 +115,7 @@ def _train(stack_server: StackServer, training: _Training, times: int) -> None:
 def _on_shared_server(trainings: Trainings) -> None:
     """Runs the trainings with one import and on all cores. A reference and its twins share a process."""
     longest_first = sorted(trainings, key=lambda each: -parse_strategy(each[2]).replicas)
-    with server(STACK) as stack_server, ThreadPoolExecutor(lanes()) as pool:
+    with server(STACK) as stack_server, ThreadPoolExecutor(parallel_trainings()) as pool:
         list(pool.map(lambda each: _train(stack_server, each, trainings[each]), longest_first))
 
 

@@ -22,7 +22,7 @@ from distbench.judge.speed import SpeedChange, unpaired
 from distbench.measure import TIMING_SECONDS
 from distbench.measure.pairing import SpeedComparison, sample
 from distbench.measure.server import StackServer
-from distbench.measure.timing import Side
+from distbench.measure.timing import CaseOnStack
 from distbench.project.cases import Case
 
 from .common import server, target
@@ -45,7 +45,8 @@ def run(trials: int, strategy: str) -> list[bool]:
         for machine, neighbour in (("quiet", contextlib.nullcontext()), ("busy", _busy_neighbour())):
             with neighbour:
                 rounds = [
-                    {share: _trial(Side(old, case), Side(new[share], case)) for share in PLANTED} for _ in range(trials)
+                    {share: _trial(CaseOnStack(old, case), CaseOnStack(new[share], case)) for share in PLANTED}
+                    for _ in range(trials)
                 ]
             met += [_report(machine, share, [each[share] for each in rounds]) for share in PLANTED]
     return met
@@ -68,7 +69,7 @@ def _busy_neighbour() -> Iterator[None]:
             process.kill()
 
 
-def _trial(old: Side, new: Side) -> SpeedComparison:
+def _trial(old: CaseOnStack, new: CaseOnStack) -> SpeedComparison:
     """Times one pair of sides in the way that `distbench check` times a user's only case."""
     comparison = SpeedComparison(old, new, unpaired(1.0, 1.0), least_pairs=t.FEWEST_PAIRS)
     sample([comparison], TIMING_SECONDS, mock.Mock(), lambda _: None)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from distbench.cluster.messages import Open, Run
-from distbench.cluster.spread import SpreadSession
+from distbench.cluster.session import MultiNodeSession
 from distbench.core.errors import ClusterError
 from distbench.core.failures import Failure, FailureKind, OutsideCause, Signal
 from distbench.core.schema import Devices
@@ -39,7 +39,7 @@ def on(kind):
 
 
 def combined(folder, task, *replies):
-    session = SpreadSession(list(map(Answering, replies)), [Path("a.py")], "stack", len(replies))
+    session = MultiNodeSession(list(map(Answering, replies)), [Path("a.py")], "stack", len(replies))
     return session.run(Job(task, Path("a.py"), "A", "multiworker-2", folder))
 
 

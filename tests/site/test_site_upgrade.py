@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from sites import NASTY_MACHINE
 
 from distbench.judge.outcome import outcome
-from distbench.judge.pace import speeds_of
+from distbench.judge.speed_history import speeds_of
 from distbench.judge.upgrade import Upgrade, compare
 from distbench.store.store import Store
 

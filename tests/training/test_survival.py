@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 from helpers import SOUND, WORKLOADS, distbench, shown
-from kills import Trial
+from kills import KillTest
 from slurm import started, wait_for
 
 from distbench.store.store import Store
@@ -32,7 +32,7 @@ def running(folder, *arguments):
 
 @pytest.mark.slow
 def test_kills_lose_nothing_and_leave_no_half_built_stack(tmp_path):
-    trial = Trial(tmp_path, ["Schedule"], seed=1)
+    trial = KillTest(tmp_path, ["Schedule"], seed=1)
     trial.kill_install()
     trial.kill_run(1, after="[1/4]")
     assert trial.finish() == 4

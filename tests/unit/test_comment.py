@@ -19,9 +19,9 @@ from distbench.judge.policy import Policy
 from distbench.judge.speed import Speed
 from distbench.judge.upgrade import Upgrade, compare
 from distbench.report.comment import as_markdown
+from distbench.report.html import as_html
 from distbench.report.junit import as_junit
 from distbench.report.markdown import escape, fenced, folded, shortened
-from distbench.report.ticket import as_html
 
 MARKER = "<!-- distbench: check -->\n"
 OLD, NEW = "keras-3.6.0", "keras-3.7.0"

@@ -38,18 +38,18 @@ def test_an_exception_points_to_its_outside_causes(error, causes):
 @pytest.mark.parametrize(
     ("failure", "facts"),
     [
-        (crash(signal=exit_signal(-signal.SIGKILL)), {"was_killed", "may_be_the_machines"}),
+        (crash(signal=exit_signal(-signal.SIGKILL)), {"was_killed", "may_be_caused_by_machine"}),
         (crash(signal=exit_signal(-signal.SIGTERM)), {"was_killed"}),
         (crash(signal=exit_signal(-signal.SIGSEGV)), {"is_native_crash"}),
         (crash(signal=exit_signal(-signal.SIGABRT)), {"is_native_crash", "lost_a_worker"}),
         (crash(signal=exit_signal(int(signal.SIGSEGV))), set()),
-        (crash(phase=Phase.DATA), {"may_be_the_machines"}),
+        (crash(phase=Phase.DATA), {"may_be_caused_by_machine"}),
         (crash(outside_causes=(OutsideCause.NETWORK,)), {"lost_a_worker"}),
         (crash("the process died of SIGSEGV"), set()),
     ],
 )
 def test_the_fields_decide_and_not_the_sentence(failure, facts):
-    names = ("was_killed", "is_native_crash", "lost_a_worker", "may_be_the_machines")
+    names = ("was_killed", "is_native_crash", "lost_a_worker", "may_be_caused_by_machine")
     assert {name for name in names if getattr(failure, name)} == facts
 
 

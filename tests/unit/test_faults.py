@@ -11,7 +11,7 @@ from distbench.core.failures import describe_exception
 from distbench.judge.faults import faults
 from distbench.judge.history import histories
 from distbench.judge.outcome import outcome
-from distbench.judge.references import Differences
+from distbench.judge.references import ReferenceDifferences
 
 
 @pytest.fixture
@@ -111,10 +111,10 @@ def test_every_finding_is_in_exactly_one_fault(history, lines):
 @given(st.lists(st.integers(0, 8), min_size=2, max_size=6))
 def test_references_compare_the_same_together_as_in_pairs(record, shifts):
     prints = [outcome(moved(record, 3e-4 * shift)).fingerprint for shift in shifts]
-    classes, table, _ = Differences(prints).table(prints)
+    classes, table, _ = ReferenceDifferences(prints).table(prints)
     for old, before in enumerate(shifts):
         for new, after in enumerate(shifts):
-            in_a_pair = Differences([prints[old], prints[new]]).between(prints[old], prints[new])
+            in_a_pair = ReferenceDifferences([prints[old], prints[new]]).between(prints[old], prints[new])
             assert (table[classes[old]][classes[new]] >= 0) == bool(in_a_pair) == (abs(before - after) > 3)
 
 
@@ -122,6 +122,6 @@ def test_a_figure_that_one_device_stops_reporting_is_a_change_and_a_new_one_is_n
     run = record.exact.reference.run
     fewer = with_reference(record, run=replace(run, evaluated={"loss": run.evaluated["loss"]}))
     prints = outcome(record).fingerprint, outcome(fewer).fingerprint
-    differences = Differences(prints)
+    differences = ReferenceDifferences(prints)
     assert "the reported accuracy from evaluate() is missing" in differences.between(*prints)
     assert differences.between(*prints[::-1]) is None

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from distbench.asv.export import export
 from distbench.cluster.launch import from_tf_config
+from distbench.cluster.session import placement
 from distbench.cluster.slurm.resources import parse_minutes
-from distbench.cluster.spread import placement
 from distbench.core.errors import ClusterError, NewerFormat
 from distbench.project.cases import Case
 from distbench.project.sources import MOST_SOURCE_BYTES

@@ -8,7 +8,7 @@ from variants import on, pairing, timed
 from distbench.core.schema import ONE_DEVICE
 from distbench.judge.faster import faster_but_wrong
 from distbench.judge.outcome import outcome
-from distbench.judge.pace import paces, speeds_of
+from distbench.judge.speed_history import speed_history, speeds_of
 
 
 def along(variants, line, in_pairs):
@@ -20,7 +20,7 @@ def along(variants, line, in_pairs):
         if second - first <= in_pairs
     ]
     pairings += [pairing(variants["ok"], ONE_DEVICE, each.stack, 1 / each.scaling) for each in outcomes if in_pairs]
-    return list(paces(outcomes, speeds_of(pairings)))
+    return list(speed_history(outcomes, speeds_of(pairings)))
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import threading
 import time
 
-from distbench.system.sharing import alone, busy
+from distbench.system.sharing import exclusive_turn, shared_turn
 from distbench.system.threads import in_background
 
 
@@ -12,7 +12,7 @@ def test_timing_gets_its_turn_among_trainings_that_overlap_and_has_the_machine_a
 
     def lane():
         while not done.is_set():
-            with busy():
+            with shared_turn():
                 training.append(1)
                 time.sleep(0.02)
                 training.pop()
@@ -21,7 +21,7 @@ def test_timing_gets_its_turn_among_trainings_that_overlap_and_has_the_machine_a
         seen = []
         for _ in range(5):
             time.sleep(0.03)
-            with alone(), busy():  # a stack may have to be imported again meanwhile
+            with exclusive_turn(), shared_turn():  # a stack may have to be imported again meanwhile
                 seen += training
                 time.sleep(0.03)
                 seen += training

@@ -9,11 +9,13 @@ def test_a_slice_runs_alone_and_holds_only_what_is_needed(tmp_path):
     files = {
         "tools/__init__.py": "",
         "tools/sizes.py": "SIZE = 2\nUNUSED = 9\ndef train(SIZE=SIZE):\n    return SIZE\n",
+        "tools/rates.py": "RATE = 4\n",
         "stars.py": "import math\nROOT = math.sqrt(9)\n",
         "other.py": "SIZE = 5\ndef size():\n    return SIZE\n",
         "mine.py": """
             import json
             import tools.sizes
+            import tools.rates
             from distbench import Workload as Base
             from other import size as other_size
             from stars import *
@@ -24,7 +26,7 @@ def test_a_slice_runs_alone_and_holds_only_what_is_needed(tmp_path):
 
             class Mine(Base):
                 def data(self):
-                    return SIZE, tools.sizes.train(), other_size(), ROOT, SEEN
+                    return SIZE, tools.sizes.train(), other_size(), ROOT, SEEN, tools.rates.RATE
 
             class Unused(Mine):
                 pass
@@ -39,6 +41,6 @@ def test_a_slice_runs_alone_and_holds_only_what_is_needed(tmp_path):
     found = slice_workload(tmp_path / "mine.py", "Mine", {"train"})
     names = {"Workload": object, "train": "the script's own"}
     exec("\n".join([*found.imports, found.code]), names)
-    assert names[found.name]().data() == (7, 2, 5, 3.0, [1])
+    assert names[found.name]().data() == (7, 2, 5, 3.0, [1], 4)
     assert names["train"] == "the script's own"
     assert not {"json", "UNUSED", "Unused"} & names.keys()

@@ -17,7 +17,7 @@ from distbench.core.schema import Timing
 from distbench.judge import thresholds as t
 from distbench.judge.speed import Speed, paired, unpaired
 from distbench.measure import pairing as sampling
-from distbench.measure.timing import Side, TimingFailed
+from distbench.measure.timing import CaseOnStack, TimingFailed
 from distbench.project.cases import Case
 from distbench.store.store import Store
 
@@ -58,7 +58,7 @@ class Machine:
         return Timing(tuple(own * each * self.random.lognormvariate(0, 0.07) for each in load), 1.0, 1)
 
     def sample(self, comparisons, seconds, **options):
-        with mock.patch.multiple(sampling, take_turns=self.take_turns, own_clock=lambda: self.now):
+        with mock.patch.multiple(sampling, take_turns=self.take_turns, clock_without_waiting=lambda: self.now):
             sampling.sample(comparisons, seconds, SimpleNamespace(begin=len), id, **options)
         return [comparison.speed for comparison in comparisons]
 
@@ -66,7 +66,7 @@ class Machine:
 def comparisons_of(*ratios, **fields):
     def side(ratio, number):
         server = SimpleNamespace(installed=SimpleNamespace(stack=SimpleNamespace(name=str(ratio))))
-        return Side(server, Case(Path("/mine.py"), f"W{number}", "mirrored-2", "0"))
+        return CaseOnStack(server, Case(Path("/mine.py"), f"W{number}", "mirrored-2", "0"))
 
     fields = {"apart": unpaired(1, 1), "comparisons": len(ratios), **fields}
     return [
@@ -104,7 +104,7 @@ def test_a_spent_budget_leaves_cases_undecided_but_never_one_that_looks_gross():
 
 
 def test_one_slowdown_is_enough_to_block():
-    speeds = Machine(0).sample(comparisons_of(2, 2, 2, apart=unpaired(1, 2)), 0, one_blocks=True)
+    speeds = Machine(0).sample(comparisons_of(2, 2, 2, apart=unpaired(1, 2)), 0, one_slowdown_blocks=True)
     assert sorted(speed.pairs for speed in speeds) == [0, 0, 2]
 
 

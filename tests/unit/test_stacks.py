@@ -10,7 +10,7 @@ from distbench.core.stack_names import name_of, parse_pins
 from distbench.stacks import index
 from distbench.stacks.catalogue import Catalogue
 from distbench.stacks.finder import Finder
-from distbench.stacks.install import holding_cache
+from distbench.stacks.install import cache_in_use
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 
@@ -128,7 +128,7 @@ def test_clean_frees_only_its_own_folders_and_not_under_a_run(own_cache, tmp_pat
     for name in ("stacks/a/file", "uv/file", "catalogue/locks/kept", "mine"):
         (own_cache / name).parent.mkdir(parents=True, exist_ok=True)
         (own_cache / name).write_bytes(b"x" * 1_000_000)
-    with holding_cache():
+    with cache_in_use():
         assert "is using the cache" in distbench("clean", cwd=tmp_path, status=2).stderr
     assert "Freed 2 MB" in distbench("clean", cwd=tmp_path).stdout
     assert {path.name for path in own_cache.iterdir()} == {"catalogue", "mine", "in-use"}

@@ -37,7 +37,7 @@ class Resources:
     gpus: int | None = None
     cpus: int | None = None
     minutes: int = DEFAULT_MINUTES
-    most_nodes: int | None = None
+    max_nodes: int | None = None
     extra: dict[str, str | bool] = field(default_factory=dict)
 
     @property

@@ -21,7 +21,7 @@ from distbench.core.strategies import parse_strategy
 from distbench.measure.plan import Plan
 from distbench.measure.progress import Progress
 from distbench.measure.server_pool import ServerPool
-from distbench.measure.sweep import Sweep, Swept
+from distbench.measure.sweep import StackOutcome, Sweep
 from distbench.project.cases import Case
 from distbench.project.suite import Suite
 from distbench.stacks.finder import Finder
@@ -42,13 +42,13 @@ class SlurmSweep:
         self._errors: dict[Stack | None, str] = {}
         self._untrained: dict[Stack, list[Case]] = {}
 
-    def run(self, resources: Resources) -> Iterator[Swept]:
+    def run(self, resources: Resources) -> Iterator[StackOutcome]:
         """Runs all rounds, and then yields each stack with its error, if it had one."""
         plan, machine = self._plan, self._store.folder.parent
         self._untrained = plan.announce(self._store, self._progress)
         by_nodes: dict[int, list[Case]] = defaultdict(list)
         for case in plan.selected:
-            by_nodes[min(parse_strategy(case.strategy).workers, resources.most_nodes or 1)].append(case)
+            by_nodes[min(parse_strategy(case.strategy).workers, resources.max_nodes or 1)].append(case)
         folder = _new_folder()
         context = RunContext(
             plan,
@@ -92,9 +92,9 @@ class SlurmSweep:
             return [stack for stack in stacks if not set(cases).isdisjoint(self._untrained[stack])]
         sweep = Sweep(self._plan, cases, self._servers, self._store, self._progress)
         due: dict[Stack | None, set[str]] = (
-            {stack: sweep.confirmer.owed(stack.name) for stack in stacks}
+            {stack: sweep.timer.stacks_to_time(stack.name) for stack in stacks}
             if step == "time"
-            else {None: sweep.owed_across()}
+            else {None: sweep.stacks_left_to_confirm()}
         )
         for name in set().union(*due.values()):  # The other side of a comparison may lie outside the range.
             with contextlib.suppress(StackError):  # The job that needs the stack reports the error.

@@ -10,11 +10,11 @@ from typing import Literal
 
 import submitit
 
-from distbench.asv.files import MACHINE, write_asv
+from distbench.asv.files import MACHINE_FILE, write_asv
 from distbench.asv.project import machine_facts
 from distbench.cluster.launch import CONNECT_SECONDS, Launch, NodeLost, free_port
+from distbench.cluster.roles import as_chief, serve_chief
 from distbench.cluster.slurm.commands import address_of
-from distbench.cluster.team import follow, leading
 from distbench.core.errors import ClusterError, DistbenchError
 from distbench.core.schema import Record
 from distbench.core.stack_names import Stack
@@ -23,7 +23,7 @@ from distbench.measure.sweep import Sweep
 from distbench.project.cases import Case
 from distbench.project.suite import Suite
 from distbench.stacks.finder import Finder
-from distbench.stacks.install import holding_cache
+from distbench.stacks.install import cache_in_use
 from distbench.store.hardware import claim
 from distbench.store.store import Store
 from distbench.system.files import write_atomically
@@ -103,11 +103,11 @@ class Task:
         os.environ.update(context.variables)
         log = context.folder / f"{job.job_id}_{job.global_rank}_tensorflow.log"
         try:
-            with holding_cache():
+            with cache_in_use():
                 launch = self._exchange_addresses(job) if job.num_tasks > 1 else None
                 if launch and launch.rank:
                     with contextlib.suppress(NodeLost):  # The chief reports the problem.
-                        follow(launch, context.finder, context.suite, log, progress)
+                        serve_chief(launch, context.finder, context.suite, log, progress)
                 else:
                     self._lead(launch, log, progress)
         except NodeLost:
@@ -123,7 +123,7 @@ class Task:
     def _lead(self, launch: Launch | None, log: Path, progress: _JobProgress) -> None:
         """Does the step's work, as the chief of the job's nodes."""
         context = self.context
-        with leading(launch, context.finder, context.suite, log, progress) as servers:
+        with as_chief(launch, context.finder, context.suite, log, progress) as servers:
             progress.lines.clear()
             self._claim_machine(context.results / context.machine)
             sweep = Sweep(context.plan, self.cases, servers, Store(context.results, context.machine), progress)
@@ -132,7 +132,7 @@ class Task:
             elif self.step == "train":
                 sweep.train(self.stack)
             else:
-                sweep.confirmer.time_stack(self.stack.name)
+                sweep.timer.time_stack(self.stack.name)
 
     def _claim_machine(self, folder: Path) -> None:
         """Claims the machine's results folder for this node's hardware, and raises if other hardware has it."""
@@ -141,8 +141,8 @@ class Task:
                 f"the node {os.environ.get('SLURMD_NODENAME')} ({hardware()}) has other hardware than {folder.name} "
                 f"({owner}); keep to one kind with --sbatch constraint=FEATURE, or give another --machine"
             )
-        if not (folder / MACHINE).exists():
-            write_asv(folder / MACHINE, machine_facts(folder.name))
+        if not (folder / MACHINE_FILE).exists():
+            write_asv(folder / MACHINE_FILE, machine_facts(folder.name))
 
     def _exchange_addresses(self, job: submitit.JobEnvironment) -> Launch:
         """Writes this node's address into the shared folder, and waits until all the job's nodes have done so."""

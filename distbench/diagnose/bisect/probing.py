@@ -8,15 +8,15 @@ from distbench.core.findings import Difference
 from distbench.core.stack_names import Stack, order
 from distbench.judge import thresholds as t
 from distbench.judge.outcome import Outcome, outcome
-from distbench.judge.pace import key_of
 from distbench.judge.speed import Speed, unpaired
+from distbench.judge.speed_history import pairing_key
 from distbench.judge.symptom import Symptom
-from distbench.measure.confirm import Confirmer
+from distbench.measure.confirm import SweepTimer
 from distbench.measure.fidelity import measure_fidelity
 from distbench.measure.pairing import SpeedComparison, take_pair
 from distbench.measure.progress import Progress
 from distbench.measure.server_pool import ServerPool
-from distbench.measure.timing import Side
+from distbench.measure.timing import CaseOnStack
 from distbench.project.cases import Case
 from distbench.store.store import Store
 
@@ -93,8 +93,8 @@ class Prober:
         """
         old, new = sorted((one, other), key=order)
         key = self.case.name, self.case.version, old, new
-        earlier = next((each for each in self._store.pairings(new) if key_of(each) == key), None)
-        first, second = (Side(self._servers.get(name), self.case) for name in (old, new))
+        earlier = next((each for each in self._store.pairings(new) if pairing_key(each) == key), None)
+        first, second = (CaseOnStack(self._servers.get(name), self.case) for name in (old, new))
         comparison = SpeedComparison(first, second, unpaired(1.0, 1.0), earlier.comparisons if earlier else 1)
         comparison.pairs = list(earlier.pairs if earlier else ())
         while not comparison.failed and (
@@ -108,7 +108,7 @@ class Prober:
     def time(self, stacks: Sequence[Stack]) -> None:
         """Times these stacks as `distbench run` would, so that the site can say if the later is faster but wrong."""
         names = [each.name for each in stacks]
-        confirmer = Confirmer(self._servers, self._store, [self.case], names, self.progress)
+        timer = SweepTimer(self._servers, self._store, [self.case], names, self.progress)
         for name in names:
-            confirmer.time_stack(name)
-        confirmer.confirm_rest()
+            timer.time_stack(name)
+        timer.confirm_rest()

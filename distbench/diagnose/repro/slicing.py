@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from distbench.project.sources import import_root, locate_module, parse
 from distbench.project.statements import DEFINITIONS, defined_names
@@ -51,6 +52,7 @@ class _Slicer:
         self._taken_names = set(reserved)
         self._imports: dict[str, None] = {}
         self._from_distbench: set[str] = set()
+        self._namespaces: dict[str, Any] = {}
         self._emitted: set[Path] = set()
         self._files: list[Path] = []
 
@@ -177,13 +179,17 @@ class _Slicer:
                 yield statement
 
     def _namespace(self, dotted: str, members: Mapping[str, str]) -> ast.stmt:
-        """An assignment of a SimpleNamespace, which replaces a local module that was imported whole."""
+        """An assignment of a SimpleNamespace, which replaces a local module that was imported whole.
+
+        It also holds the members of every earlier assignment to that name, such as another module of one package.
+        """
         self._imports["from types import SimpleNamespace"] = None
-        first, *inner = dotted.split(".")
-        text = f"SimpleNamespace({', '.join(f'{name}={flat}' for name, flat in members.items())})"
-        for part in reversed(inner):
-            text = f"SimpleNamespace({part}={text})"
-        return ast.parse(f"{first} = {text}").body[0]
+        namespace = self._namespaces
+        for part in dotted.split("."):
+            namespace = namespace.setdefault(part, {})
+        namespace |= {name: ast.Name(flat) for name, flat in members.items() if name not in namespace}
+        first = dotted.partition(".")[0]
+        return ast.parse(f"{first} = {_namespace_code(self._namespaces[first])}").body[0]
 
     def _external_import(self, statement: ast.Import | ast.ImportFrom) -> Iterator[ast.stmt]:
         """Records an import of code that is not local.
@@ -204,6 +210,12 @@ class _Slicer:
         else:
             self._from_distbench.add(alias.name)
             yield from ast.parse(f"{alias.asname} = {alias.name}" if alias.asname else "").body
+
+
+def _namespace_code(members: dict[str, Any] | ast.Name) -> str:
+    if isinstance(members, ast.Name):
+        return members.id
+    return f"SimpleNamespace({', '.join(f'{name}={_namespace_code(value)}' for name, value in members.items())})"
 
 
 def _rename(node: ast.AST, names: Mapping[str, str]) -> None:

@@ -11,7 +11,7 @@ from distbench.runtime.process.loopback import local_cluster
 from distbench.stacks.install import Installed
 from distbench.store.scrub import scrub_text
 from distbench.system.processes import end_session
-from distbench.system.sharing import busy
+from distbench.system.sharing import shared_turn
 
 _TIMEOUT_SECONDS = 3600
 
@@ -29,7 +29,7 @@ class ScriptRun:
         return self.status == 1 and self.output.endswith("FAULT")
 
 
-@busy()
+@shared_turn()
 def try_script(script: Path, installed: Installed, log: Path) -> ScriptRun:
     """Runs the script, and keeps its output from the last "expected: " on. Its stderr is appended to `log`."""
     environment = installed.environment(os.environ)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from distbench.core.schema import Output, Peer, Spread, Timing
+from distbench.core.schema import Output, Peer, ReplicaSpread, Timing
 from distbench.runtime.fidelity.updates import ComparedStep
 from distbench.runtime.tasks import Sketch, TrainedRun
 
@@ -39,7 +39,7 @@ def _gap_of(result: Output | ComparedStep) -> float:
     return math.inf if math.isnan(gap) else gap
 
 
-def _spreads(sketches: list[tuple[Sketch, ...]]) -> Iterator[Spread]:
+def _spreads(sketches: list[tuple[Sketch, ...]]) -> Iterator[ReplicaSpread]:
     """Yields a Spread for each step at which the workers' weights differ.
 
     It compares projections: equal weights have equal ones, and different weights almost never do.
@@ -53,4 +53,4 @@ def _spreads(sketches: list[tuple[Sketch, ...]]) -> Iterator[Spread]:
         ]
         if distances:
             size = math.hypot(*(distance for distance, _ in distances)) / math.sqrt(len(others))
-            yield Spread(first.step, size / first.moved if first.moved else math.inf, max(distances)[1])
+            yield ReplicaSpread(first.step, size / first.moved if first.moved else math.inf, max(distances)[1])

@@ -12,7 +12,7 @@ import numpy as np
 
 from distbench.backends import keras_compat
 from distbench.core.errors import WorkloadError
-from distbench.core.schema import AGREEMENT, Curve, Departure, Epoch, Figures, Mark, Run, Spread
+from distbench.core.schema import AGREEMENT, Curve, Departure, Epoch, Figures, Mark, ReplicaSpread, Run
 from distbench.runtime.fidelity.projections import Projector
 from distbench.runtime.protocol import Job
 from distbench.runtime.tasks import SEED, Sketch
@@ -60,7 +60,7 @@ class Trace:
     moved_after: list[Any] = field(default_factory=list)
     """Like `moved`, but after each epoch's callbacks have run."""
     first_nan_step: int | None = None
-    spreads: list[Spread] = field(default_factory=list)
+    spreads: list[ReplicaSpread] = field(default_factory=list)
     sketches: list[Sketch] = field(default_factory=list)
     first_figures: list[Figures] = field(default_factory=list)
     """The figures of each of the first FIRST_STEPS steps."""

@@ -9,7 +9,7 @@ import numpy as np
 from distbench.backends import active_framework, keras_compat
 from distbench.backends.framework import Variable
 from distbench.backends.seeding import Streams
-from distbench.core.schema import Spread
+from distbench.core.schema import ReplicaSpread
 from distbench.runtime.fidelity.updates import Key
 
 # The owners, in a `Key`, of a model's trainable and non-trainable weights.
@@ -108,7 +108,7 @@ def distance(one: State, other: State, owner: str = TRAINABLE) -> float:
     return l2_norm([l2_norm(value - other[key]) for key, value in one.items() if key[0] == owner])
 
 
-def replica_spread(model: Any, initial: State, step: int) -> Spread | None:
+def replica_spread(model: Any, initial: State, step: int) -> ReplicaSpread | None:
     """Measures how far apart the weights of this process's replicas are. It returns None if they are identical."""
     distances, moved = {}, []
     for variable in model_variables(model, optimizer=False):
@@ -119,6 +119,6 @@ def replica_spread(model: Any, initial: State, step: int) -> Spread | None:
             distances[variable.name] = float(np.max([l2_norm(other - first) for other in differing]))
     if not distances:
         return None
-    return Spread(
+    return ReplicaSpread(
         step, safe_ratio(l2_norm(list(distances.values())), l2_norm(moved)), max(distances, key=distances.__getitem__)
     )

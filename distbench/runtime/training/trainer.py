@@ -148,7 +148,7 @@ class Trainer:
     @property
     def _batch_parts(self) -> int:
         """Into how many parts a model on one device splits each batch. Replicas split it by themselves."""
-        return self.job.shards if self.distribution.replicas == 1 else 1
+        return self.job.batch_parts if self.distribution.replicas == 1 else 1
 
     def _apply_variants(self, model: Any) -> None:
         """Applies the XLA variant to the model, and checks that the precision variant has taken effect.

@@ -10,7 +10,7 @@ from distbench.cluster.launch import Launch, accept_nodes, connect_to_chief, for
 from distbench.cluster.link import Link
 from distbench.cluster.messages import Introduce, Prepare
 from distbench.cluster.node import Node
-from distbench.cluster.spread import SpreadSession
+from distbench.cluster.session import MultiNodeSession
 from distbench.core.errors import ClusterError, StackError
 from distbench.core.strategies import SINGLE, parse_strategy
 from distbench.measure.progress import Progress
@@ -54,11 +54,13 @@ class _ChiefServer(StackServer):
     def session(self, strategy: str = SINGLE) -> Session:
         if (workers := parse_strategy(strategy).workers) == 1:
             return self.local_session()
-        return SpreadSession(self._links, self._suite.files, self.installed.stack.name, workers)
+        return MultiNodeSession(self._links, self._suite.files, self.installed.stack.name, workers)
 
 
 @contextlib.contextmanager
-def leading(launch: Launch | None, finder: Finder, suite: Suite, log: Path, progress: Progress) -> Iterator[ServerPool]:
+def as_chief(
+    launch: Launch | None, finder: Finder, suite: Suite, log: Path, progress: Progress
+) -> Iterator[ServerPool]:
     """Takes the chief's role, and yields the pool of stack servers to measure with.
 
     If the launch has several nodes, this first waits for them, and multi-worker trainings then span them.
@@ -95,7 +97,7 @@ def _require_same_setup(links: list[Link]) -> None:
             )
 
 
-def follow(launch: Launch, finder: Finder, suite: Suite, log: Path, progress: Progress) -> None:
+def serve_chief(launch: Launch, finder: Finder, suite: Suite, log: Path, progress: Progress) -> None:
     """Runs workers for the chief until the run is over. Only the chief stores results."""
     progress.say(f"Running workers for the chief at {format_address(*launch.addresses[0])}, which has the results")
     with ServerPool(finder, suite.requires(), log, progress) as servers, connect_to_chief(launch) as chief:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from distbench.core.schema import ONE_DEVICE, Pairing
 from distbench.judge import thresholds as t
-from distbench.judge.faster import Rival, races_one_device
+from distbench.judge.faster import SpeedBaseline, is_timed_against_one_device
 from distbench.judge.outcome import Outcome
 from distbench.judge.speed import Speed, paired, unpaired
 
@@ -16,20 +16,20 @@ PairingKey = tuple[str, str, str, str]
 Speeds = dict[PairingKey, Speed]
 
 
-def key_of(pairing: Pairing) -> PairingKey:
+def pairing_key(pairing: Pairing) -> PairingKey:
     return pairing.case, pairing.version, pairing.old, pairing.new
 
 
 def speeds_of(pairings: Iterable[Pairing]) -> Speeds:
     """Estimates the speed ratio of each pairing from its stored pairs."""
-    return {key_of(each): paired(each.pairs, each.comparisons) for each in pairings}
+    return {pairing_key(each): paired(each.pairs, each.comparisons) for each in pairings}
 
 
-class Shift(NamedTuple):
+class ConfirmedSpeedChange(NamedTuple):
     """A change in a case's speed that paired timings have confirmed."""
 
     outcome: Outcome
-    since: Rival
+    since: SpeedBaseline
     gradual: bool
     """Whether it built up in small steps over several stacks."""
 
@@ -41,29 +41,37 @@ class Shift(NamedTuple):
         return f"{shown.ratio:.2f}x {speed.change} than {self.since.name}{steps} ({shown.interval})"
 
 
-class Pace(NamedTuple):
+class SpeedOnStack(NamedTuple):
     """A case's outcome on one stack, with everything that its speed is compared with."""
 
     outcome: Outcome
-    before: Rival | None
+    before: SpeedBaseline | None
     """The nearest earlier stack on which the case was timed."""
-    right: Rival | None
+    right: SpeedBaseline | None
     """If the case has findings here: the nearest stack, earlier or later, on which it has none."""
-    one_device: Rival | None
+    one_device: SpeedBaseline | None
     """If the case collapsed: its reference on the same stack."""
-    start: Rival | None
+    start: SpeedBaseline | None
     """If small changes in speed may have added up: the stack from which they are counted."""
 
     @property
-    def rivals(self) -> list[Rival]:
+    def rivals(self) -> list[SpeedBaseline]:
         """The rivals against which the case may be "faster but wrong", in order of precedence."""
         return [each for each in (self.before, self.right, self.one_device) if each]
 
     @property
-    def shifts(self) -> list[Shift]:
+    def shifts(self) -> list[ConfirmedSpeedChange]:
         """The confirmed changes in speed: any change from the previous stack, and a large gradual one."""
-        found = [Shift(self.outcome, self.before, False)] if self.before and self.before.speed.changed else []
-        return [*found, Shift(self.outcome, self.start, True)] if self.start and _is_large(self.start.speed) else found
+        found = (
+            [ConfirmedSpeedChange(self.outcome, self.before, False)]
+            if self.before and self.before.speed.changed
+            else []
+        )
+        return (
+            [*found, ConfirmedSpeedChange(self.outcome, self.start, True)]
+            if self.start and _is_large(self.start.speed)
+            else found
+        )
 
 
 def _is_large(speed: Speed) -> bool:
@@ -71,8 +79,8 @@ def _is_large(speed: Speed) -> bool:
     return speed.changed and abs(math.log(speed.ratio)) > math.log1p(t.SLOWDOWN_BUDGET)
 
 
-def paces(outcomes: Iterable[Outcome], speeds: Speeds) -> Iterator[Pace]:
-    """Yields the `Pace` of each timed outcome of one case, given its outcomes on one track, oldest stack first.
+def speed_history(outcomes: Iterable[Outcome], speeds: Speeds) -> Iterator[SpeedOnStack]:
+    """Yields the `SpeedOnStack` of each timed outcome of one case, given its outcomes on one track, oldest stack first.
 
     Only outcomes of the same version are compared with each other.
     """
@@ -84,8 +92,8 @@ def paces(outcomes: Iterable[Outcome], speeds: Speeds) -> Iterator[Pace]:
         yield from _paces_of_one_version(timed, speeds)
 
 
-def _paces_of_one_version(timed: list[Outcome], speeds: Speeds) -> Iterator[Pace]:
-    """Yields each outcome's `Pace`, and looks for small changes in speed that add up.
+def _paces_of_one_version(timed: list[Outcome], speeds: Speeds) -> Iterator[SpeedOnStack]:
+    """Yields each outcome's `SpeedOnStack`, and looks for small changes in speed that add up.
 
     The log ratios between neighbouring stacks are summed from `origin`, the stack of the last large change. The sum
     confirms nothing. It only decides which stacks are compared directly with the origin: those at which it passes the
@@ -111,21 +119,23 @@ def _paces_of_one_version(timed: list[Outcome], speeds: Speeds) -> Iterator[Pace
                 log_ratio_sum = math.log(start.speed.ratio) if already_paired else log_ratio_sum
                 if _is_large(start.speed):
                     origin, log_ratio_sum = index, 0.0
-        yield Pace(each, before, nearest_correct, _one_device_rival(each, speeds), start)
+        yield SpeedOnStack(each, before, nearest_correct, _one_device_rival(each, speeds), start)
 
 
-def _rival(other: Outcome, outcome: Outcome, speeds: Speeds) -> Rival:
+def _rival(other: Outcome, outcome: Outcome, speeds: Speeds) -> SpeedBaseline:
     """Compares with `other` by their paired timings, stored in either direction, or else by their separate timings."""
     case, version = outcome.case, outcome.version
     speed = speeds.get((case, version, other.stack, outcome.stack))
     if speed is None and (backwards := speeds.get((case, version, outcome.stack, other.stack))):
         speed = backwards.inverse
-    return Rival(other.stack, other.scores, speed or unpaired(other.scores.step_seconds, outcome.scores.step_seconds))
+    return SpeedBaseline(
+        other.stack, other.scores, speed or unpaired(other.scores.step_seconds, outcome.scores.step_seconds)
+    )
 
 
-def _one_device_rival(outcome: Outcome, speeds: Speeds) -> Rival | None:
+def _one_device_rival(outcome: Outcome, speeds: Speeds) -> SpeedBaseline | None:
     scores = outcome.reference_scores
-    if not (scores.step_seconds > 0 and races_one_device(outcome)):
+    if not (scores.step_seconds > 0 and is_timed_against_one_device(outcome)):
         return None
     speed = speeds.get((outcome.case, outcome.version, ONE_DEVICE, outcome.stack))
-    return Rival(ONE_DEVICE, scores, speed or unpaired(scores.step_seconds, outcome.scores.step_seconds))
+    return SpeedBaseline(ONE_DEVICE, scores, speed or unpaired(scores.step_seconds, outcome.scores.step_seconds))

@@ -34,7 +34,7 @@ def placement(workers: int, nodes: int) -> list[int]:
     return [worker * min(workers, nodes) // workers for worker in range(workers)]
 
 
-class SpreadSession(Session):
+class MultiNodeSession(Session):
     """Opens a slot on a node for each worker, sends each job to all of them, and combines their replies."""
 
     def __init__(self, links: Sequence[Link], files: Sequence[Path], stack: str, workers: int) -> None:

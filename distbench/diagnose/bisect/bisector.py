@@ -12,7 +12,7 @@ from typing import Literal
 
 from distbench.core.errors import DistbenchError
 from distbench.core.findings import Difference
-from distbench.core.schema import Bisection, Narrowing
+from distbench.core.schema import Bisection, BisectionStage
 from distbench.core.stack_names import NIGHTLIES, WORK_TREE, Stack
 from distbench.diagnose.bisect import lines
 from distbench.diagnose.bisect.probing import Prober
@@ -74,7 +74,7 @@ class Bisector:
         self._finder, self._prober, self._symptom, self._ends = finder, prober, symptom, (good, bad)
         self._before, self._after = (good, bad) if lines.is_older(finder, good, bad) else (bad, good)
         self._introduced = symptom.having.stack == self._after.name
-        self._narrowings: list[Narrowing] = []
+        self._narrowings: list[BisectionStage] = []
         self._notes: list[str] = []
         self._monotonic = True
         self._has_symptom: dict[str, bool | None] = {symptom.having.stack: True, symptom.lacking.stack: False}
@@ -90,7 +90,7 @@ class Bisector:
             self._narrow_package(blamed)
         narrowed = bool(self._narrowings) and self._narrowings[-1].after == self._after.name
         if not narrowed:
-            self._narrowings.append(Narrowing(_level(self._after), self._before.name, self._after.name, 1, 0))
+            self._narrowings.append(BisectionStage(_level(self._after), self._before.name, self._after.name, 1, 0))
         last, case = self._narrowings[-1], self._prober.case
         already_confirmed = any(
             each.confirmed
@@ -149,7 +149,7 @@ class Bisector:
         self._before, self._after = stack_at(found.before), stack_at(found.after)
         undecided = tuple(each.name for each in stacks[found.before + 1 : found.after])
         names = self._before.name, self._after.name
-        self._narrowings.append(Narrowing(level, *names, len(stacks) - 1, len(found.states), undecided))
+        self._narrowings.append(BisectionStage(level, *names, len(stacks) - 1, len(found.states), undecided))
         for early, late in found.reversals:
             self._monotonic = False
             states = ("has it", "lacks it again") if self._introduced else ("is rid of it", "has it again")
@@ -216,7 +216,7 @@ class Bisector:
             return
         if repository := self._finder.repository:
             if not self._narrowings and not newer.source:
-                self._narrowings.append(Narrowing(_level(newer), self._before.name, self._after.name, 1, 0))
+                self._narrowings.append(BisectionStage(_level(newer), self._before.name, self._after.name, 1, 0))
             self._narrow_commits(repository, combine)
         else:
             self._notes.append("With --repo and a Keras repository, it would go on to the commit")

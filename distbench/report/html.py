@@ -11,7 +11,7 @@ from distbench.report.outline import headline, opening, remarks, sections
 def as_html(upgrade: Upgrade) -> str:
     import jinja2  # imported here, because a repeated check has to be quick
 
-    source = Path(__file__).with_name("ticket.html").read_text(encoding="utf-8")
+    source = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     page = template.render(
         decision=upgrade.decision,
