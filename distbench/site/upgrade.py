@@ -57,7 +57,7 @@ def _case_data(
 
     Many stacks give the same result, so each distinct one is listed once in "states", and "stateAt" has an index into
     it for each stack. "classAt", "moved" and "subjects" do the same for changes in one-device results, as
-    `Differences.table` describes.
+    `ReferenceDifferences.table` describes.
     """
     outcomes = [cell.outcome if cell else None for cell in cells]
     states: dict[tuple[Judgement, str, str | None], int] = {}

@@ -300,7 +300,7 @@ class Bisector:
 
 
 def _level(stack: Stack) -> str:
-    """The value of `Narrowing.level` for a search among stacks of this kind."""
+    """The value of `BisectionStage.level` for a search among stacks of this kind."""
     if stack.track in NIGHTLIES:
         return "nightlies"
     return "releases" if stack.is_released else "commits" if stack.commit else "wheels"
