@@ -8,7 +8,7 @@ from typing import Self
 
 
 class Verdict(StrEnum):
-    """The one-word result of a case, in order from best to worst. docs/method.md defines each."""
+    """The one-word result of a case, in order from best to worst. docs/reference/method.md defines each."""
 
     SKIPPED = "skipped"
     OK = "ok"
