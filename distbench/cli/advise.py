@@ -35,7 +35,8 @@ def advise(
 
     inputs = resolve_inputs(workloads, cases, results=results)
     store = Store(inputs.project.results, machine_to_read(inputs.project.results, machine))
-    recognise_earlier_versions(store, inputs.suite.files)
+    if inputs.suite.has_own_files:
+        recognise_earlier_versions(store, inputs.suite.files)
     patterns = inputs.selection.patterns
     records = sorted((each for each in store.all() if matches(each.case, patterns)), key=lambda each: each.measured_at)
     if inputs.suite.has_own_files:  # records from before an edit do not describe the user's current workloads
