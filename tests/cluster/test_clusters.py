@@ -12,7 +12,8 @@ from slurm import private_network, started, two_nodes, wait_for
 
 from distbench.store.store import Store
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.slow]
+
 
 BEFORE = "keras-3.9.2"
 SUITE = [f"--workload={WORKLOADS / 'spanning.py'}", "--machine=test", "--timing-seconds=0"]
@@ -95,7 +96,6 @@ def test_two_nodes_give_the_local_verdicts_though_a_job_is_killed(slurm, local, 
     assert [str(each.devices) for each in spanning] == ["2 \u00d7 CPU on 2 nodes"] * 2
 
 
-@pytest.mark.slow
 def test_both_sides_of_a_timed_pair_run_on_the_same_nodes(slurm, local, tmp_path):
     with on_slurm(slurm, tmp_path, f"{BEFORE}..{SOUND}", f"--case={LOOP}", "--no-timing") as run:
         finished(run)
@@ -148,7 +148,6 @@ def launched(inside, folder, role, *arguments):
     return running(inside, environment, folder / role, SOUND, *arguments, "--executor=launcher", "--no-timing")
 
 
-@pytest.mark.slow
 def test_a_launcher_that_loses_a_node_stores_no_verdict_and_resumes(local, tmp_path):
     cases = "--case=*+loop"
     (tmp_path / "worker").mkdir()

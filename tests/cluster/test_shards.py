@@ -5,9 +5,9 @@ import json
 import pytest
 from helpers import SOUND, WORKLOADS, distbench, shown
 
+pytestmark = [pytest.mark.real, pytest.mark.slow]
 
-@pytest.mark.real
-@pytest.mark.slow
+
 def test_merged_shards_are_one_history_for_asv_too(tmp_path):
     for number in (1, 2):
         shard = f"--shard={number}/2", f"--results=parts/{number}", f"--machine=runner-{number}"

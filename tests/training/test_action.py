@@ -6,10 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 from github import TOKEN
 from helpers import ROOT, WORKLOADS
 from scratch_history import commit, git
+
+pytestmark = pytest.mark.slow
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 

@@ -10,6 +10,8 @@ from helpers import ROOT, SOUND, WORKLOADS, command, distbench, shown
 
 from distbench.asv.methods import UNITS
 
+pytestmark = pytest.mark.slow
+
 BAD = "keras-3.9.2"
 
 SUITE = """
@@ -102,7 +104,6 @@ def test_compare(asv):
     assert re.search(r"\| \+ .*suite.Broken.track_severity\('single'\)", output)
 
 
-@pytest.mark.slow
 def test_continuous_and_find_train_nothing_again(asv, project):
     trainings = (project / "trainings").read_text()
     assert "PERFORMANCE DECREASED" in asv("continuous", SOUND, BAD, "--bench", "track_severity", status=1)

@@ -8,6 +8,8 @@ import scratch_history
 from helpers import ROOT, SOUND, WORKLOADS, command, distbench, shown
 from scratch_history import BROKEN, CULPRIT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
@@ -67,7 +69,6 @@ def test_the_site_and_show_name_the_commit(first, project, hashes):
     assert hashes[CULPRIT] in index["revision_to_hash"].values()
 
 
-@pytest.mark.slow
 def test_stock_asv_runs_a_commit_under_its_real_hash(first, project, hashes):
     for path in project.glob("results/*/*-*.json"):
         path.unlink()
@@ -79,7 +80,6 @@ def test_stock_asv_runs_a_commit_under_its_real_hash(first, project, hashes):
     assert two > one
 
 
-@pytest.mark.slow
 def test_a_culprit_right_behind_a_broken_commit_gives_a_range(first, project, hashes):
     clone = project / "clone"
     scratch_history.git(clone, "checkout", "-q", "-b", "hasty", hashes[BROKEN])

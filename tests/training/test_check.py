@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, SOUND, WORKLOADS, checked, command, distbench
 
+pytestmark = pytest.mark.slow
+
 OWN_WORKLOAD = """
 import keras
 import numpy as np
@@ -98,7 +100,6 @@ def test_without_evidence_there_is_no_go(tmp_path):
     assert cases["WithoutData/single"]["speed"] is None
 
 
-@pytest.mark.slow
 def test_an_install_from_git_runs_the_built_in_suite_and_a_users_file(tmp_path):
     """It builds the wheel on the way, from what git holds."""
     source, environment, empty = tmp_path / "source", tmp_path / "environment", tmp_path / "empty"

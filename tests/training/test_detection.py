@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, SOUND, WORKLOADS, command, found_in, measured
 
+pytestmark = pytest.mark.slow
+
 HEALTHY = ["WithDropout", "Chaotic", "ShuffledDataset", "FineTuned", "Words", "LongSums", "Regression", "WarmingUp"]
 PLANTED = {
     "OnePercentBehindDropout/mirrored-2": ("drifted", "wrong updates", "from step 1, updates are 1.01x"),

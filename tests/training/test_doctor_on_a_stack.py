@@ -3,8 +3,9 @@
 import pytest
 from helpers import SOUND, examined
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 def test_a_sound_stack_passes(tmp_path):
     report, results = examined("--stack", SOUND, cwd=tmp_path, status=0)
     assert results.pop("NcclAllReduce") == "skipped"

@@ -7,6 +7,8 @@ from helpers import ROOT, SOUND, WORKLOADS, distbench, is_running, shown
 
 from distbench.store.store import Store
 
+pytestmark = pytest.mark.slow
+
 RUN = ["run", SOUND, f"--workload={WORKLOADS / 'failing.py'}", "--machine=test"]
 
 

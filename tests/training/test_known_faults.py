@@ -3,24 +3,16 @@
 import shutil
 
 import pytest
-from helpers import checked, distbench, found_in, kinds, measured, shown
+from helpers import distbench, kinds, measured, shown
 
 from distbench.store.store import Store
 
+pytestmark = pytest.mark.slow
+
 TWO, EIGHT, EMBEDDING = "DenseSGD/mirrored-2", "DenseSGD/mirrored-8", "EmbeddingRMSprop/mirrored-2"
-# Where each fault begins, and where all are gone. A slow test adds the other ends.
+# Where each fault begins, and where all are gone. A later test adds the other ends.
 PLAN = {"3.4.1": [TWO], "3.5.0": [EIGHT, EMBEDDING], "3.7.0": [TWO], "3.10.0": [TWO, EIGHT, EMBEDDING]}
 OTHER_ENDS = {"3.4.1": [EIGHT, EMBEDDING], "3.6.0": [TWO], "3.7.0": [EIGHT], "3.9.2": [TWO, EMBEDDING]}
-PROBED = {
-    "Strategies/central-storage-2": ("misreported", "loss"),
-    "LastBatchOfOne/mirrored-2": ("drifted", "on a last batch of only 1"),
-    "GlobalClipNorm/mirrored-2": ("drifted", "from step 1, updates are 1.7x"),
-    "StepsPerExecution/mirrored-2": ("crashed", "Placeholder"),
-    "Accumulation/mirrored-2": ("crashed", "merge_call"),
-    "Overflow/mirrored-2": ("collapsed", "the trained weights are not finite"),
-    "BatchNorm/mirrored-2": ("drifted", "batch_normalization/moving_"),
-    "OwnLoop/mirrored-2": ("crashed", "Placeholder"),
-}
 
 
 def fill(folder, plan):
@@ -78,7 +70,6 @@ def test_the_embedding_crashes_on_3_5_0(result):
     assert_crashed_on_a_shape(result(EMBEDDING, "3.5.0"))
 
 
-@pytest.mark.slow
 def test_the_other_ends_of_these_faults(folder, tmp_path):
     whole = fill(shutil.copytree(folder, tmp_path / "whole"), OTHER_ENDS)
     result = results_in(whole)
@@ -97,18 +88,6 @@ def test_these_faults_are_gone_on_3_10_0(result, case):
     assert result(case, "3.10.0")["verdict"] == "ok"
 
 
-@pytest.fixture(scope="module")
-def probed():
-    return measured("keras-3.10.0", *PROBED)
-
-
-@pytest.mark.parametrize("case", PROBED)
-def test_the_quick_probes_find_what_3_10_0_still_gets_wrong(probed, case):
-    verdict, _, cause = found_in(probed[case])
-    assert verdict == PROBED[case][0]
-    assert PROBED[case][1] in cause
-
-
 def test_one_device_gives_the_same_on_all_these_releases(folder):
     assert [row for row in shown(folder).values() if row["reference_change"]] == []
 
@@ -117,13 +96,3 @@ def test_the_table_has_a_column_for_each_release_in_order(folder):
     lines = [line.split() for line in distbench("show", cwd=folder).stdout.splitlines()]
     assert ["case", *PLAN] in lines
     assert [EMBEDDING, "-", "crashed", "-", "ok"] in lines
-
-
-@pytest.mark.slow
-def test_moving_to_3_8_0_is_no_go(tmp_path):
-    report, cases = checked("keras==3.10.0", "keras==3.8.0", "--case", TWO, cwd=tmp_path, status=1)
-    assert report["decision"] == "no-go"
-    assert (cases[TWO]["old"]["verdict"], cases[TWO]["new"]["verdict"]) == ("ok", "nan")
-    assert cases[TWO]["change"] == "regressed"
-    assert cases[TWO]["speed"]["low"] < cases[TWO]["speed"]["ratio"] < cases[TWO]["speed"]["high"]
-    assert list(tmp_path.iterdir()) == []

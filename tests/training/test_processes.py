@@ -13,6 +13,8 @@ from helpers import SOUND, WORKLOADS, found_in, is_running
 
 from distbench.store.store import Store
 
+pytestmark = pytest.mark.slow
+
 RUN = ["run", SOUND, f"--workload={WORKLOADS / 'waiting.py'}", "--case=*/multiworker*", "--machine=test"]
 
 

@@ -12,6 +12,8 @@ from distbench.stacks.catalogue import SHIPPED, Catalogue
 from distbench.stacks.finder import Finder
 from distbench.stacks.install import install
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def incomplete(tmp_path):

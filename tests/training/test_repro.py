@@ -9,6 +9,8 @@ from helpers import SOUND, WORKLOADS, distbench
 from distbench.stacks.finder import Finder
 from distbench.stacks.install import install
 
+pytestmark = pytest.mark.slow
+
 
 def status_on(name, folder):
     finder = Finder()
@@ -17,7 +19,6 @@ def status_on(name, folder):
     return subprocess.run([python, "-I", "repro.py"], cwd=folder, capture_output=True).returncode
 
 
-@pytest.mark.slow
 def test_the_script_for_the_nan_fails_on_its_release_and_passes_on_a_sound_one(tmp_path):
     done = distbench("repro", "keras==3.9.2", "DenseAdam/mirrored-2", "--output=out", "--no-workarounds", cwd=tmp_path)
     assert "observed: accuracy nan, loss nan" in done.stdout
@@ -28,7 +29,6 @@ def test_the_script_for_the_nan_fails_on_its_release_and_passes_on_a_sound_one(t
     assert "is there already" in distbench("repro", SOUND, "DenseAdam", "--output=out", cwd=tmp_path, status=2).stderr
 
 
-@pytest.mark.slow
 def test_a_users_workload_gets_a_warning_and_the_settings_that_work(tmp_path, monkeypatch):
     (tmp_path / "small.py").write_text((WORKLOADS / "small.py").read_text())
     (tmp_path / "count.txt").write_text("65")

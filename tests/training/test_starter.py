@@ -3,8 +3,9 @@
 import pytest
 from helpers import SOUND, command, distbench, shown
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 def test_stock_asv_runs_the_starter(tmp_path):
     project = tmp_path / "my project"
     distbench("init", project, cwd=tmp_path)

@@ -8,6 +8,8 @@ from helpers import SOUND, checked, found_in, kinds, measured
 from distbench.core.strategies import TPU_VARIABLE
 from distbench.judge.verdict import judge
 
+pytestmark = pytest.mark.slow
+
 RUNNING = {
     "one-device-1": ("CPU:1",),
     "mirrored-2+hierarchical": ("CPU:0", "CPU:1"),

@@ -17,6 +17,8 @@ from slurm import started, wait_for
 from distbench.store.store import Store
 from distbench.system.cache import cache_dir
 
+pytestmark = pytest.mark.slow
+
 RUN = ["run", SOUND, "--workload=small.py", "--machine=test"]
 
 
@@ -30,7 +32,6 @@ def running(folder, *arguments):
     return started(sys.executable, "-m", "distbench", *arguments, cwd=folder, stderr=subprocess.PIPE, text=True)
 
 
-@pytest.mark.slow
 def test_kills_lose_nothing_and_leave_no_half_built_stack(tmp_path):
     trial = KillTest(tmp_path, ["Schedule"], seed=1)
     trial.kill_install()
@@ -40,7 +41,6 @@ def test_kills_lose_nothing_and_leave_no_half_built_stack(tmp_path):
     assert trial.checked > 0
 
 
-@pytest.mark.slow
 def test_without_the_index_what_is_installed_is_measured_and_the_rest_is_named(folder, own_cache, monkeypatch):
     monkeypatch.delenv("DISTBENCH_CACHE")
     distbench("check", SOUND, SOUND, "--case=none", cwd=folder, status=2)
@@ -78,7 +78,6 @@ def fill(disk, room=0):
     (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - room))
 
 
-@pytest.mark.slow
 def test_a_full_results_disk_keeps_what_is_finished_and_the_next_run_resumes(small_disk):
     run, disk = small_disk
     arguments = *RUN, "--results=disk/results", "--no-timing"
@@ -173,7 +172,6 @@ def test_two_runs_share_a_folder_and_never_time_against_each_other(folder):
     assert 2 <= sum(timed == "True" for _, timed in stretches) <= 3, "no step of the other run fell into a timing"
 
 
-@pytest.mark.slow
 def test_a_run_that_is_suspended_for_longer_than_its_stall_timeout_has_not_hung(folder):
     (folder / "pausing.py").write_text(PAUSING)
     with running(folder, "run", SOUND, "--workload=pausing.py", "--case=*/single", "--no-timing") as run:

@@ -75,7 +75,7 @@ def upgrade(policy, old, new, speed=None):
 def test_the_suggested_entry_accepts_a_finding_until_it_gets_worse(settings, variants, accepted, worse, speeds):
     ok = variants["ok"]
     blocked = upgrade(Policy(), ok, variants[accepted], speeds[0])
-    policy = settings(to_accept(blocked).replace('""', '"known upstream"')).policy
+    policy = Policy.of(settings(to_accept(blocked).replace('""', '"known upstream"')))
     passed = upgrade(policy, ok, variants[accepted], speeds[0])
     assert (blocked.decision, passed.decision, passed.stale) == ("no-go", "go", [])
     assert "Accepted" in as_text(passed)
@@ -85,7 +85,7 @@ def test_the_suggested_entry_accepts_a_finding_until_it_gets_worse(settings, var
 
 def test_an_accepted_change_holds_for_its_stack_alone(settings, variants):
     ok, moved = variants["ok"], variants["moved"]
-    policy = settings(to_accept(upgrade(Policy(), ok, moved)).replace('""', '"meant"')).policy
+    policy = Policy.of(settings(to_accept(upgrade(Policy(), ok, moved)).replace('""', '"meant"')))
     assert [upgrade(policy, ok, each).decision for each in (moved, on(moved, "keras-3.11.0"))] == ["go", "no-go"]
 
 
