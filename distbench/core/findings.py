@@ -45,22 +45,39 @@ class Kind(StrEnum):
     HUNG = "hung", Verdict.HUNG
     CRASHED = "crashed", Verdict.CRASHED
     WEIGHTS_NOT_FINITE = "weights not finite", Verdict.COLLAPSED
+    """The trained weights hold NaN or infinity."""
     WORSE_MODEL = "worse model", Verdict.COLLAPSED
+    """The trained model's accuracy or loss is materially worse than the reference's."""
     NOT_A_NUMBER = "not a number", Verdict.NAN
+    """A reported loss or metric is not finite, although the weights are."""
     WRONG_UPDATES = "wrong updates", Verdict.DRIFTED
+    """A step from the reference's state changes the variables differently."""
     REPLICAS_APART = "replicas apart", Verdict.DRIFTED
+    """The replicas' copies of the weights differ from each other."""
     MOVED_BETWEEN_STEPS = "moved between steps", Verdict.DRIFTED
+    """The weights leave the reference's between two epochs, as through a callback."""
     OTHER_LEARNING_RATE = "other learning rate", Verdict.DRIFTED
+    """An epoch starts with another learning rate than the reference's."""
     OTHER_STEPS = "other steps", Verdict.DRIFTED
+    """The training has another number of steps or epochs than the reference."""
     WRONG_FIGURES = "wrong figures", Verdict.MISREPORTED
+    """A reported loss or metric is not what the weights give."""
     WRONG_OUTPUTS = "wrong outputs", Verdict.MISREPORTED
+    """An array from after_fit() is not what one device gives."""
     NO_REFERENCE = "no reference", Verdict.INCONCLUSIVE
+    """The training on one device failed, or its weights are not finite."""
     FROZEN = "frozen", Verdict.INCONCLUSIVE
+    """The weights never move on one device."""
     RANDOM = "random", Verdict.INCONCLUSIVE
+    """The model draws random numbers that cannot be switched off."""
     CHAOTIC_STEPS = "chaotic steps", Verdict.INCONCLUSIVE
+    """Rounding alone changes single steps too much to compare them."""
     CHAOTIC_END = "chaotic end", Verdict.INCONCLUSIVE
+    """The model ends up worse, but that may be chance."""
     CHAOTIC_OUTPUTS = "chaotic outputs", Verdict.INCONCLUSIVE
+    """Rounding alone changes an array from after_fit() too much to compare it."""
     DOES_NOT_REPEAT = "does not repeat", Verdict.INCONCLUSIVE
+    """A step departed from the reference's, but agreed when it was restarted."""
     SKIPPED = "skipped", Verdict.SKIPPED
 
     def __new__(cls, name: str, verdict: Verdict) -> Self:

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from helpers import distbench, kinds, measured, shown
+from helpers import distbench, found_in, kinds, measured, shown
 
 from distbench.store.store import Store
 
@@ -96,3 +96,27 @@ def test_the_table_has_a_column_for_each_release_in_order(folder):
     lines = [line.split() for line in distbench("show", cwd=folder).stdout.splitlines()]
     assert ["case", *PLAN] in lines
     assert [EMBEDDING, "-", "crashed", "-", "ok"] in lines
+
+
+PROBED = {
+    "Strategies/central-storage-2": ("misreported", "loss"),
+    "LastBatchOfOne/mirrored-2": ("drifted", "on a last batch of only 1"),
+    "GlobalClipNorm/mirrored-2": ("drifted", "from step 1, updates are 1.7x"),
+    "StepsPerExecution/mirrored-2": ("crashed", "Placeholder"),
+    "Accumulation/mirrored-2": ("crashed", "merge_call"),
+    "Overflow/mirrored-2": ("collapsed", "the trained weights are not finite"),
+    "BatchNorm/mirrored-2": ("drifted", "batch_normalization/moving_"),
+    "OwnLoop/mirrored-2": ("crashed", "Placeholder"),
+}
+
+
+@pytest.fixture(scope="module")
+def probed():
+    return measured("keras-3.10.0", *PROBED)
+
+
+@pytest.mark.parametrize("case", PROBED)
+def test_the_quick_probes_find_what_3_10_0_still_gets_wrong(probed, case):
+    verdict, _, cause = found_in(probed[case])
+    assert verdict == PROBED[case][0]
+    assert PROBED[case][1] in cause
