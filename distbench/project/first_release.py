@@ -9,7 +9,7 @@ import ast
 import copy
 import functools
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +23,9 @@ from distbench.system.digests import file_digest, text_digest
 # The digests of its measuring code, with the usual quoting and with the other, and of its data.
 _METHOD, _METHOD_WITH_REUSED_QUOTES = "76fa0cc8a1fdbc9a", "820a9a314486dfc5"
 _DATASETS = "cab6a1d0d3f15ed9"
+
+# Added workloads are looked for among this many statements at the end of a file, since each try costs a digest of it.
+_LAST_STATEMENTS = 10
 
 _QUOTES = ("'", '"', '"""', "'''")
 
@@ -43,35 +46,50 @@ def builtin_versions() -> list[BuiltinVersion]:
     return [BuiltinVersion(**row) for row in json.loads(Path(__file__).with_name("first_release.json").read_bytes())]
 
 
-def first_release_versions(file: Path, workload: str, method_version: str) -> Iterator[str]:
-    """The versions that the first release gave this workload as it is now, if it measured by the same method."""
-    if method_version != _METHOD:
-        return
-    for tree in _earlier_forms(file, workload):
-        modules = list(local_modules(file, tree))
-        data = [sorted({file_digest(path) for path in named_files(*module)}) for module in modules]
-        for method in (_METHOD, _METHOD_WITH_REUSED_QUOTES):
-            # This Python's own quoting is tried too, since it is exact where the imitation may miss a rare f-string.
-            for reuses_quotes in (method != _METHOD, None):
-                texts = (ast.unparse(_AsReleased(reuses_quotes).visit(copy.deepcopy(each))) for each, _ in modules)
-                parts = [part for text, digests in zip(texts, data, strict=True) for part in (text, *digests)]
-                yield text_digest([method, _DATASETS, *parts])
+def first_release_versions(file: Path, workloads: Collection[str], method_version: str) -> dict[str, set[str]]:
+    """The versions that the first release gave each of these workloads as it is now, if it used the same method."""
+    if method_version != _METHOD or not workloads:
+        return {workload: set() for workload in workloads}
+    body = parse(file).body
+
+    @functools.cache
+    def versions_without(added: range) -> set[str]:
+        return _versions_of(file, ast.Module([each for index, each in enumerate(body) if index not in added], []))
+
+    return {
+        workload: set().union(*map(versions_without, _possible_additions(body, file, workload)))
+        for workload in workloads
+    }
 
 
-def _earlier_forms(file: Path, workload: str) -> Iterator[ast.Module]:
-    """The file as it is, and as it was before workloads were added to its end or one was added elsewhere."""
-    tree = parse(file)
-    yield tree
+def _versions_of(file: Path, content: ast.Module) -> set[str]:
+    modules = list(local_modules(file, content))
+    data = [sorted({file_digest(path) for path in named_files(*module)}) for module in modules]
+
+    def parts(reuses_quotes: bool | None) -> list[str]:
+        texts = (ast.unparse(_AsReleased(reuses_quotes).visit(copy.deepcopy(tree))) for tree, _ in modules)
+        return [part for text, digests in zip(texts, data, strict=True) for part in (text, *digests)]
+
+    # This Python's own quoting is tried too, since it is exact where the imitation may miss a rare f-string.
+    native = parts(None)
+    forms = [(_METHOD, native), (_METHOD_WITH_REUSED_QUOTES, native)]
+    if any(isinstance(node, ast.JoinedStr) for tree, _ in modules for node in ast.walk(tree)):
+        forms += [(_METHOD, parts(False)), (_METHOD_WITH_REUSED_QUOTES, parts(True))]
+    return {text_digest([method, _DATASETS, *each]) for method, each in forms}
+
+
+def _possible_additions(body: list[ast.stmt], file: Path, workload: str) -> Iterator[range]:
+    """Which statements may have been added since, without affecting the workload: none, the last ones, or one class."""
+    yield range(0)
     kept = workload_code(file, workload).get(file, [])
     kept_lines = {each.lineno for each in kept if not isinstance(each, IMPORTS)}
-    body, at_end = tree.body, True
-    for index, statement in reversed(list(enumerate(body))):
-        if statement.lineno in kept_lines or not only_defines(statement):
-            at_end = False
-        elif at_end:
-            yield ast.Module(body[:index], [])
-        if statement.lineno not in kept_lines and isinstance(statement, ast.ClassDef) and body[index + 1 :]:
-            yield ast.Module([*body[:index], *body[index + 1 :]], [])
+    at_end = True
+    for index in reversed(range(len(body))[-_LAST_STATEMENTS:]):
+        is_unused = body[index].lineno not in kept_lines and only_defines(body[index])
+        if at_end := at_end and is_unused:
+            yield range(index, len(body))
+        if is_unused and isinstance(body[index], ast.ClassDef):
+            yield range(index, index + 1)
 
 
 class _AsReleased(ast.NodeTransformer):

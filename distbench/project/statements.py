@@ -1,12 +1,16 @@
 """What a top-level statement of a module defines and uses, and whether running it does anything else."""
 
 import ast
+import functools
 from collections.abc import Iterator
 
 from distbench.project.canonical import is_docstring
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
+
+# Each workload of a file asks about all its statements again.
+_STATEMENTS_KEPT = 10_000
 
 # The functions and decorators that are known to do nothing but return a value.
 _PURE_CALLS = frozenset(
@@ -50,6 +54,7 @@ def never_runs(statement: ast.stmt) -> bool:
     return is_docstring(statement)
 
 
+@functools.lru_cache(_STATEMENTS_KEPT)
 def only_defines(statement: ast.stmt, *, in_class: bool = False) -> bool:
     """Whether running it binds a name and has no other effect, as far as can be told from its text."""
     match statement:

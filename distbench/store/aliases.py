@@ -32,6 +32,9 @@ class Aliases:
     def resolve(self, workload: str, version: str) -> str:
         return self._versions.get(workload, {}).get(version, version)
 
+    def is_alias(self, workload: str, version: str) -> bool:
+        return version in self._versions.get(workload, {})
+
     def names_of(self, workload: str, version: str) -> list[str]:
         """The version itself, and its aliases."""
         return [version, *(alias for alias, target in self._versions.get(workload, {}).items() if target == version)]

@@ -19,12 +19,14 @@ def recognise_earlier_versions(store: Store, files: Sequence[Path]) -> list[Vers
     stored = store.stored_versions()
     found = []
     for file in files:
-        for workload in _possible_workloads(file, set(stored)):
-            version = workload_version(file, workload, method)
-            unknown = {each for each in stored[workload] - {version} if store.aliases.resolve(workload, each) == each}
-            if unknown:
-                matching = unknown.intersection(first_release_versions(file, workload, method))
-                found += [VersionAlias(workload, each, version) for each in sorted(matching)]
+        versions = {each: workload_version(file, each, method) for each in _possible_workloads(file, set(stored))}
+        unknown = {
+            workload: others
+            for workload, version in versions.items()
+            if (others := {each for each in stored[workload] - {version} if not store.aliases.is_alias(workload, each)})
+        }
+        for workload, earlier in first_release_versions(file, unknown, method).items():
+            found += [VersionAlias(workload, each, versions[workload]) for each in sorted(unknown[workload] & earlier)]
     for alias in found:
         store.aliases.add(alias)
     return found

@@ -225,7 +225,7 @@ awkward, dense, users = map(Path, sys.argv[1:])
 print(json.dumps([
     workload_version(awkward, "Mine", "method"),
     workload_version(dense, "DenseSGD", first),
-    list(first_release_versions(users, "Classifier", first)),
+    list(first_release_versions(users, ["Classifier"], first)["Classifier"]),
 ]))
 """
 
