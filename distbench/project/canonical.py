@@ -17,13 +17,18 @@ def canonical(node: object) -> str:
         return hex(node.value) if type(node.value) is int else ascii(node.value)
     if isinstance(node, ast.JoinedStr):
         return f"JoinedStr({','.join(_string_parts(node))})"
+    parts = []  # loops, since generators would add frames to the stack for each level of deeply nested code
     if isinstance(node, ast.AST):
-        # A field that a later Python adds is empty in code that an earlier one can run, so empty fields are left out.
-        texts = ((name, canonical(value)) for name, value in ast.iter_fields(node) if name not in _IGNORED_FIELDS)
-        fields = sorted(f"{name}={text}" for name, text in texts if text not in ("", "[]"))
-        return f"{type(node).__name__}({','.join(fields)})"
+        for name, value in ast.iter_fields(node):
+            # A field that a later Python adds is empty in code that an earlier one runs, so empty fields are left out.
+            if name not in _IGNORED_FIELDS and (text := canonical(value)) not in ("", "[]"):
+                parts.append(f"{name}={text}")
+        return f"{type(node).__name__}({','.join(sorted(parts))})"
     if isinstance(node, list):
-        return f"[{','.join(canonical(item) for item in node if not is_docstring(item))}]"
+        for item in node:
+            if not is_docstring(item):
+                parts.append(canonical(item))
+        return f"[{','.join(parts)}]"
     return "" if node is None else ascii(node)
 
 

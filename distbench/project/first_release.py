@@ -6,7 +6,6 @@ later releases, so the same file had two versions. Both are worked out here on a
 """
 
 import ast
-import copy
 import functools
 import json
 from collections.abc import Collection, Iterator
@@ -51,23 +50,25 @@ def first_release_versions(file: Path, workloads: Collection[str], method_versio
     if method_version != _METHOD or not workloads:
         return {workload: set() for workload in workloads}
     body = parse(file).body
-
-    @functools.cache
-    def versions_without(added: range) -> set[str]:
-        return _versions_of(file, ast.Module([each for index, each in enumerate(body) if index not in added], []))
-
+    versions_without = functools.cache(functools.partial(_versions_without, file))
     return {
         workload: set().union(*map(versions_without, _possible_additions(body, file, workload)))
         for workload in workloads
     }
 
 
-def _versions_of(file: Path, content: ast.Module) -> set[str]:
-    modules = list(local_modules(file, content))
+def _versions_without(file: Path, added: range) -> set[str]:
+    """The versions of the file as it is without the top-level statements at these positions."""
+
+    def read_modules() -> list[tuple[ast.Module, Path]]:
+        body = [each for index, each in enumerate(parse(file).body) if index not in added]
+        return list(local_modules(file, ast.Module(body, [])))
+
+    modules = read_modules()
     data = [sorted({file_digest(path) for path in named_files(*module)}) for module in modules]
 
     def parts(reuses_quotes: bool | None) -> list[str]:
-        texts = (ast.unparse(_AsReleased(reuses_quotes).visit(copy.deepcopy(tree))) for tree, _ in modules)
+        texts = (ast.unparse(_AsReleased(reuses_quotes).visit(tree)) for tree, _ in read_modules())  # it changes them
         return [part for text, digests in zip(texts, data, strict=True) for part in (text, *digests)]
 
     # This Python's own quoting is tried too, since it is exact where the imitation may miss a rare f-string.

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from uv import find_uv_bin
 
 from distbench.project.canonical import canonical
+from distbench.project.first_release import first_release_versions
 from distbench.project.versions import workload_version
 
 FILES = {
@@ -188,6 +189,12 @@ def test_modules_that_import_each_other_have_a_version(tmp_path):
         "a.py": "from mine import *\nclass Base(Mine): x = 1",
     }
     assert version(tmp_path, files) != version(tmp_path, edited("a.py", "1", "2", files))
+
+
+@pytest.mark.parametrize("code", ["x = " + "f(" * 190 + ")" * 190, "if a: pass\n" + "elif a: pass\n" * 190])
+def test_code_that_is_nested_almost_to_the_limit_has_its_versions(tmp_path, code):
+    assert version(tmp_path, {"mine.py": f"{code}\nclass Mine: pass"})
+    assert first_release_versions(tmp_path / "mine.py", ["Mine"], "76fa0cc8a1fdbc9a")["Mine"]
 
 
 EXPRESSIONS = st.recursive(
