@@ -1,7 +1,6 @@
 """Keeps what earlier checks measured, for as long as nothing that the results depend on has changed."""
 
 import contextlib
-import hashlib
 import json
 import os
 import platform
@@ -21,6 +20,7 @@ from distbench.project.versions import file_version, harness_version
 from distbench.runtime.process.file_access import stamp
 from distbench.store.store import Store
 from distbench.system.cache import cache_dir
+from distbench.system.digests import text_digest
 from distbench.system.files import write_atomically
 from distbench.system.machine import cores, memory, nvidia_smi
 
@@ -32,7 +32,7 @@ _VOLATILE_PREFIXES = ("TERM", "SSH_", "XDG_SESSION_", "TMUX")
 
 def digest(*parts: object) -> str:
     """A short hash of the parts' `repr`, for use in a file name."""
-    return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()[:16]
+    return text_digest([repr(parts)])
 
 
 def _conditions(suite: Suite) -> tuple[object, ...]:

@@ -47,7 +47,12 @@ def _processor_name() -> str:
     """The processor's name as asv spells it, since stored results are matched by it. It is empty if there is none."""
     if platform.system() == "Darwin":
         return subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
-    found = re.search(r"(?m)^model name\s*:(.*)", Path("/proc/cpuinfo").read_text())
+    return processor_in(Path("/proc/cpuinfo").read_text())
+
+
+def processor_in(cpuinfo: str) -> str:
+    """The processor's name in the text of Linux's /proc/cpuinfo. It is empty if there is none."""
+    found = re.search(r"(?m)^model name\s*:(.*)", cpuinfo)
     return found[1].strip() if found else ""
 
 

@@ -1,11 +1,10 @@
 """Facts about the machine that help to explain hangs between GPUs. A fact that is not available is left out."""
 
 import platform
-import re
 from collections import Counter
 from pathlib import Path
 
-from distbench.system.machine import nvidia_smi
+from distbench.system.machine import nvidia_smi, processor_in
 
 IOMMU = "IOMMU"
 TRANSLATING = "on, and translating addresses"
@@ -15,10 +14,9 @@ def machine_facts(root: Path = Path("/")) -> dict[str, str]:
     gpus = [
         line.split(", ") for line in nvidia_smi("--query-gpu=name,driver_version", "--format=csv,noheader").splitlines()
     ]
-    processor = re.search(r"(?m)^model name\s*: (.*)", _read(root / "proc/cpuinfo"))
     facts = {
         "kernel": f"{platform.system()} {platform.release()}",
-        "processor": processor[1] if processor else platform.machine(),
+        "processor": processor_in(_read(root / "proc/cpuinfo")) or platform.machine(),
         "GPUs": ", ".join(f"{count} \u00d7 {name}" for name, count in Counter(gpu[0] for gpu in gpus).items()),
         "driver": gpus[0][-1] if gpus else _read(root / "sys/module/nvidia/version"),
         IOMMU: _iommu(root),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from distbench.project.sources import import_root, locate_module, parse
-from distbench.project.statements import DEFINITIONS, defined_names
+from distbench.project.statements import DEFINITIONS, defined_names, split_imports
 
 _DISTBENCH = "distbench"
 
@@ -79,18 +79,14 @@ class _Slicer:
                     self._include(module, index)
         return self._modules[path]
 
-    def _split_imports(self, statement: ast.stmt, path: Path) -> Iterator[ast.stmt]:
+    def _split_imports(self, statement: ast.stmt, path: Path) -> list[ast.stmt]:
         """Splits an import into one statement per name, expanding `*` for a local module. Others are unchanged."""
-        if isinstance(statement, ast.Import):
-            yield from (ast.Import([alias]) for alias in statement.names)
-        elif isinstance(statement, ast.ImportFrom):
-            names = statement.names
-            if names[0].name == "*" and (local := self._locate(statement.module or "", statement.level, path)):
+        match statement:
+            case ast.ImportFrom(module, [ast.alias("*")], level) if local := self._locate(module or "", level, path):
                 offered = {name for each in self._load_module(local).statements for name in defined_names(each)}
                 names = [ast.alias(name) for name in sorted(offered) if not name.startswith("_")]
-            yield from (ast.ImportFrom(statement.module, [alias], statement.level) for alias in names)
-        else:
-            yield statement
+                statement = ast.ImportFrom(module, names, level)
+        return split_imports(statement)
 
     def _locate(self, dotted: str, level: int, path: Path) -> Path | None:
         return locate_module(dotted, level, path, self._roots)
