@@ -9,6 +9,7 @@ from distbench.datasets import fashion_mnist
 
 
 class SmallCNN(Workload):
+    features = ["Conv2D", "MaxPooling2D", "SGD"]
     strategies = ["mirrored-2"]
     epochs = 2
 

@@ -29,6 +29,7 @@ def classifier(width: int, optimizer: keras.optimizers.Optimizer) -> keras.Model
 
 
 class DenseSGD(Workload):
+    features = ["Dense", "SGD"]
     strategies = ["mirrored-2", "mirrored-8"]
 
     def model(self) -> keras.Model:
@@ -42,6 +43,7 @@ class DenseSGD(Workload):
 
 
 class DenseAdam(DenseSGD):
+    features = ["Dense", "Adam"]
     strategies = ["mirrored-2"]
     batch_size = 64
     epochs = 2

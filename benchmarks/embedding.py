@@ -19,6 +19,7 @@ def reviews(count: int, seed: int) -> Any:
 
 
 class EmbeddingRMSprop(Workload):
+    features = ["Embedding", "RMSprop"]
     strategies = ["mirrored-2"]
     epochs = 2
 

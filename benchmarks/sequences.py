@@ -48,6 +48,7 @@ class Positions(keras.layers.Layer):
 
 
 class Transformer(_Texts):
+    features = ["MultiHeadAttention"]
     strategies = ["mirrored-2", "mirrored-2+xla-grad"]
     epochs = 4
     blocks, heads = 1, 2
@@ -63,6 +64,8 @@ class Transformer(_Texts):
 
 
 class LSTM(_Texts):
+    features = ["LSTM"]
+
     def encode(self, embedded: Any) -> Any:
         return layers.LSTM(self.width)(embedded)
 

@@ -10,6 +10,7 @@ from .base import _Probe, blobs
 
 
 class Predict(_Probe):
+    features = ["predict"]
     tier = "quick"
 
     def after_fit(self, model: keras.Model) -> dict[str, Any]:
@@ -23,6 +24,8 @@ class Predict(_Probe):
 
 
 class Evaluate(_Probe):
+    features = ["evaluate with options"]
+
     def after_fit(self, model: keras.Model) -> dict[str, Any]:
         x, y = blobs(43, seed=2)
         weights = np.linspace(0, 2, 32, dtype="float32")
@@ -34,6 +37,8 @@ class Evaluate(_Probe):
 
 
 class SingleBatches(_Probe):
+    features = ["predict_on_batch", "train_on_batch"]
+
     def after_fit(self, model: keras.Model) -> dict[str, Any]:
         x, y = blobs(16, seed=2)
         before = model.get_weights()[0]
@@ -43,6 +48,8 @@ class SingleBatches(_Probe):
 
 
 class Checkpoint(_Probe):
+    features = ["load_model"]
+
     def optimizer(self) -> Any:
         return keras.optimizers.Adam(0.01)
 

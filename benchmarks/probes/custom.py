@@ -33,6 +33,8 @@ class StepModel(keras.Model):
 
 
 class OwnTrainStep(_Probe):
+    features = ["train_step"]
+
     def network(self) -> keras.Model:
         return StepModel()
 
@@ -43,6 +45,7 @@ class OwnTrainStep(_Probe):
 class OwnLoop(_Probe):
     """Its optimizer builds its variables in the first step, inside strategy.run()."""
 
+    features = ["optimizer built in strategy.run"]
     tier = "quick"
 
     def optimizer(self) -> Any:

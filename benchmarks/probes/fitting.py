@@ -9,6 +9,7 @@ from .base import _Probe, _Validated, blobs
 
 
 class StepsPerExecution(_Probe):
+    features = ["steps_per_execution"]
     tier = "quick"
 
     def options(self) -> dict[str, Any]:
@@ -16,6 +17,7 @@ class StepsPerExecution(_Probe):
 
 
 class Eager(_Probe):
+    features = ["run_eagerly"]
     train_examples = 64
 
     def options(self) -> dict[str, Any]:
@@ -25,6 +27,7 @@ class Eager(_Probe):
 class LastBatchOfOne(_Probe):
     """One replica gets nothing."""
 
+    features = ["partial last batch"]
     tier = "quick"
     train_examples = 257
 
@@ -32,10 +35,13 @@ class LastBatchOfOne(_Probe):
 class UnevenShares(_Probe):
     """Every batch gives the last replica less than the others."""
 
+    features = ["indivisible batch_size"]
     strategies = ["mirrored-3"]
 
 
 class SampleWeights(_Validated):
+    features = ["sample_weight", "weighted_metrics"]
+
     def options(self) -> dict[str, Any]:
         return {"weighted_metrics": [keras.metrics.SparseCategoricalAccuracy(name="weighted_accuracy")]}
 
@@ -44,10 +50,12 @@ class SampleWeights(_Validated):
 
 
 class ClassWeights(_Probe):
+    features = ["class_weight"]
     fit_options = {"class_weight": {0: 0.5, 1: 1.0, 2: 3.0}}
 
 
 class ValidationOptions(_Probe):
+    features = ["validation_split", "validation_freq", "initial_epoch"]
     epochs = 5
     fit_options = {"initial_epoch": 1, "validation_split": 0.25, "validation_freq": 2, "validation_batch_size": 8}
 
@@ -55,6 +63,7 @@ class ValidationOptions(_Probe):
 class SteeringCallbacks(_Validated):
     """No epoch improves by as much as they ask for, so each of them acts."""
 
+    features = ["EarlyStopping", "ReduceLROnPlateau", "LearningRateScheduler", "TerminateOnNaN"]
     epochs = 6
 
     def callbacks(self) -> list[Any]:

@@ -10,6 +10,7 @@ from .base import CLASSES, FEATURES, _Probe, _Validated, blobs
 
 
 class EndlessDataset(_Validated):
+    features = ["tf.data.Dataset", "steps_per_epoch"]
     fit_options = {"steps_per_epoch": 12, "validation_steps": 3}
 
     def examples(self, count: int, seed: int) -> Any:
@@ -17,6 +18,8 @@ class EndlessDataset(_Validated):
 
 
 class NamedInputs(_Probe):
+    features = ["dict inputs"]
+
     def network(self) -> keras.Model:
         inputs = {name: keras.Input((FEATURES // 2,), name=name) for name in ("left", "right")}
         hidden = keras.layers.Dense(16, activation="tanh")(keras.layers.Concatenate()(list(inputs.values())))
@@ -41,6 +44,7 @@ class Batched(getattr(keras.utils, "PyDataset", keras.utils.Sequence)):  # type:
 
 
 class FromPyDataset(_Probe):
+    features = ["PyDataset"]
     epochs = 2
 
     def batches(self) -> Any:
@@ -51,6 +55,7 @@ class FromPyDataset(_Probe):
 
 
 class FromGenerator(_Probe):
+    features = ["steps_per_epoch"]
     epochs = 2
     fit_options = {"steps_per_epoch": 12}
 
@@ -61,6 +66,8 @@ class FromGenerator(_Probe):
 
 class GeneratorToKeras(_Probe):
     """distbench draws batches() itself. Here Keras gets the generators."""
+
+    features = ["generator input"]
 
     def after_fit(self, model: keras.Model) -> dict[str, Any]:
         batches = [blobs(self.batch_size, seed) for seed in range(2, 10)]
@@ -73,6 +80,8 @@ class GeneratorToKeras(_Probe):
 
 class VariableLength(_Probe):
     """A batched dataset in which each batch has its own sequence length."""
+
+    features = ["variable-length batches"]
 
     def network(self) -> keras.Model:
         body = [*self.hidden(), keras.layers.GlobalAveragePooling1D(), keras.layers.Dense(CLASSES, "softmax")]

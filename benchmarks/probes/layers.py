@@ -11,6 +11,7 @@ layers = keras.layers
 
 
 class BatchNorm(_Probe):
+    features = ["BatchNormalization"]
     tier = "quick"
 
     def hidden(self) -> list[Any]:
@@ -18,6 +19,7 @@ class BatchNorm(_Probe):
 
 
 class Dropout(_Probe):
+    features = ["Dropout"]
     tier = "quick"
 
     def hidden(self) -> list[Any]:
@@ -25,11 +27,15 @@ class Dropout(_Probe):
 
 
 class SynchronizedBatchNorm(_Probe):
+    features = ["BatchNormalization(synchronized=True)"]
+
     def hidden(self) -> list[Any]:
         return [*super().hidden(), layers.BatchNormalization(momentum=0.9, synchronized=True)]
 
 
 class OtherNorms(_Probe):
+    features = ["LayerNormalization", "GroupNormalization", "UnitNormalization"]
+
     def hidden(self) -> list[Any]:
         return [
             *super().hidden(),
@@ -42,11 +48,15 @@ class OtherNorms(_Probe):
 class SpectralNorm(_Probe):
     """It rewrites its layer's kernel in every forward pass."""
 
+    features = ["SpectralNormalization"]
+
     def hidden(self) -> list[Any]:
         return [layers.SpectralNormalization(layers.Dense(16, activation="tanh"))]
 
 
 class AdaptedNormalization(_Probe):
+    features = ["Normalization"]
+
     def hidden(self) -> list[Any]:
         normalization = layers.Normalization()
         normalization.adapt(blobs(self.train_examples, seed=0)[0])
@@ -54,16 +64,22 @@ class AdaptedNormalization(_Probe):
 
 
 class Noise(_Probe):
+    features = ["GaussianNoise", "GaussianDropout"]
+
     def hidden(self) -> list[Any]:
         return [layers.GaussianNoise(0.2), *super().hidden(), layers.GaussianDropout(0.1)]
 
 
 class Constrained(_Probe):
+    features = ["kernel_constraint"]
+
     def hidden(self) -> list[Any]:
         return [layers.Dense(16, activation="tanh", kernel_constraint=keras.constraints.MaxNorm(0.5))]
 
 
 class FrozenAndShared(_Probe):
+    features = ["trainable=False", "shared layers"]
+
     def network(self) -> keras.Model:
         inputs = keras.Input((FEATURES,))
         shared = layers.Dense(FEATURES, activation="tanh")
@@ -73,6 +89,8 @@ class FrozenAndShared(_Probe):
 
 class SparseAdam(_Probe):
     """An Embedding's gradients are sparse, and each optimizer has its own code for those."""
+
+    features = ["Embedding", "Adam"]
 
     def network(self) -> keras.Model:
         body = [layers.Embedding(40, 4), layers.Flatten(), layers.Dense(3, activation="softmax")]

@@ -35,6 +35,16 @@ class _Heads(_Probe):
 
 
 class ClassificationLosses(_Heads):
+    features = [
+        "loss_weights",
+        "BinaryCrossentropy",
+        "CategoricalCrossentropy",
+        "CategoricalFocalCrossentropy",
+        "KLDivergence",
+        "SquaredHinge",
+        "Poisson",
+    ]
+
     def by_head(self) -> dict[str, Any]:
         return {
             "binary": losses.BinaryCrossentropy(),
@@ -47,6 +57,7 @@ class ClassificationLosses(_Heads):
 
 
 class RegressionLosses(_Heads):
+    features = ["loss_weights", "MeanSquaredError", "MeanAbsoluteError", "CosineSimilarity", "Huber", "LogCosh"]
     tier = "quick"
     activation = "linear"
 
@@ -61,6 +72,8 @@ class RegressionLosses(_Heads):
 
 
 class SummedLoss(_Probe):
+    features = ["reduction='sum'"]
+
     def optimizer(self) -> Any:
         return keras.optimizers.SGD(0.1 / self.batch_size)
 
@@ -71,6 +84,8 @@ class SummedLoss(_Probe):
 class ScalarLoss(_Probe):
     """A user's function that takes the mean itself."""
 
+    features = ["scalar custom loss"]
+
     def options(self) -> dict[str, Any]:
         def mean_loss(labels: Any, scores: Any) -> Any:
             return tf.reduce_mean(losses.sparse_categorical_crossentropy(labels, scores))
@@ -79,6 +94,7 @@ class ScalarLoss(_Probe):
 
 
 class WeightPenalty(_Probe):
+    features = ["kernel_regularizer"]
     tier = "quick"
 
     def hidden(self) -> list[Any]:
@@ -86,6 +102,8 @@ class WeightPenalty(_Probe):
 
 
 class ActivityPenalty(_Probe):
+    features = ["activity_regularizer"]
+
     def hidden(self) -> list[Any]:
         return [keras.layers.Dense(16, activation="tanh", activity_regularizer=keras.regularizers.L2(0.002))]
 
@@ -97,12 +115,16 @@ class Penalising(keras.layers.Layer):
 
 
 class AddedLoss(_Probe):
+    features = ["add_loss"]
+
     def hidden(self) -> list[Any]:
         return [*super().hidden(), Penalising()]
 
 
 class MaskedLoss(_Probe):
     """Padded sequences, so the replicas have unequal counts of valid targets. That differs by design."""
+
+    features = ["mask_zero"]
 
     def network(self) -> keras.Model:
         embedding = keras.layers.Embedding(20, 8, mask_zero=True)

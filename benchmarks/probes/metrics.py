@@ -22,6 +22,7 @@ class _OneOutput(_Probe):
 
 
 class ConfusionMetrics(_OneOutput):
+    features = ["AUC", "Precision", "Recall", "BinaryAccuracy", "TruePositives", "FalseNegatives"]
     tier = "quick"
 
     def options(self) -> dict[str, Any]:
@@ -31,6 +32,7 @@ class ConfusionMetrics(_OneOutput):
 
 
 class RegressionMetrics(_OneOutput):
+    features = ["RootMeanSquaredError", "LogCoshError"]
     activation = "linear"
 
     def options(self) -> dict[str, Any]:
@@ -41,6 +43,7 @@ class RegressionMetrics(_OneOutput):
 class R2Score(_OneOutput):
     """It builds its variables at its first update, inside a replica."""
 
+    features = ["R2Score"]
     activation = "linear"
 
     def options(self) -> dict[str, Any]:
@@ -54,11 +57,15 @@ class _OneHot(_Probe):
 
 
 class ClassMetrics(_OneHot):
+    features = ["CategoricalAccuracy", "TopKCategoricalAccuracy", "OneHotMeanIoU"]
+
     def options(self) -> dict[str, Any]:
         shares = [metrics.CategoricalAccuracy(), metrics.TopKCategoricalAccuracy(2), metrics.OneHotMeanIoU(CLASSES)]
         return {"loss": "categorical_crossentropy", "metrics": [*shares, metrics.CategoricalCrossentropy()]}
 
 
 class F1Score(_OneHot):
+    features = ["F1Score"]
+
     def options(self) -> dict[str, Any]:
         return {"loss": "categorical_crossentropy", "metrics": [metrics.F1Score(average="macro")]}

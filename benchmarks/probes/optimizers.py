@@ -11,16 +11,22 @@ optimizers = keras.optimizers
 
 
 class Nesterov(_Probe):
+    features = ["nesterov", "weight_decay"]
+
     def optimizer(self) -> Any:
         return optimizers.SGD(0.05, momentum=0.9, nesterov=True, weight_decay=0.01)
 
 
 class CenteredRMSprop(_Probe):
+    features = ["RMSprop"]
+
     def optimizer(self) -> Any:
         return optimizers.RMSprop(0.005, momentum=0.5, centered=True)
 
 
 class AdamW(_Probe):
+    features = ["AdamW", "amsgrad"]
+
     def optimizer(self) -> Any:
         return optimizers.AdamW(0.01, weight_decay=0.1, amsgrad=True)
 
@@ -35,48 +41,56 @@ class _Named(_Probe):
 
 
 class Adadelta(_Named):
+    features = ["Adadelta"]
     rate = 5.0
 
 
 class Adafactor(_Named):
-    pass
+    features = ["Adafactor"]
 
 
 class Adagrad(_Named):
+    features = ["Adagrad"]
     rate = 0.1
 
 
 class Adamax(_Named):
-    pass
+    features = ["Adamax"]
 
 
 class Ftrl(_Named):
+    features = ["Ftrl"]
     rate = 0.1
 
 
 class Lamb(_Named):
-    pass
+    features = ["Lamb"]
 
 
 class Lion(_Named):
-    pass
+    features = ["Lion"]
 
 
 class Nadam(_Named):
-    pass
+    features = ["Nadam"]
 
 
 class ClipValue(_Probe):
+    features = ["clipvalue", "gradient clipping"]
+
     def optimizer(self) -> Any:
         return optimizers.SGD(1.0, clipvalue=0.01)
 
 
 class ClipNorm(_Probe):
+    features = ["clipnorm", "gradient clipping"]
+
     def optimizer(self) -> Any:
         return optimizers.SGD(1.0, clipnorm=0.01)
 
 
 class GlobalClipNorm(_Probe):
+    features = ["global_clipnorm", "gradient clipping"]
     tier = "quick"
 
     def optimizer(self) -> Any:
@@ -84,11 +98,14 @@ class GlobalClipNorm(_Probe):
 
 
 class MovingAverage(_Probe):
+    features = ["use_ema"]
+
     def optimizer(self) -> Any:
         return optimizers.SGD(0.1, use_ema=True, ema_momentum=0.8, ema_overwrite_frequency=5)
 
 
 class Schedule(_Probe):
+    features = ["LearningRateSchedule", "CosineDecay"]
     tier = "quick"
 
     def optimizer(self) -> Any:
@@ -96,6 +113,7 @@ class Schedule(_Probe):
 
 
 class Accumulation(_Probe):
+    features = ["gradient_accumulation_steps"]
     tier = "quick"
 
     def optimizer(self) -> Any:
@@ -106,6 +124,7 @@ class Accumulation(_Probe):
 class Overflow(_Probe):
     """One example overflows float16's gradients, in the last replica's part of a batch. That step is to be skipped."""
 
+    features = ["LossScaleOptimizer"]
     tier = "quick"
     fit_options = {"shuffle": False}
 

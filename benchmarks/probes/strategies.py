@@ -8,6 +8,7 @@ from .base import _Probe
 
 
 class Strategies(_Probe):
+    features = ["Dense", "SGD"]
     tier = "quick"
     strategies = ["central-storage-2", "multiworker-2", "multiworker-2+loop", "mirrored-2+xla-grad"]
 

@@ -17,6 +17,7 @@ def flat(split: Any) -> Any:
 
 
 class Guide(Workload):
+    features = ["Dense", "Adam", "load_model"]
     tier = "full"
 
     def model(self) -> keras.Model:

@@ -14,6 +14,7 @@ layers = keras.layers
 class TpuCNN(Workload):
     """The report fed it unscaled pixels, on which it does not learn on one device either. These are scaled."""
 
+    features = ["Conv2D", "SGD"]
     tier = "full"
     strategies = ["mirrored-8", "tpu"]
     train_examples = 384
@@ -59,6 +60,7 @@ def coloured(split: Any, count: int) -> Any:
 class FineTuned(Workload):
     """As Keras's guide to fine-tuning says, the base trains with its BatchNormalization in inference mode."""
 
+    features = ["keras.applications"]
     tier = "full"
     strategies = ["mirrored-2", "tpu"]
 

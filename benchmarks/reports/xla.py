@@ -14,13 +14,14 @@ layers = keras.layers
 
 
 class _XlaReport(Workload):
+    features = ["BatchNormalization"]
     strategies = ["multiworker-2+loop+bf16", "multiworker-2+xla-grad+bf16"]
     batch_size = 4
     bands = {"loss": (0.15, 0.10), "grad_norm": (1.0, 0.20)}
     rate = 1.0
     side = 16
 
-    def features(self, images: Any) -> Any:
+    def encode(self, images: Any) -> Any:
         hidden = layers.Conv2D(16, 3, strides=2, padding="same")(images)
         for _ in range(2):
             branch = layers.ReLU()(layers.BatchNormalization()(hidden))
@@ -29,7 +30,7 @@ class _XlaReport(Workload):
 
     def model(self) -> keras.Model:
         images = keras.Input((self.side, self.side, 3))
-        model = keras.Model(images, layers.Dense(10, dtype="float32")(self.features(images)))
+        model = keras.Model(images, layers.Dense(10, dtype="float32")(self.encode(images)))
         model.compile(keras.optimizers.Adam(self.rate), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
         return model
 
@@ -50,7 +51,7 @@ class XlaResNet50(_XlaReport):
     tier = "large"
     side = 32
 
-    def features(self, images: Any) -> Any:
+    def encode(self, images: Any) -> Any:
         return keras.applications.ResNet50(include_top=False, weights=None, input_tensor=images, pooling="avg").output
 
 

@@ -24,17 +24,19 @@ def required_packages(files: Iterable[Path]) -> tuple[str, ...]:
         for tree, _ in local_modules(file):
             for node in ast.walk(tree):
                 if isinstance(node, ast.ClassDef):
-                    found.update(_literal_requires(node))
+                    found.update(literal_strings(node, "requires") or ())
     return tuple(sorted(found))
 
 
-def _literal_requires(node: ast.ClassDef) -> Iterator[str]:
+def literal_strings(node: ast.ClassDef, attribute: str) -> list[str] | None:
+    """The literal strings in the list that a class assigns to an attribute, or None if it does not assign it."""
+    found = None
     for statement in node.body:
         match statement:
-            case ast.Assign([ast.Name("requires")], value) | ast.AnnAssign(ast.Name("requires"), _, value):
-                for item in getattr(value, "elts", []):
-                    if isinstance(item, ast.Constant) and isinstance(item.value, str):
-                        yield item.value
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value) if name == attribute:
+                items = (item.value for item in getattr(value, "elts", []) if isinstance(item, ast.Constant))
+                found = [*(found or []), *(item for item in items if isinstance(item, str))]
+    return found
 
 
 def parse(file: Path) -> ast.Module:
