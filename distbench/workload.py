@@ -36,11 +36,11 @@ class Workload(abc.ABC):
     """After this many seconds without a step, the case counts as hung."""
     tier: str = "quick"
     """The smallest tier that runs this workload: quick, full or large."""
-    features: Any = ()
+    features: Any
     """What the workload tests, in Keras's own words, such as `["global_clipnorm"]`. Faults are named after these.
 
-    Write a literal list of strings, since it is read without importing the file. Any other value is left to the
-    workload's own use.
+    Write a literal list of strings, since it is read without importing the file. It has no default and is never
+    checked, so a workload may use the name for something else.
     """
     bands: dict[str, tuple[float, float]] = {}
     """Fixed tolerances for the last step's loss and metrics, as `{name: (absolute, relative)}`.

@@ -45,7 +45,7 @@ class OwnTrainStep(_Probe):
 class OwnLoop(_Probe):
     """Its optimizer builds its variables in the first step, inside strategy.run()."""
 
-    features = ["optimizer built in strategy.run"]
+    features = ["custom training loop", "optimizer built in strategy.run"]
     tier = "quick"
 
     def optimizer(self) -> Any:

@@ -1,20 +1,21 @@
-"""Reads the working folder's asv settings and the machine's name, so distbench and asv share workloads and results."""
+"""Reads the working folder's asv settings and the machine's name, so distbench and asv share workloads and results.
+
+asv and the stack finder are slow to import, and `advise` needs neither outside a project, so they are imported late.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-from asv.config import Config
-from asv.machine import Machine, MachineCollection
-from asv.util import UserError
+from typing import TYPE_CHECKING, Any
 
 from distbench.asv.settings import SETTINGS
 from distbench.core.errors import DistbenchError
-from distbench.stacks.finder import Finder
 from distbench.store.hardware import claim, name_with_hardware_hash
 from distbench.system.machine import hardware
 from distbench.system.paths import builtin_dir
+
+if TYPE_CHECKING:
+    from distbench.stacks.finder import Finder
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,10 @@ class Project:
     def benchmark_dir(self) -> Path:
         return self.benchmarks or builtin_dir()
 
-    def finder(self, repository: str | None, requires: tuple[str, ...] = ()) -> Finder:
+    def finder(self, repository: str | None, requires: tuple[str, ...] = ()) -> "Finder":
         """A stack finder for the given Keras repository, or else for the one that asv.conf.json names, if any."""
+        from distbench.stacks.finder import Finder
+
         configured = self.asv_settings.get("repo")
         return Finder(repository or (configured if configured != SETTINGS["repo"] else None), requires=requires)
 
@@ -39,6 +42,9 @@ class Project:
 def find_project(results: Path | None = None) -> Project:
     """Reads asv.conf.json if it is set up for distbench, or else uses defaults. `results` overrides its folder."""
     if any(Path(f"asv.conf.{ending}").is_file() for ending in ("json", "jsonc")):
+        from asv.config import Config
+        from asv.util import UserError
+
         try:
             conf = Config.load()
         except UserError as error:
@@ -64,6 +70,9 @@ def machine_to_write(results: Path, requested_name: str | None, say: Callable[[s
 
 def machine_facts(name: str | None = None) -> dict[str, str]:
     """The description of a machine that `asv machine` stored, or else the defaults that it would offer."""
+    from asv.machine import Machine, MachineCollection
+    from asv.util import UserError
+
     name = name or Machine.get_unique_machine_name()
     try:
         return dict(MachineCollection.load(name))

@@ -7,7 +7,21 @@ from typing import Annotated
 import typer
 
 from distbench import __version__
-from distbench.cli import advise, bisect, check, comment, doctor, init, publish, repro, results, run, show, stacks
+from distbench.cli import (
+    advise,
+    bisect,
+    check,
+    comment,
+    doctor,
+    init,
+    publish,
+    repro,
+    results,
+    run,
+    show,
+    stacks,
+    verify,
+)
 from distbench.core.errors import DiskFull, DistbenchError
 
 app = typer.Typer(
@@ -19,6 +33,7 @@ app = typer.Typer(
 )
 for command in (
     check.check,
+    verify.verify,
     comment.comment,
     advise.advise,
     run.run,

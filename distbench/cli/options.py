@@ -43,6 +43,10 @@ Machine = Annotated[
         help="The machine's name in the results. Default: the one asv uses.",
     ),
 ]
+MachineToRead = Annotated[
+    str | None,
+    typer.Option("--machine", metavar="NAME", callback=folder_name, help="Only this machine's results. Default: all."),
+]
 TimingSeconds = Annotated[
     int | None,
     typer.Option(

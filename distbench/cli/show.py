@@ -15,43 +15,40 @@ def show(
     cases: options.Cases = None,
     value: Annotated[Value, typer.Option(help="What the table's cells hold.")] = Value.VERDICT,
     results: options.Results = None,
-    machine: options.Machine = None,
+    machine: options.MachineToRead = None,
     format: Annotated[ShowFormat, typer.Option(help="The output's format.")] = ShowFormat.TEXT,
     repo: options.Repo = None,
 ) -> None:
-    """Show the stored results as a case by version table, with the cause of each finding."""
+    """Show the stored results as a case by version table, with the cause of each finding and the faults."""
     from rich.console import Console
 
     from distbench.asv.project import find_project
-    from distbench.cli.choosing import machine_to_read
     from distbench.core.patterns import matches
-    from distbench.judge.history import histories
-    from distbench.judge.outcome import outcome
-    from distbench.judge.speed_history import speeds_of
-    from distbench.report.history import as_json, render
-    from distbench.store.store import Store
+    from distbench.judge.faults.listing import list_faults
+    from distbench.report.history import Shown, as_json, render
+    from distbench.store.reading import read_stacks, stores_to_read, table_of
 
     project = find_project(results)
-    folder = project.results
-    store = Store(folder, machine_to_read(folder, machine, any_will_do=True))
-    records = [record for record in store.all() if matches(record.case, cases or [])]
-    if stacks:
-        wanted = {stack.name for stack in project.finder(repo).select(stacks)}
-        records = [record for record in records if record.stack.name in wanted]
-    speeds = speeds_of(store.pairings())
-    for problem in store.problems:
+    stores = stores_to_read(project.results, machine)
+    wanted = {stack.name for stack in project.finder(repo).select(stacks)} if stacks else None
+    measured = read_stacks(stores)
+    table = table_of(measured, stores) if measured else None
+    for problem in (problem for store in stores for problem in store.problems):
         print(f"distbench: {problem}", file=sys.stderr)
-    if not records:
-        raise DistbenchError(f"no record in {store.folder} matches; `distbench run RANGE` measures more")
-    track_histories = histories(map(outcome, records))
-    commits = {record.stack.name: record.stack.keras_commit for record in records if record.stack.keras_commit}
+    outcomes = [
+        outcome
+        for each in measured
+        for outcome in each.outcomes
+        if matches(outcome.case, cases or []) and (wanted is None or outcome.stack in wanted)
+    ]
+    if not (table and outcomes):
+        raise DistbenchError(f"no record in {project.results} matches; `distbench run RANGE` measures more")
+    shown = Shown.of(outcomes, table, list_faults(table))
     if format is ShowFormat.JSON:
-        print(as_json(track_histories, speeds, commits))
+        print(as_json(shown))
         return
     console = Console()
     if not console.is_terminal:
         console.width = 10_000  # a file or a pipe gets whole lines
-    for history in track_histories:
-        for part in render(history, speeds, commits, value, console.width):
-            console.print(part)
-        console.print()
+    for part in render(shown, value, console.width):
+        console.print(part)

@@ -71,6 +71,11 @@ class Features:
         return self.of_workload + self.of_strategy
 
     @property
+    def ways_to_use(self) -> list[tuple[str, ...]]:
+        """Each combination of features that makes the case relevant to a user."""
+        return [(each, *self.of_strategy) for each in self.of_workload] or [self.of_strategy]
+
+    @property
     def ordinary(self) -> bool:
         return not (self.own or self.distinctive)
 

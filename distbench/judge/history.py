@@ -1,32 +1,57 @@
-"""Arranges outcomes in a table for each track, with a row for each case and a column for each stack."""
+"""Arranges the outcomes of all machines in a grid for each track, with a row for each case and a column for each stack.
+
+A verdict is reached against the same machine's own reference, so verdicts from different machines can share a grid.
+Timings cannot: whoever compares them takes one machine's outcomes, from `History.lines`.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from distbench.core.findings import Judgement
-from distbench.core.stack_names import order, track_of
+from distbench.core.stack_names import FIRST_RELEASE, order, track_of
 from distbench.judge.outcome import Outcome
 from distbench.judge.references import Fingerprint, ReferenceDifferences
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Cell:
-    """One case's outcome on one stack, and how it relates to the earlier stacks of the track."""
+    """One case's outcomes on one stack, and how they relate to the earlier stacks of the track."""
 
-    outcome: Outcome
+    outcomes: tuple[Outcome, ...]
+    """One for each machine that measured it, with the worst first."""
     outdated: bool
     """Whether it was measured with another version of the workload or the method than the workload's latest record."""
     previous: Outcome | None
-    """The case's outcome on the nearest earlier stack that has a record of the same version."""
+    """The case's worst outcome on the nearest earlier stack that has a record of the same version."""
     changed: str | None
     """How the results on one device differ from those on `changed_since`, or None if they do not."""
     changed_since: str | None
-    """The nearest earlier stack that has a reference of the same version. It is None unless `changed` is set."""
+    """The same machine's nearest earlier stack with a reference of the same version. None unless `changed` is set."""
+    changed_on: tuple[str, ...]
+    """The machines that see a change here. One that skipped stacks may see a change that another has placed earlier."""
+
+    @property
+    def outcome(self) -> Outcome:
+        """The outcome that stands for the cell. A fault on any machine counts, so it is the worst."""
+        return self.outcomes[0]
 
     @property
     def judgement(self) -> Judgement:
-        return self.outcome.judgement
+        return self.outcomes[0].judgement
+
+    @property
+    def disagreement(self) -> str | None:
+        """Each machine's verdict, if the machines that ran the case do not all give the same."""
+        if len(self.outcomes) == 1:
+            return None
+        ran = [each for each in self.outcomes if each.judgement.verdict.severity]
+        if len({each.judgement.verdict for each in ran}) < 2:
+            return None
+        return "machines disagree: " + ", ".join(f"{each.judgement.verdict} on {each.machine}" for each in ran)
+
+    def on(self, machine: str) -> Outcome | None:
+        return next((each for each in self.outcomes if each.machine == machine), None)
 
 
 @dataclass(frozen=True)
@@ -38,6 +63,14 @@ class History:
     cases: dict[str, dict[str, Cell]]
     differences: dict[str, ReferenceDifferences]
     """For each workload, the differences among its references on all tracks."""
+
+    def lines(self, case: str) -> dict[str, list[Outcome]]:
+        """Each machine's outcomes of a case, oldest stack first. The machine with the most timings comes first."""
+        found: dict[str, list[Outcome]] = {}
+        for cell in self.cases[case].values():
+            for each in cell.outcomes:
+                found.setdefault(each.machine, []).append(each)
+        return dict(sorted(found.items(), key=lambda item: (-sum(each.timed for each in item[1]), item[0])))
 
 
 def split_case(case: str) -> tuple[str, str]:
@@ -52,22 +85,34 @@ def case_order(case: str) -> tuple[str, int, str]:
     return workload, len(strategy), strategy
 
 
-def histories(outcomes: Iterable[Outcome]) -> list[History]:
-    """Builds the history of each track from one machine's outcomes.
+def track_order(track: str) -> tuple[int, str]:
+    """A sort key that puts the tracks of releases ahead of commits, nightlies and other combinations."""
+    releases = list(FIRST_RELEASE)
+    return releases.index(track) if track in releases else len(releases), track
 
-    If a case has several outcomes on one stack, the one with the workload's latest version counts.
+
+def histories(outcomes: Iterable[Outcome]) -> list[History]:
+    """Builds the history of each track.
+
+    If a case has outcomes of several versions on one stack, those with the workload's latest version count.
     """
     by_time = sorted(outcomes, key=lambda each: each.measured_at)
     current = {each.workload: each.version for each in by_time}
     by_time.sort(key=lambda each: each.version == current[each.workload])
-    tracks: dict[str, dict[str, dict[str, Outcome]]] = defaultdict(lambda: defaultdict(dict))
+    tracks: dict[str, dict[str, dict[str, list[Outcome]]]] = defaultdict(lambda: defaultdict(dict))
     fingerprints: dict[str, list[Fingerprint | None]] = defaultdict(list)
     for each in by_time:
-        tracks[track_of(each.stack)][each.case][each.stack] = each
+        by_stack = tracks[track_of(each.stack)][each.case]
+        if others := by_stack.get(each.stack):
+            others = [other for other in others if other.version == each.version and other.machine != each.machine]
+            by_stack[each.stack] = sorted([each, *others], key=_worst_first)
+        else:
+            by_stack[each.stack] = [each]
         fingerprints[each.workload].append(each.fingerprint)
     differences = {workload: ReferenceDifferences(of_workload) for workload, of_workload in fingerprints.items()}
     found = []
-    for track, cases in sorted(tracks.items()):
+    for track in sorted(tracks, key=track_order):
+        cases = tracks[track]
         stacks = sorted(set().union(*cases.values()), key=order)
         by_case = {case: filter(None, map(cases[case].get, stacks)) for case in sorted(cases, key=case_order)}
         cells = {case: _cells(in_order, current, differences) for case, in_order in by_case.items()}
@@ -75,19 +120,36 @@ def histories(outcomes: Iterable[Outcome]) -> list[History]:
     return found
 
 
+def _worst_first(outcome: Outcome) -> tuple[int, int, bool, str]:
+    judgement = outcome.judgement
+    return -judgement.verdict.severity, -len(judgement.findings), not outcome.timed, outcome.machine
+
+
 def _cells(
-    outcomes: Iterable[Outcome], current: dict[str, str], differences: dict[str, ReferenceDifferences]
+    by_stack: Iterable[list[Outcome]], current: dict[str, str], differences: dict[str, ReferenceDifferences]
 ) -> dict[str, Cell]:
     """Builds one case's cells from its outcomes, oldest stack first. `current` has each workload's latest version."""
     cells = {}
     previous: dict[str, Outcome] = {}
-    with_reference: dict[str, Outcome] = {}
-    for each in outcomes:
-        since = with_reference.get(each.version, each)
-        changed = differences[each.workload].between(since.fingerprint, each.fingerprint)
-        outdated = each.version != current[each.workload]
-        cells[each.stack] = Cell(each, outdated, previous.get(each.version), changed, changed and since.stack)
-        previous[each.version] = each
-        if each.fingerprint:
-            with_reference[each.version] = each
+    with_reference: dict[tuple[str, str], Outcome] = {}
+    last_change: dict[str, str] = {}
+    for outcomes in by_stack:
+        worst = outcomes[0]
+        changes = []
+        for each in outcomes:
+            since = with_reference.get((each.machine, each.version), each)
+            if change := differences[each.workload].between(since.fingerprint, each.fingerprint):
+                changes.append((since.stack, change, each.machine))
+            if each.fingerprint:
+                with_reference[each.machine, each.version] = each
+        changed = changed_since = None
+        if changes:
+            stack, change, _ = max(changes, key=lambda each: order(each[0]))
+            if worst.version not in last_change or order(last_change[worst.version]) <= order(stack):
+                changed, changed_since, last_change[worst.version] = change, stack, worst.stack
+        outdated, machines = worst.version != current[worst.workload], tuple(machine for *_, machine in changes)
+        cells[worst.stack] = Cell(
+            tuple(outcomes), outdated, previous.get(worst.version), changed, changed_since, machines
+        )
+        previous[worst.version] = worst
     return cells

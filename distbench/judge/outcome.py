@@ -39,6 +39,7 @@ class Outcome(NamedTuple):
     fingerprint: Fingerprint | None
     scores: Scores
     reference_scores: Scores
+    machine: str = ""
 
     @property
     def case(self) -> str:
@@ -71,7 +72,8 @@ class OutcomeCache:
     one before it.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, machine: str = "") -> None:
+        self._machine = machine
         self._last_judgement: dict[str, tuple[object, Judgement]] = {}
         self._last_fingerprint: dict[str, tuple[object, Fingerprint | None]] = {}
 
@@ -86,10 +88,12 @@ class OutcomeCache:
             references,
             self._last_fingerprint[workload][1] if same else fingerprint(record),
         )
-        return _outcome(record, self._last_judgement[case][1], self._last_fingerprint[workload][1])
+        return _outcome(record, self._last_judgement[case][1], self._last_fingerprint[workload][1], self._machine)
 
 
-def _outcome(record: Record, judgement: Judgement, reference_fingerprint: Fingerprint | None) -> Outcome:
+def _outcome(
+    record: Record, judgement: Judgement, reference_fingerprint: Fingerprint | None, machine: str = ""
+) -> Outcome:
     trial = record.as_written or record.exact
     return Outcome(
         record.workload,
@@ -103,6 +107,7 @@ def _outcome(record: Record, judgement: Judgement, reference_fingerprint: Finger
         reference_fingerprint,
         _scores(trial.subject.on_one_device if trial else {}, record.timing),
         _scores(trial.reference.run.on_one_device if trial else {}, record.reference_timing),
+        machine,
     )
 
 

@@ -114,29 +114,22 @@ class ReferenceDifferences:
         other_data = ", and data() gave other examples" if old.data_digest != new.data_digest else ""
         return f"on one device, {_explain(*self._checks[check], old, new)}{other_data}"
 
-    def table(self, fingerprints: Iterable[Fingerprint | None]) -> tuple[list[int], list[list[int]], list[str]]:
-        """The differences among these fingerprints in compact form, for the site's upgrade page.
+    def table(self, fingerprints: Iterable[Fingerprint | None]) -> tuple[list[int], list[list[str | None]]]:
+        """The differences among these fingerprints in compact form, so that the fingerprints need not be kept.
 
-        Fingerprints that compare alike with all others form a class. The result has three parts: the class of each
-        fingerprint; a matrix by old and new class, which holds the index of their first difference or -1; and the
-        description that each index stands for.
+        Fingerprints that compare alike with all others form a class. The result has the class of each fingerprint, and
+        a matrix by old and new class that holds what `between` says about a member of each.
         """
-        classes: dict[bytes, int] = {}
-        representatives: list[int] = []
+        classes: dict[bytes, tuple[int, Fingerprint | None]] = {}
+        class_of_row: dict[int, int] = {}
         class_numbers = []
-        for row in (self._rows[each] for each in fingerprints):
-            class_numbers.append(
-                classes.setdefault(
-                    self._first_difference[row].tobytes() + self._first_difference[:, row].tobytes(), len(classes)
-                )
-            )
-            if len(classes) > len(representatives):
-                representatives.append(row)
-        return (
-            class_numbers,
-            self._first_difference[np.ix_(representatives, representatives)].tolist(),
-            [" ".join(each).strip() for each in self._checks],
-        )
+        for each in fingerprints:
+            if (row := self._rows[each]) not in class_of_row:
+                behaviour = self._first_difference[row].tobytes() + self._first_difference[:, row].tobytes()
+                class_of_row[row], _ = classes.setdefault(behaviour, (len(classes), each))
+            class_numbers.append(class_of_row[row])
+        members = [each for _, each in classes.values()]
+        return class_numbers, [[self.between(old, new) for new in members] for old in members]
 
 
 def _compare_landmarks(fingerprints: list[Fingerprint | None]) -> Iterator[tuple[tuple[str, str], Any]]:

@@ -34,6 +34,8 @@ class Speed:
     """How many pairs of processes it is estimated from. It is 0 if the two sides were timed separately."""
     budget: float = t.SLOWDOWN_BUDGET
     """The fraction by which the new side may be slower without blocking an upgrade."""
+    old_seconds: float = 0.0
+    """The old side's step time in the pairs, or 0 if it is not known."""
 
     @property
     def change(self) -> SpeedChange:
@@ -77,7 +79,17 @@ class Speed:
 
     @property
     def inverse(self) -> "Speed":
-        return Speed(1 / self.ratio, 1 / self.high, 1 / self.low, self.pairs)
+        return Speed(1 / self.ratio, 1 / self.high, 1 / self.low, self.pairs, old_seconds=self.old_seconds * self.ratio)
+
+    @property
+    def milliseconds(self) -> str:
+        """The change in a step's time, in words, or "" if it is not known.
+
+        A ratio from a small model overstates a fixed cost for each step, which means little to a large model.
+        """
+        change = 1000 * self.old_seconds * (self.ratio - 1)
+        digits = 0 if abs(change) >= 10 else 1 if abs(change) >= 1 else 2
+        return f"{abs(change):,.{digits}f} ms {'more' if change > 0 else 'less'} a step" if change else ""
 
     def is_within(self, share: float) -> bool:
         """Whether the whole interval lies within this fraction of no change, in both directions."""
@@ -134,7 +146,8 @@ def paired(pairs: Sequence[Pair], comparisons: int) -> Speed:
     low, high = math.exp(mean - half_width), math.exp(mean + half_width)
     if len(pairs) < t.FEWEST_PAIRS:
         low, high = min(low, 1.0), max(high, 1.0)
-    return Speed(math.exp(mean), low, high, len(pairs))
+    old_seconds = statistics.median(step_time(old) for old, _ in pairs)
+    return Speed(math.exp(mean), low, high, len(pairs), old_seconds=old_seconds)
 
 
 def _log_ratios(pair: Pair) -> list[float]:

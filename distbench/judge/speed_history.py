@@ -38,7 +38,8 @@ class ConfirmedSpeedChange(NamedTuple):
         speed = self.since.speed
         shown = speed if speed.ratio > 1 else speed.inverse
         steps = ", in small steps" if self.gradual else ""
-        return f"{shown.ratio:.2f}x {speed.change} than {self.since.name}{steps} ({shown.interval})"
+        text = f"{shown.ratio:.2f}x {speed.change} than {self.since.name}{steps} ({shown.interval})"
+        return ", ".join(filter(None, [text, speed.milliseconds]))
 
 
 class SpeedOnStack(NamedTuple):

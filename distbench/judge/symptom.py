@@ -1,12 +1,10 @@
 """The symptom that a bisection follows: what one end has and the other lacks, whatever else is wrong with both."""
 
-import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from distbench.core.findings import BlockReason, Difference, Finding, Judgement, Verdict
-from distbench.judge import thresholds as t
-from distbench.judge.faults import is_far_larger, rules_out
+from distbench.judge.faults.families import is_far_larger, is_same_error, rules_out
 from distbench.judge.outcome import Outcome
 from distbench.judge.references import ReferenceDifferences
 from distbench.judge.upgrade import is_new_or_worse
@@ -48,7 +46,7 @@ def _is_same_fault(finding: Finding, sought: Finding) -> bool:
     if finding.kind != sought.kind:
         return False
     if sought.verdict is Verdict.CRASHED:
-        return difflib.SequenceMatcher(None, finding.pattern, sought.pattern).ratio() >= t.SAME_ERROR
+        return is_same_error(finding.pattern, sought.pattern)
     return sought.verdict is Verdict.HUNG or (finding.pattern == sought.pattern and not is_far_larger(sought, finding))
 
 

@@ -98,6 +98,10 @@ WORSE_EXTENT = 0.2
 # Along a track, a finding this many times larger than before is taken for another fault.
 OTHER_FAULT_FACTOR = 10
 
+# Two findings of one case are the same if their sizes differ by no more than this share. So a fault that shows alone on
+# some releases is recognised on those where ordinary training is wrong too.
+SAME_SIZE = 0.1
+
 # Two errors are the same if their messages are this similar, apart from names and numbers. An exact match would be too
 # strict, since commits reword messages a little.
 SAME_ERROR = 0.7

@@ -4,13 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from distbench.core.findings import BlockReason, Difference, Finding, Judgement, Verdict
+from distbench.core.findings import BlockReason, Difference, Finding, Judgement, Kind, Verdict
+from distbench.core.patterns import matches
 from distbench.core.schema import ONE_DEVICE
 from distbench.judge import thresholds as t
 from distbench.judge.faster import SpeedBaseline, faster_but_wrong
 from distbench.judge.outcome import Outcome
 from distbench.judge.references import ReferenceDifferences
 from distbench.judge.speed import Speed
+
+_CHAOTIC = frozenset([Kind.CHAOTIC_STEPS, Kind.CHAOTIC_END, Kind.CHAOTIC_OUTPUTS])
 
 
 class Change(StrEnum):
@@ -20,6 +23,7 @@ class Change(StrEnum):
     CHANGED = "changed"
     """No fault is new or worse, but the results on one device differ."""
     FIXED = "fixed"
+    """The case had a fault, and now has none."""
     SAME = "same"
 
 
@@ -57,6 +61,8 @@ class CaseComparison:
     """The kinds of finding that the project has accepted, each with the reason that it gave."""
     outgrown: frozenset[BlockReason] = frozenset()
     """The kinds of finding that the project has accepted, but that have become worse than it accepted."""
+    essential: bool = True
+    """Whether it is ordinary training or the user's own. Chaos in any other case is no reason for doubt."""
 
     @property
     def grounds(self) -> list[BlockReason]:
@@ -75,9 +81,22 @@ class CaseComparison:
         return bool(self.grounds)
 
     @property
+    def set_aside(self) -> bool:
+        """Whether this is a built-in case of one feature whose training is too chaotic to judge in full.
+
+        Some built-in cases are chaotic by design, and would otherwise leave every upgrade undecided.
+        """
+        return not self.essential and is_only_chaotic(self.new)
+
+    @property
+    def gives_evidence(self) -> bool:
+        """Whether the case ran on the new stack, and was not set aside."""
+        return self.new.verdict is not Verdict.SKIPPED and not self.set_aside
+
+    @property
     def doubt(self) -> str | None:
         """Why this case gives too little evidence for a go, or None if it gives enough."""
-        if self.new.inconclusive:
+        if self.new.inconclusive and not self.set_aside:
             return f"{self.case} is inconclusive on the new stack"
         if self.new.verdict is Verdict.SKIPPED and self.old.verdict is not Verdict.SKIPPED:
             return f"{self.case} is newly skipped"
@@ -93,11 +112,19 @@ def compare(old: Outcome, new: Outcome, speed: Speed | None = None, one_device: 
 
     `speed` is the new stack's step time divided by the old one's. `one_device` is given for a case that collapsed, and
     is its step time on the new stack divided by its reference's.
-
-    The site's upgrade page applies the same rules, in distbench/site/static/compare.js.
     """
     fingerprints = old.fingerprint, new.fingerprint
     reference_change = ReferenceDifferences(fingerprints).between(*fingerprints) if old.version == new.version else None
+    return compare_given(old, new, reference_change, speed, one_device)
+
+
+def compare_given(
+    old: Outcome, new: Outcome, reference_change: str | None, speed: Speed | None, one_device: Speed | None = None
+) -> CaseComparison:
+    """Like `compare`, for outcomes whose references have already been compared.
+
+    The site's upgrade page applies the same rules, in distbench/site/static/compare.js.
+    """
     change = change_between(old.judgement, new.judgement, moved=reference_change is not None)
     rivals = [(old.stack, old.scores, speed), (ONE_DEVICE, new.reference_scores, one_device)]
     faster = faster_but_wrong(new, [SpeedBaseline(name, scores, each) for name, scores, each in rivals if each])
@@ -113,8 +140,24 @@ def change_between(before: Judgement, after: Judgement, *, moved: bool) -> Chang
         return Change.REGRESSED
     if moved:
         return Change.CHANGED
-    gone = {fault.kind for fault in before.faults} - {fault.kind for fault in after.faults}
-    return Change.FIXED if gone and after.conclusive else Change.SAME
+    return Change.FIXED if not after.faults and gone_between(before, after) else Change.SAME
+
+
+def gone_between(before: Judgement, after: Judgement) -> list[Finding]:
+    """The faults of `before` that `after` is seen to be rid of."""
+    remaining = {*(fault.kind for fault in after.faults), *hidden_kinds(after)}
+    return [fault for fault in before.faults if after.conclusive and fault.kind not in remaining]
+
+
+def hidden_kinds(judgement: Judgement) -> list[Kind]:
+    """The kinds of fault that a judgement's findings could mask, as a NaN does a wrong figure."""
+    return [Kind.WRONG_FIGURES] if judgement.has(Verdict.NAN) or judgement.weights_not_finite else []
+
+
+def is_only_chaotic(judgement: Judgement) -> bool:
+    """Whether a judgement is inconclusive, and for no reason but chaotic training."""
+    unclear = {each.kind for each in judgement.findings if each.verdict is Verdict.INCONCLUSIVE}
+    return bool(unclear) and unclear <= _CHAOTIC
 
 
 def limits(finding: Finding) -> tuple[float, float]:
@@ -143,13 +186,22 @@ class Upgrade:
     notes: Sequence[str] = ()
     stale: Sequence[str] = ()
     """A message for each accepted finding that has expired, matches no case or no longer occurs."""
+    patterns: Sequence[str] = ()
+    """The user's case patterns. Each asks for evidence, so one that selects only skipped cases prevents a go."""
 
     @property
     def doubts(self) -> list[str]:
         """The reasons why the decision is undecided, if no case blocks."""
         doubts = [f"no case matches {pattern!r}" for pattern in self.unmatched]
-        if not any(case.old.trained or case.new.trained for case in self.cases):
-            doubts.append("nothing was measured")
+        if not any((case.old.trained or case.new.trained) and not case.set_aside for case in self.cases):
+            doubts.append(
+                "nothing could be judged" if any(case.set_aside for case in self.cases) else "nothing was measured"
+            )
+        else:
+            for pattern in self.patterns:
+                selected = [case for case in self.cases if matches(case.case, [pattern])]
+                if selected and not any(case.gives_evidence or case.doubt for case in selected):
+                    doubts.append(f"every case that matches {pattern!r} is skipped, or too chaotic to judge")
         return doubts + [doubt for case in self.cases if (doubt := case.doubt)]
 
     @property

@@ -9,6 +9,7 @@ from distbench.core.errors import WorkloadError
 from distbench.core.schema import ONE_DEVICE, Record, Timing
 from distbench.judge import thresholds as t
 from distbench.judge.faster import drifted_or_collapsed, is_timed_against_one_device
+from distbench.judge.features import Features
 from distbench.judge.outcome import outcome
 from distbench.judge.policy import Policy
 from distbench.judge.speed import IDENTICAL, Speed, unpaired
@@ -22,6 +23,7 @@ from distbench.measure.progress import Progress
 from distbench.measure.server import StackServer
 from distbench.measure.timing import CaseOnStack, TimingFailed, time_alone
 from distbench.project.cases import Case, Selection
+from distbench.project.features import builtin_features
 from distbench.project.suite import Suite
 from distbench.runtime.protocol import Reply
 from distbench.stacks.finder import Finder
@@ -76,7 +78,7 @@ def check(
         notes.append(f"The cases are {', '.join(case.name for case in declared[0])}")
     cases = [policy.apply(each) for each in checking.comparisons()]
     stale = list(policy.stale(cases, [case.name for case in declared[0]]))
-    return Upgrade(stacks[0].name, stacks[-1].name, cases, unmatched, notes, stale)
+    return Upgrade(stacks[0].name, stacks[-1].name, cases, unmatched, notes, stale, selection.patterns)
 
 
 class _Check:
@@ -200,7 +202,10 @@ class _Check:
                 speed = comparison.speed if comparison else IDENTICAL
             failure = self._records[sides[1]].failure
             compared = compare(old, new, speed, against_one_device.speed if against_one_device else None)
-            found.append(replace(compared, traceback=failure.detail if failure else ""))
+            features = Features.of(
+                case.workload, case.strategy, builtin_features().get(case.workload, ()), own=compared.own
+            )
+            found.append(replace(compared, traceback=failure.detail if failure else "", essential=features.essential))
         return found
 
     def _record_with_timings(self, side: CaseOnStack) -> Record:

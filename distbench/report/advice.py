@@ -2,79 +2,187 @@
 
 import itertools
 import json
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 
 from distbench.core.findings import Difference
-from distbench.judge.advice import Advice, Candidate
+from distbench.judge.advice import Advice
+from distbench.judge.answer import GO_UNLESS, Answer
+from distbench.judge.stored_comparison import StoredComparison
+from distbench.judge.upgrade import Decision
+from distbench.report.faults import fault_json, fault_lines
+
+_WIDTH = 110
+
+# A longer list of cases or reasons is cut off in the text, and complete in the JSON.
+_MOST_LISTED = 8
 
 
-def _blockers(candidate: Candidate) -> Iterator[dict[str, str]]:
-    """Yields the case, kind and cause of each finding that blocks a candidate version."""
-    for case in candidate.upgrade.cases:
+def _blockers(cases: Sequence[StoredComparison]) -> Iterator[dict[str, str]]:
+    """Yields the case, kind and cause of each finding that blocks in these cases."""
+    for case in (each.worst for each in cases if each.blocks and each.worst):
         causes = {each.kind: each.cause for each in case.new.faults} | {Difference.CHANGED: case.reference_change or ""}
         if speed := case.speed:
-            causes[Difference.SLOWER] = f"step time {speed.ratio:.2f}x ({speed.interval})"
+            causes[Difference.SLOWER] = ", ".join(
+                filter(None, [f"step time {speed.ratio:.2f}x ({speed.interval})", speed.milliseconds])
+            )
         yield from ({"case": case.case, "finding": kind, "cause": causes[kind]} for kind in case.grounds)
 
 
-def _doubts(candidate: Candidate) -> list[str]:
-    return candidate.upgrade.doubts if candidate.upgrade.cases else []
+def _unmeasured(cases: Sequence[StoredComparison]) -> list[str]:
+    return [each.case.case for each in cases if not each.measured]
 
 
-def _headline(advice: Advice) -> str:
-    safe, start = advice.safe, advice.start
+def _labels(feature_sets: Sequence[tuple[str, ...]]) -> list[str]:
+    return sorted((" with ".join(each) for each in feature_sets), key=str.lower)
+
+
+def _some(items: Sequence[str], noun: str) -> list[str]:
+    more = len(items) - _MOST_LISTED
+    return [*items[:_MOST_LISTED], f"and {more:,} more {noun}"] if more > 1 else list(items)
+
+
+def _age_in_days(advice: Advice) -> int | None:
+    try:
+        return max((datetime.now(UTC).date() - datetime.fromisoformat(advice.summary.measured_at).date()).days, 0)
+    except ValueError:
+        return None
+
+
+def _opening(advice: Advice) -> Iterator[str]:
+    """The sentences that give the answer."""
+    safe, recommended, start = advice.safe, advice.recommended, advice.start
+    origin = f", coming from {start}" if start else ""
+    if recommended and recommended != safe:
+        answer = advice.candidates[recommended]
+        unless = f", unless you use {', '.join(_labels(answer.unless))}" if answer.unless else ""
+        yield f"{recommended} is {'likely ' if answer.likely else ''}a go{origin}{unless}."
+        if answer.likely:
+            yield f"{start} itself was not measured for this, so the measured releases on either side stand in for it."
+        elif unmeasured := _unmeasured(answer.cases):
+            share = f"{len(unmeasured):,} of the {len(answer.cases):,} cases"
+            yield f"{share} were not measured on both, so the nearest measured releases stand in."
+        if not advice.scope.named:
+            yield "Name what you use with --feature, to get a decision on that."
     if safe:
-        origin = f", coming from {start}" if start else ""
-        return f"The newest safe version is {safe.stack}{origin}."
-    if not start:
-        return "No version is known to be safe."
-    if any(case.old.faults for each in advice.candidates for case in each.upgrade.cases):
-        return f"No newer version is known to be safe, but {start} is wrong too."
-    if advice.candidates:
-        return f"Stay on {start}: no newer version is known to be safe."
-    return f"Stay on {start}: no newer version is known."
+        breadth = "" if recommended in (None, safe) else " for every case"
+        yield f"The newest safe version{breadth} is {safe}{origin}."
+        if advice.candidates[safe].leaves_ordinary_training_wrong:
+            yield "Nothing gets worse there, but ordinary training is still wrong."
+    elif not recommended:
+        if not start:
+            yield "No version is known to be safe."
+        elif advice.start_is_wrong:
+            yield f"No newer version is known to be safe, but {start} is wrong too."
+        else:
+            yield f"Stay on {start}: no newer version is known{' to be safe' if advice.candidates else ''}."
+    if advice.start_is_wrong and advice.way_out:
+        yield f"Only speed blocks {advice.way_out}, where ordinary training is right: weigh its fixes against that."
 
 
-def _is_blocked_only_by_speed(candidate: Candidate) -> bool:
-    """Whether a slowdown is all that keeps a candidate from being safe."""
-    kinds = {each["finding"] for each in _blockers(candidate)}
-    return kinds == {Difference.SLOWER} and not (candidate.unmeasured or _doubts(candidate))
+def _basis(advice: Advice, source: str) -> Iterator[str]:
+    """The sentences that say what the answer rests on, and what it leaves out."""
+    cases, answers = [each.case for each in advice.scope.cases], advice.candidates
+    days = _age_in_days(advice)
+    age = "" if days is None else f" ({'today' if not days else '1 day ago' if days == 1 else f'{days:,} days ago'})"
+    covered = ", ".join(cases) if len(cases) <= _MOST_LISTED else f"{len(cases):,} cases"
+    yield f"That is for {covered}, from {source}, last measured on {advice.summary.measured_at[:10]}{age}."
+    if advice.recommended and (untested := answers[advice.recommended].not_tested):
+        yield f"Not tested: {', '.join(untested)}."
+    if not (advice.start_is_wrong and advice.way_out) and (
+        slower := next((name for name, each in answers.items() if each.only_speed_blocks), None)
+    ):
+        yield f"Only speed blocks {slower}; a larger slowdown-budget would let it pass."
+    if answers:
+        yield "`distbench check` would also time the move on your machine, with your own pins."
 
 
-def _reasons(candidate: Candidate) -> list[str]:
-    lines = ["{case}, {finding}: {cause}".format(**each) for each in _blockers(candidate)] + _doubts(candidate)
-    if candidate.unmeasured:
-        missing = ", ".join(candidate.unmeasured) if candidate.upgrade.cases else "any of the cases"
-        lines.append(f"never measured: {missing}")
+def _reasons(answer: Answer) -> list[str]:
+    if not any(each.measured or each.blocks or each.likely for each in answer.cases):
+        return ["never measured: any of the cases"]
+    lines = _some(["{case}, {finding}: {cause}".format(**each) for each in _blockers(answer.counted)], "findings")
+    if answer.decision is Decision.UNDECIDED:
+        lines += _some(answer.doubts(), "cases")
+    if answer.decision is not Decision.NO_GO and answer.unless:
+        lines.append(f"unless you use {', '.join(_labels(answer.unless))}")
+    if answer.word == GO_UNLESS and (unmeasured := _unmeasured(answer.cases)):
+        lines.append(f"never measured: {len(unmeasured):,} of the cases")
     return lines
 
 
-def as_text(advice: Advice) -> str:
-    safe, lines = advice.safe, [_headline(advice), f"That is for {', '.join(advice.cases)}."]
-    if safe and (wrong := [case.case for case in safe.upgrade.cases if case.new.faults]):
-        lines.append(f"Still wrong there, as before or as accepted: {', '.join(wrong)}.")
-    if slower := next(filter(_is_blocked_only_by_speed, advice.candidates), None):
-        lines.append(f"Only speed blocks {slower.stack}; a larger slowdown-budget would let it pass.")
-    if not advice.start or any(each.untimed for each in advice.candidates):
-        lines.append("Not every version was timed against yours; `distbench check` would do that.")
-    others = (each for each in advice.candidates if each is not safe)
-    for (decision, reasons), alike in itertools.groupby(others, lambda each: (each.decision, _reasons(each))):
-        newest, *older = (each.stack for each in alike)
-        lines += ["", f"{older[-1]} to {newest}: {decision}" if older else f"{newest}: {decision}"]
-        lines += [f"  {each}" for each in reasons]
-    return "\n".join(lines)
+def _known_faults(advice: Advice) -> Iterator[str]:
+    """The faults of the version to move to, and those of the user's version that the move leaves behind."""
+    target = advice.recommended or (advice.start_is_wrong and advice.way_out) or advice.safe or advice.start
+    ahead = advice.faults_on(target) if target else []
+    behind = [each for each in advice.faults_on(advice.start) if each not in ahead] if advice.start else []
+    for title, faults in (
+        (f"Faults of {advice.start} that the move ends", behind),
+        (f"Known faults of {target}", ahead),
+    ):
+        if faults:
+            yield from ["", f"{title}:"]
+            yield from (line for each in faults for line in fault_lines(each, _WIDTH))
 
 
-def as_json(advice: Advice) -> str:
+def as_text(advice: Advice, source: str) -> str:
+    def wrapped(text: str, indent: str = "") -> str:
+        return textwrap.fill(
+            text,
+            _WIDTH,
+            initial_indent=indent,
+            subsequent_indent=indent * 2,
+            break_on_hyphens=False,
+            break_long_words=False,
+        )
+
+    lines = [wrapped(each) for each in (*_opening(advice), *_basis(advice, source))]
+    newer = itertools.takewhile(
+        lambda item: item[0] not in (advice.recommended, advice.safe), advice.candidates.items()
+    )
+    for (word, reasons), alike in itertools.groupby(newer, lambda item: (item[1].word, _reasons(item[1]))):
+        newest, *older = (name for name, _ in alike)
+        lines += ["", f"{older[-1]} to {newest}: {word}" if older else f"{newest}: {word}"]
+        lines += [wrapped(each, "  ") for each in reasons]
+        if advice.start_is_wrong and advice.way_out in (newest, *older):
+            break
+    return "\n".join([*lines, *_known_faults(advice)])
+
+
+def as_json(advice: Advice, source: str) -> str:
     versions = [
         {
-            "stack": each.stack,
-            "decision": each.decision,
-            "blockers": list(_blockers(each)),
-            "doubts": _doubts(each),
-            "never_measured": each.unmeasured,
+            "stack": stack,
+            "decision": answer.strict_decision,
+            "answer": answer.word,
+            "unless": _labels(answer.unless),
+            "not_tested": answer.not_tested,
+            "blockers": list(_blockers(answer.cases)),
+            "doubts": answer.doubts()
+            + [
+                doubt
+                for each in answer.cases
+                if each.case.case not in answer.scope.counted
+                and each.measured
+                and each.worst
+                and (doubt := each.worst.doubt)
+            ],
+            "never_measured": _unmeasured(answer.cases),
+            "known_faults": [each.id for each in advice.faults_on(stack)],
         }
-        for each in advice.candidates
+        for stack, answer in advice.candidates.items()
     ]
-    safe = advice.safe and advice.safe.stack
-    return json.dumps({"safe": safe, "from": advice.start, "cases": advice.cases, "versions": versions}, indent=2)
+    own = [each.id for each in advice.faults_on(advice.start)] if advice.start else []
+    mentioned = {*own, *(name for stack in advice.candidates for name in (each.id for each in advice.faults_on(stack)))}
+    report = {
+        "safe": advice.safe,
+        "recommended": advice.recommended,
+        "from": advice.start,
+        "known_faults": own,
+        "source": source,
+        "measured_at": advice.summary.measured_at,
+        "cases": [each.case for each in advice.scope.cases],
+        "versions": versions,
+        "faults": [fault_json(each) for each in advice.summary.faults if each.id in mentioned],
+    }
+    return json.dumps(report, indent=2)

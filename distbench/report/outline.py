@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from distbench.core.findings import Difference, Verdict
 from distbench.judge.outcome import Outcome
 from distbench.judge.speed import Speed, SpeedChange
-from distbench.judge.upgrade import CaseComparison, Change, Decision, Upgrade
+from distbench.judge.upgrade import CaseComparison, Change, Decision, Upgrade, gone_between
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ _OPEN_SECTIONS: dict[str, Callable[[CaseComparison], bool]] = {
 _FOLDED_SECTIONS: dict[str, Callable[[CaseComparison], bool]] = {
     "Fixed": lambda case: case.change is Change.FIXED,
     "Wrong on both, so not blocking": lambda case: bool(case.new.faults),
+    "Too chaotic to judge": lambda case: case.set_aside,
     "Faster": lambda case: _has_speed_change(case, SpeedChange.FASTER),
     "Skipped on both": lambda case: case.new.verdict is Verdict.SKIPPED,
     "Unchanged": lambda case: True,
@@ -93,7 +94,7 @@ def _next_step(upgrade: Upgrade) -> str:
     if upgrade.decision is Decision.NO_GO:
         blocking = [case for case in upgrade.cases if case.blocks]
         advice = f"Stay on {upgrade.old}, or check another version."
-        if all(case.change is Change.FIXED for case in blocking):
+        if all(case.grounds == [Difference.SLOWER] and gone_between(case.old, case.new) for case in blocking):
             advice = f"Only speed blocks, and only where {upgrade.old} is wrong: weigh the fixes against it."
         return f"Blocked by {len(blocking)} of {_case_count(count)}. {advice}"
     if upgrade.decision is Decision.UNDECIDED:
@@ -103,14 +104,15 @@ def _next_step(upgrade: Upgrade) -> str:
         return f"There is too little evidence for a go: {listed}. Mend that, and check again."
     wrong = sum(bool(case.new.faults) for case in upgrade.cases)
     skipped = sum(case.new.verdict is Verdict.SKIPPED for case in upgrade.cases)
+    chaotic = sum(case.set_aside for case in upgrade.cases)
     rest = [
         f" {label}: {_case_count(number)}."
-        for label, number in (("Still wrong", wrong), ("Skipped", skipped))
+        for label, number in (("Still wrong", wrong), ("Skipped", skipped), ("Too chaotic to judge", chaotic))
         if number
     ]
     accepted = sum(bool(case.excused) for case in upgrade.cases)
     beyond = f", beyond what is accepted in {accepted}" if accepted else ""
-    return f"Nothing got worse in {_case_count(count - skipped)}{beyond}.{''.join(rest)} You can upgrade."
+    return f"Nothing got worse in {_case_count(count - skipped - chaotic)}{beyond}.{''.join(rest)} You can upgrade."
 
 
 def sections(upgrade: Upgrade) -> list[Section]:
@@ -140,6 +142,8 @@ def _entry(case: CaseComparison) -> CaseEntry:
     details.append(case.reference_change or "")
     if case.change is Change.FIXED or (case.change is Change.REGRESSED and old is new):
         details.append(f"before: {case.old.cause}")
+    elif case.change is Change.SAME:
+        details += [f"no longer found: {each.cause}" for each in gone_between(case.old, case.new)]
     details += [f"accepted ({kind}): {reason}" for kind, reason in case.excused.items()]
     details += [f"{kind} is accepted, but has got worse than that" for kind in sorted(case.outgrown)]
     if case.speed and case.speed.pairs and (case.own or case.speed.changed):
@@ -161,4 +165,5 @@ def _timings_text(old: Outcome, new: Outcome) -> str:
 def _speed_text(speed: Speed) -> str:
     if speed.change is SpeedChange.UNDECIDED and not speed.pairs:
         return "speed undecided (not timed in pairs)"
-    return f"step time {speed.ratio:.2f}x ({speed.interval}, {speed.change})"
+    text = f"step time {speed.ratio:.2f}x ({speed.interval}, {speed.change})"
+    return f"{text}, {speed.milliseconds}" if speed.changed and speed.milliseconds else text

@@ -4,11 +4,11 @@ An address depends only on the page's subject, so links keep working from one pu
 """
 
 import functools
-import hashlib
 import re
 from urllib.parse import quote, urlencode
 
 from distbench.core.stack_names import KERAS, TENSORFLOW, TF_KERAS, track_of
+from distbench.system.digests import names_digest
 
 _REPOSITORIES = {KERAS: "keras-team/keras", TF_KERAS: "keras-team/tf-keras", TENSORFLOW: "tensorflow/tensorflow"}
 
@@ -20,20 +20,26 @@ def slug(*names: str) -> str:
     It ends in a hash, which keeps names apart that differ only in letter case or in special characters.
     """
     readable = re.sub(r"[^A-Za-z0-9.]+", "-", "-".join(names))[:80].strip("-.")
-    return f"{readable}-{hashlib.sha256(repr(tuple(map(str, names))).encode()).hexdigest()[:8]}".lstrip("-")
+    return f"{readable}-{names_digest(*names)}".lstrip("-")
 
 
 def case_page(case: str) -> str:
     return f"case/{slug(case)}.html"
 
 
-def case_view(case: str, machine: str, stack: str) -> str:
-    """The address of a case's page with one machine and stack selected."""
-    return f"{case_page(case)}?{urlencode({'machine': machine, 'track': track_of(stack), 'stack': stack})}"
+def case_view(case: str, machine: str | None, stack: str) -> str:
+    """The address of a case's page with one stack selected, and with the results of one machine or of all."""
+    only = {"machine": machine} if machine else {}
+    return f"{case_page(case)}?{urlencode({**only, 'track': track_of(stack), 'stack': stack})}"
 
 
-def stack_page(machine: str, stack: str) -> str:
-    return f"stack/{slug(stack, machine)}.html"
+def fault_page(fault_id: str) -> str:
+    return f"fault/{fault_id}.html"
+
+
+def stack_page(machine: str | None, stack: str) -> str:
+    """The address of a stack's page. One with a machine leads to the same page, narrowed to that machine."""
+    return f"stack/{slug(stack, machine) if machine else slug(stack)}.html"
 
 
 def stack_details(machine: str, stack: str) -> str:
@@ -45,3 +51,8 @@ def upstream_release(package: str, version: str) -> str:
     """The GitHub page of a release. Upstream writes a release candidate's tag with a dash, as in v2.19.0-rc0."""
     tag = re.sub(r"(?<=\d)(?=rc\d)", "-", version)
     return f"https://github.com/{_REPOSITORIES[package]}/releases/tag/v{quote(tag, safe='')}"
+
+
+def upstream_repository(stack: str) -> str | None:
+    """Keras's repository, if the stack is a commit on its main line. Any other branch may exist only in a fork."""
+    return f"https://github.com/{_REPOSITORIES[KERAS]}" if stack.startswith(f"{KERAS}@master-") else None

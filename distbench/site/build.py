@@ -15,9 +15,11 @@ from typing import Any
 
 from distbench.asv.publish import publish_asv
 from distbench.core.errors import DistbenchError
+from distbench.judge.table import StackResults
 from distbench.site.drawing import write_chart_assets
 from distbench.site.output import replacing
-from distbench.site.records import StackResults, read_stacks
+from distbench.site.records import read_stacks
+from distbench.store.reading import table_of
 from distbench.store.store import Store, machines, no_records
 
 # More reading processes would gain little, because a single process then writes all the pages.
@@ -44,19 +46,19 @@ def publish(results: Path, output: Path, asv_settings: dict[str, Any] | None) ->
         raise DistbenchError(f"{output} is inside the results folder, where asv would read it; choose another --output")
     with replacing(output) as site, _without_garbage_collection():
         with _reading_in_parallel(results, batches, site) as readings:
-            from distbench.site.writing import write_pages  # imported here, so pandas loads while the readers work
+            from distbench.site.writing import write_pages  # imported here, so it loads while the readers work
 
-            measured = list(readings)
-        problems = [problem for each in measured for problem in each.problems]
-        measured = [each for each in measured if each.outcomes]
+            read = list(readings)
+        problems = [problem for _, own in read for problem in own]
+        measured = [each for some, _ in read for each in some if each.outcomes]
         if not measured:
             raise DistbenchError("\n".join([*problems, str(no_records(results))]))
-        stores = {machine: Store(results, machine) for machine in machines(results)}
-        bisections = {machine: list(store.bisections()) for machine, store in stores.items()}
-        problems += [problem for store in stores.values() for problem in store.problems]
+        stores = [Store(results, machine) for machine in machines(results)]
+        table = table_of(measured, stores)
+        problems += [problem for store in stores for problem in store.problems]
         unreadable = len(problems)
         with_asv = asv_settings is not None and publish_asv(results, asv_settings, site / "asv", problems)
-        faults = write_pages(measured, bisections, results, site, with_asv=with_asv, unreadable=unreadable)
+        faults = write_pages(table, measured, results, site, with_asv=with_asv, unreadable=unreadable)
     return PublishSummary(sum(len(each.outcomes) for each in measured), faults, problems)
 
 
@@ -101,7 +103,7 @@ def _start_reader() -> None:
 @contextlib.contextmanager
 def _reading_in_parallel(
     results: Path, batches: list[tuple[str, list[str]]], site: Path
-) -> Iterator[Iterator[StackResults]]:
+) -> Iterator[Iterator[tuple[list[StackResults], list[str]]]]:
     """Copies static files, starts the processes that read records and write chart assets, and yields the records."""
     (site / "static").mkdir()
     for path in Path(__file__).with_name("static").iterdir():
@@ -110,7 +112,7 @@ def _reading_in_parallel(
     try:
         chart_assets = pool.submit(write_chart_assets, site)
         readings = [pool.submit(read_stacks, results, machine, stacks, site) for machine, stacks in batches]
-        yield (measured for each in readings for measured in each.result())
+        yield (each.result() for each in readings)
         chart_assets.result()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -1,30 +1,96 @@
-"""Writes a page and a data file for each case. static/case.js draws the page from the case's rows of each board."""
+"""Writes a page and a data file for each case. static/case.js draws the page from the case's views."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator
 
-from msgspec import Raw
-
-from distbench.judge.history import case_order
-from distbench.site.addresses import case_page, stack_details
-from distbench.site.boards import Board
+from distbench.judge.faster import faster_but_wrong
+from distbench.judge.faults.listing import FaultList
+from distbench.judge.history import Cell, History
+from distbench.judge.outcome import Outcome, Scores
+from distbench.judge.speed import step_time_interval
+from distbench.judge.table import VerdictTable
+from distbench.judge.upgrade import Change, change_between, gone_between
+from distbench.site.addresses import case_page, stack_details, stack_page
+from distbench.site.looks import NOT_MEASURED
 from distbench.site.pages import Pages
 from distbench.site.scripts import write_data
 
-_UNUSED_COLUMNS = ["case", "changed", "against", "gain", "accuracy_change", "timed"]
+# A row ends early if the stack was not measured or not timed. `low` and `high` bound the case's throughput.
+_COLUMNS = [
+    *("stack", "verdict", "machine", "version", "outdated", "event", "faults", "own_file", "details", "page"),
+    *("loss_case", "loss_reference", "accuracy_case", "accuracy_reference"),
+    *("throughput_case", "low", "high", "throughput_reference", "first_step", "peak_bytes", "faster_but_wrong"),
+]
 
 
-def write_cases(pages: Pages, boards: Sequence[Board]) -> None:
-    views: dict[str, list[object]] = {}
-    for board in boards:
-        details = [stack_details(board.machine, stack) for stack in board.history.stacks]
-        for case, rows in board.table.groupby("case", sort=False):
-            table = rows.drop(columns=_UNUSED_COLUMNS).assign(details=details)
-            values = Raw(table.to_json(orient="values", double_precision=8))
-            view = {"machine": board.machine, "track": board.track, "columns": list(table), "rows": values}
-            views.setdefault(str(case), []).append(view)
-    cases = [[case, case_page(case)] for case in sorted(views, key=case_order)]
-    write_data(pages.site, "data/cases.js", cases)
-    for case, page in cases:
-        data = page.removesuffix(".html") + ".js"
-        write_data(pages.site, data, views[case])
-        pages.write(page, "case.html", case=case, data=data)
+def write_cases(pages: Pages, table: VerdictTable, faults: FaultList) -> None:
+    views: dict[str, list[object]] = {case: [] for case in table.features}
+    for history in table.histories:
+        stacks = [(stack, stack_page(None, stack)) for stack in table.columns(history)]
+        for case in history.cases:
+            views[case] += _views(table, faults, history, case, stacks)
+    for case, own in views.items():
+        data = case_page(case).removesuffix(".html") + ".js"
+        write_data(pages.site, data, own)
+        pages.write(case_page(case), "case.html", case=case, data=data, features=table.features[case].names)
+
+
+def _views(
+    table: VerdictTable, faults: FaultList, history: History, case: str, stacks: list[tuple[str, str]]
+) -> Iterator[dict[str, object]]:
+    """Yields the case's rows on one track: for all machines together, and for each alone if there are several.
+
+    The first view takes all its timings from one machine, so that two machines never share a line.
+    """
+    machines, cells = list(history.lines(case)), history.cases[case]
+    for only in [None, *machines] if machines[1:] else [None]:
+        rows: list[tuple[object, ...]] = []
+        previous: dict[str, Outcome] = {}
+        for stack, page in stacks:
+            cell = cells.get(stack)
+            if not (cell and (outcome := cell.on(only) if only else cell.outcome)):
+                rows.append((stack, NOT_MEASURED))
+                continue
+            events = list(_events(cell, outcome, previous.get(outcome.version), only))
+            previous[outcome.version], timings = outcome, tuple[object, ...]()
+            if pace := table.paces.get((case, stack, only or machines[0])):
+                events += [each.text for each in pace.shifts]
+                faster = faster_but_wrong(pace.outcome, pace.rivals)
+                timings = (*_timings(pace.outcome), bool(faster and faster.confirmed))
+            rows.append(
+                (
+                    *(stack, outcome.judgement.verdict, outcome.machine, outcome.version, cell.outdated),
+                    *("; ".join(events), faults.of(outcome), outcome.own_file),
+                    *(stack_details(outcome.machine, stack), page),
+                    *_quality(outcome.scores, outcome.reference_scores),
+                    *timings,
+                )
+            )
+        yield {"track": history.track, "machines": [only] if only else machines, "columns": _COLUMNS, "rows": rows}
+
+
+def _quality(scores: Scores, reference: Scores) -> tuple[float, ...]:
+    return scores.loss, reference.loss, scores.accuracy, reference.accuracy
+
+
+def _timings(outcome: Outcome) -> tuple[float, ...]:
+    scores, batch = outcome.scores, outcome.batch_size or math.nan
+    shortest, longest = step_time_interval(scores.step_seconds, scores.block_seconds)
+    throughputs = batch / scores.step_seconds, batch / longest, batch / shortest
+    return *throughputs, batch / outcome.reference_scores.step_seconds, scores.first_step_seconds, scores.peak_bytes
+
+
+def _events(cell: Cell, outcome: Outcome, previous: Outcome | None, only: str | None) -> Iterator[str]:
+    """Describes how the verdict, the findings and the one-device results have changed since the previous stack."""
+    if previous:
+        before, after = previous.judgement, outcome.judgement
+        if before.verdict is not after.verdict:
+            yield f"{before.verdict} to {after.verdict}"
+        elif after.faults and change_between(before, after, moved=False) is Change.REGRESSED:
+            yield f"still {after.verdict}, with a new or worse finding"
+        elif after.faults and gone_between(before, after):
+            yield f"still {after.verdict}, with a finding gone"
+    if cell.changed and only in (None, *cell.changed_on):
+        yield cell.changed
+    if disagreement := cell.disagreement:
+        yield disagreement

@@ -80,7 +80,9 @@ def _speed_against_accuracy() -> Spec:
 
 
 def _case_history() -> Spec:
-    """A case's throughput, loss and accuracy, as three panels that share the version axis.
+    """A case's throughput, loss and accuracy, as panels that share the version axis.
+
+    The page leaves out the panels that have no figures. The last has only verdicts, for a case that has none at all.
 
     The dataset `rows` has a row for every stack of the track, measured or not. `room` holds invisible points that widen
     the value axes, which would otherwise magnify a rounding difference into a visible gap.
@@ -121,10 +123,12 @@ def _case_history() -> Spec:
         ]
         return alt.layer(*layers, name=name).properties(height=_PANEL_HEIGHT, title=title)
 
+    verdicts = _verdict_points(_data("rows").encode(x_with_axis), *tooltip, size=110)
     panels = [
         panel("throughput", "Samples a second, with intervals", interval=True),
-        panel("loss", "Final loss"),
-        panel("accuracy", "Accuracy", x_with_axis),
+        panel("accuracy", "Accuracy"),
+        panel("loss", "Final loss", x_with_axis),
+        alt.layer(*marks(x_with_axis), verdicts, name="verdicts").properties(height=24, title="Verdicts"),
     ]
     chart = alt.vconcat(*panels, spacing=10).add_params(alt.param(name="labels", value=[]))
     return _themed_spec(chart)

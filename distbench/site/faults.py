@@ -1,33 +1,54 @@
-"""The faults list: a page, an Atom feed, and CSV and JSON downloads."""
+"""The list of faults, a page for each fault, an Atom feed, and CSV and JSON downloads."""
 
+import csv
+import glob
 import json
+import shlex
 import uuid
 from collections.abc import Sequence
-from dataclasses import asdict
+from typing import Any
 
-import pandas as pd
-
-from distbench.site.boards import Board
-from distbench.site.entries import FaultEntry
-from distbench.site.pages import Pages, filters
+from distbench.core.stack_names import track_of
+from distbench.judge.faults.model import Fault
+from distbench.judge.table import VerdictTable
+from distbench.report.faults import fault_json
+from distbench.site.addresses import fault_page, upstream_repository
+from distbench.site.pages import Pages
 
 FORMAT = 1
 
-_FIELDS = ("title", "verdict", "status", "last_good", "introduced_in", "last_bad", "fixed_in")
-_COLUMNS = ["id", "machine", "track", *_FIELDS, "cases", "cause", "introduced_by", "fixed_by"]
+_CSV_COLUMNS = [
+    *("id", "machine", "track", "title", "verdict", "status", "last_good", "introduced_in", "last_bad", "fixed_in"),
+    *("cases", "cause", "introduced_by", "fixed_by", "triggers", "machines", "also_known_as", "workaround", "upstream"),
+]
 
 
-def write_faults(pages: Pages, boards: Sequence[Board], entries: Sequence[FaultEntry]) -> None:
-    pages.write("faults.html", "faults.html", entries=entries, boards=boards, filters=filters(boards))
+def write_faults(pages: Pages, table: VerdictTable, entries: Sequence[Fault]) -> None:
+    pages.write("faults.html", "faults.html", entries=entries, main_track=table.histories[0].track)
+    for fault in entries:
+        pages.write(fault_page(fault.id), "fault.html", fault=fault, command=_failing_command(table, fault))
+        for earlier in fault.also_known_as:
+            pages.redirect(fault_page(earlier), fault_page(fault.id))
     by_date = sorted(entries, key=lambda each: each.updated, reverse=True)
     pages.write("faults.xml", "feed.xml", feed_id=_urn("faults"), entries=[(_urn(each.id), each) for each in by_date])
-    rows = [_row(entry) for entry in entries]
+    rows = [fault_json(each) for each in entries]
     (pages.site / "faults.json").write_text(json.dumps({"format": FORMAT, "faults": rows}, indent=1) + "\n")
-
-    table = pd.DataFrame(rows, columns=_COLUMNS, dtype=object)
-    table["cases"] = [" ".join(entry.cases) for entry in entries]
     # With a byte order mark, Excel reads it as UTF-8.
-    table.map(_escape_formula, na_action="ignore").to_csv(pages.site / "faults.csv", index=False, encoding="utf-8-sig")
+    with (pages.site / "faults.csv").open("w", encoding="utf-8-sig", newline="") as stream:
+        csv.writer(stream, lineterminator="\n").writerows([_CSV_COLUMNS, *map(_csv_row, rows)])
+
+
+def _failing_command(table: VerdictTable, fault: Fault) -> str:
+    """A command that exits with status 1 because of this fault."""
+    case, stack = fault.example.case, fault.example.stack
+    history = next(each for each in table.histories if each.track == track_of(stack))
+    cell = history.cases[case][stack]
+    words = ["check", cell.changed_since or "", stack] if fault.is_change else ["verify", stack]
+    if repository := upstream_repository(stack):
+        words.append(f"--repo={repository}")
+    if own_file := cell.outcome.own_file:
+        words.append(f"--workload={own_file}")
+    return shlex.join(["distbench", *words, "--case", glob.escape(case)])
 
 
 def _urn(name: str) -> str:
@@ -35,17 +56,10 @@ def _urn(name: str) -> str:
     return uuid.uuid5(uuid.NAMESPACE_URL, f"distbench:{name}").urn
 
 
-def _row(entry: FaultEntry) -> dict[str, object]:
-    return {
-        "id": entry.id,
-        "machine": entry.board.machine,
-        "track": entry.board.track,
-        **{name: getattr(entry, name) for name in _FIELDS},
-        "cases": [asdict(each) for each in entry.affected],
-        "cause": entry.affected[0].cause,
-        "introduced_by": entry.introduced_by and entry.introduced_by.hash,
-        "fixed_by": entry.fixed_by and entry.fixed_by.hash,
-    }
+def _csv_row(row: dict[str, Any]) -> list[str]:
+    lists = {name: "; ".join(row[name]) for name in ("triggers", "machines", "also_known_as")}
+    cells = row | lists | {"cases": " ".join(each["case"] for each in row["cases"])}
+    return [_escape_formula(cells[name] or "") for name in _CSV_COLUMNS]
 
 
 def _escape_formula(text: str) -> str:

@@ -34,7 +34,7 @@ LOOKS: dict[str, Look] = {
     Verdict.SKIPPED: Look(
         "skipped",
         "M-.85 0a.85 .85 0 1 0 1.7 0a.85 .85 0 1 0-1.7 0ZM-.55 0a.55 .55 0 1 1 1.1 0a.55 .55 0 1 1-1.1 0Z",
-        "cannot run on this machine",
+        "could not run on these machines",
     ),
     NOT_MEASURED: Look("missing", "M-.8-.18H.8V.18H-.8Z", "there is no record"),
 }

@@ -1,87 +1,71 @@
-"""Writes the overview page.
+"""Writes the overview page. static/overview.js makes its counts follow the filters, and static/map.js adds the map."""
 
-It shows the cases that are faster but wrong, the newest stack, the changes in speed, the map of verdicts by case and
-stack, and the plot of speed against accuracy.
-"""
-
-import itertools
 import math
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-
-import numpy as np
-import pandas as pd
 
 from distbench.core.findings import Difference, Verdict
 from distbench.core.schema import ONE_DEVICE, Commit
-from distbench.judge.faster import FasterButWrong
+from distbench.core.stack_names import order, track_of
+from distbench.judge.faster import FasterButWrong, faster_but_wrong
+from distbench.judge.faults.listing import FaultList
+from distbench.judge.faults.model import Fault
+from distbench.judge.history import History, track_order
 from distbench.judge.speed_history import ConfirmedSpeedChange
-from distbench.site.addresses import case_page
-from distbench.site.boards import Board
-from distbench.site.entries import FaultEntry
-from distbench.site.looks import NOT_MEASURED
-from distbench.site.pages import Pages, filters
+from distbench.judge.table import VerdictTable
+from distbench.site.pages import Pages
+from distbench.site.scatter import scatter_data
 from distbench.site.scripts import write_data
-
-# Beyond this many points, those of one case and verdict that would cover each other are drawn once.
-_MOST_POINTS = 2000
+from distbench.site.timeline import timeline
 
 # The overview lists the speed changes of this many stacks. A case's page shows all of that case's changes.
 _MOST_SHIFTS = 20
-
-# HTML's limit on the columns that one cell spans.
-_WIDEST_CELL = 1000
 
 
 @dataclass(frozen=True)
 class Headline:
     """A fault that made some cases both faster and wrong."""
 
-    entry: FaultEntry
+    fault: Fault
     cases: list[FasterButWrong]
-    """Each case on the stack where it is most serious, with the most serious case first."""
+    """Each case where it is most serious on each track and machine, with the most serious first."""
 
 
-@dataclass(frozen=True)
-class Stretch:
-    """One cell of the map: consecutive stacks on which a case has the same verdict and the same one-device results."""
-
-    verdict: str
-    stacks: list[str]
-    changed: bool
-    outdated: bool
-
-
-def write_overview(pages: Pages, boards: Sequence[Board], entries: Sequence[FaultEntry]) -> None:
+def write_overview(pages: Pages, table: VerdictTable, faults: FaultList) -> None:
+    faster = {key: found for key, pace in table.paces.items() if (found := faster_but_wrong(pace.outcome, pace.rivals))}
+    in_order = sorted(faster.values(), key=_seriousness_order)
     pages.write(
         "index.html",
         "overview.html",
-        filters=filters(boards),
-        headlines=sorted(_headlines(entries, confirmed=True), key=lambda each: _seriousness_order(each.cases[0])),
-        suspects=sorted(_headlines(entries, confirmed=False), key=lambda each: _seriousness_order(each.cases[0])),
-        entries=entries,
-        boards=[
-            {
-                "board": board,
-                "newest": _newest(board),
-                "newest_elsewhere": _wrong_elsewhere(board, board.history.stacks[-1:], boards),
-                "sound": (sound := _sound_ranges(board)),
-                "sound_elsewhere": _wrong_elsewhere(board, set().union(*sound), boards),
-                "shifts": _shifts(board),
-                "map": dict(_verdict_map(board)),
-                "measured": set().union(*board.history.cases.values()),
-            }
-            for board in boards
-        ],
-        marked=any(board.table[["changed", "outdated"]].any(axis=None) for board in boards),
+        tracks=[_track(table, faults, history) for history in table.histories],
+        entries=faults.entries,
+        essential={
+            each.id
+            for each in faults.entries
+            if not each.triggers or any(table.features[case].own for case in each.cases)
+        },
+        headlines=_headlines(faults, [each for each in in_order if each.confirmed]),
+        suspects=_headlines(faults, [each for each in in_order if not each.confirmed]),
+        shifts=list(_shifts(table)),
     )
-    cases = sorted({case for board in boards for case in board.history.cases})
-    data = {
-        "pages": [[case, case_page(case)] for case in cases],
-        "boards": [{"machine": board.machine, "track": board.track, **_scatter_data(board)} for board in boards],
+    write_data(pages.site, "data/overview.js", scatter_data(table, faster))
+
+
+def _track(table: VerdictTable, faults: FaultList, history: History) -> dict[str, object]:
+    """A track's newest measured stack with its open faults, and the track's timeline."""
+    newest = history.stacks[-1]
+    cells = [row[newest] for row in history.cases.values() if newest in row]
+    shown = {name for cell in cells for each in cell.outcomes for name in faults.of(each)}
+    return {
+        "name": history.track,
+        "newest": newest,
+        "open": [each for each in faults.entries if each.id in shown],
+        "not_measured_again": [
+            each for each in faults.entries if each.is_open and each.track == history.track and each.id not in shown
+        ],
+        "newer": [name for name in table.releases.get(history.track, ()) if order(name) > order(newest)],
+        "timeline": timeline(history.track, table.columns(history), faults.entries),
     }
-    write_data(pages.site, "data/overview.js", data)
 
 
 def _seriousness_order(found: FasterButWrong) -> tuple[bool, bool, float, float]:
@@ -96,111 +80,32 @@ def _seriousness_order(found: FasterButWrong) -> tuple[bool, bool, float, float]
     return found.than == ONE_DEVICE, drifted_only, 0.0 if math.isnan(drop) else -drop, found.speed.ratio
 
 
-def _headlines(entries: Sequence[FaultEntry], *, confirmed: bool) -> Iterator[Headline]:
-    """Yields a headline for each fault that has faster-but-wrong cases, either confirmed or unconfirmed ones."""
-    for entry in entries:
-        stacks, cases = entry.board.history.stacks, []
-        for episode in entry.fault.episodes if entry.fault else ():
-            if episode.lead.verdict in (Verdict.DRIFTED, Verdict.COLLAPSED):
-                found = (entry.board.faster.get((episode.case, stacks[index])) for index in episode.findings)
-                cases += sorted(
-                    (each for each in found if each and each.confirmed == confirmed), key=_seriousness_order
-                )[:1]
-        if cases:
-            yield Headline(entry, sorted(cases, key=_seriousness_order))
+def _headlines(faults: FaultList, in_order: list[FasterButWrong]) -> list[Headline]:
+    """Groups faster-but-wrong results, which come with the most serious first, by the fault that made them wrong."""
+    by_fault: dict[str, dict[tuple[str, str, str], FasterButWrong]] = {}
+    for found in in_order:
+        outcome = found.outcome
+        drift = next(each for each in outcome.judgement.faults if each.verdict in (Verdict.DRIFTED, Verdict.COLLAPSED))
+        cases = by_fault.setdefault(faults.ids[outcome.case, outcome.stack, outcome.machine][drift.kind], {})
+        cases.setdefault((outcome.case, track_of(outcome.stack), outcome.machine), found)
+    by_id = {each.id: each for each in faults.entries}
+    return [Headline(by_id[name], list(cases.values())) for name, cases in by_fault.items()]
 
 
-def _shifts(board: Board) -> list[tuple[str, list[ConfirmedSpeedChange], Commit | None]]:
-    """The changes in speed grouped by stack, with the newest stack first and the largest slowdown first in each.
+def _shifts(table: VerdictTable) -> Iterator[tuple[str, str, str, list[ConfirmedSpeedChange], Commit | None]]:
+    """Yields a stack, its track and a machine with their changes in speed, and a commit that caused one, if known.
 
-    Each group comes with a commit that is known to have caused one of its changes, or None.
+    Within a track the newest stack comes first, and within a stack the largest slowdown.
     """
-    by_stack: dict[str, list[ConfirmedSpeedChange]] = {}
-    for each in sorted(board.shifts, key=lambda each: -each.since.speed.ratio):
-        by_stack.setdefault(each.outcome.stack, []).append(each)
-    found = []
-    for stack in [stack for stack in reversed(board.history.stacks) if stack in by_stack][:_MOST_SHIFTS]:
+    by_stack: dict[tuple[str, str], list[ConfirmedSpeedChange]] = {}
+    for (_, stack, machine), pace in table.paces.items():
+        for each in pace.shifts:
+            by_stack.setdefault((stack, machine), []).append(each)
+    newest_first = sorted(by_stack, key=lambda key: order(key[0]), reverse=True)
+    for stack, machine in sorted(newest_first, key=lambda key: track_order(track_of(key[0])))[:_MOST_SHIFTS]:
+        shifts = sorted(by_stack[stack, machine], key=lambda each: -each.since.speed.ratio)
         culprits = (
-            board.culprit(each.since.name, stack, [each.outcome.case], [Difference.SLOWER]) for each in by_stack[stack]
+            table.culprit(each.since.name, stack, [(each.outcome.case, Difference.SLOWER)], machine=machine)
+            for each in shifts
         )
-        found.append((stack, by_stack[stack], next(filter(None, culprits), None)))
-    return found
-
-
-def _newest(board: Board) -> dict[str, object]:
-    """The newest stack's name, its verdict counts, and its rows that are not ok, have changed or are outdated."""
-    stack = board.history.stacks[-1]
-    rows = board.table[board.table["stack"] == stack]
-    return {
-        "stack": stack,
-        "counts": Counter(rows["verdict"]),
-        "remarkable": rows[(rows["verdict"] != Verdict.OK) | (rows["event"] != "") | rows["outdated"]].to_dict(
-            "records"
-        ),
-    }
-
-
-def _sound_ranges(board: Board) -> list[list[str]]:
-    """The ranges of stacks on which every case that ever ran on this board is ok and no one-device result changes."""
-    table = board.table
-    cases_that_ran = table["case"][~table["verdict"].isin([Verdict.SKIPPED, NOT_MEASURED])]
-    table = table[table["case"].isin(cases_that_ran)].assign(ok=table["verdict"] == Verdict.OK)
-    stacks = table.groupby("stack", sort=False).agg(ok=("ok", "all"), changed=("changed", "any"))
-    starts = stacks["changed"] | ~stacks["ok"]
-    if not board.complete:  # unmeasured stacks may lie between two measured ones, and end a range
-        starts |= np.array([True, *(not board.follows(*two) for two in itertools.pairwise(stacks.index))])
-    return [list(group.index) for _, group in stacks[stacks["ok"]].groupby(starts.cumsum())]
-
-
-def _wrong_elsewhere(board: Board, stacks: Collection[str], boards: Sequence[Board]) -> dict[str, list[str]]:
-    """For each other machine, the cases that have a fault there on any of these stacks.
-
-    The overview shows them so that a few ok cases on one machine do not make a stack look safe.
-    """
-    found = {
-        other.machine: [
-            case
-            for case, cells in other.history.cases.items()
-            if any(cells[stack].judgement.faults for stack in cells.keys() & stacks)
-        ]
-        for other in boards
-        if other.track == board.track and other.machine != board.machine
-    }
-    return {machine: cases for machine, cases in found.items() if cases}
-
-
-def _verdict_map(board: Board) -> Iterator[tuple[str, list[Stretch]]]:
-    """Yields each case's row of the verdict map, in which consecutive equal cells are merged."""
-    table = board.table
-    keys = table[["case", "verdict", "outdated"]].assign(part=table.groupby("case").cumcount() // _WIDEST_CELL)
-    starts = np.flatnonzero(keys.ne(keys.shift()).any(axis="columns") | table["changed"])
-    stacks = table["stack"].tolist()
-    first_rows = table.iloc[starts].assign(start=starts, stop=[*starts[1:], len(table)])
-    for case, rows in itertools.groupby(first_rows.to_dict("records"), lambda row: row["case"]):
-        yield (
-            case,
-            [
-                Stretch(row["verdict"], stacks[row["start"] : row["stop"]], row["changed"], row["outdated"])
-                for row in rows
-            ],
-        )
-
-
-def _scatter_data(board: Board) -> dict[str, object]:
-    """The data of the scatter plot, thinned out if there are too many points.
-
-    "leftOut" names the drifted or collapsed cases that lack a figure, and so cannot be plotted.
-    """
-    columns = ["case", "stack", "verdict", "against", "gain", "accuracy_change", "timed", "faster_but_wrong"]
-    table = board.table[board.table["verdict"] != NOT_MEASURED]
-    points = table[columns].replace([math.inf, -math.inf], math.nan).dropna()
-    absent = table.drop(points.index)
-    left_out = absent["case"][absent["verdict"].isin([Verdict.DRIFTED, Verdict.COLLAPSED])].unique().tolist()
-    cell_size = 0.01
-    while len(points) > _MOST_POINTS and cell_size < 1:
-        grid_cells = points[["case", "verdict", "faster_but_wrong"]].assign(
-            x=(np.log(points["gain"]) / (4 * cell_size)).round(), y=(points["accuracy_change"] / cell_size).round()
-        )
-        points = points[~grid_cells.duplicated(keep="last")]
-        cell_size *= 2
-    return {"columns": columns, "rows": pd.DataFrame(points).round(4).to_numpy().tolist(), "leftOut": left_out}
+        yield stack, track_of(stack), machine, shifts, next(filter(None, culprits), None)

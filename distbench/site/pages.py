@@ -2,24 +2,27 @@
 
 import functools
 import json
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable
 from pathlib import Path
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from distbench import __version__
+from distbench.core.schema import Commit
+from distbench.core.stack_names import track_of
 from distbench.judge.history import split_case
+from distbench.judge.table import VerdictTable
 from distbench.report.markdown import printable
 from distbench.site import addresses
-from distbench.site.boards import Board
 from distbench.site.looks import LOOKS
 
 
 class Pages:
     """Writes pages into the folder `site`, giving each template the values that all pages share."""
 
-    def __init__(self, site: Path, boards: Sequence[Board], *, with_asv: bool, unreadable: int) -> None:
+    def __init__(self, site: Path, table: VerdictTable, *, with_asv: bool, unreadable: int) -> None:
         self.site = site
         self._environment = jinja2.Environment(
             loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -30,20 +33,18 @@ class Pages:
             lstrip_blocks=True,
         )
         self._environment.filters["json"] = json.dumps  # escaped like any text, so it is safe in an attribute
-        updated = max(
-            cell.outcome.measured_at
-            for board in boards
-            for cells in board.history.cases.values()
-            for cell in cells.values()
-        )
+        self._environment.filters["code"] = _with_code
         self._environment.globals.update(
             addresses=addresses,
+            track_of=track_of,
             looks=LOOKS,
             version=__version__,
-            updated=updated,
+            updated=table.measured_at,
             with_asv=with_asv,
             unreadable=unreadable,
-            several_machines=len({board.machine for board in boards}) > 1,
+            several_machines=len(table.machines) > 1,
+            filters=_filters(table),
+            commit_address=functools.partial(_commit_address, _upstream_commits(table)),
         )
 
     def part(self, name: str) -> Callable[..., Markup]:
@@ -57,13 +58,32 @@ class Pages:
         path.parent.mkdir(exist_ok=True)
         path.write_text(printable(text), encoding="utf-8")
 
+    def redirect(self, address: str, target: str) -> None:
+        """Writes a page that leads to `target`, which is an address from the site's root."""
+        self.write(address, "redirect.html", target=target)
 
-def filters(boards: Sequence[Board]) -> dict[str, list[str]]:
+
+def _with_code(text: str) -> Markup:
+    """Escapes a text, and marks what it has between backticks as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _filters(table: VerdictTable) -> dict[str, list[str]]:
     """The choices of the filter bar."""
-    cases = [split_case(case) for board in boards for case in board.history.cases]
+    cases = [split_case(case) for case in table.features]
     return {
-        "track": sorted({board.track for board in boards}),
-        "machine": sorted({board.machine for board in boards}),
+        "strategy": sorted({strategy for _, strategy in cases}),
         "workload": sorted({workload for workload, _ in cases}),
-        "strategy": sorted({strategy for _, strategy in cases}, key=lambda name: (len(name), name)),
+        "track": [history.track for history in table.histories],
+        "machine": table.machines,
     }
+
+
+def _upstream_commits(table: VerdictTable) -> dict[str, str]:
+    repositories = ((commit, addresses.upstream_repository(stack)) for stack, commit in table.commits.items())
+    return {commit.hash: f"{each}/commit/{commit.hash}" for commit, each in repositories if each}
+
+
+def _commit_address(upstream: dict[str, str], commit: Commit) -> str | None:
+    """The commit's page. Results may come from anyone, so only a web address becomes a link."""
+    return commit.url if commit.url.startswith("https://") else upstream.get(commit.hash)

@@ -1,70 +1,85 @@
-"""Writes a page for each stack on each machine, with its verdicts, packages, devices and dates."""
+"""Writes a page for each stack, with its faults, verdicts, packages, devices and dates."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from urllib.parse import urlencode
 
 from markupsafe import Markup
 
 from distbench.asv.files import MACHINE_FILE, read_asv
 from distbench.core.errors import RecordError
+from distbench.core.schema import StackInfo
+from distbench.judge.faults.listing import FaultList
 from distbench.judge.history import Cell
+from distbench.judge.outcome import Outcome
+from distbench.judge.table import StackResults, VerdictTable
 from distbench.site.addresses import stack_page
-from distbench.site.boards import Board
-from distbench.site.looks import NOT_MEASURED
-from distbench.site.pages import Pages, filters
-from distbench.site.records import StackResults
+from distbench.site.pages import Pages
 from distbench.stacks.catalogue import Catalogue
 
 
 def write_stacks(
-    pages: Pages, boards: Sequence[Board], measured: Sequence[StackResults], results: Path, catalogue: Catalogue
+    pages: Pages, table: VerdictTable, faults: FaultList, measured: Sequence[StackResults], results: Path
 ) -> None:
-    released = {stack.name: stack.date[:10] for stack in catalogue.all() if not stack.source}
-    by_name = {(each.machine, each.outcomes[0].stack): each for each in measured}
-    case_row = pages.part("case_row")
-    for board in boards:
-        stacks = [stack for stack in board.history.stacks if (board.machine, stack) in by_name]
-        hardware = _hardware(results / board.machine / MACHINE_FILE)
-        choices = {name: values for name, values in filters([board]).items() if name in ("workload", "strategy")}
+    released = {stack.name: stack.date[:10] for stack in Catalogue().all() if not stack.source}
+    hardware = {machine: _hardware(results / machine / MACHINE_FILE) for machine in table.machines}
+    by_stack: dict[str, dict[str, StackResults]] = {}
+    for each in measured:
+        by_stack.setdefault(each.outcomes[0].stack, {})[each.machine] = each
+    case_row, filter_bar = pages.part("case_row"), pages.part("filter_bar")(("strategy", "workload", "machine"))
+    for history in table.histories:
+        stacks = history.stacks
         for before, stack, after in zip([None, *stacks], stacks, [*stacks[1:], None], strict=False):
-            stack_results = by_name[board.machine, stack]
-            cells = {case: cells.get(stack) for case, cells in board.history.cases.items()}
-            dates = sorted(cell.outcome.measured_at[:10] for cell in cells.values() if cell)
+            cells = [row[stack] for row in history.cases.values() if stack in row]
+            cells.sort(key=lambda cell: (not cell.judgement.faults, not cell.judgement.findings))
+            outcomes, on = [each for cell in cells for each in cell.outcomes], by_stack[stack]
+            ids = {name for each in outcomes for name in faults.of(each)}
+            dates = sorted(each.measured_at[:10] for each in outcomes)
             pages.write(
-                stack_page(board.machine, stack),
+                stack_page(None, stack),
                 "stack.html",
-                board=board,
                 stack=stack,
+                track=history.track,
                 before=before,
                 after=after,
                 released=released.get(stack),
                 measured=" to ".join(dict.fromkeys([dates[0], dates[-1]])),
-                hardware=hardware,
-                rows=Markup().join(case_row(*_row(case, cell, stack_results)) for case, cell in cells.items()),
-                installs=list(_installs(filter(None, cells.values()), stack_results)),
-                filters=choices,
+                machines={machine: hardware[machine] for machine in on},
+                faults=[each for each in faults.entries if each.id in ids],
+                filter_bar=filter_bar,
+                rows=Markup().join(case_row(*row) for cell in cells for row in _rows(cell, on)),
+                unmeasured=len(history.cases) - len(cells),
+                installs=_installs(outcomes, on),
             )
+            for machine in on:
+                pages.redirect(
+                    stack_page(machine, stack), f"{stack_page(None, stack)}?{urlencode({'machine': machine})}"
+                )
 
 
-def _row(case: str, cell: Cell | None, stack_results: StackResults) -> tuple[str, str, str, str]:
-    """The arguments of the `case_row` macro: the case, its verdict, its devices and its notes."""
-    if cell is None:
-        return case, NOT_MEASURED, "", ""
-    _, devices = stack_results.setups[case, cell.outcome.version]
+def _rows(cell: Cell, on: dict[str, StackResults]) -> Iterator[tuple[str, str, tuple[str, ...], str, str]]:
+    """The arguments of the `case_row` macro. Machines that give the same verdict share a row."""
+    by_verdict: dict[str, list[Outcome]] = {}
+    for each in cell.outcomes:
+        by_verdict.setdefault(each.judgement.verdict, []).append(each)
     changed = cell.changed and f"since {cell.changed_since}, {cell.changed}"
-    notes = cell.judgement.cause, changed, "an older version of the workload or of distbench" if cell.outdated else ""
-    return case, cell.judgement.verdict, devices, "; ".join(filter(None, notes))
+    outdated = "an older version of the workload or of distbench" if cell.outdated else ""
+    for verdict, (first, *others) in by_verdict.items():
+        _, devices = on[first.machine].setups[first.case, first.version]
+        notes = "; ".join(filter(None, [first.judgement.cause, changed, outdated, cell.disagreement]))
+        yield first.case, verdict, tuple(each.machine for each in (first, *others)), devices, notes
 
 
-def _installs(cells: Iterable[Cell], stack_results: StackResults) -> Iterator[dict[str, object]]:
-    """Yields each installation that these cells ran in, with its cases and its pinned packages."""
-    used: dict[int, list[str]] = {}
-    for cell in cells:
-        install, _ = stack_results.setups[cell.outcome.case, cell.outcome.version]
-        used.setdefault(install, []).append(cell.outcome.case)
-    for install, cases in used.items():
-        info = stack_results.installs[install]
-        yield {"info": info, "cases": cases, "pins": "\n".join(map("==".join, info.packages.items()))}
+def _installs(outcomes: list[Outcome], on: dict[str, StackResults]) -> list[tuple[StackInfo, list[str]]]:
+    """Each distinct installation that these outcomes come from, with its cases."""
+    used: dict[tuple[str, int], list[str]] = {}
+    for each in outcomes:
+        used.setdefault((each.machine, on[each.machine].setups[each.case, each.version][0]), []).append(each.case)
+    found: dict[str, tuple[StackInfo, list[str]]] = {}
+    for (machine, install), cases in used.items():
+        info = on[machine].installs[install]
+        found.setdefault(repr([info.python, info.packages]), (info, []))[1].extend(cases)
+    return list(found.values())
 
 
 def _hardware(file: Path) -> str:

@@ -5,7 +5,6 @@ name.
 """
 
 import hashlib
-import os
 from collections.abc import Callable
 
 from packaging.specifiers import SpecifierSet
@@ -38,7 +37,7 @@ def stack_for(
             name: pin_in(specifiers[name]) for name in _FRAMEWORK_PACKAGES if name in specifiers and name != TF_KERAS
         }
         return find(",".join(f"{name}=={pin or 'latest'}" for name, pin in pins.items() if pin or name in NIGHTLIES))
-    keras_2 = TF_KERAS in specifiers and (KERAS not in specifiers or os.environ.get("TF_USE_LEGACY_KERAS") == "1")
+    keras_2 = requirements.uses_keras_2
     if TF_KERAS in specifiers and not keras_2:
         requirements.notes.append("it also has tf-keras, which TF_USE_LEGACY_KERAS=1 would test")
     others = {name: each for name, each in specifiers.items() if name not in _FRAMEWORK_PACKAGES and each}

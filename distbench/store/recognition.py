@@ -1,6 +1,5 @@
 """Tells which stored records describe a workload file as it is now, including those of the first release."""
 
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -32,16 +31,29 @@ def recognise_earlier_versions(store: Store, files: Sequence[Path]) -> list[Vers
     return found
 
 
-def current_records(records: Sequence[Record], file: Path) -> list[Record]:
-    """Those of the records that were measured with one of the file's workloads as it is now."""
-    version_of = functools.cache(functools.partial(workload_version, file))
-    workloads = _possible_workloads(file, {each.workload for each in records})
-    return [
-        each
-        for each in records
-        if each.workload in workloads
-        and each.version == version_of(each.workload, backend_of(each.stack.name).method_version)
-    ]
+class CurrentRecords:
+    """Picks the records that were measured with a workload of some files as it is now."""
+
+    def __init__(self, files: Sequence[Path]) -> None:
+        self._files = files
+        self._measured: set[Path] = set()
+        self._files_of: dict[tuple[str, str, str], list[Path]] = {}
+
+    @property
+    def unmeasured(self) -> list[Path]:
+        """The files for which no record has been picked so far."""
+        return [each for each in self._files if each not in self._measured]
+
+    def among(self, records: Sequence[Record]) -> list[Record]:
+        return [each for each in records if self._describes_a_file(each)]
+
+    def _describes_a_file(self, record: Record) -> bool:
+        key = workload, version, method = record.workload, record.version, backend_of(record.stack.name).method_version
+        if key not in self._files_of:
+            defining = (file for file in self._files if _possible_workloads(file, {workload}))
+            self._files_of[key] = [file for file in defining if workload_version(file, workload, method) == version]
+            self._measured.update(self._files_of[key])
+        return bool(self._files_of[key])
 
 
 def _possible_workloads(file: Path, names: set[str]) -> list[str]:

@@ -58,6 +58,7 @@ class Store:
     """
 
     def __init__(self, results: Path, machine: str) -> None:
+        self.machine = machine
         self.folder = results / machine / RECORDS
         self.problems: list[str] = []
         self._newer_format_problem: str | None = None

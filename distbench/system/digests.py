@@ -25,3 +25,8 @@ def _content_digest(path: Path, stamp: object) -> str:
 def text_digest(parts: Iterable[str]) -> str:
     """A short hash of a sequence of strings. Stored versions are made with it, so its result must never change."""
     return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+def names_digest(*names: str) -> str:
+    """A short hash of some names. Ids and the site's addresses are made with it, so its result must never change."""
+    return hashlib.sha256(repr(tuple(map(str, names))).encode()).hexdigest()[:8]

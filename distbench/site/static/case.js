@@ -1,9 +1,9 @@
-// A case's page: its charts and figures along one track on one machine, so that machines never share a line.
+// A case's page: its charts and figures along one track. The timings in a view come from one machine.
 "use strict";
 
 (() => {
-  const { chosen, distinct, draw, element, go, load, objects, onView, query, root, setOptions } = distbench;
-  const { showDetails, split, verdict, withQuery } = distbench;
+  const { chosen, distinct, draw, element, go, label, load, objects, onView, query, root, setOptions } = distbench;
+  const { showDetails, split, summary, verdict, withQuery } = distbench;
   const { case: name, source } = document.getElementById("case").dataset;
   const choices = document.getElementById("choices");
   const picker = document.getElementById("picker");
@@ -14,26 +14,26 @@
   const share = (value) => (value === null ? "" : `${(100 * value).toFixed(1)}%`);
   const speed = (row) => (row.throughput_case === null ? "" : `${whole(row.throughput_case)} (${whole(row.low)} to ${whole(row.high)})`);
 
-  function chooseBoard(boards) {
-    const asked = query();
-    const likely = boards.find(({ track }) => track === asked.get("track")) ?? boards[0];
-    const machines = distinct(boards.map(({ machine }) => machine));
-    const machine = chosen("machine", machines, likely.machine);
-    const tracks = boards.filter((board) => board.machine === machine).map(({ track }) => track);
-    const track = chosen("track", tracks, tracks[0]);
-    setOptions(choices.elements.machine, machines, machine);
+  // Each track's first view has all machines. A stack in the link decides the track.
+  function chooseView(data, views) {
+    const tracks = distinct(views.map(({ track }) => track));
+    const ofStack = data.stackNamed.get(query().get("stack"))?.track;
+    const track = chosen("track", tracks, tracks.includes(ofStack) ? ofStack : tracks[0]);
+    const [whole, ...narrowed] = views.filter((view) => view.track === track);
+    const machine = chosen("machine", whole.machines, "");
     setOptions(choices.elements.track, tracks, track);
-    return boards.find((board) => board.machine === machine && board.track === track);
+    setOptions(choices.elements.machine, ["", ...[...whole.machines].sort()], machine, (each) => each || "All");
+    return narrowed.find(({ machines }) => machines[0] === machine) ?? whole;
   }
 
-  function offerOtherCases(pages) {
-    const cases = pages.map(([each, page]) => [...split(each), page]);
+  function offerOtherCases(data) {
+    const cases = data.cases.map((each) => [...split(each.case), each.page]);
     const [workload, strategy] = split(name);
     setOptions(choices.elements.workload, distinct(cases.map(([each]) => each)), workload);
     setOptions(choices.elements.strategy, cases.filter(([each]) => each === workload).map(([, each]) => each), strategy);
     choices.onchange = ({ target }) => {
-      if (target.name === "track") return go({ track: target.value, stack: null });
-      if (target.name === "machine") return go({ machine: target.value, track: null, stack: null });
+      if (target.name === "track") return go({ track: target.value, stack: null, machine: null });
+      if (target.name === "machine") return go({ machine: target.value, stack: picker.elements.stack.value });
       const own = cases.filter(([each]) => each === choices.elements.workload.value);
       const [, , page] = own.find(([, each]) => each === choices.elements.strategy.value) ?? own[0];
       location = `${root}${page}${location.search}#${target.id}`; // the fragment gives the focus back
@@ -42,11 +42,11 @@
 
   // A line breaks where the workload was edited, since those figures cannot be compared.
   function forCharts(rows, track) {
-    let stretch = 0;
-    return rows.map((row, at) => ({
+    let [stretch, version] = [0, null];
+    return rows.map((row) => ({
       ...row,
-      label: row.stack.startsWith(`${track}-`) ? row.stack.slice(track.length + 1).replace(/^\d+\+g(?=[0-9a-f]+$)/, "") : row.stack,
-      stretch: at && row.version !== rows[at - 1].version ? ++stretch : stretch,
+      label: label({ name: row.stack, track }),
+      stretch: row.version && version !== (version = row.version) ? ++stretch : stretch,
       "samples a second": speed(row) || "none",
       loss: ownLoss(row) || "none",
       accuracy: share(row.accuracy_case) || "none",
@@ -60,7 +60,7 @@
     return [-1, 1].map((side) => ({ loss_case: lastLoss * (1 + 0.05 * side), accuracy_case: lastAccuracy + 0.02 * side }));
   }
 
-  function tableRow(row, picked) {
+  function tableRow(row, picked, isTimed) {
     const link = element("a", { href: withQuery("", { stack: row.stack }, location.search) }, row.stack);
     link.onclick = (event) => {
       if (event.ctrlKey || event.metaKey) return;
@@ -70,7 +70,7 @@
     };
     const scaling = row.throughput_case && row.throughput_reference && `${(row.throughput_case / row.throughput_reference).toFixed(2)}x`;
     const costs = [row.first_step && `${row.first_step.toFixed(1)} s`, row.peak_bytes && `${whole(row.peak_bytes / 1e6)} MB`];
-    const numbers = [speed(row), scaling, ...costs, ownLoss(row), loss(row.loss_reference), share(row.accuracy_case), share(row.accuracy_reference)];
+    const numbers = [...(isTimed ? [speed(row), scaling, ...costs] : []), ownLoss(row), loss(row.loss_reference), share(row.accuracy_case), share(row.accuracy_reference)];
     const notes = [row.faster_but_wrong && "faster but wrong", row.event, row.outdated && "an older version of the workload"];
     return element("tr", row === picked ? { "aria-current": "true" } : {},
       element("th", { scope: "row" }, link),
@@ -85,22 +85,36 @@
   }
   picker.onchange = ({ target }) => go({ stack: target.value });
 
+  // A panel without any figure is left out, and a sentence says so.
+  function historyChart(spec, rows, view, data) {
+    const has = (figure) => rows.some((row) => row[`${figure}_case`] !== null);
+    const notes = [
+      !has("throughput") && "This case was not timed, so there is no chart of its speed.",
+      has("throughput") && data.machines.length > 1 && `Its speed is that on ${view.machines[0]}.`,
+      !has("loss") ? "It never trained to the end here, so the marks show only its verdicts." : !has("accuracy") && "It reports no accuracy.",
+    ];
+    document.getElementById("history-note").textContent = notes.filter(Boolean).join(" ");
+    const panels = spec.vconcat.filter((panel) => panel.name === "loss" || has(panel.name));
+    return { ...spec, vconcat: has("loss") ? panels : spec.vconcat.filter((panel) => panel.name === "verdicts") };
+  }
+
   onView(async () => {
-    const [pages, charts, boards] = await Promise.all(["data/cases.js", "data/charts.js", source].map(load));
-    offerOtherCases(pages);
-    const board = chooseBoard(boards);
-    const rows = forCharts(objects(board), board.track);
+    const [data, charts, views] = await Promise.all([summary.load(), load("data/charts.js"), load(source)]);
+    offerOtherCases(data);
+    const view = chooseView(data, views);
+    const rows = forCharts(objects(view), view.track);
     const stacks = rows.map(({ stack }) => stack);
-    const newest = rows.findLast((row) => row.verdict !== "not measured");
-    const picked = rows[stacks.indexOf(chosen("stack", stacks, newest.stack))];
-    setOptions(picker.elements.stack, stacks, picked.stack, (stack) => `${stack} (${rows[stacks.indexOf(stack)].verdict})`);
-    document.querySelector("#figures tbody").replaceChildren(...rows.map((row) => tableRow(row, picked)).reverse());
+    const measured = rows.filter((row) => row.verdict !== "not measured");
+    const picked = rows[stacks.indexOf(chosen("stack", stacks, measured.at(-1).stack))];
+    picker.elements.stack.dataset.values = ""; // the same stacks have other verdicts on another machine
+    setOptions(picker.elements.stack, [...stacks].reverse(), picked.stack, (stack) => `${stack} (${rows[stacks.indexOf(stack)].verdict})`);
+    const isTimed = rows.some((row) => row.throughput_case !== null);
+    for (const each of document.querySelectorAll(".timing, #timing-note")) each.hidden = !isTimed;
+    document.querySelector("#figures tbody").replaceChildren(...measured.map((row) => tableRow(row, picked, isTimed)).reverse());
 
     const datasets = { rows, room: room(rows), picked: [picked], events: rows.filter(({ event }) => event) };
-    const labels = rows.map(({ label }) => label);
-    await Promise.all([
-      draw(document.getElementById("history"), charts.history, datasets, { labels }, pick),
-      showDetails(name, picked, rows, charts.curve),
-    ]);
+    const labels = rows.map((row) => row.label);
+    const drawing = draw(document.getElementById("history"), historyChart(charts.history, rows, view, data), datasets, { labels }, pick);
+    await showDetails(data, name, picked, rows, charts.curve).finally(() => drawing);
   });
 })();

@@ -32,8 +32,8 @@ distbench.draw = (() => {
     clearTimeout(waiting);
     waiting = setTimeout(() => {
       for (const [container, { width, again }] of drawn) {
-        if (!container.isConnected) drawn.delete(container);
-        else if (container.clientWidth !== width) again();
+        if (!container.isConnected || !container.firstChild) drawn.delete(container);
+        else if (container.clientWidth && container.clientWidth !== width) again();
       }
     }, 150);
   });

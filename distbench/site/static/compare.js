@@ -1,7 +1,9 @@
-// The rules of distbench/judge/upgrade.py, applied to findings that Python has worked out. Tests hold the two equal.
+// One case on two stacks. These are the rules of judge/upgrade.py and judge/stored_comparison.py; tests hold them equal.
 "use strict";
 
 distbench.compare = (() => {
+  const { isEssential, ran } = distbench.summary;
+
   function isNewOrWorse(fault, old) {
     const earlier = old.faults.find(({ kind }) => kind === fault.kind);
     if (!earlier) return true;
@@ -10,43 +12,109 @@ distbench.compare = (() => {
   }
 
   function goneBetween(old, next) {
-    const conclusive = next.trained && !next.inconclusive;
-    return old.faults.filter((fault) => conclusive && !next.faults.some(({ kind }) => kind === fault.kind));
+    const remaining = [...next.faults.map(({ kind }) => kind), ...next.hides];
+    return old.faults.filter(({ kind }) => next.trained && !next.inconclusive && !remaining.includes(kind));
   }
 
-  function changeBetween(old, next, moved, gone) {
-    if (next.faults.some((fault) => isNewOrWorse(fault, old))) return "regressed";
-    if (moved) return "changed";
-    return gone.length ? "fixed" : "same";
-  }
-
-  function doubtAbout(old, next) {
-    if (next.inconclusive) return "is inconclusive on the new stack";
+  function doubtAbout(old, next, setAside) {
+    if (next.inconclusive && !setAside) return "is inconclusive on the new stack";
     if (next.verdict === "skipped" && old.verdict !== "skipped") return "is newly skipped";
     return next.ownFile !== null && !old.trained && !next.trained ? "trains on neither stack" : null;
   }
 
-  function compareCase(data, from, to) {
-    const [old, next] = [from, to].map((at) => data.states[data.stateAt[at]]);
-    const found = { case: data.case, page: data.page, old, next, change: null, blocks: false, gone: [], speeds: [] };
-    if (!old || !next) return { ...found, doubt: `was not measured on ${old ? "the new stack" : next ? "the old stack" : "either stack"}` };
-    if (old.version !== next.version) return { ...found, doubt: "was measured with two versions of the workload or of distbench" };
-    const moved = data.subjects[data.moved[data.classAt[from]][data.classAt[to]]];
+  function compareResults(data, each, before, after, moved, timed) {
+    const [old, next] = [before.state, after.state];
+    const speed = old.trained && next.trained ? timed : null;
     const gone = goneBetween(old, next);
-    const change = changeBetween(old, next, moved, gone);
-    // Confirmed changes in speed: between these very stacks, or else on the way from one to the other.
-    const direct = data.speeds.find((each) => each.from === from && each.to === to);
-    const onTheWay = (each) => (each.to - each.from) * (to - from) > 0 && [each.from, each.to].every((at) => (at - from) * (at - to) <= 0);
-    const speeds = direct ? [direct] : data.speeds.filter(onTheWay);
-    const blocks = change === "regressed" || change === "changed" || Boolean(direct?.blocks);
-    return { ...found, change, blocks, moved, gone, doubt: doubtAbout(old, next), speeds };
+    const regressed = next.faults.some((fault) => isNewOrWorse(fault, old));
+    const change = regressed ? "regressed" : moved ? "changed" : gone.length && !next.faults.length ? "fixed" : "same";
+    const slower = Boolean(speed && speed.low > 1 + data.budget);
+    const setAside = next.chaotic && !isEssential(each);
+    return {
+      before, after, old, next, change, moved, gone, speed, slower, setAside,
+      blocks: regressed || Boolean(moved) || slower,
+      doubt: doubtAbout(old, next, setAside),
+      givesEvidence: next.verdict !== "skipped" && !setAside,
+    };
   }
 
-  // `from` and `to` are places in the machine's list of stacks.
-  return (cases, from, to) => {
-    const compared = cases.map((data) => compareCase(data, from, to));
-    const measured = compared.some(({ change, old, next }) => change && (old.trained || next.trained));
-    const evidence = measured && !compared.some(({ doubt }) => doubt);
-    return { cases: compared, decision: compared.some(({ blocks }) => blocks) ? "no-go" : evidence ? "go" : "undecided" };
+  const inverse = (speed) => speed && { ...speed, ratio: 1 / speed.ratio, low: 1 / speed.high, high: 1 / speed.low, old_seconds: speed.old_seconds * speed.ratio };
+  const isConfirmed = (data, { low, high }) => low > 1 + data.leastEffect || high < 1 / (1 + data.leastEffect);
+
+  function directSpeed(pairs, from, to) {
+    const between = (one, other) => pairs.find((each) => each.old === one && each.new === other);
+    return between(from, to) ?? inverse(between(to, from));
+  }
+
+  function chainedSpeed(data, pairs, from, to) {
+    if (from > to) return inverse(chainedSpeed(data, pairs, to, from));
+    const steps = [];
+    for (const each of [...pairs].sort((a, b) => a.new - b.new || b.old - a.old)) {
+      if ((steps.at(-1)?.new ?? from) <= each.old && each.old < each.new && each.new <= to) steps.push(each);
+    }
+    const changes = steps.filter((each) => isConfirmed(data, each));
+    const product = (some, name) => some.reduce((result, each) => result * each[name], 1);
+    const overall = product(steps, "ratio");
+    return changes.length ? {
+      machine: changes[0].machine, old_seconds: changes[0].old_seconds, ratio: product(changes, "ratio"), via: changes,
+      low: Math.min(product(changes, "low"), overall), high: Math.max(product(changes, "high"), overall),
+    } : null;
+  }
+
+  function speedBetween(data, each, from, to) {
+    const found = [...new Set(each.speeds.map(({ machine }) => machine))].map((machine) => {
+      const pairs = each.speeds.filter((pair) => pair.machine === machine);
+      let speed = directSpeed(pairs, from, to);
+      for (const [one, other] of [[from, to], [data.stacks[from].kerasRelease, data.stacks[to].kerasRelease]]) {
+        if (!speed && one !== null && other !== null && data.stacks[one].track === data.stacks[other].track) {
+          speed = directSpeed(pairs, one, other) ?? chainedSpeed(data, pairs, one, other);
+        }
+      }
+      return speed;
+    });
+    const speed = mostOf(found.filter(Boolean), ({ low }) => low);
+    return speed && { ...speed, confirmed: isConfirmed(data, speed) };
+  }
+
+  const mostOf = (items, measure) => items.reduce((most, each) => (measure(each) > measure(most) ? each : most), items[0]) ?? null;
+  const seriousness = ({ blocks, change, doubt, next }) => 400 * blocks + 200 * (change === "regressed") + 100 * Boolean(doubt) + next.severity;
+
+  function between(data, each, from, to) {
+    const [olds, news] = [from, to].map((at) => each.byStack.get(at));
+    if (olds[0].state.version !== news[0].state.version) return null;
+    const oldOn = new Map(olds.filter(ran).map((result) => [result.machine, result]));
+    const sharesMachine = news.filter(ran).some(({ machine }) => oldOn.has(machine));
+    const telling = news.filter((result) => oldOn.has(result.machine) || ran(result));
+    const speed = speedBetween(data, each, from, to);
+    return mostOf((telling.length ? telling : news).map((after) => {
+      const before = oldOn.get(after.machine) ?? olds[0];
+      const comparable = before.machine === after.machine || !sharesMachine;
+      return compareResults(data, each, before, after, comparable ? each.changes[before.reference][after.reference] : null, speed);
+    }), seriousness);
+  }
+
+  function standIns(data, each, at) {
+    if (each.byStack.has(at)) return [at];
+    const measured = [...each.byStack.keys()];
+    const [before, after] = [measured.findLast((other) => other < at), measured.find((other) => other > at)];
+    const bracketed = before !== undefined && after !== undefined && data.stacks[before].track === data.stacks[after].track;
+    return bracketed && !each.features.own ? [before, after] : [];
+  }
+
+  // `from` and `to` are places in the list of stacks, or -1 for a stack that the site does not know.
+  return (data, each, from, to) => {
+    const [olds, news] = [from, to].map((at) => standIns(data, each, at));
+    const pairs = olds.flatMap((one) => news.filter((other) => (other - one) * (to - from) >= 0).map((other) => [one, other]));
+    const found = pairs.map((pair) => between(data, each, ...pair));
+    const worst = mostOf(found.filter(Boolean), seriousness);
+    const complete = each.byStack.has(to) && found.length > 0 && found.every(Boolean);
+    const measured = complete && each.byStack.has(from);
+    return {
+      of: each, worst, measured,
+      blocks: complete && found.every(({ blocks }) => blocks),
+      likely: complete && !measured && !found.some(({ blocks, doubt }) => blocks || doubt),
+      mayBlock: Boolean(worst?.blocks),
+      inDoubt: !measured || Boolean(worst.doubt),
+    };
   };
 })();

@@ -2,7 +2,7 @@
 "use strict";
 
 distbench.showDetails = (() => {
-  const { caseOption, command, draw, element, load, root, verdict } = distbench;
+  const { caseOption, command, draw, element, load, root, summary, verdict } = distbench;
   // A loss may grow to 1e38 before it turns NaN. The chart ends this many of the reference's ranges away.
   const HEADROOM = 3;
   let latest;
@@ -21,8 +21,9 @@ distbench.showDetails = (() => {
     const extent = [Math.max(Math.min(low, ...all), low - HEADROOM * range), Math.min(Math.max(high, ...all), high + HEADROOM * range)];
 
     const notes = [];
-    const outside = values("case").filter((value) => value < extent[0] || value > extent[1]);
-    if (outside.length) notes.push(`This case's loss leaves the chart, and reaches ${outside.at(-1).toPrecision(3)}.`);
+    const distance = (row) => Math.max(extent[0] - row.case, row.case - extent[1]);
+    const [peak] = rows.filter((row) => row.case !== null && distance(row) > 0).sort((a, b) => distance(b) - distance(a));
+    if (peak) notes.push(`This case's loss leaves the chart. Of the stored steps, it is furthest out at step ${peak.step}, where it reaches ${peak.case.toPrecision(3)}.`);
     const broken = (own ?? reference).findIndex((value) => !Number.isFinite(value));
     if (broken >= 0) notes.push(`By step ${steps[broken]} it is not finite.`);
     // SVG drops a path that strays very far outside.
@@ -51,36 +52,37 @@ distbench.showDetails = (() => {
     ].filter(Boolean);
   }
 
-  // Against the nearest stack where the case is right, so that the command ends in no-go.
-  function reproduce(name, row, rows, ownFile) {
-    const at = rows.indexOf(row);
-    const others = rows.map((other, place) => ({ ...other, distance: Math.abs(place - at), place }))
-      .filter((other) => other.place !== at && other.verdict !== "not measured")
-      .sort((a, b) => a.distance - b.distance);
-    const other = others.find((each) => (row.verdict === "ok" ? each.place < at : each.verdict === "ok")) ?? row;
-    return command("check", other.stack, row.stack, ownFile ? [`--workload=${ownFile}`] : [], caseOption(name));
+  const workloadOption = (file) => (file ? [`--workload=${file}`] : []);
+
+  function reproduce(data, name, row) {
+    const status = row.faults.length ? 1 : row.verdict === "ok" ? 0 : 2;
+    const meaning = ["as the case is right", "as the case is wrong", "as it gives no evidence on such a machine"][status];
+    const box = command("verify", row.stack, summary.repoOption(data.stackNamed.get(row.stack)), workloadOption(row.own_file), caseOption(name));
+    box.dataset.exit = status;
+    return [element("h3", {}, "Reproduce it"), element("p", { class: "muted" }, `This exits with status ${status}, ${meaning}:`), box];
   }
 
   function facts(row, details) {
-    const stackPage = element("a", { href: root + row.details.replace(/\.js$/, ".html") }, "packages and other cases");
-    const pairs = [["First bad step", details.firstBadStep], ["Devices", details.devices], ["Measured", details.measuredAt.slice(0, 10)], ["Stack", stackPage]];
+    const stackPage = element("a", { href: root + row.page }, "packages and other cases");
+    const pairs = [["First bad step", details.firstBadStep], ["Devices", details.devices], ["Measured", details.measuredAt.slice(0, 10)], ["Machine", row.machine], ["Stack", stackPage]];
     return element("dl", { class: "facts" },
       pairs.filter(([, value]) => value).map(([term, value]) => element("div", {}, element("dt", {}, term), element("dd", {}, value))));
   }
 
-  return async (name, row, rows, spec) => {
+  return async (data, name, row, rows, spec) => {
     latest = row;
+    const target = document.getElementById("details");
+    target.replaceChildren(); // or the last stack's details would stand under the new choice while these load
+    document.getElementById("picked-title").replaceChildren(`${row.stack} `, verdict(row.verdict));
     const measured = row.verdict !== "not measured";
     const from = async (address) => (await load(address)).find((each) => each.case === name && each.version === row.version);
     const own = measured && (await from(row.details));
     const details = own?.sameAs ? { ...(await from(own.sameAs)), ...own } : own;
     if (latest !== row) return;
-    document.getElementById("picked-title").replaceChildren(`${row.stack} `, verdict(row.verdict));
-    const target = document.getElementById("details");
     if (!details) {
       const ownFile = rows.find((each) => each.own_file)?.own_file;
       return target.replaceChildren(element("p", {}, "This case has no record on this stack. To measure it:"),
-        command("run", row.stack, ownFile ? [`--workload=${ownFile}`] : [], caseOption(name)));
+        command("run", row.stack, summary.repoOption(data.stackNamed.get(row.stack)), workloadOption(ownFile), caseOption(name)));
     }
     const curves = figures(details, spec);
     const sound = name.endsWith("/single") ? "It trains. This is the reference for the other strategies." : "It agrees with one device.";
@@ -88,12 +90,12 @@ distbench.showDetails = (() => {
       row.outdated && "It was measured with an older version of the workload or of distbench."];
     target.replaceChildren(
       element("ul", { class: "findings" }, details.findings.map((each) => element("li", {}, verdict(each.verdict), element("span", {}, each.cause)))),
+      ...row.faults.map((id) => element("p", {}, "The fault: ", summary.faultLink(data.faultWithId.get(id)))),
       ...notes.filter(Boolean).map((text) => element("p", {}, text)),
       facts(row, details),
       ...curves.map(({ figure }) => figure),
       ...(details.traceback ? [element("h3", {}, "Traceback"), element("pre", { class: "traceback", tabindex: 0 }, details.traceback)] : []),
-      element("h3", {}, "Reproduce it"),
-      reproduce(name, row, rows, row.own_file));
+      ...reproduce(data, name, row));
     await Promise.all(curves.map((each) => each.draw()));
   };
 })();

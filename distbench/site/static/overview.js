@@ -1,51 +1,70 @@
-// The overview's plot of speed against accuracy.
+// The overview's sentences about the newest release and the sound versions, which follow the filters.
 "use strict";
 
 (() => {
-  const { draw, load, objects, onView, passes, withQuery } = distbench;
-  const LEAST_SPEED = 2.2;
-  const LEAST_POINTS = 8;
-  const TIMED = { faster: "confirmed", slower: "confirmed", same: "no real change", undecided: "undecided", unconfirmed: "unconfirmed" };
+  const { count, element, label, onView, selection, summary, verdict } = distbench;
+  const MOST_RANGES = 6;
+  const worstOn = (each, at) => each.byStack.get(at)?.[0].state;
+  const range = (values) => [...new Set([values[0], values.at(-1)])].join(" to ");
 
-  function point(row, { machine, track }) {
-    const accuracy = 100 * row.accuracy_change;
-    const faster = row.gain >= 1;
-    return {
-      ...row, machine, track, accuracy,
-      speed: row.gain,
-      "speed change": `${(faster ? row.gain : 1 / row.gain).toFixed(2)}x ${faster ? "faster" : "slower"} (${TIMED[row.timed]})`,
-      "accuracy change": `${accuracy > 0 ? "+" : ""}${accuracy.toFixed(1)} points`,
-    };
+  // True if these cases train correctly on a stack, false if one does not, and null if there is too little evidence.
+  function areRight(cases, at) {
+    if (cases.some((each) => worstOn(each, at)?.faults.length)) return false;
+    const spread = cases.filter(summary.isSpread);
+    return (spread.length ? spread : cases).some((each) => worstOn(each, at)?.verdict === "ok") || null;
+  }
+
+  function sentence({ cases, narrowed }, at, open) {
+    const faults = count(open, "open fault");
+    if (narrowed) {
+      if (open) return `has ${faults} for these filters:`;
+      return areRight(cases, at) ? "has no fault in the cases that match these filters." : "has no evidence for these filters.";
+    }
+    const essential = cases.filter(summary.isEssential);
+    const models = essential.some(({ features }) => features.own) ? "your models" : "ordinary models";
+    const right = areRight(essential, at);
+    if (right) return open ? `trains ${models} correctly, but has ${faults}:` : `trains ${models} correctly, and has no fault in what was measured.`;
+    if (right === false) return `trains ${models} wrongly, and has ${faults}:`;
+    return open ? `has ${faults}:` : "has too little evidence to say how it trains.";
+  }
+
+  function counts({ cases }, at) {
+    const names = cases.map((each) => worstOn(each, at)?.verdict ?? "not measured");
+    const tally = [...new Set(names)].map((name) => [name, names.filter((each) => each === name).length]).sort((a, b) => b[1] - a[1]);
+    return tally.flatMap(([name, number]) => [element("span", { class: "count" }, `${number} `, verdict(name)), " "]);
+  }
+
+  function slowdown({ data, cases }, at) {
+    const slower = cases.flatMap(({ speeds }) => speeds).filter((each) => each.new === at && each.low > 1 + data.budget);
+    const since = Math.max(...slower.map(({ old }) => old));
+    const last = slower.filter(({ old }) => old === since);
+    if (!last.length) return [];
+    const sorted = (values) => range(values.sort((a, b) => a - b));
+    const [ratios, times] = [sorted(last.map(({ ratio }) => ratio.toFixed(1))), sorted(last.map(summary.milliseconds))];
+    return [element("span", { class: "slowdown" }, element("a", { href: "#speed" }, `${ratios}x slower`), ` than ${label(data.stacks[since])} (${times} ms a step). `)];
+  }
+
+  // A range ends at a release that was not measured, and commits are not consecutive, so those are named one by one.
+  function soundRanges({ data, cases, narrowed, track }) {
+    const judged = narrowed ? cases : cases.filter(summary.isEssential);
+    const runs = [];
+    for (const stack of data.stacks.filter((each) => each.track === track && areRight(judged, each.at))) {
+      if (runs.at(-1)?.at(-1).at === stack.at - 1 && stack.kerasRelease !== null && !/@|nightly/.test(track)) runs.at(-1).push(stack);
+      else runs.push([stack]);
+    }
+    if (!runs.length) return [];
+    const texts = runs.reverse().slice(0, MOST_RANGES).map((run) => range(run.map(label)));
+    const subject = narrowed ? "The matching cases are" : judged.some(({ features }) => features.own) ? "Your models are" : "Ordinary training is";
+    return [`${subject} `, verdict("ok"), " on ", element("strong", {}, `${track} ${texts.join(", ")}`), runs.length > MOST_RANGES ? " and more." : "."];
   }
 
   onView(async () => {
-    const [data, charts] = await Promise.all([load("data/overview.js"), load("data/charts.js")]);
-    const boards = data.boards.filter(({ machine, track }) => passes({ machine, track }));
-    const shown = (name) => passes({ cases: [name] });
-    const points = boards.flatMap((board) => objects(board).filter((row) => shown(row.case)).map((row) => point(row, board)));
-    points.sort((a, b) => (b.verdict === "ok") - (a.verdict === "ok")); // faults are drawn on top
-
-    const worst = points.filter((each) => each.faster_but_wrong).sort((a, b) => a.accuracy - b.accuracy)[0];
-    if (worst) worst.label = worst.stack;
-    const reach = points.reduce((most, { speed }) => Math.max(most, 1.1 * speed, 1.1 / speed), LEAST_SPEED);
-    const lowest = points.reduce((least, { accuracy }) => Math.min(least, 1.25 * accuracy), -LEAST_POINTS);
-    const highest = points.reduce((most, { accuracy }) => Math.max(most, 1.15 * accuracy), -lowest / 4);
-    const danger = { speed: reach, accuracy: lowest };
-
-    const leftOut = boards.flatMap((board) => board.leftOut).filter(shown).length;
-    document.getElementById("left-out").textContent =
-      leftOut ? `Cases that drifted or collapsed, but lack an accuracy or a timing to compare: ${leftOut}.` : "";
-    const pages = new Map(data.pages);
-    const open = ({ case: name, machine, track, stack }) => (location = withQuery(pages.get(name), { machine, track, stack }));
-    const datasets = { points, danger: [danger], extent: [danger, { speed: 1 / reach, accuracy: highest }] };
-    await draw(document.getElementById("scatter"), charts.scatter, datasets, {}, open);
+    const selected = await selection();
+    const block = [...document.querySelectorAll("#newest [data-stack]")].find(({ dataset }) => dataset.onlyTrack === selected.track);
+    const { at } = selected.data.stackNamed.get(block.dataset.stack);
+    const open = block.querySelector(".names").querySelectorAll("li:not([hidden])").length;
+    block.querySelector("[data-sentence]").textContent = sentence(selected, at, open);
+    block.querySelector("[data-counts]").replaceChildren(...counts(selected, at), ...slowdown(selected, at));
+    document.querySelector(".sound").replaceChildren(...soundRanges(selected));
   });
-
-  const sized = new ResizeObserver((maps) => {
-    for (const { target } of maps) {
-      target.nextElementSibling.hidden = target.scrollWidth <= target.clientWidth + 1;
-      target.scrollLeft = target.scrollWidth; // the newest first
-    }
-  });
-  for (const map of document.querySelectorAll("#map .scroll")) sized.observe(map);
 })();

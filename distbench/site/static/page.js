@@ -28,7 +28,7 @@ const distbench = (() => {
   function element(tag, attributes, ...children) {
     const made = document.createElement(tag);
     for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-    made.append(...children.flat().filter((child) => child || child === 0));
+    made.append(...children.flat(2).filter((child) => child || child === 0));
     return made;
   }
 
@@ -51,9 +51,16 @@ const distbench = (() => {
 
   const views = [];
 
-  function render() {
+  // If a view fails, what it showed before would pass for the answer to the new choice.
+  function fail(error) {
+    for (const each of document.querySelectorAll("[data-live]")) each.replaceChildren();
+    warn(error.message);
+  }
+
+  async function render() {
     warn("");
-    for (const view of views) Promise.resolve().then(view).catch((error) => warn(error.message));
+    const failure = (await Promise.allSettled(views.map(async (view) => view()))).find(({ status }) => status === "rejected");
+    if (failure) fail(failure.reason);
   }
   addEventListener("popstate", render);
   addEventListener("DOMContentLoaded", render);
@@ -78,28 +85,36 @@ const distbench = (() => {
 
   const shellWord = (word) => (/^[\w=.,/+-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
-  function command(...words) {
-    const code = element("code", {}, ["distbench", ...words.flat()].map(shellWord).join(" "));
-    const button = element("button", { type: "button" }, "Copy");
+  function withCopyButton(box) {
+    const [code, button] = [box.querySelector("code"), element("button", { type: "button" }, "Copy")];
     button.onclick = async () => {
       getSelection().selectAllChildren(code);
       await navigator.clipboard?.writeText(code.textContent).then(() => (button.textContent = "Copied"), () => {});
     };
-    return element("div", { class: "command" }, code, button);
+    box.append(button);
+    return box;
   }
+  document.querySelectorAll(".command").forEach(withCopyButton);
+
+  const command = (...words) =>
+    withCopyButton(element("div", { class: "command" }, element("code", {}, ["distbench", ...words.flat()].map(shellWord).join(" "))));
 
   return {
     root, load, element, warn, query, withQuery, chosen, setOptions, command,
     receive: (address, value) => arrived.set(address, value),
     // `view` runs now, and whenever the URL's query changes.
     onView: (view) => views.push(view),
-    go(values) {
-      history.pushState(null, "", withQuery(location.pathname, values, location.search));
+    // Typing adds one entry to the browser's history, and not one for each letter.
+    go(values, { typing = false } = {}) {
+      history[typing && history.state?.typing ? "replaceState" : "pushState"]({ typing }, "", withQuery(location.pathname, values, location.search));
       render();
     },
+    count: (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`,
+    label: ({ name, track }) => (name.startsWith(`${track}-`) ? name.slice(track.length + 1).replace(/^\d+\+g(?=[0-9a-f]+$)/, "") : name),
+    withCode: (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? element("code", {}, part) : part)),
     split: (name) => [name.slice(0, name.lastIndexOf("/")), name.slice(name.lastIndexOf("/") + 1)],
     distinct: (values) => [...new Set(values)],
-    objects: ({ columns, rows }) => rows.map((row) => Object.fromEntries(columns.map((name, at) => [name, row[at]]))),
+    objects: ({ columns, rows }) => rows.map((row) => Object.fromEntries(columns.map((name, at) => [name, row[at] ?? null]))),
     verdict: (name) => element("span", { class: `verdict ${name === "not measured" ? "missing" : name}` }, name),
     caseOption: (name) => ["--case", name.replace(/[*?[]/g, "[$&]")],
   };

@@ -1,46 +1,32 @@
-// The upgrade picker.
+// The upgrade page's choices: the two stacks, and what the reader uses.
 "use strict";
 
 (() => {
-  const { chosen, command, compare, distinct, element, go, load, onView, query, setOptions } = distbench;
-  const { split, verdict, withQuery } = distbench;
+  const { answer, chosen, distinct, element, go, onView, query, setOptions, split, summary, upgradeReport, warn, withQuery } = distbench;
   const form = document.getElementById("picker");
-  const sources = new Map(JSON.parse(form.dataset.machines));
-  const count = (cases) => `${cases.length} case${cases.length === 1 ? "" : "s"}`;
+  const ticked = (name) => distinct(query().getAll(name).filter(Boolean));
 
-  // A case is listed under the first that fits.
-  const SECTIONS = [
-    ["breaks", "What breaks", ({ change }) => change === "regressed"],
-    ["changed", "Changed on one device", ({ change }) => change === "changed"],
-    ["slower", "Slower", ({ blocks }) => blocks],
-    ["doubts", "Without evidence", ({ doubt }) => doubt],
-    ["fixed", "What is fixed", ({ change }) => change === "fixed"],
-    ["stays", "What stays wrong", ({ next }) => next.faults.length > 0],
-    ["unchanged", "Unchanged", () => true],
-  ];
-
-  // What the link ticks stays ticked, also if this machine lacks it: that is missing evidence.
-  function checkboxes(name, known) {
-    const ticked = query().getAll(name).filter(Boolean);
-    const values = distinct([...known, ...ticked]);
-    const holder = document.querySelector(`#${name} div`);
+  // What the link ticks stays ticked, also if the site lacks it: that is missing evidence.
+  function checkboxes(id, name, known) {
+    const values = distinct([...known, ...ticked(name)]);
+    const holder = document.querySelector(`#${id} div`);
     if (holder.dataset.values !== JSON.stringify(values)) {
       holder.dataset.values = JSON.stringify(values);
       holder.replaceChildren(...values.map((value) => element("label", {}, element("input", { type: "checkbox", name, value }), value)));
     }
-    for (const box of holder.querySelectorAll("input")) box.checked = ticked.includes(box.value);
-    return ticked;
+    for (const box of holder.querySelectorAll("input")) box.checked = ticked(name).includes(box.value);
   }
 
-  function chooseCases(data) {
-    const names = data.cases.map((each) => split(each.case));
-    const workloads = checkboxes("workload", names.map(([workload]) => workload));
-    const strategies = checkboxes("strategy", names.map(([, strategy]) => strategy));
-    const within = (ticked, value) => !ticked.length || ticked.includes(value);
-    const cases = data.cases.filter((_, at) => within(workloads, names[at][0]) && within(strategies, names[at][1]));
-    const used = cases.map((each) => split(each.case));
-    const unmatched = [workloads, strategies].flatMap((ticked, part) => ticked.filter((value) => !used.some((name) => name[part] === value)));
-    return { cases, unmatched, narrowed: cases.length < data.cases.length };
+  function chooseScope(data, machine) {
+    const [workloads, strategies] = [ticked("workload"), ticked("strategy")];
+    ["workload", "strategy"].forEach((name, part) => checkboxes(name, name, data.cases.map((each) => split(each.case)[part]).sort()));
+    checkboxes("feature", "feature", data.features);
+    checkboxes("named", "feature", []);
+    const within = (some, value) => !some.length || some.includes(value);
+    const cases = summary.onMachine(data, data.cases, machine)
+      .filter((each) => within(workloads, split(each.case)[0]) && within(strategies, split(each.case)[1]));
+    const patterns = [workloads, strategies].flatMap((some, part) => some.map((value) => [value, cases.filter((each) => split(each.case)[part] === value)]));
+    return answer.scope(cases, ticked("feature"), new Map(patterns));
   }
 
   // A stack that the link names is kept even if it is unknown here, and then gives no evidence.
@@ -48,118 +34,52 @@
     const tracks = distinct(data.stacks.map(({ track }) => track));
     const track = chosen("track", tracks, "");
     setOptions(form.elements.track, ["", ...tracks], track, (each) => each || "All");
-    const measured = (at) => data.cases.some(({ stateAt }) => stateAt[at] !== null);
-    const all = data.stacks.map((stack, at) => ({ ...stack, at, measured: measured(at) }));
-    const offered = all.filter((stack) => !track || stack.track === track);
-    const named = (name) => name && (all.find((stack) => stack.name === name.replaceAll("==", "-")) ?? { name, at: -1 });
-    const usable = offered.filter((stack) => stack.measured);
+    const named = (name) => name && (data.stackNamed.get(name.replaceAll("==", "-")) ?? { name, at: -1 });
     const asked = named(query().get("from"));
-    const to = named(query().get("to")) || usable.findLast((stack) => stack.track === (asked?.track ?? usable[0].track)) || usable.at(-1);
+    const newestOf = (name) => data.stacks.findLast((stack) => stack.measured && stack.track === name);
+    // From the newest Keras 2 the way leads to Keras 3.
+    const ownTrack = asked?.track === "tf-keras" && newestOf("tf-keras").at <= asked.at ? tracks[0] : asked?.track;
+    const to = named(query().get("to")) || newestOf(ownTrack ?? (track || tracks[0]));
     // The bare page shows the latest step. Otherwise only the reader knows which version is in use.
-    const before = (stack) => stack.measured && stack.track === to.track && stack.at < to.at;
-    const from = asked || (query().has("to") ? undefined : all.findLast(before));
-    const text = (name) => (!name ? "Pick one" : named(name).measured ? name : `${name} (not measured)`);
-    for (const [end, name] of Object.entries({ from: from?.name ?? "", to: to.name })) {
-      setOptions(form.elements[end], distinct([...offered.map((stack) => stack.name).reverse(), name]), name, text);
+    const isBefore = (stack) => stack.measured && stack.track === to.track && stack.at < to.at;
+    const from = asked || (query().has("to") ? undefined : data.stacks.findLast(isBefore));
+    for (const [end, stack] of Object.entries({ from: from ?? { name: "", at: -1 }, to })) {
+      const offered = data.stacks.filter((each) => !track || each.track === track || each === stack);
+      summary.offerStacks(form.elements[end], stack.at < 0 ? [stack, ...offered] : offered, stack.name);
     }
-    return { from, to, all };
+    return { from, to };
   }
 
-  function summary(decision, cases, unmatched) {
-    const blocking = cases.filter(({ blocks }) => blocks);
-    const doubtful = cases.filter(({ doubt }) => doubt);
-    if (decision === "no-go") return `Blocked by ${blocking.length} of ${count(cases)}.`;
-    if (decision === "go") return `On fidelity, nothing got worse in ${count(cases)}.`;
-    const why = unmatched.length ? `no case has ${unmatched.join(" or ")}` : doubtful.length ? `see ${count(doubtful)} below` : cases.length ? "no case trains on either stack" : "nothing was measured";
-    return `There is too little evidence for a go: ${why}.`;
-  }
-
-  function slowdown(cases) {
-    const slower = cases.filter(({ speeds }) => speeds.some(({ blocks }) => blocks));
-    return slower.length ? ` On the way, a slowdown beyond the budget is confirmed in ${count(slower)}.` : "";
-  }
-
-  function safest(cases, unmatched, { from, to, all }) {
-    const later = all.filter(({ track, at }) => track === to.track && (track !== from.track || at >= from.at));
-    const safe = !unmatched.length && later.findLast(({ at }) => compare(cases, from.at, at).decision === "go");
-    if (!safe) return [`No version is known to be safe from ${from.name}.`];
-    const compared = compare(cases, from.at, safe.at).cases;
-    const wrong = compared.filter(({ next }) => next.faults.length);
-    const link = element("a", { id: "safe", href: withQuery("", { from: from.name, to: safe.name }, location.search) }, safe.name);
-    return ["The newest safe version is ", link, safe.at === from.at && ", the one in use",
-      wrong.length ? `, with ${count(wrong)} still wrong.` : ".", safe !== to && slowdown(compared)];
-  }
-
-  function caseItem(each, machine, { from, to }, stacks) {
-    const { old, next, change, speeds } = each;
-    const shown = change === "fixed" || !next ? from : to;
-    const link = withQuery(each.page, { machine, track: shown.track, stack: shown.name });
-    const texts = [
-      each.doubt && `It ${each.doubt}.`,
-      ...(next?.causes ?? []),
-      each.moved && `On one device, this moved between the stacks: ${each.moved}.`,
-    ];
-    texts.push(...speeds.map((step) => `Step time ${step.ratio.toFixed(2)}x from ${stacks[step.from].name} to ${stacks[step.to].name}, confirmed in pairs.`));
-    const verdicts = [old, next].map((side) => verdict(side?.verdict ?? "not measured"));
-    return element("li", { "data-case": each.case, "data-change": change ?? "" },
-      element("div", {}, element("a", { href: link }, each.case), element("br", {}), verdicts[0], " to ", verdicts[1]),
-      element("div", {}, texts.filter(Boolean).map((text) => element("p", {}, text)),
-        each.gone.filter(({ kind }) => !next.hides.includes(kind)).map(({ cause }) => element("p", { class: "muted" }, `No longer found: ${cause}`))));
-  }
-
-  function sections(cases, item) {
-    const homes = cases.map((each) => SECTIONS.find(([, , fits]) => fits(each)));
-    return SECTIONS.filter((section) => homes.includes(section)).map((section) => {
-      const [id, title] = section;
-      const own = cases.filter((_, at) => homes[at] === section);
-      return element("section", { class: "card", id }, element("h2", {}, `${title} (${own.length})`), element("ul", { class: "cases" }, own.map(item)));
-    });
-  }
-
-  // `check` runs either the built-in workloads or the files that it is given.
-  function speedSection(cases, narrowed, { from, to }) {
-    const fileOf = ({ states }) => states.at(-1).ownFile;
-    const commands = [cases.filter((each) => fileOf(each) === null), cases.filter((each) => fileOf(each) !== null)]
-      .filter((group) => group.length)
-      .map((group) => command("check", from.name, to.name,
-        distinct(group.map(fileOf)).filter(Boolean).map((file) => `--workload=${file}`),
-        narrowed ? group.flatMap((each) => distbench.caseOption(each.case)) : []));
-    return element("section", { class: "card", id: "speed" }, element("h2", {}, "Speed on your machine"),
-      element("p", {}, "Speed counts in this decision only where these very two stacks were timed in pairs. This times them:"), commands);
+  async function addFeature(input) {
+    const { features } = await summary.load();
+    const text = input.value.trim();
+    const near = features.filter((name) => summary.hasText(name, text));
+    const feature = near.find((name) => name.toLowerCase() === text.toLowerCase()) ?? (near.length === 1 && near[0]);
+    if (!text) return;
+    if (!feature) return warn(near.length ? `“${text}” may mean ${near.join(", ")}.` : `No case tests “${text}”, so nothing is known about it.`);
+    input.value = "";
+    go({ feature: distinct([...ticked("feature"), feature]) });
   }
 
   form.onchange = ({ target }) => {
-    const values = new FormData(form);
-    const reset = target.name === "track" || target.name === "machine";
-    const ends = { from: reset ? null : values.get("from"), to: reset ? null : values.get("to") };
-    go({ ...ends, ...(target.name === "machine" && { track: null }), [target.name]: values.getAll(target.name) });
+    if (target.id === "add") return addFeature(target);
+    const others = ticked(target.name).filter((value) => value !== target.value);
+    const value = target.type !== "checkbox" ? target.value : target.checked ? [...others, target.value] : others;
+    go({ from: form.elements.from.value, to: form.elements.to.value, [target.name]: value });
   };
+  document.getElementById("more").open = ["workload", "strategy", "track", "machine"].some((name) => query().get(name));
 
   onView(async () => {
-    const machine = chosen("machine", [...sources.keys()], [...sources.keys()][0]);
-    setOptions(form.elements.machine, [...sources.keys()], machine);
-    const data = await load(sources.get(machine));
-    if (form.elements.machine.value !== machine) return;
-    const ends = chooseStacks(data);
-    const { cases, unmatched, narrowed } = chooseCases(data);
-    if (!ends.from) {
-      const ask = element("p", { class: "card" }, `Pick the version that you use under “From”, to see whether you can move to ${ends.to.name}.`);
-      document.getElementById("decision").replaceChildren(ask);
-      return document.getElementById("report").replaceChildren();
-    }
-    const found = compare(cases, ends.from.at, ends.to.at);
-    const decision = found.decision === "go" && unmatched.length ? "undecided" : found.decision;
+    const data = await summary.load();
+    const machine = chosen("machine", data.machines, "");
+    setOptions(form.elements.machine, ["", ...data.machines], machine, (each) => each || "All");
+    const [ends, scope] = [chooseStacks(data), chooseScope(data, machine)];
+    const ask = element("p", { class: "card" }, `Pick the version that you use under “From”, to see whether you can move to ${ends.to.name}.`);
     // The URL names the pair, so that a shared link still means it once newer stacks are published.
-    history.replaceState(null, "", withQuery(location.pathname, { from: ends.from.name, to: ends.to.name }, location.search) + location.hash);
-    const wrong = decision === "go" ? found.cases.filter(({ next }) => next.faults.length) : [];
-    const style = `card decision ${decision}${wrong.length ? " still-wrong" : ""}`;
-    document.getElementById("decision").replaceChildren(element("section", { class: style, "data-decision": decision },
-      element("h2", {}, element("strong", {}, decision.toUpperCase()), ` ${ends.from.name} to ${ends.to.name}`,
-        wrong.length > 0 && `, but still wrong in ${count(wrong)}`),
-      element("p", {}, summary(decision, found.cases, unmatched), decision === "go" && slowdown(found.cases)),
-      element("p", {}, safest(cases, unmatched, ends))));
-    document.getElementById("report").replaceChildren(
-      ...sections(found.cases, (each) => caseItem(each, machine, ends, data.stacks)),
-      ...(cases.length && ends.from.name !== ends.to.name ? [speedSection(cases, narrowed, ends)] : []));
+    if (ends.from) history.replaceState(null, "", withQuery(location.pathname, { from: ends.from.name, to: ends.to.name }, location.search) + location.hash);
+    const [card, report] = ends.from ? upgradeReport(data, scope, machine, ends) : [ask, []];
+    if (machine && ends.from) card.append(element("p", { class: "muted" }, `This is from the results of ${machine} alone.`));
+    document.getElementById("decision").replaceChildren(card);
+    document.getElementById("report").replaceChildren(...report);
   });
 })();

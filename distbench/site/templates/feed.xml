@@ -6,14 +6,17 @@
   <author><name>distbench</name></author>
   <link rel="self" href="faults.xml"/>
   <link href="faults.html"/>
-  {% for id, entry in entries %}
+  {% for id, fault in entries %}
   <entry>
     <id>{{ id }}</id>
-    <title type="text">{{ entry.span }}: {{ entry.title }}</title>
-    <updated>{{ entry.updated }}</updated>
-    <link href="faults.html#{{ entry.id }}"/>
-    <content type="text">Introduced in: {{ entry.introduced }}. Fixed in: {{ entry.fixed }}. Machine: {{ entry.board.machine }}.
-{% for each in entry.affected %}
+    <title type="text">{{ fault.range }}: {{ fault.title }}</title>
+    <updated>{{ fault.updated }}</updated>
+    <link href="{{ addresses.fault_page(fault.id) }}"/>
+    <content type="text">Introduced in: {{ fault.main_spans[0].introduced }}. Status: {{ fault.outlook }}. Machines: {{ fault.machines | join(", ") }}.
+{% if fault.workaround %}
+Workaround: {{ fault.workaround }}
+{% endif %}
+{% for each in fault.affected %}
 {{ each.case }} on {{ each.stack }}, {{ each.verdict }}: {{ each.cause }}
 {% endfor %}
     </content>

@@ -1,5 +1,6 @@
 """The requirements that a project's files state, as far as they apply to this machine."""
 
+import os
 from dataclasses import dataclass, field
 
 from packaging.markers import InvalidMarker, Marker, UndefinedComparison, UndefinedEnvironmentName
@@ -50,6 +51,13 @@ class Requirements:
     @property
     def has_tensorflow(self) -> bool:
         return TENSORFLOW in self.specifiers or TF_NIGHTLY in self.specifiers
+
+    @property
+    def uses_keras_2(self) -> bool:
+        """Whether the project trains with tf-keras. Beside Keras 3, it does so only if the environment says so."""
+        return TF_KERAS in self.specifiers and (
+            KERAS not in self.specifiers or os.environ.get("TF_USE_LEGACY_KERAS") == "1"
+        )
 
     def add(self, text: str, where: str) -> None:
         """Adds a requirement in pip's syntax, unless its marker excludes this machine."""

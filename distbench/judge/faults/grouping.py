@@ -1,0 +1,155 @@
+"""Joins causes that the measurements cannot tell apart, and finds the stacks over which each group shows."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from distbench.core.findings import Finding, Kind, Verdict
+from distbench.core.stack_names import order, track_of
+from distbench.judge.faults.families import family_of, is_same_error, rules_out
+from distbench.judge.faults.model import Span
+from distbench.judge.faults.sightings import Cause, Sighting
+from distbench.judge.history import Cell, History
+from distbench.judge.table import VerdictTable
+
+# Findings of these kinds have a pattern that says what went wrong: an error's message, or a hint about the updates.
+_TELLING_KINDS = (Kind.CRASHED, Kind.WRONG_UPDATES)
+
+
+@dataclass
+class Group:
+    """The sightings of one fault."""
+
+    sightings: list[Sighting]
+    causes: list[Cause]
+    witnesses: dict[str, dict[str, Finding]] = field(default_factory=dict)
+    """The cases that can show the fault to be absent. Each has the fault's own finding for each of its versions."""
+    shown: set[str] = field(default_factory=set)
+    """The stacks that have the fault."""
+    clear: set[str] = field(default_factory=set)
+    """The stacks on which a witness is seen not to have it. Those in `shown` may be among them."""
+
+    def is_clear(self, case: str, cell: Cell) -> bool:
+        """Whether this witness's cell proves the fault absent. A record of another version proves nothing."""
+        finding = self.witnesses[case].get(cell.outcome.version)
+        return finding is not None and any(rules_out(each.judgement, finding) for each in cell.outcomes)
+
+    def absorb(self, other: "Group") -> None:
+        self.sightings += other.sightings
+        self.causes += other.causes
+        self.witnesses |= other.witnesses
+        self.shown |= other.shown
+        self.clear |= other.clear
+
+
+def groups(table: VerdictTable, sightings: Sequence[Sighting]) -> list[Group]:
+    by_cause: dict[Cause, list[Sighting]] = {}
+    for each in sightings:
+        by_cause.setdefault(each.cause, []).append(each)
+    found: list[Group] = []
+    # The cause with the fewest features comes first, since it gives the group its id.
+    for cause in sorted(by_cause, key=lambda each: (len(each.features), each)):
+        group = _group_of(table, cause, by_cause[cause])
+        if same := next((other for other in found if _is_one_fault(table, other, group)), None):
+            same.absorb(group)
+        else:
+            found.append(group)
+    return found
+
+
+def _group_of(table: VerdictTable, cause: Cause, sightings: list[Sighting]) -> Group:
+    group = Group(sightings, [cause], shown={each.outcome.stack for each in sightings})
+    direct = [each for each in sightings if family_of(each.finding) == cause.family]
+    # Any other case may stay wrong for its own reasons after a fault of ordinary training is fixed.
+    ordinary = [each for each in direct if not cause.features and table.features[each.outcome.case].ordinary]
+    for outcome, finding, _ in ordinary or direct or sightings:
+        group.witnesses.setdefault(outcome.case, {})[outcome.version] = finding
+    for history, case in itertools.product(table.histories, group.witnesses):
+        for stack, cell in history.cases.get(case, {}).items():
+            if stack not in group.clear and stack not in group.shown and group.is_clear(case, cell):
+                group.clear.add(stack)
+    return group
+
+
+def _is_one_fault(table: VerdictTable, one: Group, other: Group) -> bool:
+    """Whether two groups have the same symptom, and either the same trigger or the same range and a common mark.
+
+    A common mark is an error's message, a hint or a feature. Workloads that declare no features need none.
+    """
+    (kind, pattern), features = other.causes[0]
+    if one.causes[0].family[0] is not kind:
+        return False
+    is_failure = kind.verdict in (Verdict.CRASHED, Verdict.HUNG)
+    alike = [
+        each.features
+        for each in one.causes
+        if each.family[1] == pattern or (is_failure and is_same_error(each.family[1], pattern))
+    ]
+    if features in alike:
+        return True
+    if not (features and any(alike)):
+        return False
+    same_range = one.shown & other.shown and not (one.shown & other.clear or other.shown & one.clear)
+    undeclared = not any(table.features[case].declared for case in (*one.witnesses, *other.witnesses))
+    common_mark = (kind in _TELLING_KINDS and pattern) or any(set(each) & set(features) for each in alike)
+    return bool(same_range and (common_mark or undeclared))
+
+
+def spans(table: VerdictTable, group: Group) -> Iterator[Span]:
+    """The group's ranges, track by track. A range ends only at a stack that is seen to be free of the fault."""
+    findings: dict[str, set[tuple[str, str]]] = {}
+    for outcome, finding, _ in group.sightings:
+        findings.setdefault(outcome.stack, set()).add((outcome.case, finding.kind))
+    tracks = set(map(track_of, group.shown))
+    for history in (each for each in table.histories if each.track in tracks):
+        runs = [
+            (is_clear, list(stacks))
+            for is_clear, stacks in itertools.groupby(history.stacks, (group.clear - group.shown).__contains__)
+        ]
+        for index, (is_clear, stacks) in enumerate(runs):
+            if not is_clear and not group.shown.isdisjoint(stacks):
+                last_good = runs[index - 1][1][-1] if index else None
+                next_good = runs[index + 1][1][0] if index + 1 < len(runs) else None
+                yield _span(table, history, group, stacks, (last_good, next_good), findings)
+
+
+def _span(
+    table: VerdictTable,
+    history: History,
+    group: Group,
+    stacks: list[str],
+    good: tuple[str | None, str | None],
+    findings: dict[str, set[tuple[str, str]]],
+) -> Span:
+    """The range among consecutive `stacks` that are not clear. `good` has the clear stack on either side, if any."""
+    shown = [each for each in stacks if each in group.shown]
+    first, last = shown[0], shown[-1]
+    last_good, fixed_in = good
+    witnesses = {case for stack in shown for case, _ in findings[stack]} & group.witnesses.keys()
+    if not all(first_clear(history, group, case, last) for case in witnesses):
+        fixed_in = None
+
+    def hidden(some: list[str]) -> list[str]:
+        cells = [history.cases[case] for case in witnesses]
+        return [stack for stack in some if any(stack in each and each[stack].judgement.faults for each in cells)]
+
+    before, after = hidden(stacks[: stacks.index(first)]), hidden(stacks[stacks.index(last) + 1 :])
+    return Span(
+        history.track,
+        last_good,
+        first,
+        last,
+        fixed_in,
+        introduced_exactly=bool(last_good and table.follows(last_good, first)),
+        fixed_exactly=bool(fixed_in and table.follows(last, fixed_in)),
+        hidden_from=before[0] if before else None,
+        hidden_until=after[-1] if after else None,
+        introduced_by=table.culprit(last_good, first, findings[first], "introduced") if last_good else None,
+        fixed_by=table.culprit(last, fixed_in, findings[last], "fixed") if fixed_in else None,
+    )
+
+
+def first_clear(history: History, group: Group, case: str, after: str) -> str | None:
+    """The first stack after this one on which a witness is seen to be free of the fault."""
+    later = ((stack, cell) for stack, cell in history.cases[case].items() if order(stack) > order(after))
+    return next((stack for stack, cell in later if group.is_clear(case, cell)), None)

@@ -1,0 +1,137 @@
+"""Builds the list of faults from the table of verdicts. docs/reference/method.md#faults has the rules."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from distbench.core.findings import Kind, Verdict
+from distbench.core.stack_names import order, track_of
+from distbench.judge.faults.changes import one_device_changes
+from distbench.judge.faults.families import family_of
+from distbench.judge.faults.first_release import earlier_ids
+from distbench.judge.faults.grouping import Group, first_clear, groups, spans
+from distbench.judge.faults.model import AffectedCase, Fault, Span, Status
+from distbench.judge.faults.sightings import Sighting, sightings
+from distbench.judge.faults.titles import symptom, trigger_name, with_distinct_titles, with_notes
+from distbench.judge.features import ONE_DEVICE_KIND, fewest_features
+from distbench.judge.history import History, case_order, track_order
+from distbench.judge.outcome import Outcome
+from distbench.judge.table import VerdictTable
+from distbench.system.digests import names_digest
+
+
+@dataclass(frozen=True)
+class FaultList:
+    entries: list[Fault]
+    """The open faults first, then the others from the most recent, and last the changes on one device."""
+    ids: dict[tuple[str, str, str], dict[Kind, str]]
+    """For each case, stack and machine that has findings, the id of each finding's fault."""
+
+    def of(self, outcome: Outcome) -> tuple[str, ...]:
+        """The ids of the faults that an outcome shows, with that of its worst finding first."""
+        by_kind = self.ids.get((outcome.case, outcome.stack, outcome.machine))
+        return tuple(dict.fromkeys(by_kind[each.kind] for each in outcome.judgement.faults)) if by_kind else ()
+
+
+def list_faults(table: VerdictTable) -> FaultList:
+    entries = []
+    ids: dict[tuple[str, str, str], dict[Kind, str]] = {}
+    by_finding: dict[tuple[str, str, Kind], str] = {}
+    for group in groups(table, sightings(table)):
+        entries.append(entry := _entry(table, group))
+        for outcome, finding, _ in group.sightings:
+            ids.setdefault((outcome.case, outcome.stack, outcome.machine), {})[finding.kind] = entry.id
+            by_finding[outcome.case, outcome.stack, finding.kind] = entry.id
+    # An entry of the first release may have mixed several faults. Its id goes to the one with most of its findings.
+    earlier: dict[str, set[str]] = {}
+    for name, findings in (each for history in table.histories for each in earlier_ids(history)):
+        [(now, _)] = Counter(by_finding[each] for each in findings).most_common(1)
+        earlier.setdefault(now, set()).add(name)
+    entries = [
+        replace(each, also_known_as=(*each.also_known_as, *sorted(earlier.get(each.id, ())))) for each in entries
+    ]
+    entries = [with_notes(each) for each in (*entries, *one_device_changes(table))]
+    return FaultList(with_distinct_titles(_in_order(entries)), ids)
+
+
+def _in_order(entries: list[Fault]) -> list[Fault]:
+    def severity(fault: Fault) -> int:
+        """Faults that train on in silence come before crashes, which a user cannot miss."""
+        verdict = Verdict.OK if fault.is_change else Verdict(fault.verdict)
+        return 0 if verdict in (Verdict.CRASHED, Verdict.HUNG) else verdict.severity
+
+    entries = sorted(entries, key=lambda each: (bool(each.triggers), -severity(each), each.title))
+    entries.sort(key=lambda each: order(each.main_spans[-1].last_bad), reverse=True)
+    return sorted(entries, key=lambda each: (each.is_change, track_order(each.track), not each.is_open))
+
+
+def _entry(table: VerdictTable, group: Group) -> Fault:
+    ranges = tuple(spans(table, group))
+    last = [each for each in ranges if each.track == ranges[0].track][-1]
+    history = next(each for each in table.histories if each.track == last.track)
+    by_case: dict[str, list[Sighting]] = {}
+    for each in group.sightings:
+        by_case.setdefault(each.outcome.case, []).append(each)
+    affected = [_affected(history, group, last, own) for own in by_case.values()]
+    affected.sort(key=lambda each: (each.case not in group.witnesses, case_order(each.case)))
+    affected.sort(key=lambda each: -Verdict(each.verdict).severity)
+    newest = [
+        _affected(history, group, last, own)
+        for case in sorted(by_case, key=lambda case: (len(table.features[case].distinctive), case_order(case)))
+        if (own := [each for each in by_case[case] if each.outcome.stack == last.last_bad])
+    ]
+    example = max(newest, key=lambda each: (each.case in group.witnesses, Verdict(each.verdict).severity))
+    feature_sets = fewest_features(each.features for each in group.causes if each.features)
+    name, title = _name_and_title(table, group, feature_sets)
+    ids = [names_digest(*each.family, *each.features) for each in group.causes]
+    measured_later = any(
+        order(stack) > order(last.last_bad) and cell.judgement.verdict is not Verdict.SKIPPED
+        for case in group.witnesses
+        for stack, cell in history.cases.get(case, {}).items()
+    )
+    edges = {stack for each in ranges for stack in (each.introduced_in, each.fixed_in) if stack in history.stacks}
+    return Fault(
+        id=ids[0],
+        also_known_as=tuple(ids[1:]),
+        title=title,
+        name=name,
+        triggers=tuple(dict.fromkeys(feature for each in feature_sets for feature in each)),
+        verdict=affected[0].verdict,
+        status=Status.FIXED
+        if last.fixed_in
+        else Status.PRESENT
+        if last.last_bad == history.stacks[-1]
+        else Status.UNKNOWN,
+        is_open=not measured_later,
+        machines=tuple(sorted({each.outcome.machine for each in group.sightings})),
+        spans=ranges,
+        affected=tuple(affected),
+        example=example,
+        updated=max(
+            row[stack].outcome.measured_at
+            for row in (history.cases.get(case, {}) for case in by_case)
+            for stack in edges & row.keys()
+        ),
+    )
+
+
+def _name_and_title(table: VerdictTable, group: Group, feature_sets: Sequence[tuple[str, ...]]) -> tuple[str, str]:
+    direct = [each.finding for each in group.sightings if family_of(each.finding) == each.cause.family]
+    what = symptom(max(direct or [group.sightings[0].finding], key=lambda each: each.verdict.severity))
+    on_one_device = any(table.features[case].kind == ONE_DEVICE_KIND for case in group.witnesses)
+    if not feature_sets:
+        return what, f"In ordinary training {'on one device' if on_one_device else 'on several replicas'}, {what}"
+    name = trigger_name(feature_sets)
+    return name, f"With {name}, {what}{', even on one device' if on_one_device else ''}"
+
+
+def _affected(history: History, group: Group, last: Span, own: list[Sighting]) -> AffectedCase:
+    """Describes one case's sightings by the worst and newest, preferring those of the main track."""
+    on_track = [each for each in own if track_of(each.outcome.stack) == history.track]
+    worst = max(on_track or own, key=lambda each: (each.finding.verdict.severity, order(each.outcome.stack)))
+    case, stack = worst.outcome.case, worst.outcome.stack
+    cause = "; ".join(each.finding.cause for each in own if each.outcome is worst.outcome)
+    fixed_in = last.fixed_in
+    if on_track and case in group.witnesses:
+        fixed_in = first_clear(history, group, case, max((each.outcome.stack for each in on_track), key=order))
+    return AffectedCase(case, worst.finding.verdict, stack, cause, fixed_in)

@@ -1,0 +1,81 @@
+"""Gives each fault a title that names its trigger and its symptom, and adds what notes.toml says about it."""
+
+import functools
+import tomllib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from distbench.core.findings import Finding, Kind
+from distbench.judge.faults.model import Fault
+
+NOTES = Path(__file__).with_name("notes.toml")
+
+_SYMPTOMS = {
+    Kind.REPLICAS_APART: "replicas disagree with each other",
+    Kind.WRONG_UPDATES: "updates differ from one device's",
+    Kind.WRONG_FIGURES: "the reported loss or metrics are wrong",
+    Kind.WRONG_OUTPUTS: "a trained model's outputs are wrong",
+    Kind.NOT_A_NUMBER: "the reported loss or metrics are NaN or infinite",
+    Kind.WORSE_MODEL: "the trained model is materially worse",
+    Kind.WEIGHTS_NOT_FINITE: "the trained weights are not finite",
+    Kind.HUNG: "training hangs",
+}
+
+# A title names this many triggers, and counts the rest.
+_MOST_TRIGGERS = 4
+
+
+def symptom(finding: Finding) -> str:
+    """What a finding's fault does, as a clause without figures."""
+    if finding.kind is Kind.CRASHED:
+        error, colon, _ = finding.pattern.partition(":")
+        return f"training crashes with {error}" if colon and error.isidentifier() else "training crashes"
+    if finding.kind is Kind.WRONG_UPDATES and finding.pattern:
+        return finding.pattern
+    if finding.kind is Kind.WRONG_FIGURES and not finding.pattern:
+        return "evaluation reports a wrong loss or metrics"
+    return _SYMPTOMS.get(finding.kind, f"training differs from one device's ({finding.kind})")
+
+
+def as_code(feature: str) -> str:
+    """Puts backticks around a feature, unless it is a phrase."""
+    return feature if " " in feature else f"`{feature}`"
+
+
+def trigger_name(feature_sets: Sequence[tuple[str, ...]]) -> str:
+    """Names a trigger after the features that all its cases share, or else after the first feature of each."""
+    shared = [each for each in feature_sets[0] if all(each in other for other in feature_sets)]
+    names = [as_code(each) for each in shared or dict.fromkeys(each[0] for each in feature_sets)]
+    if len(names) > _MOST_TRIGGERS:
+        names[_MOST_TRIGGERS - 1 :] = [f"{len(names) - _MOST_TRIGGERS + 1} more"]
+    return f" {'and' if shared else 'or'} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+@functools.cache
+def _notes() -> dict[str, dict[str, str]]:
+    return tomllib.loads(NOTES.read_text(encoding="utf-8"))
+
+
+def with_notes(fault: Fault) -> Fault:
+    """Adds the title, name, workaround and upstream link that are noted under any of the fault's ids."""
+    note = next((_notes()[each] for each in (fault.id, *fault.also_known_as) if each in _notes()), {})
+    return replace(
+        fault,
+        title=note.get("title", fault.title),
+        name=note.get("name", fault.name),
+        workaround=note.get("workaround", ""),
+        upstream=note.get("upstream", ""),
+    )
+
+
+def with_distinct_titles(faults: list[Fault]) -> list[Fault]:
+    """Tells entries with the same title apart by their ranges, or else by their ids."""
+    for attribute in ("range", "id"):
+        counts = Counter(each.title for each in faults)
+        faults = [
+            replace(each, title=f"{each.title} ({getattr(each, attribute)})") if counts[each.title] > 1 else each
+            for each in faults
+        ]
+    return faults

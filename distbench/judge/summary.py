@@ -1,0 +1,161 @@
+"""The table of verdicts and the list of faults, reduced to what deciding an upgrade needs.
+
+It is small enough to ship in the wheel and to load in a browser, so `advise` and the site answer from the same data.
+"""
+
+import functools
+import sys
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from distbench.core.findings import Judgement
+from distbench.core.stack_names import order
+from distbench.judge.faults.model import Fault
+from distbench.judge.features import Features
+from distbench.judge.speed import Speed
+
+if TYPE_CHECKING:
+    from distbench.judge.faults.listing import FaultList
+    from distbench.judge.outcome import Outcome
+    from distbench.judge.table import VerdictTable
+
+
+@dataclass(frozen=True)
+class State:
+    """How a case fared. Many stacks share one state."""
+
+    judgement: Judgement
+    version: str
+    own_file: str | None
+    faults: tuple[str, ...]
+    """The ids of the faults that it shows."""
+
+
+class Result(NamedTuple):
+    """One case on one stack and machine. Each field is an index into a list of the summary or of the case."""
+
+    stack: int
+    machine: int
+    state: int
+    reference: int
+    """The row and column of its one-device results in `CaseSummary.changes`."""
+
+
+class TimedPair(NamedTuple):
+    machine: int
+    old: int
+    new: int
+    speed: Speed
+
+
+@dataclass(frozen=True)
+class CaseSummary:
+    case: str
+    features: Features
+    states: list[State]
+    results: list[Result]
+    """They are ordered by stack, and within a stack with the worst first."""
+    changes: list[list[str | None]]
+    """How the results on one device differ, by the old and the new `Result.reference`."""
+    speeds: list[TimedPair]
+
+    @functools.cached_property
+    def by_stack(self) -> dict[int, list[Result]]:
+        found: dict[int, list[Result]] = {}
+        for each in self.results:
+            found.setdefault(each.stack, []).append(each)
+        return found
+
+
+class StackEntry(NamedTuple):
+    name: str
+    track: str
+    keras_release: int | None
+    """The index of the stack on the Keras track that has the same Keras release."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    measured_at: str
+    """When the newest record was measured."""
+    machines: list[str]
+    stacks: list[StackEntry]
+    """Track by track and oldest first. A track of releases has all that are known, measured or not."""
+    cases: list[CaseSummary]
+    faults: list[Fault]
+
+    @functools.cached_property
+    def index_of(self) -> dict[str, int]:
+        return {stack.name: index for index, stack in enumerate(self.stacks)}
+
+    @functools.cached_property
+    def features(self) -> list[str]:
+        return sorted({name for each in self.cases for name in each.features.names}, key=str.lower)
+
+    def is_measured(self, stack: str) -> bool:
+        return any(self.index_of.get(stack) in each.by_stack for each in self.cases)
+
+    def on_machine(self, machine: str) -> "Summary":
+        """The summary with only one machine's results."""
+        kept = self.machines.index(machine)
+        cases = [
+            replace(
+                case,
+                results=[each for each in case.results if each.machine == kept],
+                speeds=[each for each in case.speeds if each.machine == kept],
+            )
+            for case in self.cases
+        ]
+        faults = [each for each in self.faults if machine in each.machines]
+        return replace(self, cases=[each for each in cases if each.results], faults=faults)
+
+
+def summarise(table: "VerdictTable", faults: "FaultList") -> Summary:
+    names = [
+        (name, history.track)
+        for history in table.histories
+        for name in sorted({*history.stacks, *table.releases.get(history.track, ())}, key=order)
+    ]
+    index_of = {name: index for index, (name, _) in enumerate(names)}
+    stacks = [StackEntry(name, track, index_of.get(table.keras_release(name) or name)) for name, track in names]
+    speeds: dict[str, list[tuple[str, TimedPair]]] = {}
+    for number, machine in enumerate(table.machines):
+        for (case, version, old, new), speed in sorted(table.speeds[machine].items()):
+            if old in index_of and new in index_of:
+                speeds.setdefault(case, []).append((version, TimedPair(number, index_of[old], index_of[new], speed)))
+    cases = [_case_summary(table, faults, case, index_of, speeds.get(case, [])) for case in table.features]
+    return Summary(table.measured_at, table.machines, stacks, cases, faults.entries)
+
+
+def _case_summary(
+    table: "VerdictTable", faults: "FaultList", case: str, index_of: dict[str, int], speeds: list[tuple[str, TimedPair]]
+) -> CaseSummary:
+    cells = (cell for history in table.histories for cell in history.cases.get(case, {}).values())
+    outcomes: list[Outcome] = [each for cell in cells for each in cell.outcomes]
+    references, changes = (
+        table.histories[0].differences[outcomes[0].workload].table(each.fingerprint for each in outcomes)
+    )
+    states: dict[tuple[Judgement, str, str | None, tuple[str, ...]], int] = {}
+    results = [
+        Result(
+            index_of[each.stack],
+            table.machines.index(each.machine),
+            states.setdefault((each.judgement, each.version, each.own_file, faults.of(each)), len(states)),
+            reference,
+        )
+        for each, reference in zip(outcomes, references, strict=True)
+    ]
+    versions = {(result.machine, result.stack): each.version for result, each in zip(results, outcomes, strict=True)}
+    current = [
+        pair
+        for version, pair in speeds
+        if versions.get((pair.machine, pair.old)) == versions.get((pair.machine, pair.new)) == version
+    ]
+    listed = [State(_with_finite_sizes(judgement), *rest) for judgement, *rest in states]  # type: ignore[arg-type]
+    return CaseSummary(case, table.features[case], listed, results, changes, current)
+
+
+def _with_finite_sizes(judgement: Judgement) -> Judgement:
+    """Caps an infinite size at the largest float, because JSON has no infinity."""
+    findings = (replace(each, size=min(sys.float_info.max, each.size)) for each in judgement.findings)
+    return replace(judgement, findings=tuple(findings))

@@ -1,0 +1,24 @@
+"""The report of `distbench verify`. It takes a check of one stack against itself, in which every fault counts."""
+
+from distbench.core.findings import Verdict
+from distbench.judge.upgrade import Decision, Upgrade
+
+
+def exit_status(found: Upgrade) -> int:
+    """That of a no-go if any case has a fault, and otherwise that of the check."""
+    return (Decision.NO_GO if any(each.new.faults for each in found.cases) else found.decision).exit_status
+
+
+def as_text(found: Upgrade) -> str:
+    count = len(found.cases)
+    if wrong := sum(bool(each.new.faults) for each in found.cases):
+        headline = f"WRONG: {found.new} has a fault in {wrong} of {count} case{'' if count == 1 else 's'}"
+    elif found.doubts:
+        headline = f"UNDECIDED: {found.new}. There is too little evidence: {'; '.join(found.doubts)}"
+    else:
+        right = sum(each.new.verdict is Verdict.OK for each in found.cases)
+        headline = f"RIGHT: {found.new} trains correctly in {right} of {count} case{'' if count == 1 else 's'}"
+    lines, width = [headline, ""], max((len(each.case) for each in found.cases), default=0)
+    for case in sorted(found.cases, key=lambda each: -each.new.verdict.severity):
+        lines += [f"  {case.case:<{width}}  {case.new.verdict}", *(f"    - {each}" for each in case.new.sentences)]
+    return "\n".join([*lines, *(f"\nNote: {note}." for note in found.notes)])

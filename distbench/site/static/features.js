@@ -1,0 +1,78 @@
+// "Can I use it?": features by kinds of strategy, for one stack.
+"use strict";
+
+(() => {
+  const { chosen, count, element, go, onView, query, summary, withQuery } = distbench;
+  const form = document.getElementById("picker");
+  const ORDINARY = "ordinary training";
+
+  function casesFor(feature, kind, cases) {
+    const ofKind = cases.filter(({ features }) => features.kind === kind);
+    return feature === ORDINARY
+      ? ofKind.filter(({ features }) => !features.own && !features.of_workload.length && features.of_strategy.every((name) => name === kind))
+      : summary.casesTesting(feature, [feature, kind], ofKind);
+  }
+
+  // A stack that was not measured is never called ok. It is said to lie in a fault's range, if it does.
+  function judge(data, cases, stack) {
+    const states = cases.flatMap((each) => (each.byStack.get(stack.at) ?? []).map(({ state }) => ({ ...state, of: each })));
+    const worst = states.reduce((one, other) => (other.severity > one.severity ? other : one), states[0]);
+    const unmeasured = cases.filter(({ byStack }) => !byStack.has(stack.at));
+    const isAround = (fault) => fault.verdict !== "changed" && fault.spans.some(([first, last]) => first <= stack.at && stack.at <= last);
+    const around = data.faults.filter((fault) => isAround(fault) && unmeasured.some((each) => fault.cases.includes(each.case)));
+    const faults = [...new Set(states.flatMap(({ ids }) => ids))].map((id) => data.faultWithId.get(id));
+    if (!faults.length && around.length) return { verdict: "not measured", faults: around, suspected: true };
+    const leading = worst?.ids.length ? [data.faultWithId.get(worst.ids[0])] : [];
+    return { verdict: worst?.verdict ?? "not measured", faults: [...new Set([...leading, ...faults])], of: worst?.of ?? cases[0] };
+  }
+
+  function cell(found, feature, kind, stack, machine) {
+    if (!found) return element("td", {});
+    const href = found.faults[0]?.page ?? withQuery(found.of.page, { machine, track: stack.track, stack: stack.name });
+    const text = found.suspected ? "not measured, but wrong before and after" : found.verdict;
+    const style = found.suspected ? "suspected" : found.verdict === "not measured" ? "missing" : found.verdict;
+    return element("td", {}, element("a", { class: `cell ${style}`, href, title: `${feature}, ${kind}: ${text}`, "data-kind": kind },
+      element("span", { class: "mark" }), element("span", { class: "word" }, found.suspected ? "likely wrong" : found.verdict)));
+  }
+
+  function tally(rows, stack, text) {
+    if (!rows.length) return [`No case tests “${text}”, so nothing is known about it.`];
+    const having = (test) => rows.filter(({ cells }) => cells.some((each) => each && test(each))).length;
+    const [wrong, suspected] = [having((each) => each.faults.length && !each.suspected), having((each) => each.suspected)];
+    const unknown = rows.filter(({ cells }) => !cells.some((each) => each && (each.verdict === "ok" || each.faults.length))).length;
+    const parts = [`${wrong} with a fault`, suspected && `${suspected} likely wrong`, unknown && `${unknown} without evidence`];
+    return [element("strong", {}, stack.name), `: ${count(rows.length, "feature")}, ${parts.filter(Boolean).join(", ")}.`];
+  }
+
+  form.addEventListener("change", ({ target }) => target.name === "stack" && go({ stack: target.value }));
+  form.addEventListener("input", ({ target }) => target.name === "feature" && go({ feature: target.value }, { typing: true }));
+
+  onView(async () => {
+    const data = await summary.load();
+    const machine = chosen("machine", data.machines, "");
+    const track = chosen("track", data.stacks.map((each) => each.track), data.stacks[0].track);
+    const newest = data.stacks.findLast((each) => each.track === track && each.measured);
+    const stack = data.stackNamed.get(chosen("stack", [...data.stackNamed.keys()], newest.name));
+    summary.offerStacks(form.elements.stack, data.stacks, stack.name);
+    const text = query().get("feature") ?? "";
+    if (form.elements.feature.value !== text) form.elements.feature.value = text;
+
+    const cases = summary.onMachine(data, data.cases, machine);
+    const kinds = data.kinds.filter((kind) => cases.some(({ features }) => features.kind === kind));
+    const isShown = (feature) => summary.hasText(feature, text) || (feature === ORDINARY && kinds.some((kind) => summary.hasText(kind, text)));
+    const rows = [ORDINARY, ...data.features.filter((name) => !data.kinds.includes(name))].filter(isShown).map((feature) => {
+      const cells = kinds.map((kind) => casesFor(feature, kind, cases)).map((own) => own.length > 0 && judge(data, own, stack));
+      return { feature, cells, faults: [...new Set(cells.flatMap((each) => each.faults ?? []))] };
+    }).filter(({ cells }) => cells.some(Boolean));
+    const rank = ({ feature, faults }) => (feature === ORDINARY ? 0 : faults.length ? 1 : 2);
+    rows.sort((one, other) => rank(one) - rank(other));
+
+    document.getElementById("tally").replaceChildren(...tally(rows, stack, text), machine ? ` That is on ${machine} alone.` : "");
+    const head = element("tr", {}, element("th", { scope: "col" }, "Feature"),
+      kinds.map((kind) => element("th", { scope: "col" }, element("span", {}, kind.replace(/Strategy$/, "")))));
+    document.getElementById("matrix").replaceChildren(...(rows.length ? [element("thead", {}, head), element("tbody", {}, rows.map(({ feature, cells, faults }) =>
+      element("tr", { "data-feature": feature },
+        element("th", { scope: "row" }, element("strong", {}, feature), faults.map((fault) => element("p", { class: "muted" }, summary.faultLink(fault)))),
+        cells.map((each, at) => cell(each, feature, kinds[at], stack, machine)))))] : []));
+  });
+})();

@@ -1,0 +1,78 @@
+// The summary of all results (judge/summary.py), and the ways in which several pages look into it.
+"use strict";
+
+distbench.summary = (() => {
+  const { element, load, root } = distbench;
+  let ready;
+
+  function prepare(data) {
+    data.stacks.forEach((stack, at) => Object.assign(stack, { at, measured: false }));
+    for (const each of data.cases) {
+      each.byStack = new Map();
+      for (const [stack, machine, state, reference] of each.results) {
+        data.stacks[stack].measured = true;
+        if (!each.byStack.has(stack)) each.byStack.set(stack, []);
+        each.byStack.get(stack).push({ stack, machine, state: each.states[state], reference });
+      }
+    }
+    const features = [...new Set(data.cases.flatMap((each) => each.features.names))].sort(alphabetically);
+    document.getElementById("features")?.replaceChildren(...features.map((name) => new Option(name)));
+    return {
+      ...data, features,
+      stackNamed: new Map(data.stacks.map((stack) => [stack.name, stack])),
+      faultWithId: new Map(data.faults.map((fault) => [fault.id, fault])),
+    };
+  }
+
+  const alphabetically = (one, other) => (one.toLowerCase() < other.toLowerCase() ? -1 : 1);
+
+  // The cases with only one machine's results, or as they are if there is no `machine`.
+  function onMachine(data, cases, machine) {
+    if (!machine) return cases;
+    const kept = (each) => data.machines[each.machine] === machine;
+    const narrow = (byStack) => [...byStack].map(([stack, results]) => [stack, results.filter(kept)]).filter(([, results]) => results.length);
+    return cases
+      .map((each) => ({ ...each, byStack: new Map(narrow(each.byStack)), speeds: each.speeds.filter(kept) }))
+      .filter(({ byStack }) => byStack.size);
+  }
+
+  // As in judge/features.py: of the cases that have the feature, those that need the least besides.
+  function casesTesting(feature, used, cases) {
+    const distance = ({ features: { of_workload, of_strategy } }) =>
+      (of_workload.length > 0 && !of_workload.some((name) => used.includes(name))) + of_strategy.filter((name) => !used.includes(name)).length;
+    const having = cases.filter(({ features }) => features.names.includes(feature));
+    const least = Math.min(...having.map(distance));
+    return having.filter((each) => distance(each) === least);
+  }
+
+  const hasText = (name, text) => name.toLowerCase().includes(text.trim().replaceAll("`", "").toLowerCase());
+
+  // Groups the stacks by track, with releases first and the newest of each track first.
+  function offerStacks(select, stacks, value) {
+    const key = JSON.stringify(stacks.map(({ name }) => name));
+    if (select.dataset.values !== key) {
+      select.dataset.values = key;
+      const option = ({ name, measured }) => new Option(!name ? "Pick one" : measured ? name : `${name} (not measured)`, name);
+      const tracks = [...new Set(stacks.map(({ track }) => track))];
+      select.replaceChildren(...tracks.flatMap((track) => {
+        const options = stacks.filter((each) => each.track === track).reverse().map(option);
+        return track ? [element("optgroup", { label: track }, options)] : options;
+      }));
+    }
+    select.value = value;
+  }
+
+  return {
+    load: async () => (ready ??= prepare(await load("data/summary.js"))),
+    onMachine, casesTesting, hasText, offerStacks, alphabetically,
+    ran: ({ state }) => state.verdict !== "skipped",
+    isSpread: ({ features }) => features.kind !== "one device",
+    isEssential: ({ features }) => features.own || features.ordinary,
+    faultLink: (fault) => element("a", { href: root + fault.page }, distbench.withCode(fault.title)),
+    repoOption: (...stacks) => stacks.filter((each) => each?.repository).slice(0, 1).map(({ repository }) => `--repo=${repository}`),
+    milliseconds({ old_seconds, ratio }) {
+      const change = Math.abs(1000 * old_seconds * (ratio - 1));
+      return change.toFixed(change >= 10 ? 0 : change >= 1 ? 1 : 2);
+    },
+  };
+})();

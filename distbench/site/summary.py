@@ -1,0 +1,85 @@
+"""Writes the summary for the pages' scripts. The findings are worked out here, and the scripts only compare them."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from distbench.judge import thresholds as t
+from distbench.judge.faults.model import Fault
+from distbench.judge.features import STRATEGY_KINDS
+from distbench.judge.summary import CaseSummary, State, Summary
+from distbench.judge.upgrade import hidden_kinds, is_only_chaotic, limits
+from distbench.site.addresses import case_page, fault_page, upstream_repository
+from distbench.site.scripts import write_data
+
+
+def write_summary(site: Path, summary: Summary) -> None:
+    data = {
+        "machines": summary.machines,
+        "kinds": list(STRATEGY_KINDS.values()),
+        "budget": t.SLOWDOWN_BUDGET,
+        "leastEffect": t.LEAST_EFFECT,
+        "stacks": [
+            {"name": name, "track": track, "kerasRelease": release, "repository": upstream_repository(name)}
+            for name, track, release in summary.stacks
+        ],
+        "cases": [_case(each) for each in summary.cases],
+        "faults": [_fault(each, summary) for each in summary.faults],
+    }
+    write_data(site, "data/summary.js", data)
+
+
+def _case(case: CaseSummary) -> dict[str, object]:
+    features = case.features
+    return {
+        "case": case.case,
+        "page": case_page(case.case),
+        "features": {**asdict(features), "ordinary": features.ordinary, "ways_to_use": features.ways_to_use},
+        "states": [_state(each) for each in case.states],
+        "results": case.results,
+        "changes": case.changes,
+        "speeds": [
+            {"machine": machine, "old": old, "new": new, **asdict(speed)} for machine, old, new, speed in case.speeds
+        ],
+    }
+
+
+def _state(state: State) -> dict[str, object]:
+    judgement = state.judgement
+    faults = [
+        {
+            "kind": each.kind,
+            "cause": each.cause,
+            "size": each.size,
+            "extent": each.extent,
+            "limits": [min(limit, sys.float_info.max) for limit in limits(each)],  # JSON has no infinity
+            "figures": sorted(each.figures),
+        }
+        for each in judgement.faults
+    ]
+    return {
+        "verdict": judgement.verdict,
+        "severity": judgement.verdict.severity,
+        "causes": [each.cause for each in judgement.findings],
+        "trained": judgement.trained,
+        "inconclusive": judgement.inconclusive,
+        "chaotic": is_only_chaotic(judgement),
+        "faults": faults,
+        "hides": hidden_kinds(judgement),
+        "version": state.version,
+        "ownFile": state.own_file,
+        "ids": state.faults,
+    }
+
+
+def _fault(fault: Fault, summary: Summary) -> dict[str, object]:
+    return {
+        "id": fault.id,
+        "page": fault_page(fault.id),
+        "title": fault.title,
+        "verdict": fault.verdict,
+        "triggers": fault.triggers,
+        "machines": fault.machines,
+        "cases": fault.cases,
+        "spans": [[summary.index_of[each.introduced_in], summary.index_of[each.last_bad]] for each in fault.spans],
+    }
