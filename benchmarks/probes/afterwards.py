@@ -37,7 +37,7 @@ class Evaluate(_Probe):
 
 
 class SingleBatches(_Probe):
-    features = ["predict_on_batch", "train_on_batch"]
+    features = ["predict_on_batch"]
 
     def after_fit(self, model: keras.Model) -> dict[str, Any]:
         x, y = blobs(16, seed=2)

@@ -12,7 +12,7 @@ from distbench.judge import thresholds as t
 from distbench.judge.figures import all_readings, is_loss, not_finite
 from distbench.judge.quality import accuracy_names
 from distbench.judge.speed import step_time
-from distbench.judge.verdict import judge
+from distbench.judge.verdict import judge, judged_trial
 
 
 def series(record: Record) -> dict[str, float]:
@@ -24,8 +24,8 @@ def series(record: Record) -> dict[str, float]:
     if record.timing:
         values["step_time"] = step_time(record.timing)
         values["compile_time"] = record.timing.compile_seconds
-    if record.judged:
-        values |= _fidelity(record.judged, judgement, record.replicas)
+    if trial := judged_trial(record):
+        values |= _fidelity(trial, judgement, record.replicas)
     bounded = {name: min(max(value, t.SERIES_FLOOR), t.SERIES_CEILING) for name, value in values.items()}
     if record.timing:
         bounded["peak_memory"] = record.timing.peak_bytes

@@ -437,11 +437,6 @@ class Record:
         """The failures of the case itself and of its reference, as far as there are any."""
         return [each for each in (self.failure, self.reference_failure) if each]
 
-    @property
-    def judged(self) -> Trial | None:
-        """The trial whose reference the strategy has to match."""
-        return self.split or self.exact
-
 
 # The spacing of numbers near 1 (the machine epsilon) in each dtype.
 SPACING = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}

@@ -84,10 +84,10 @@ class Features:
         """Whether the case counts for an upgrade even if the user names no feature."""
         return self.own or self.ordinary
 
-    def distance(self, used: Collection[str]) -> int:
-        """How many things the case needs beyond ordinary training and the features in use."""
+    def distance(self, used: Collection[str]) -> tuple[bool, int]:
+        """Whether the workload tests only features that are not in use, and how many of the strategy's are not."""
         other_workload = bool(self.of_workload) and not any(each in used for each in self.of_workload)
-        return other_workload + sum(each not in used for each in self.of_strategy)
+        return other_workload, sum(each not in used for each in self.of_strategy)
 
 
 def _unusual(names: Iterable[str]) -> tuple[str, ...]:
@@ -100,7 +100,7 @@ def cases_testing(feature: str, used: Collection[str], cases: Mapping[str, Featu
     A fault of BatchNormalization thus does not count against mixed_bfloat16, although one case has both.
     """
     distances = {case: each.distance(used) for case, each in cases.items() if feature in each.names}
-    least = min(distances.values(), default=0)
+    least = min(distances.values(), default=None)
     return [case for case, distance in distances.items() if distance == least]
 
 

@@ -33,10 +33,29 @@ def judge(record: Record) -> Judgement:
     findings = sorted(by_kind.values(), key=lambda finding: -finding.verdict.severity)
     trial = record.as_written or record.exact
     remark = failure_to_learn(trial.reference) if trial else None
-    asides = [_SPLIT_ASIDE if record.split else "", describe_bands(trial) if trial else ""]
+    asides = [
+        _SPLIT_ASIDE if record.split and judged_trial(record) is record.split else "",
+        describe_bands(trial) if trial else "",
+    ]
     if record.rare_crash:
         asides.append(f"once, {_describe(record.rare_crash)}, but never when that was repeated")
     return Judgement(tuple(findings), remark or "", tuple(filter(None, asides)))
+
+
+def judged_trial(record: Record) -> Trial | None:
+    """The trial whose reference the strategy has to match.
+
+    The reference that splits each batch is there to excuse a difference, and never to make one. It runs a layer once
+    for each part, so a layer that updates itself, such as SpectralNormalization, can take it off the right path.
+    """
+    if (
+        record.split
+        and record.exact
+        and wrong_steps(record.split)
+        and not (wrong_steps(record.exact) or biased_steps(record.exact))
+    ):
+        return record.exact
+    return record.split or record.exact
 
 
 def differs_from_reference(trial: Trial, replicas: int) -> bool:
@@ -55,9 +74,9 @@ def _findings(record: Record) -> Iterator[Finding]:
     elif record.reference_failure or not record.exact:
         why = _describe(record.reference_failure) if record.reference_failure else "none was measured"
         yield Finding(Kind.NO_REFERENCE, f"it trains, but there is no reference to compare with: {why}")
-    if record.judged:
-        yield from _judge_exact(record.judged, record.replicas)
-    if record.judged and record.judged.run and not record.judged.reference.random_left:
+    if trial := judged_trial(record):
+        yield from _judge_exact(trial, record.replicas)
+    if trial and trial.run and not trial.reference.random_left:
         yield from judge_outputs(record.outputs)
     if record.as_written:
         yield from _judge_as_written(record.as_written, record.exact.reference.neutralised if record.exact else ())

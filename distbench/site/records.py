@@ -11,6 +11,7 @@ from distbench.core.findings import Judgement
 from distbench.core.schema import Record, Trial
 from distbench.judge.outcome import OutcomeCache
 from distbench.judge.table import StackResults
+from distbench.judge.verdict import judged_trial
 from distbench.site.addresses import stack_details
 from distbench.site.scripts import write_data
 from distbench.store.reading import judge_stack
@@ -46,14 +47,14 @@ def read_stacks(results: Path, machine: str, stacks: Sequence[str], site: Path) 
 
 
 def _details(record: Record, judgement: Judgement) -> dict[str, Any]:
-    failure = record.failure or record.reference_failure
+    failure, trial = record.failure or record.reference_failure, judged_trial(record)
     return {
         "findings": [{"verdict": each.verdict, "cause": each.cause} for each in judgement.findings],
         "remark": judgement.remark,
         "firstBadStep": min((each.step for each in judgement.faults if each.step), default=None),
         "traceback": failure and failure.detail,
         "neutralised": record.exact and record.exact.reference.neutralised,
-        "exact": record.judged and _curves(record.judged),
+        "exact": trial and _curves(trial),
         "asWritten": record.as_written and _curves(record.as_written),
     }
 

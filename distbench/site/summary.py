@@ -6,7 +6,7 @@ from pathlib import Path
 
 from distbench.judge import thresholds as t
 from distbench.judge.faults.model import Fault
-from distbench.judge.features import STRATEGY_KINDS
+from distbench.judge.features import ORDINARY, STRATEGY_KINDS
 from distbench.judge.summary import CaseSummary, State, Summary
 from distbench.judge.upgrade import hidden_kinds, is_only_chaotic, limits
 from distbench.site.addresses import case_page, fault_page, upstream_repository
@@ -17,6 +17,7 @@ def write_summary(site: Path, summary: Summary) -> None:
     data = {
         "machines": summary.machines,
         "kinds": list(STRATEGY_KINDS.values()),
+        "ordinary": sorted(ORDINARY),
         "budget": t.SLOWDOWN_BUDGET,
         "leastEffect": t.LEAST_EFFECT,
         "stacks": [

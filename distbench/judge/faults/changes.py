@@ -64,9 +64,11 @@ def _entry(table: VerdictTable, key: tuple[str, ...], cells: list[Cell], aliases
     }
     feature_sets = fewest_features(table.features[case].of_workload for case in affected) if key[0] else []
     name = trigger_name(feature_sets) if feature_sets else "ordinary training"
+    subjects = sorted({each.outcome.workload for each in cells}) if key[0] else [key[1]]
+    ids = [names_digest(Difference.CHANGED, each) for each in subjects]
     return Fault(
-        id=names_digest(Difference.CHANGED, *key),
-        also_known_as=aliases,
+        id=ids[0],
+        also_known_as=(*ids[1:], *aliases),
         title=f"With {name}, results change on one device",
         name=name,
         triggers=tuple(dict.fromkeys(feature for each in feature_sets for feature in each)),

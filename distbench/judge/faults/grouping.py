@@ -47,7 +47,6 @@ def groups(table: VerdictTable, sightings: Sequence[Sighting]) -> list[Group]:
     for each in sightings:
         by_cause.setdefault(each.cause, []).append(each)
     found: list[Group] = []
-    # The cause with the fewest features comes first, since it gives the group its id.
     for cause in sorted(by_cause, key=lambda each: (len(each.features), each)):
         group = _group_of(table, cause, by_cause[cause])
         if same := next((other for other in found if _is_one_fault(table, other, group)), None):

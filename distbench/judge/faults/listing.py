@@ -83,7 +83,7 @@ def _entry(table: VerdictTable, group: Group) -> Fault:
     example = max(newest, key=lambda each: (each.case in group.witnesses, Verdict(each.verdict).severity))
     feature_sets = fewest_features(each.features for each in group.causes if each.features)
     name, title = _name_and_title(table, group, feature_sets)
-    ids = [names_digest(*each.family, *each.features) for each in group.causes]
+    ids = _ids(table, group)
     measured_later = any(
         order(stack) > order(last.last_bad) and cell.judgement.verdict is not Verdict.SKIPPED
         for case in group.witnesses
@@ -113,6 +113,17 @@ def _entry(table: VerdictTable, group: Group) -> Fault:
             for stack in edges & row.keys()
         ),
     )
+
+
+def _ids(table: VerdictTable, group: Group) -> list[str]:
+    """An id for each case that could stand for the fault alone, with that of the plainest case first.
+
+    An id is made from the symptom and the case's name, and from no stack, machine or declared feature. So it still
+    leads to the fault after more is measured, although another may then come first.
+    """
+    seen = {(each.cause.family, each.outcome.case if each.cause.features else "") for each in group.sightings}
+    in_order = sorted(seen, key=lambda each: (len(table.features[each[1]].of_strategy) if each[1] else 0, each))
+    return [names_digest(*family, case) for family, case in in_order]
 
 
 def _name_and_title(table: VerdictTable, group: Group, feature_sets: Sequence[tuple[str, ...]]) -> tuple[str, str]:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from distbench.core.findings import Finding, Kind
 from distbench.judge.faults.model import Fault
@@ -54,15 +55,16 @@ def trigger_name(feature_sets: Sequence[tuple[str, ...]]) -> str:
 
 
 @functools.cache
-def _notes() -> dict[str, dict[str, str]]:
+def _notes() -> dict[str, dict[str, Any]]:
     return tomllib.loads(NOTES.read_text(encoding="utf-8"))
 
 
 def with_notes(fault: Fault) -> Fault:
-    """Adds the title, name, workaround and upstream link that are noted under any of the fault's ids."""
+    """Adds what is noted under any of the fault's ids."""
     note = next((_notes()[each] for each in (fault.id, *fault.also_known_as) if each in _notes()), {})
     return replace(
         fault,
+        also_known_as=tuple(dict.fromkeys([*fault.also_known_as, *note.get("also_known_as", ())])),
         title=note.get("title", fault.title),
         name=note.get("name", fault.name),
         workaround=note.get("workaround", ""),

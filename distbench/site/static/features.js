@@ -59,8 +59,9 @@
 
     const cases = summary.onMachine(data, data.cases, machine);
     const kinds = data.kinds.filter((kind) => cases.some(({ features }) => features.kind === kind));
-    const isShown = (feature) => summary.hasText(feature, text) || (feature === ORDINARY && kinds.some((kind) => summary.hasText(kind, text)));
-    const rows = [ORDINARY, ...data.features.filter((name) => !data.kinds.includes(name))].filter(isShown).map((feature) => {
+    const inFirstRow = [...data.kinds, ...data.ordinary];
+    const isShown = (feature) => [feature, ...(feature === ORDINARY ? inFirstRow : [])].some((name) => summary.hasText(name, text));
+    const rows = [ORDINARY, ...data.features.filter((name) => !inFirstRow.includes(name))].filter(isShown).map((feature) => {
       const cells = kinds.map((kind) => casesFor(feature, kind, cases)).map((own) => own.length > 0 && judge(data, own, stack));
       return { feature, cells, faults: [...new Set(cells.flatMap((each) => each.faults ?? []))] };
     }).filter(({ cells }) => cells.some(Boolean));
@@ -69,7 +70,7 @@
 
     document.getElementById("tally").replaceChildren(...tally(rows, stack, text), machine ? ` That is on ${machine} alone.` : "");
     const head = element("tr", {}, element("th", { scope: "col" }, "Feature"),
-      kinds.map((kind) => element("th", { scope: "col" }, element("span", {}, kind.replace(/Strategy$/, "")))));
+      kinds.map((kind) => element("th", { scope: "col", title: kind }, element("span", {}, kind === "one device" ? "no strategy" : kind.replace(/(\BMirrored)?Strategy$/, "")))));
     document.getElementById("matrix").replaceChildren(...(rows.length ? [element("thead", {}, head), element("tbody", {}, rows.map(({ feature, cells, faults }) =>
       element("tr", { "data-feature": feature },
         element("th", { scope: "row" }, element("strong", {}, feature), faults.map((fault) => element("p", { class: "muted" }, summary.faultLink(fault)))),

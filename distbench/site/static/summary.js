@@ -39,7 +39,7 @@ distbench.summary = (() => {
   // As in judge/features.py: of the cases that have the feature, those that need the least besides.
   function casesTesting(feature, used, cases) {
     const distance = ({ features: { of_workload, of_strategy } }) =>
-      (of_workload.length > 0 && !of_workload.some((name) => used.includes(name))) + of_strategy.filter((name) => !used.includes(name)).length;
+      100 * (of_workload.length > 0 && !of_workload.some((name) => used.includes(name))) + of_strategy.filter((name) => !used.includes(name)).length;
     const having = cases.filter(({ features }) => features.names.includes(feature));
     const least = Math.min(...having.map(distance));
     return having.filter((each) => distance(each) === least);

@@ -64,7 +64,10 @@ distbench.upgradeReport = (() => {
         ? `It is likely a go: ${from.name} was not measured for this, but the move passes from the measured versions on either side of it.`
         : `There is too little evidence for a go: ${doubts.slice(0, MOST_DOUBTS).join("; ")}${more}.`)],
     }[decision]();
-    const worse = unless.length > 0 && element("p", { id: "unless" }, decision === "go" ? "Unless you use " : "These features get worse too: ", unlessList(found), ".");
+    // Beside a slowdown of ordinary training, it is no news that other cases are slower too.
+    const isNews = decision !== "no-go" || cases.some((each) => !found.counted.includes(each) && each.mayBlock && each.worst.change.match(/regressed|changed/));
+    const lead = decision === "go" ? "Unless you use " : "Apart from that, it gets worse with ";
+    const worse = unless.length > 0 && isNews && element("p", { id: "unless" }, lead, unlessList(found), ".");
     const untimed = decision !== "no-go" && !cases.some(({ worst }) => worst?.speed);
     const limits = [
       unmeasured > 0 && `${count(unmeasured, "case")} not measured on both versions`,
@@ -93,8 +96,8 @@ distbench.upgradeReport = (() => {
     const isWrong = answers.some(({ counted }) => counted.some(({ worst }) => worst?.old.faults.length));
     const stillWrong = safe?.leavesOrdinaryTrainingWrong ? ", but ordinary training is still wrong there" : "";
     return [
-      recommended && recommended !== safe && ["The newest version that gets a qualified go is ", link("recommended", recommended), ". "],
-      safe && ["The newest that is safe for every case is ", link("safe", safe), `${stillWrong}. `],
+      recommended && recommended !== safe && recommended.stack !== to && ["The newest version that is a go for ordinary training is ", link("recommended", recommended), ". "],
+      safe && ["The newest version that is safe for every case is ", link("safe", safe), `${stillWrong}. `],
       !safe && !recommended && `No newer version is known to be safe from ${from.name}. `,
       !recommended && isWrong && slower.length > 0 && ["Only speed blocks ", link("way-out", slower[0]), ", where ordinary training is right."],
     ].flat();
@@ -108,10 +111,11 @@ distbench.upgradeReport = (() => {
     const shown = scope.named.size ? wrong : ordinary;
     return element("section", { class: `card decision ${word}${wrong.length ? " still-wrong" : ""}`, "data-decision": word },
       element("h2", {}, element("strong", {}, headline), ` ${ends.from.name} to ${ends.to.name}`,
-        wrong.length > 0 && `, but ${ordinary.length ? "ordinary training is still wrong" : `${count(wrong.length, "fault")} of both ${wrong.length > 1 ? "remain" : "remains"}`}`),
+        ordinary.length > 0 ? ", but ordinary training is still wrong" : word === "go" && wrong.length > 0 && `, but it keeps ${count(wrong.length, "fault")}`),
       explanation(data, found, scope.named.size > 0 || found.counted.some(({ of }) => !of.features.ordinary), ends.from),
       shown.length > 0 && element("ul", {}, shown.map((fault) => element("li", {}, "Still wrong: ", summary.faultLink(fault)))),
-      wrong.length > shown.length && element("p", {}, element("a", { href: withQuery("features.html", { stack: ends.to.name }) }, `See what is wrong on ${ends.to.name}.`)),
+      wrong.length > shown.length && element("p", {}, `Both versions have ${count(wrong.length, "fault")} in common. `,
+        element("a", { href: withQuery("features.html", { stack: ends.to.name }) }, `See what is wrong on ${ends.to.name}.`)),
       element("p", {}, alternatives(data, scope, ends)));
   }
 
