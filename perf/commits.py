@@ -27,9 +27,7 @@ def main() -> None:
     section = page.partition('id="faster-but-wrong"')[2].partition("</section>")[0]
     text = html.unescape(" ".join(re.sub(r"<[^>]*>", "", section).split()))
     brought = f"Brought by {culprit[:10]} {re.escape(scratch_history.CULPRIT)}"
-    shown = re.search(
-        rf"{brought} \S+ {CASE} ran [\d.]+x faster on \S+g{culprit[:10]} than on \S+ confirmed.*?device", text
-    )
+    shown = re.search(rf"{CASE} ran [\d.]+x faster on \S+g{culprit[:10]} than on \S+ confirmed.*?{brought}", text)
     met = [
         target(f"bisect names {found['first_bad']}", found["first_bad"] == culprit),
         target(f"the overview says: {shown[0] if shown else text}", shown),

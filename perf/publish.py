@@ -25,7 +25,7 @@ COMMANDS = {
     "distbench": ["distbench", "publish", "--no-asv"],
     "asv": ["asv", "publish"],
 }
-OVERVIEW = ("index.html", "data/overview.js")
+OVERVIEW = ("index.html", "data/overview.js", "data/summary.js")
 
 _SAMPLE_SECONDS = 0.25
 

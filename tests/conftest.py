@@ -4,7 +4,7 @@ import pytest
 from github import serving_github
 from helpers import DATA, serving
 from hypothesis import settings
-from sites import browser, odd_site, page, real_site  # noqa: F401  (fixtures)
+from sites import browser, full_site, odd_site, page, real_site  # noqa: F401  (fixtures)
 from variants import variants_of
 
 from distbench.store.serialization import loads

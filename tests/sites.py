@@ -1,5 +1,6 @@
 """Fixtures: published sites, and a browser that fails a test on any console error or outside request."""
 
+import json
 import os
 import shutil
 from dataclasses import replace
@@ -21,19 +22,25 @@ expect.set_options(timeout=20_000)
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 
 
-def publish(folder):
-    distbench("publish", cwd=folder, DISTBENCH_CACHE=str(folder / "cache"))
+def publish(folder, *options):
+    distbench("publish", *options, cwd=folder, DISTBENCH_CACHE=str(folder / "cache"))
     return folder / "public"
 
 
 @pytest.fixture(scope="session")
 def real_site(tmp_path_factory):
-    """Of the committed results."""
+    """Of the committed machine that has timings and bisections, with asv's own site."""
     folder = tmp_path_factory.mktemp("real")
     shutil.copytree(COMMITTED, folder / "results" / COMMITTED.name)
     shutil.copy(COMMITTED.parent / "benchmarks.json", folder / "results")
     shutil.copy(ROOT / "asv.conf.json", folder)
     return publish(folder)
+
+
+@pytest.fixture(scope="session")
+def full_site(tmp_path_factory):
+    """Of all the committed results."""
+    return publish(tmp_path_factory.mktemp("full"), f"--results={COMMITTED.parent}", "--no-asv")
 
 
 @pytest.fixture(scope="session")
@@ -63,7 +70,12 @@ def odd_site(tmp_path_factory):
         store.put(on(each, stack, workload=NASTY_WORKLOAD))
     store.put_pairing(pairing(replace(record, workload=NASTY_WORKLOAD), "keras-3.6.0", "keras-3.8.0", 0.25))
     store.put(on(timed(variants["ok"], 1.0), "keras-3.6.0", workload="Steady", strategy="mirrored-4"))
+    store.put(on(variants["nan"], "keras-3.1.0", workload="BuiltIn"))  # the first machine finds it ok
     return publish(folder)
+
+
+def listed(site):
+    return json.loads((site / "faults.json").read_text())["faults"]
 
 
 @pytest.fixture(scope="session")
@@ -99,7 +111,7 @@ def page(browser):
         page.goto(roots[-1] + address)
 
     context.route("**/*", allow_only_the_site)
-    page.visit = visit
+    page.visit, page.problems = visit, problems
     yield page
     assert page.evaluate("window.ran") is None
     context.close()

@@ -61,20 +61,23 @@ jobs:
         with:
           name: measured
           path: ${{ runner.temp }}/measured
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: scripts/setup
       - name: Store the results
         run: |
           for path in results distbench/stacks/catalogue.json distbench/stacks/locks; do
             cp -rT "$RUNNER_TEMP/measured/$path" "$path"
             git add "$path"
           done
+          .venv/bin/python scripts/refresh_findings.py
+          git add --update
           if ! git diff --cached --quiet; then
             git -c user.name='github-actions[bot]' -c user.email='41898282+github-actions[bot]@users.noreply.github.com' \
               commit -m 'Measure new releases and nightlies'
             git push
           fi
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
       - run: scripts/site
       - uses: actions/upload-pages-artifact@v3
         with:

@@ -1,6 +1,7 @@
 """Errors whose message is meant for the user. The command line prints them without a traceback and exits 2."""
 
 import errno
+import re
 
 
 class DistbenchError(Exception):
@@ -38,3 +39,8 @@ class ClusterError(DistbenchError):
 
 class Skip(DistbenchError):
     """A case cannot run on this machine or stack. Its verdict is `skipped`, with the message as the reason."""
+
+
+def hide_credentials(text: str) -> str:
+    """Masks the user name and password of every URL in `text`."""
+    return re.sub(r"(?<=://)[^/\s]+@", "****@", text)

@@ -61,8 +61,7 @@ class Answer:
         """The decision of `check` on every case in the scope. A go here is a plain go."""
         if any(each.blocks for each in self.cases):
             return Decision.NO_GO
-        others = (each for each in self.cases if each.case.case not in self.scope.counted)
-        return Decision.UNDECIDED if self.doubts() or any(each.in_doubt for each in others) else Decision.GO
+        return Decision.UNDECIDED if self.doubts() or any(each.in_doubt for each in self.cases) else Decision.GO
 
     @property
     def word(self) -> str:

@@ -122,7 +122,9 @@ def summarise(table: "VerdictTable", faults: "FaultList") -> Summary:
     for number, machine in enumerate(table.machines):
         for (case, version, old, new), speed in sorted(table.speeds[machine].items()):
             if old in index_of and new in index_of:
-                speeds.setdefault(case, []).append((version, TimedPair(number, index_of[old], index_of[new], speed)))
+                speeds.setdefault(case, []).append(
+                    (version, TimedPair(number, index_of[old], index_of[new], _rounded(speed)))
+                )
     cases = [_case_summary(table, faults, case, index_of, speeds.get(case, [])) for case in table.features]
     return Summary(table.measured_at, table.machines, stacks, cases, faults.entries)
 
@@ -153,6 +155,14 @@ def _case_summary(
     ]
     listed = [State(_with_finite_sizes(judgement), *rest) for judgement, *rest in states]  # type: ignore[arg-type]
     return CaseSummary(case, table.features[case], listed, results, changes, current)
+
+
+def _rounded(speed: Speed) -> Speed:
+    """Drops the digits that depend on the version of SciPy, so that the same results give the same summary."""
+    ratio, low, high, seconds = (
+        float(f"{each:.6g}") for each in (speed.ratio, speed.low, speed.high, speed.old_seconds)
+    )
+    return replace(speed, ratio=ratio, low=low, high=high, old_seconds=seconds)
 
 
 def _with_finite_sizes(judgement: Judgement) -> Judgement:

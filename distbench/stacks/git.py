@@ -10,9 +10,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from distbench.core.errors import StackError
+from distbench.core.errors import StackError, hide_credentials
 from distbench.core.schema import Commit
-from distbench.stacks.index import hide_credentials
 from distbench.system.cache import cache_dir
 from distbench.system.files import locked
 

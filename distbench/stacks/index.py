@@ -3,7 +3,6 @@
 import configparser
 import functools
 import os
-import re
 import sys
 import tomllib
 from collections.abc import Iterator
@@ -23,7 +22,7 @@ from pypi_simple import (
     UnsupportedRepoVersionError,
 )
 
-from distbench.core.errors import StackError
+from distbench.core.errors import StackError, hide_credentials
 
 _TIMEOUT_SECONDS = 60
 
@@ -84,11 +83,6 @@ def pip_setting(name: str) -> str | None:
         ),
     ]
     return next((value for value in values if value), None)
-
-
-def hide_credentials(text: str) -> str:
-    """Masks the user name and password of every URL in `text`."""
-    return re.sub(r"(?<=://)[^/\s]+@", "****@", text)
 
 
 @functools.cache

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from distbench.core.errors import StackError
-from distbench.stacks.index import configured_index, hide_credentials, pip_setting
+from distbench.core.errors import StackError, hide_credentials
+from distbench.stacks.index import configured_index, pip_setting
 from distbench.system.cache import cache_dir
 
 # GitHub's tokens, and the files through which a workflow step can influence later steps that hold those tokens.

@@ -14,8 +14,9 @@ from xml.etree import ElementTree
 import altair
 import psutil
 import pytest
-from helpers import COMMITTED, command, distbench
-from sites import NASTY
+from helpers import COMMITTED, DATA, command, distbench
+from playwright.sync_api import expect
+from sites import NASTY, listed
 
 from distbench.core.errors import DistbenchError
 from distbench.site import build, charts, faults
@@ -35,24 +36,30 @@ def project(record, tmp_path):
     return tmp_path
 
 
-def test_the_real_faults_are_listed_once_each_with_their_releases(real_site):
-    listed = json.loads((real_site / "faults.json").read_text())["faults"]
-    found = {
-        each["title"]: (each["introduced_in"], each["last_bad"], each["fixed_in"], each["verdict"], len(each["cases"]))
-        for each in listed
-        if each["track"] == "keras"
-    }
-    assert len(found) == sum(each["track"] == "keras" for each in listed)
-    assert found == {
-        "Replicas disagree with each other": ("keras-3.4.1", "keras-3.4.1", "keras-3.5.0", "collapsed", 5),
-        "Evaluation reports a wrong loss or metrics": ("keras-3.4.1", "keras-3.7.0", "keras-3.10.0", "misreported", 5),
-        "Gradients look summed, not averaged": ("keras-3.5.0", "keras-3.7.0", "keras-3.8.0", "collapsed", 4),
-        "The reported loss or metrics are NaN or infinite": ("keras-3.7.0", "keras-3.9.2", "keras-3.10.0", "nan", 4),
-        "Training crashes": ("keras-3.5.0", "keras-3.9.2", "keras-3.10.0", "crashed", 1),
-    }
-    good = {each["introduced_in"]: each["last_good"] for each in listed if each["track"] == "keras"}
-    assert good == {"keras-3.4.1": None, "keras-3.5.0": "keras-3.4.1", "keras-3.7.0": "keras-3.6.0"}
-    assert len(ElementTree.parse(real_site / "faults.xml").findall("entry", ATOM)) == len(listed)
+def test_the_downloads_keep_the_fields_of_the_first_release(full_site):
+    fields = "id machine track title verdict status last_good introduced_in last_bad fixed_in"
+    fields += " cases cause introduced_by fixed_by"
+    entries = listed(full_site)
+    with (full_site / "faults.csv").open(encoding="utf-8-sig", newline="") as stream:
+        assert next(csv.reader(stream))[:14] == fields.split()
+    assert all({*fields.split(), "triggers", "machines", "also_known_as"} <= each.keys() for each in entries)
+    [nan] = (each for each in entries if "df6b322f" in each["also_known_as"])
+    ends = [nan[name] for name in ("last_good", "introduced_in", "last_bad", "fixed_in", "status")]
+    assert ends == ["keras-3.6.0", "keras-3.7.0", "keras-3.9.2", "keras-3.10.0", "fixed"]
+    assert nan["cases"][0].keys() == {"case", "verdict", "stack", "cause", "fixed_in"}
+    assert len(ElementTree.parse(full_site / "faults.xml").findall("entry", ATOM)) == len(entries)
+    assert (
+        f'href="https://github.com/keras-team/keras/commit/{nan["fixed_by"]}"'
+        in (full_site / f"fault/{nan['id']}.html").read_text()
+    )
+
+
+def test_every_fault_address_of_the_first_release_lands_on_an_entry(page, full_site):
+    earlier = list(json.loads((DATA / "released" / "fault-ids.json").read_text()))
+    page.visit(full_site, "faults.html#5a8df8e4")
+    assert page.evaluate("ids => ids.filter(id => !document.getElementById(id)?.closest('.fault'))", earlier) == []
+    expect(page.locator(".fault:has(:target)")).to_contain_text("global_clipnorm")
+    expect(page.locator(".fault:has(:target)")).to_be_in_viewport()
 
 
 def test_asvs_site_sits_under_asv_and_no_stack_was_installed(real_site):
@@ -61,7 +68,7 @@ def test_asvs_site_sits_under_asv_and_no_stack_was_installed(real_site):
     assert not (real_site.parent / "cache" / "stacks").exists()
 
 
-@pytest.mark.parametrize("site", ["real_site", "odd_site"])
+@pytest.mark.parametrize("site", ["full_site", "odd_site"])
 def test_every_link_is_relative_and_leads_somewhere(site, request):
     folder = request.getfixturevalue(site)
     links = []
@@ -70,7 +77,10 @@ def test_every_link_is_relative_and_leads_somewhere(site, request):
         def handle_starttag(self, tag, attributes):
             links.extend((page, urlsplit(value)) for name, value in attributes if name in ("href", "src"))
 
-    for page in [*folder.glob("*.html"), *folder.glob("case/*.html"), *folder.glob("stack/*.html")]:
+    for page in [
+        *folder.glob("*.html"),
+        *(each for part in ("case", "stack", "fault") for each in folder.glob(f"{part}/*.html")),
+    ]:
         Links().feed(page.read_text())
     assert {link.netloc for _, link in links} == {"", "github.com"}
     assert [link for page, link in links if not link.netloc and not (page.parent / link.path).exists()] == []
@@ -78,13 +88,12 @@ def test_every_link_is_relative_and_leads_somewhere(site, request):
 
 
 def test_names_and_causes_stay_text_in_the_feed_and_the_downloads(odd_site):
-    listed = json.loads((odd_site / "faults.json").read_text())["faults"]
-    assert any(each["cause"].startswith(NASTY) for each in listed)
+    assert any(each["cause"].startswith(NASTY) for each in listed(odd_site))
     contents = [each.text for each in ElementTree.parse(odd_site / "faults.xml").iterfind("entry/content", ATOM)]
     assert any(NASTY.replace("\x1b", "\ufffd") in text for text in contents)
     with (odd_site / "faults.csv").open(encoding="utf-8-sig", newline="") as stream:
         rows = list(csv.DictReader(stream))
-    assert [row["id"] for row in rows] == [each["id"] for each in listed]
+    assert [row["id"] for row in rows] == [each["id"] for each in listed(odd_site)]
     assert any(row["cause"].startswith(f"'{NASTY}") for row in rows)
     assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row.values())
 

@@ -1,13 +1,11 @@
 """The site reassures only where it has the evidence."""
 
-import json
-
 import pytest
 from playwright.sync_api import expect
+from sites import listed
 from variants import on
 
 from distbench.site import build
-from distbench.stacks.catalogue import Catalogue
 from distbench.store.store import Store
 
 
@@ -25,78 +23,70 @@ def site(variants, tmp_path):
     return publish
 
 
-def faults(site):
-    return json.loads((site / "faults.json").read_text())["faults"]
-
-
-def test_a_case_that_is_newly_skipped_is_not_ok(page, site):
-    steady = dict.fromkeys(["3.7.0", "3.8.0", "3.9.0"], "ok")
-    never = dict.fromkeys(steady, "skipped")
-    page.visit(site(A=steady, B={"3.7.0": "ok", "3.8.0": "collapsed", "3.9.0": "skipped"}, C=never), "index.html")
-    expect(page.locator(".sound strong")).to_have_text("keras-3.7.0")
-
-
-def test_a_sound_range_ends_where_one_device_changes(page, site):
-    page.visit(site(A={"3.7.0": "ok", "3.8.0": "ok", "3.9.0": "moved"}), "index.html")
-    expect(page.locator(".sound strong")).to_have_text("keras-3.9.0, 3.7.0 to 3.8.0")
-    expect(page.locator(".avoid li strong")).to_have_text("moving to keras-3.9.0")
-
-
-def test_ok_on_one_machine_does_not_hide_another_machines_faults(page, site, variants, tmp_path):
-    for workload, stack, name in [("B", "3.9.0", "drifted"), ("C", "3.7.0", "collapsed"), ("D", "3.9.0", "skipped")]:
-        Store(tmp_path / "results", "wide").put(on(variants[name], f"keras-{stack}", workload=workload))
-    built = site(A={"3.8.0": "ok", "3.9.0": "ok"})
-    page.visit(built, "index.html?workload=A")
-    expect(page.locator(".elsewhere:visible")).to_have_count(0)
+def test_a_release_is_called_sound_only_where_a_strategy_ran_and_no_machine_has_a_fault(page, site, variants, tmp_path):
+    Store(tmp_path / "results", "wide").put(on(variants["drifted"], "keras-3.6.0", workload="B"))
+    built = site(A={"3.5.0": "ok", "3.6.0": "ok", "3.7.0": "ok", "3.8.0": "ok", "3.9.0": "skipped", "3.9.2": "ok"})
     page.visit(built, "index.html")
-    for place in ("#newest", ".sound"):
-        expect(page.locator(f"{place} .elsewhere:visible")).to_have_text("Wrong in 1 case on wide.")
-    page.locator("#newest .elsewhere a").click()
-    expect(page.locator("#newest li:visible .verdict")).to_have_text(["drifted", "not measured", "skipped"])
+    expect(page.locator(".sound strong")).to_have_text("keras 3.9.2, 3.7.0 to 3.8.0, 3.5.0")
+    page.get_by_label("Machine").select_option("test")
+    expect(page.locator(".sound strong")).to_have_text("keras 3.9.2, 3.5.0 to 3.8.0")
+
+
+def test_the_newest_release_does_not_shed_a_fault_that_was_not_measured_on_it(page, site):
+    page.visit(site(DenseSGD={"3.8.0": "ok", "3.9.0": "ok"}, Lion={"3.8.0": "drifted"}), "index.html")
+    expect(page.locator("#newest")).to_contain_text(
+        "Not measured on it, and not known to be fixed: Lion", use_inner_text=True
+    )
 
 
 def test_a_fault_is_fixed_only_once_every_case_is_rid_of_it(site):
-    [fault] = faults(site(A={"3.8.0": "drifted", "3.9.0": "ok"}, B={"3.8.0": "collapsed"}))
+    [fault] = listed(site(A={"3.8.0": "drifted", "3.9.0": "ok"}, B={"3.8.0": "collapsed"}))
     assert (fault["status"], fault["fixed_in"]) == ("unknown", None)
     assert [case["fixed_in"] for case in fault["cases"]] == [None, "keras-3.9.0"]
 
 
-def test_only_the_newest_release_shows_a_fault_to_be_not_fixed(site):
-    built = site(A={"3.8.0": "drifted"})
-    assert [each["status"] for each in faults(built)] == ["present"]
-    for name in ("index.html", "faults.html", "faults.xml"):
-        text = (built / name).read_text()
-        assert "nothing later was measured here" in text
-        assert "not fixed" not in text
-
-    newest = Catalogue().track("keras")[-1].name.removeprefix("keras-")
-    assert "not fixed" in (site(A={newest: "drifted"}) / "faults.html").read_text()
+def test_the_downloads_status_is_the_one_on_the_page(page, full_site):
+    page.visit(full_site, "faults.html")
+    on_page = page.locator(".fault").evaluate_all(
+        "all => all.map(each => [each.id, each.querySelector('[data-status]').textContent.match(/\\w+/)[0]])"
+    )
+    assert dict(on_page) == {each["id"]: each["status"] for each in listed(full_site)}
+    assert set(dict(on_page).values()) == {"present", "fixed", "unknown"}
 
 
 def test_another_tensorflow_fixes_nothing(site):
     names = {"2.17.0": "ok", "2.19.0": "drifted"}
     line = {f"{keras},tensorflow-{tf}": name for keras in ("3.8.0", "3.9.0") for tf, name in names.items()}
-    assert [(each["track"], each["status"]) for each in faults(site(A=line))] == [
+    assert [(each["track"], each["status"]) for each in listed(site(A=line))] == [
         ("keras on tensorflow-2.19.0", "present")
     ]
 
 
-def test_filters_leave_no_false_statement(page, real_site):
-    page.visit(real_site, "index.html?workload=SmallCNN&strategy=mirrored-8")
-    expect(page.locator("#avoid")).to_have_text(
-        "Versions to avoid Nothing was measured for these filters.", use_inner_text=True
-    )
-    page.visit(real_site, "index.html?strategy=mirrored-2&track=keras")
-    expect(page.locator(".worst:visible .verdict")).to_have_text(
-        ["nan", "crashed", "drifted", "misreported", "drifted"]
-    )
+@pytest.mark.parametrize(
+    "filters", ["strategy=tpu", "feature=tpu", "feature=NCCL", "workload=SmallCNN&strategy=mirrored-8"]
+)
+def test_cases_that_never_ran_give_no_comfort(page, full_site, filters):
+    for address in ("faults.html", "index.html"):
+        page.visit(full_site, f"{address}?{filters}")
+        expect(page.locator("main")).to_contain_text("Nothing was measured for these filters.", use_inner_text=True)
+        expect(page.locator("main")).not_to_contain_text("No fault was found", use_inner_text=True)
+    expect(page.locator("#newest .lead:visible")).to_have_text("keras-3.16.0 has no evidence for these filters.")
+
+
+def test_a_feature_is_never_called_ok_on_a_release_that_was_not_measured(page, full_site):
+    page.visit(full_site, "features.html?stack=keras-3.15.0")
+    marks = {"global_clipnorm": "likely wrong", "Lion": "not measured", "ordinary training": "ok"}
+    for feature, word in marks.items():
+        expect(page.locator(f"[data-feature='{feature}'] [data-kind=MirroredStrategy]")).to_have_text(word)
 
 
 def test_the_picker_does_not_guess_the_version_in_use(page, real_site):
     page.visit(real_site, "upgrade.html?to=keras==3.6.0")
     expect(page.locator("#decision")).to_contain_text("Pick the version that you use")
     page.get_by_label("From").select_option("keras-3.5.0")
-    expect(page.locator("#decision h2")).to_have_text("GO keras-3.5.0 to keras-3.6.0, but still wrong in 5 cases")
+    expect(page.locator("#decision h2")).to_have_text(
+        "GO keras-3.5.0 to keras-3.6.0, but ordinary training is still wrong"
+    )
 
 
 def test_a_finding_behind_a_nan_is_not_called_gone(page, real_site):

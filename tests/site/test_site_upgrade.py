@@ -1,28 +1,26 @@
 """The upgrade picker in headless Chromium, against the rules of `distbench check` and against the command itself."""
 
 import itertools
+import random
 import shlex
 from urllib.parse import urlencode
 
 import pytest
-from helpers import COMMITTED, checked
+from helpers import COMMITTED
 from playwright.sync_api import expect
 from sites import NASTY_MACHINE
+from tables import answer, committed, read, summary_of
 
-from distbench.judge.outcome import outcome
-from distbench.judge.speed_history import speeds_of
-from distbench.judge.upgrade import Upgrade, compare
-from distbench.store.store import Store
-
-EVERY_PAIR = """async ([machine, names]) => {
-  const sources = new Map(JSON.parse(document.getElementById("picker").dataset.machines));
-  const data = await distbench.load(sources.get(machine));
-  const cases = data.cases.filter((each) => names.includes(each.case));
-  return Object.fromEntries(data.stacks.flatMap((old, from) => data.stacks.map((next, to) => {
-    const found = distbench.compare(cases, from, to);
-    const changes = found.cases.map((each) => `${each.case} ${each.change}`).sort();
-    return [`${old.name} ${next.name}`, [found.decision, ...changes]];
-  })));
+EVERY_PAIR = """async ([pairs, features, machine]) => {
+  const { answer, summary } = distbench;
+  const data = await summary.load();
+  const scope = answer.scope(summary.onMachine(data, data.cases, machine), features, new Map());
+  return pairs.map(([from, to]) => {
+    const found = answer(data, scope, data.stackNamed.get(from).at, data.stackNamed.get(to).at);
+    const changes = found.cases.map(({ worst, blocks }) => `${worst?.change ?? ""}${blocks ? "!" : ""}`).join();
+    const { word, likely, isRecommended, onlySpeedBlocks, unless, notTested, doubts } = found;
+    return [word, likely, isRecommended, onlySpeedBlocks, unless, notTested, doubts, changes];
+  });
 }"""
 
 
@@ -31,56 +29,78 @@ def pick(page, site, old, new, **others):
     return page.locator("[data-decision]").get_attribute("data-decision")
 
 
-def changes(page):
-    return dict(
-        page.locator("[data-case]").evaluate_all("items => items.map(({dataset}) => [dataset.case, dataset.change])")
-    )
+def in_python(found):
+    changes = ",".join(f"{each.worst.change if each.worst else ''}{'!' * each.blocks}" for each in found.cases)
+    unless = [list(each) for each in found.unless]
+    return [
+        found.word,
+        found.likely,
+        found.is_recommended,
+        found.only_speed_blocks,
+        unless,
+        found.not_tested,
+        found.doubts(),
+        changes,
+    ]
 
 
 @pytest.mark.parametrize(
-    ("site", "machine", "workloads"),
+    ("site", "features", "machine", "sample"),
     [
-        ("real_site", COMMITTED.name, None),
-        ("odd_site", "first", ["BuiltIn"]),
-        ("odd_site", "first", ["BuiltIn", "Steady"]),
-        ("odd_site", "first", ["Own", "Steady"]),
+        ("odd_site", [], "", 300),
+        ("odd_site", [], NASTY_MACHINE, 1000),
+        ("full_site", [], "", 60),
+        ("full_site", ["BatchNormalization", "jit_compile", "custom training loop"], "", 200),
+        ("full_site", ["GPU"], "", 50),
+        ("full_site", [], COMMITTED.name, 400),
+        pytest.param("full_site", [], "", None, marks=pytest.mark.slow),
     ],
 )
-def test_every_pair_gets_the_decision_and_the_changes_of_check(page, request, site, machine, workloads):
+def test_the_page_gives_the_answer_of_advise(page, request, site, features, machine, sample):
+    """Without a `sample`, that is for every pair of measured stacks."""
     folder = request.getfixturevalue(site)
-    stacks, speeds = {}, {}
-    for (case, _, old, new), speed in speeds_of(Store(folder.parent / "results", machine).pairings()).items():
-        speeds |= {(case, old, new): speed, (case, new, old): speed.inverse}
-    for record in Store(folder.parent / "results", machine).all():
-        if workloads is None or record.workload in workloads:
-            stacks.setdefault(record.stack.name, {})[record.case] = outcome(record)
-    names = sorted(set().union(*stacks.values()))
-    expected = {}
-    for old, new in itertools.product([name for name, cases in stacks.items() if len(cases) == len(names)], repeat=2):
-        cases = [compare(stacks[old][name], stacks[new][name], speeds.get((name, old, new))) for name in names]
-        expected[f"{old} {new}"] = [
-            Upgrade(old, new, cases).decision,
-            *(f"{each.case} {each.change}" for each in cases),
-        ]
-
+    summary = summary_of(committed() if site == "full_site" else read(folder.parent / "results"))
+    names = [each.name for each in summary.stacks if sample or summary.is_measured(each.name)]
+    pairs = list(itertools.product(names, repeat=2))
+    pairs = random.Random(0).sample(pairs, sample) if sample else pairs
+    summary = summary.on_machine(machine) if machine else summary
     page.visit(folder, "upgrade.html")
-    found = page.evaluate(EVERY_PAIR, [machine, names])
-    assert {pair: found[pair] for pair in expected} == expected
-    assert {decision for decision, *_ in expected.values()} >= {"go", "no-go"}
-    assert {found[pair][0] for pair in found.keys() - expected.keys()} <= {"undecided", "no-go"}
+    on_page = page.evaluate(EVERY_PAIR, [[list(each) for each in pairs], features, machine])
+    for pair, found in zip(pairs, on_page, strict=True):
+        assert found == in_python(answer(summary, *pair, *features)), pair
+    assert len({found[0] for found in on_page}) > 1
 
 
-@pytest.mark.real
-@pytest.mark.parametrize(
-    ("old", "new", "status"), [("keras-3.4.1", "keras-3.5.0", 1), ("keras-3.9.2", "keras-3.10.0", 0)]
-)
-@pytest.mark.slow
-def test_the_command_that_the_picker_gives_agrees_with_it(page, real_site, tmp_path, old, new, status):
-    decision = pick(page, real_site, old, new, workload="EmbeddingRMSprop", strategy="mirrored-2")
-    program, command, *arguments = shlex.split(page.locator("#speed code").inner_text())
-    report, cases = checked(*arguments, cwd=tmp_path, status=status)
-    assert (program, command, report["decision"]) == ("distbench", "check", decision)
-    assert changes(page) == {name: case["change"] for name, case in cases.items()}
+def test_the_answer_comes_first_and_names_features_until_the_reader_does(page, full_site):
+    page.set_viewport_size({"width": 390, "height": 844})
+    assert pick(page, full_site, "keras-3.10.0", "keras-3.15.1") == "go-unless"
+    expect(page.locator("#unless")).to_have_text("Unless you use activity_regularizer, mask_zero, MultiHeadAttention.")
+    expect(page.locator("#unless")).to_be_in_viewport()
+    expect(page.locator("#changed")).to_contain_text("differ from the old stack's by 4.7%")
+    page.get_by_label("Add a feature").fill("lstm")
+    page.keyboard.press("Enter")
+    expect(page.locator("[data-decision]")).to_have_attribute("data-decision", "go")
+    page.get_by_label("Add a feature").fill("mask_z")
+    page.keyboard.press("Enter")
+    expect(page.locator("[data-decision]")).to_have_attribute("data-decision", "no-go")
+
+
+def test_a_filter_keeps_the_chosen_versions_and_releases_come_first(page, full_site):
+    pick(page, full_site, "tf-keras-2.18.0", "keras-3.10.0", track="keras")
+    for name, value in [("Machine", "reference-xeon"), ("Track", "tensorflow"), ("Machine", ""), ("Track", "")]:
+        page.locator(f"select[name={name.lower()}]").select_option(value)
+        expect(page.locator("#decision h2")).to_contain_text("tf-keras-2.18.0 to keras-3.10.0")
+    groups = page.locator("select[name=to] optgroup").evaluate_all("all => all.map(each => each.label)")
+    assert groups[:3] == ["keras", "tf-keras", "tensorflow"]
+    expect(page.locator("select[name=to] option").first).to_have_text("keras-3.16.0")
+
+
+def test_skipped_cases_give_no_go_ahead_and_a_case_that_stays_wrong_is_not_fixed(page, full_site):
+    strategies = ["single", "mirrored-2+gpu", "mirrored-2+nccl"]
+    assert pick(page, full_site, "keras-3.10.0", "keras-3.11.3", strategy=strategies) == "undecided"
+    pick(page, full_site, "keras-3.9.2", "keras-3.10.0")
+    expect(page.locator("#stays [data-case='ClipNorm/mirrored-2']")).to_contain_text("No longer found")
+    assert set(page.locator("#fixed .verdict:last-child").all_text_contents()) == {"ok"}
 
 
 def test_it_says_what_breaks_what_is_fixed_and_what_stays_wrong(page, real_site):
@@ -91,12 +111,12 @@ def test_it_says_what_breaks_what_is_fixed_and_what_stays_wrong(page, real_site)
     expect(page.locator("#decision")).to_contain_text("NO-GO keras-3.6.0 to keras-3.7.0")
     expect(page.locator("#breaks")).to_contain_text("are NaN")
     expect(page.locator("#stays")).to_contain_text("EmbeddingRMSprop/mirrored-2")
-    page.locator("#safe").click()
-    expect(page.locator("[data-decision]")).to_have_attribute("data-decision", "go")
+    page.locator("#safe, #way-out").click()
     expect(page.locator("#fixed")).to_contain_text("gradients look summed")
 
     assert pick(page, real_site, "keras-3.10.0", "keras-3.9.2") == "no-go"
-    page.get_by_label("single").check()
+    page.locator("#more summary").click()
+    page.get_by_label("single", exact=True).check()
     expect(page.locator("[data-decision]")).to_have_attribute("data-decision", "go")
 
 
@@ -114,15 +134,13 @@ def test_missing_evidence_never_gives_go(page, odd_site, old, new, others):
     assert pick(page, odd_site, old, new, machine=NASTY_MACHINE, **others) == "undecided"
 
 
-def test_a_slowdown_blocks_between_the_stacks_that_were_paired_and_is_named_beyond_them(page, odd_site):
-    choice = {"machine": "first", "workload": "Steady"}
-    assert pick(page, odd_site, "keras-3.8.0", "keras-3.9.0", **choice) == "no-go"
-    expect(page.locator("#slower")).to_contain_text("Step time 1.50x from keras-3.8.0 to keras-3.9.0")
-    assert pick(page, odd_site, "keras-3.7.0", "keras-3.10.0", **choice) == "go"
-    expect(page.locator("#decision")).to_contain_text("a slowdown beyond the budget is confirmed in 1 case")
+def test_a_slowdown_blocks_on_the_way_too_and_is_given_in_milliseconds(page, odd_site):
+    for old, new in [("keras-3.8.0", "keras-3.9.0"), ("keras-3.7.0", "keras-3.10.0")]:
+        assert pick(page, odd_site, old, new, workload="Steady") == "no-go"
+        expect(page.locator("#slower")).to_contain_text("Step time 1.50x, 5.0 ms more a step")
 
 
 def test_the_command_names_a_users_own_file(page, odd_site):
     pick(page, odd_site, "keras-3.1.0", "keras-3.2.0", machine="first")
     commands = [shlex.split(text)[2:] for text in page.locator("#speed code").all_inner_texts()]
-    assert commands == [["keras-3.1.0", "keras-3.2.0"], ["keras-3.1.0", "keras-3.2.0", "--workload=my model.py"]]
+    assert [each[2] for each in commands] == ["--case", "--workload=my model.py"]

@@ -91,12 +91,12 @@ def test_the_committed_results_open_whole_and_stay_small():
     assert sum(path.stat().st_size for path in (ROOT / "results").rglob("*")) < 20e6
 
 
-def test_show_takes_the_machine_with_the_most_stacks_where_this_one_has_none(record, tmp_path):
+def test_show_has_the_results_of_every_machine(record, tmp_path):
     for machine, stacks in {"few": ["keras-3.8.0"], "many": ["keras-3.8.0", "keras-3.9.0"]}.items():
         for stack in stacks:
             Store(tmp_path / "results", machine).put(on(record, stack))
     done = distbench("show", cwd=tmp_path)
-    assert "results of many; --machine takes few too" in done.stderr
+    assert "These are the results of few and many" in done.stdout
     assert "3.9.0" in done.stdout
 
 

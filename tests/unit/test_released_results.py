@@ -42,7 +42,8 @@ def stored(project):
 def test_show_prints_what_it_printed_then_both_before_and_after_the_migration(project, machine):
     expected = json.loads((project / f"shown-{machine}.json").read_text())
     for _ in range(2):
-        assert json.loads(distbench("show", "--machine", machine, "--format=json", cwd=project).stdout) == expected
+        rows = json.loads(distbench("show", "--machine", machine, "--format=json", cwd=project).stdout)["results"]
+        assert [{key: row[key] for key in expected["results"][0]} for row in rows] == expected["results"]
         migrated(project)
 
 

@@ -1,11 +1,9 @@
 """[tool.distbench]: accepted findings, and advice from stored results."""
 
-import json
 from dataclasses import replace
 from datetime import date
 
 import pytest
-from helpers import COMMITTED, distbench
 from variants import on
 
 from distbench.core.accepted import Accepted
@@ -17,7 +15,6 @@ from distbench.judge.upgrade import Upgrade, compare
 from distbench.project.settings import read_settings
 from distbench.report.accepting import to_accept
 from distbench.report.check import as_text
-from distbench.store.store import Store
 
 TODAY = date(2030, 1, 1)
 
@@ -108,32 +105,3 @@ def test_stale_entries_are_reported_and_an_expired_one_blocks(variants):
 def test_the_budget_decides_whether_a_slowdown_blocks(variants):
     ok, speed = variants["ok"], Speed(1.3, 1.2, 1.4, 2)
     assert [upgrade(Policy(budget), ok, ok, speed).decision for budget in (0.15, 0.25)] == ["no-go", "go"]
-
-
-def advised(folder, *arguments, status=0):
-    done = distbench("advise", *arguments, "--format=json", cwd=folder, status=status)
-    report = json.loads(done.stdout)
-    return report["safe"], {each["stack"]: each for each in report["versions"]}
-
-
-def test_advice_from_the_committed_results_passes_over_the_slow_release(tmp_path):
-    options = f"--results={COMMITTED.parent}", f"--machine={COMMITTED.name}", "--case=Dense*/mirrored-2"
-    safe, versions = advised(tmp_path, "keras==3.10.0", *options)
-    assert safe == "keras-3.15.1"
-    assert {each["finding"] for each in versions["keras-3.16.0"]["blockers"]} == {"slower"}
-
-
-def test_advice_says_what_blocks_and_what_was_never_measured(tmp_path, variants):
-    store = Store(tmp_path / "results", "mine")
-    for stack, name in {"3.13.2": "ok", "3.14.0": "ok", "3.14.1": "nan", "3.15.0": "ok"}.items():
-        store.put(on(variants[name], f"keras-{stack}", workload="One"))
-        if stack != "3.15.0":
-            store.put(on(variants["ok"], f"keras-{stack}", workload="Other"))
-    for start in ([], ["keras==3.13.2"]):
-        safe, versions = advised(tmp_path, *start)
-        assert safe == "keras-3.14.0"
-        assert versions["keras-3.14.1"]["blockers"][0]["finding"] == "not a number"
-        assert versions["keras-3.15.0"]["never_measured"] == ["Other/mirrored-2"]
-    text = distbench("advise", "keras==3.14.0", cwd=tmp_path, status=1).stdout
-    assert text.startswith("Stay on keras-3.14.0")
-    assert "keras-3.15.1 to keras-3.16.0: undecided\n  never measured: any of the cases" in text

@@ -61,6 +61,12 @@ class Span:
         return " to ".join(label(each, self.track) for each in dict.fromkeys([self.introduced_in, self.last_bad]))
 
     @property
+    def range(self) -> str:
+        """The range with the track's name, unless the stacks' own names already have it."""
+        is_shortened = label(self.last_bad, self.track) != self.last_bad
+        return f"{self.track} {self.labels}" if is_shortened else self.labels
+
+    @property
     def introduced(self) -> str:
         """When the fault appeared, in words."""
         if self.hidden_from or self.last_good is None:
@@ -138,7 +144,8 @@ class Fault:
     @property
     def range(self) -> str:
         """The stacks of the main track that have it, in words."""
-        return f"{self.track} {' and '.join(each.labels for each in self.main_spans)}"
+        first, *later = self.main_spans
+        return " and ".join([first.range, *(each.labels for each in later)])
 
     @property
     def outlook(self) -> str:

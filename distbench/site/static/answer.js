@@ -49,7 +49,7 @@ distbench.answer = (() => {
     const [counted, others] = [true, false].map((counts) => cases.filter(({ of }) => counting.has(of) === counts));
     const reasons = doubts(counted, named, false);
     const decision = counted.some(({ blocks }) => blocks) ? "no-go" : reasons.length ? "undecided" : "go";
-    const isPlain = !others.some(({ blocks, inDoubt }) => blocks || inDoubt);
+    const isPlain = !cases.some(({ blocks, inDoubt }) => blocks || inDoubt);
     const likely = decision === "undecided" && !doubts(counted, named, true).length;
     const leavesOrdinaryTrainingWrong = cases.some(({ of, worst }) => of.features.ordinary && worst?.next.faults.length);
     const blocking = counted.filter(({ blocks }) => blocks);

@@ -87,10 +87,10 @@
 
   // A panel without any figure is left out, and a sentence says so.
   function historyChart(spec, rows, view, data) {
-    const has = (figure) => rows.some((row) => row[`${figure}_case`] !== null);
+    const has = (figure) => rows.some((row) => Number.isFinite(row[`${figure}_case`]));
     const notes = [
       !has("throughput") && "This case was not timed, so there is no chart of its speed.",
-      has("throughput") && data.machines.length > 1 && `Its speed is that on ${view.machines[0]}.`,
+      has("throughput") && data.machines.length > 1 && `Its speed was measured on ${view.machines[0]}.`,
       !has("loss") ? "It never trained to the end here, so the marks show only its verdicts." : !has("accuracy") && "It reports no accuracy.",
     ];
     document.getElementById("history-note").textContent = notes.filter(Boolean).join(" ");

@@ -48,8 +48,8 @@ distbench.selection = (() => {
   }
 
   // "No fault" would be a false comfort where the filters leave nothing that ran.
-  function withoutEvidence({ cases, onTrack, resultsOn }) {
-    const results = resultsOn(onTrack);
+  function withoutEvidence({ cases, resultsOn }, isShown) {
+    const results = resultsOn(isShown);
     if (results.some(summary.ran)) return null;
     const skipped = results.length ? ` ${count(cases.length, "case")} would match, but could not run here: ${results[0].state.causes[0]}.` : "";
     return `Nothing was measured for these filters.${skipped}`;
@@ -60,6 +60,7 @@ distbench.selection = (() => {
     const cached = new Map();
     function faultsFor(item) {
       const { stack, onlyTrack } = item.closest("[data-stack], [data-only-track]")?.dataset ?? {};
+      // Within a stack's block, a further group lists the faults of its track that were not measured on it.
       const key = item.closest("[data-group]:not([data-stack])") && stack ? onlyTrack : stack ?? onlyTrack;
       const accepts = (at) => (key ? [data.stacks[at].name, data.stacks[at].track].includes(key) : onTrack(at));
       if (!cached.has(key)) cached.set(key, faultsOn(accepts));
@@ -83,7 +84,8 @@ distbench.selection = (() => {
     for (const list of all("[data-list]")) {
       const empty = list.querySelector("[data-empty]");
       empty.dataset.empty ||= empty.textContent;
-      empty.textContent = withoutEvidence(selected) ?? empty.dataset.empty;
+      const isShown = list.querySelector("[data-only-track]") ? (at) => data.stacks[at].track === track : onTrack;
+      empty.textContent = withoutEvidence(selected, isShown) ?? ((narrowed && empty.dataset.narrowed) || empty.dataset.empty);
       empty.hidden = all("[data-item]", list).some((each) => !each.closest("[hidden]"));
     }
   }
@@ -104,5 +106,5 @@ distbench.selection = (() => {
     }
   });
 
-  return Object.assign(selection, { withoutEvidence });
+  return selection;
 })();

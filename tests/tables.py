@@ -1,0 +1,54 @@
+"""Builds tables of verdicts, from the committed results or from variations of one record."""
+
+import functools
+
+from helpers import COMMITTED
+
+from distbench.judge.answer import Answer, Scope
+from distbench.judge.faults.listing import list_faults
+from distbench.judge.outcome import outcome
+from distbench.judge.policy import Policy
+from distbench.judge.stored_comparison import StoredComparer
+from distbench.judge.summary import summarise
+from distbench.judge.table import StackResults, VerdictTable
+from distbench.store.reading import read_stacks, stores_to_read, table_of
+
+RELEASES = [f"keras-3.{minor}.0" for minor in range(10)]
+
+
+def read(results):
+    stores = stores_to_read(results, None)
+    return table_of(read_stacks(stores), stores)
+
+
+@functools.cache
+def committed():
+    return read(COMMITTED.parent)
+
+
+def summary_of(table):
+    return summarise(table, list_faults(table))
+
+
+def table_from(variants, lines, speeds=None):
+    """`lines` has each case's variants or records along RELEASES, under "CASE" or "CASE@MACHINE". None is not measured.
+
+    A case without a strategy runs under mirrored-2. It has the features of the built-in workload of its name.
+    """
+    outcomes = {name: outcome(record) for name, record in variants.items()}
+    measured = []
+    for key, line in lines.items():
+        case, _, machine = key.partition("@")
+        workload, _, strategy = case.partition("/")
+        names = {"workload": workload, "strategy": strategy or "mirrored-2", "machine": machine or "test"}
+        for stack, each in zip(RELEASES, line, strict=False):
+            if each:
+                found = (outcomes[each] if isinstance(each, str) else outcome(each))._replace(stack=stack, **names)
+                measured.append(StackResults(found.machine, [found], [], {}, speeds or {}))
+    return VerdictTable(measured, {}, {"keras": RELEASES}, {})
+
+
+def answer(summary, old, new, *features):
+    comparer, scope = StoredComparer(summary, Policy()), Scope.of(summary.cases, features, {})
+    places = summary.index_of[old], summary.index_of[new]
+    return Answer(scope, [comparer.compare(each, *places) for each in scope.cases])

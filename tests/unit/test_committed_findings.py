@@ -1,0 +1,141 @@
+"""What the committed results of all machines say, and what is derived from them."""
+
+import itertools
+import json
+import subprocess
+import sys
+import tomllib
+
+import pytest
+from helpers import DATA, ROOT, WORKLOADS
+from tables import committed, summary_of
+
+from distbench.judge.answer import Answer, Scope
+from distbench.judge.faults.listing import list_faults
+from distbench.judge.faults.titles import NOTES
+from distbench.judge.policy import Policy
+from distbench.judge.stored_comparison import StoredComparer
+from distbench.judge.upgrade import compare_given
+from distbench.project.features import builtin_features
+from distbench.store.shipped import shipped_summary
+
+
+@pytest.fixture(scope="module")
+def faults():
+    return list_faults(committed()).entries
+
+
+def answers(summary):
+    comparer, scope = StoredComparer(summary, Policy()), Scope.of(summary.cases, [], {})
+    return lambda old, new: Answer(
+        scope, [comparer.compare(each, summary.index_of[old], summary.index_of[new]) for each in scope.cases]
+    )
+
+
+@pytest.mark.slow
+def test_no_machine_contradicts_a_go_between_any_two_stacks():
+    """Each machine's own decision comes from its records and its pairs, as `check` would give it."""
+    table, answer = committed(), answers(summary_of(committed()))
+    on = {}
+    for cell in (cell for history in table.histories for row in history.cases.values() for cell in row.values()):
+        for each in cell.outcomes:
+            on.setdefault(each.stack, {})[each.case, each.machine] = each
+    differences, seen = table.histories[0].differences, set()
+    for old, new in itertools.permutations(on, 2):
+        found = answer(old, new)
+        seen.add(found.word)
+        if found.decision != "go":
+            continue
+        for case, machine in on[old].keys() & on[new].keys():
+            one, other, speeds = on[old][case, machine], on[new][case, machine], table.speeds[machine]
+            backwards = speeds.get((case, one.version, new, old))
+            speed = speeds.get((case, one.version, old, new)) or (backwards and backwards.inverse)
+            moved = differences[one.workload].between(one.fingerprint, other.fingerprint)
+            if compare_given(one, other, moved, speed).blocks:
+                ways = table.features[case].ways_to_use
+                assert found.word == "go-unless", (old, new, case)
+                assert all(any(set(named) <= set(way) for named in found.unless) for way in ways), (old, new, case)
+    assert seen == {"go", "go-unless", "no-go", "undecided"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "word"),
+    [
+        ("keras-3.15.1", "keras-3.16.0", "no-go"),
+        ("keras-3.15.0", "keras-3.16.0", "no-go"),
+        ("keras-3.15.1", "keras-3.16.0,tensorflow-2.22.0", "no-go"),
+        ("keras-3.6.0", "keras-3.8.0", "no-go"),
+        ("keras-3.10.0", "keras-3.11.3", "go"),
+        ("keras-3.10.0", "keras-3.15.1", "go-unless"),
+        ("tf-keras-2.18.0", "keras-3.16.0", "go-unless"),
+    ],
+)
+def test_the_answer_between_real_releases(old, new, word):
+    assert answers(shipped_summary())(old, new).word == word
+
+
+@pytest.mark.parametrize(
+    ("case", "verdict", "versions", "triggers"),
+    [
+        ("DenseAdam/mirrored-2", "nan", "keras 3.7.0 to 3.9.2", ()),
+        ("DenseSGD/mirrored-8", "collapsed", "keras 3.5.0 to 3.7.0", ()),
+        ("GlobalClipNorm/mirrored-2", "drifted", "keras 3.5.0 to 3.16.0", ("global_clipnorm", "clipnorm", "clipvalue")),
+        ("BatchNorm/mirrored-2", "drifted", "keras 3.5.0 to 3.6.0 and 3.8.0 to 3.16.0", ("BatchNormalization",)),
+        ("Strategies/central-storage-2", "misreported", "keras 3.8.0 to 3.16.0", ("CentralStorageStrategy",)),
+        ("EmbeddingRMSprop/mirrored-2", "crashed", "keras 3.5.0 to 3.9.2", ("Embedding", "RMSprop")),
+    ],
+)
+def test_a_real_fault_is_one_entry_with_its_own_range(faults, case, verdict, versions, triggers):
+    [fault] = (each for each in faults if (each.verdict, each.range) == (verdict, versions) and case in each.cases)
+    assert set(triggers) <= set(fault.triggers)
+    assert bool(triggers) == bool(fault.triggers)
+
+
+def test_the_nan_and_the_summed_gradients_are_not_listed_again_for_another_machine_or_track(faults):
+    assert sum("DenseSGD/mirrored-2" in each.cases for each in faults) == 4
+    [nan] = (each for each in faults if each.verdict == "nan" and not each.triggers)
+    assert (nan.introduced_by.hash[:10], nan.fixed_by.hash[:10], len(nan.machines)) == ("28d39c0cc7", "4aae578b7f", 3)
+    assert len({each.title for each in faults}) == len(faults)
+
+
+def test_the_split_reference_makes_no_finding_of_its_own():
+    cell = committed().histories[0].cases["SpectralNorm/mirrored-2"]["keras-3.9.2"]
+    assert [each.kind for each in cell.judgement.findings] == ["wrong figures"]
+
+
+def test_every_id_of_the_first_release_leads_to_one_entry(faults):
+    entries = [(name, each) for each in faults for name in (each.id, *each.also_known_as)]
+    assert len(dict(entries)) == len(entries)
+    assert json.loads((DATA / "released" / "fault-ids.json").read_text()).keys() <= dict(entries).keys()
+    assert "global_clipnorm" in dict(entries)["5a8df8e4"].triggers
+
+
+def test_every_note_has_its_fault_and_every_open_fault_a_tested_workaround(faults):
+    notes = tomllib.loads(NOTES.read_text())
+    assert notes.keys() <= {name for each in faults for name in (each.id, *each.also_known_as)}
+    for fault in (each for each in faults if each.is_open and each.track == "keras"):
+        assert f"class {notes[fault.id]['tested_by']}(" in (WORKLOADS / "workarounds.py").read_text()
+
+
+def test_every_built_in_workload_says_what_it_tests():
+    assert [case for case, each in committed().features.items() if not each.declared] == []
+    assert builtin_features()["XlaResNet50Sane"] == ("BatchNormalization",)
+
+
+def test_results_on_one_device_are_the_same_on_every_machine():
+    """The answer relies on this where two stacks were measured on different machines."""
+    table, compared = committed(), 0
+    keras = table.histories[0]
+    for cell in (cell for history in table.histories for row in history.cases.values() for cell in row.values()):
+        same_keras = keras.cases[cell.outcome.case].get(table.keras_release(cell.outcome.stack))
+        for one, other in itertools.product(cell.outcomes, same_keras.outcomes if same_keras else ()):
+            compared += one.machine != other.machine
+            assert keras.differences[one.workload].between(one.fingerprint, other.fingerprint) is None
+    assert compared > 1000
+
+
+def test_the_wheels_summary_and_the_docs_follow_the_results():
+    done = subprocess.run(
+        [sys.executable, ROOT / "scripts/refresh_findings.py", "--check"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
