@@ -133,11 +133,11 @@ class Judgement:
     asides: tuple[str, ...] = ()
     """Further sentences that are shown whatever the verdict is."""
 
-    @property
+    @functools.cached_property
     def verdict(self) -> Verdict:
         return self.findings[0].verdict if self.findings else Verdict.OK
 
-    @property
+    @functools.cached_property
     def cause(self) -> str:
         """All of `sentences`, joined into one line."""
         return "; ".join(self.sentences)
@@ -152,12 +152,12 @@ class Judgement:
         """The findings whose verdict is a fault."""
         return tuple(finding for finding in self.findings if finding.verdict.is_fault)
 
-    @property
+    @functools.cached_property
     def trained(self) -> bool:
         """Whether the training ran to its end."""
         return self.verdict not in (Verdict.SKIPPED, Verdict.CRASHED, Verdict.HUNG)
 
-    @property
+    @functools.cached_property
     def inconclusive(self) -> bool:
         """Whether any finding is inconclusive, even if a worse one decides the verdict."""
         return self.has(Verdict.INCONCLUSIVE)

@@ -4,9 +4,11 @@ A verdict is reached against the same machine's own reference, so verdicts from 
 Timings cannot: whoever compares them takes one machine's outcomes, from `History.lines`.
 """
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from distbench.core.findings import Judgement
 from distbench.core.stack_names import FIRST_RELEASE, order, track_of
@@ -14,8 +16,7 @@ from distbench.judge.outcome import Outcome
 from distbench.judge.references import Fingerprint, ReferenceDifferences
 
 
-@dataclass(frozen=True, slots=True)
-class Cell:
+class Cell(NamedTuple):
     """One case's outcomes on one stack, and how they relate to the earlier stacks of the track."""
 
     outcomes: tuple[Outcome, ...]
@@ -64,13 +65,18 @@ class History:
     differences: dict[str, ReferenceDifferences]
     """For each workload, the differences among its references on all tracks."""
 
-    def lines(self, case: str) -> dict[str, list[Outcome]]:
-        """Each machine's outcomes of a case, oldest stack first. The machine with the most timings comes first."""
-        found: dict[str, list[Outcome]] = {}
-        for cell in self.cases[case].values():
-            for each in cell.outcomes:
-                found.setdefault(each.machine, []).append(each)
-        return dict(sorted(found.items(), key=lambda item: (-sum(each.timed for each in item[1]), item[0])))
+    @functools.cached_property
+    def lines(self) -> dict[str, dict[str, list[Outcome]]]:
+        """For each case, each machine's outcomes, oldest stack first. The machine with the most timings comes first."""
+        return {case: _by_machine(cells.values()) for case, cells in self.cases.items()}
+
+
+def _by_machine(cells: Iterable[Cell]) -> dict[str, list[Outcome]]:
+    found: dict[str, list[Outcome]] = {}
+    for cell in cells:
+        for each in cell.outcomes:
+            found.setdefault(each.machine, []).append(each)
+    return dict(sorted(found.items(), key=lambda item: (-sum(each.timed for each in item[1]), item[0])))
 
 
 def split_case(case: str) -> tuple[str, str]:
@@ -138,16 +144,20 @@ def _cells(
         changes = []
         for each in outcomes:
             since = with_reference.get((each.machine, each.version), each)
-            if change := differences[each.workload].between(since.fingerprint, each.fingerprint):
+            if since is not each and (
+                change := differences[each.workload].between(since.fingerprint, each.fingerprint)
+            ):
                 changes.append((since.stack, change, each.machine))
             if each.fingerprint:
                 with_reference[each.machine, each.version] = each
         changed = changed_since = None
+        machines: tuple[str, ...] = ()
         if changes:
+            machines = tuple(machine for *_, machine in changes)
             stack, change, _ = max(changes, key=lambda each: order(each[0]))
             if worst.version not in last_change or order(last_change[worst.version]) <= order(stack):
                 changed, changed_since, last_change[worst.version] = change, stack, worst.stack
-        outdated, machines = worst.version != current[worst.workload], tuple(machine for *_, machine in changes)
+        outdated = worst.version != current[worst.workload]
         cells[worst.stack] = Cell(
             tuple(outcomes), outdated, previous.get(worst.version), changed, changed_since, machines
         )

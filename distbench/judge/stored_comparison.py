@@ -1,5 +1,6 @@
 """Compares one case on two stacks from the summary, over all machines. site/static/compare.js repeats these rules."""
 
+import bisect
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -55,7 +56,7 @@ class StoredComparer:
                 self._compared[key] = self._between(case, *pair, from_nothing=old is None)
             found.append(self._compared[key])
         compared = list(filter(None, found))
-        worst = max(compared, key=_seriousness, default=None)
+        worst = _most_serious(compared)
         is_complete = news == [new] and bool(found) and all(found)
         measured = is_complete and (old is None or olds == [old])
         blocks = is_complete and all(each.blocks for each in compared)
@@ -69,10 +70,11 @@ class StoredComparer:
         """
         if stack in case.by_stack:
             return [stack]
-        before = max((each for each in case.by_stack if each < stack), default=None)
-        after = min((each for each in case.by_stack if each > stack), default=None)
-        if before is None or after is None or case.features.own:
+        measured = list(case.by_stack)
+        place = bisect.bisect(measured, stack)
+        if place in (0, len(measured)) or case.features.own:
             return []
+        before, after = measured[place - 1 : place + 1]
         return [before, after] if self._summary.stacks[before].track == self._summary.stacks[after].track else []
 
     def _between(self, case: CaseSummary, old: int, new: int, *, from_nothing: bool) -> CaseComparison | None:
@@ -89,7 +91,7 @@ class StoredComparer:
             timed = speed if one.judgement.trained and other.judgement.trained else None
             compared = replace(compare_given(one, other, change, timed), essential=case.features.essential)
             found.append(self._policy.apply(compared))
-        return max(found, key=_seriousness)
+        return _most_serious(found)
 
     def _outcome(self, case: CaseSummary, result: Result) -> Outcome:
         state, stack = case.states[result.state], self._summary.stacks[result.stack].name
@@ -141,6 +143,10 @@ def _machine_pairs(
         before = old_on.get(after.machine, olds[0])
         comparable = before.machine == after.machine or not shares_a_machine
         yield before, after, case.changes[before.reference][after.reference] if comparable else None
+
+
+def _most_serious(compared: list[CaseComparison]) -> CaseComparison | None:
+    return compared[0] if len(compared) == 1 else max(compared, key=_seriousness, default=None)
 
 
 def _seriousness(compared: CaseComparison) -> tuple[bool, bool, bool, int]:

@@ -111,7 +111,7 @@ class VerdictTable:
             (case, pace.outcome.stack, machine): pace
             for history in self.histories
             for case in history.cases
-            for machine, line in history.lines(case).items()
+            for machine, line in history.lines[case].items()
             for pace in speed_history(line, self.speeds[machine])
         }
 

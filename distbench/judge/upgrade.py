@@ -1,5 +1,6 @@
 """Judges a move from one stack to another: each case's change, and go or no-go."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -64,7 +65,7 @@ class CaseComparison:
     essential: bool = True
     """Whether it is ordinary training or the user's own. Chaos in any other case is no reason for doubt."""
 
-    @property
+    @functools.cached_property
     def grounds(self) -> list[BlockReason]:
         """The kinds of finding and difference for which this case blocks the upgrade."""
         kinds: list[BlockReason] = [

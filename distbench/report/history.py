@@ -110,7 +110,7 @@ def _cell_text(cell: Cell | None, value: Value, timed_on: str) -> Text:
 def _tables(history: History, value: Value, width: int) -> Iterator[Table]:
     """Splits the stacks over as many tables as it takes to fit `width`, because a cut-off verdict would mislead."""
     name_width = max(map(len, history.cases))
-    timed_on = {case: next(iter(history.lines(case))) for case in history.cases}
+    timed_on = {case: next(iter(history.lines[case])) for case in history.cases}
     used = 0
     pages: list[list[list[Text]]] = []
     for stack in history.stacks:
@@ -163,7 +163,7 @@ def _causes(history: History) -> Iterator[RenderableType]:
 def _speed_changes(history: History, table: VerdictTable) -> Iterator[RenderableType]:
     """Yields the confirmed changes in speed, and the cases that are confirmed to be faster but wrong."""
     for case in history.cases:
-        for machine, line in history.lines(case).items():
+        for machine, line in history.lines[case].items():
             for pace in speed_history(line, table.speeds[machine]):
                 lines = [Text.assemble(("speed: ", "yellow"), each.text) for each in pace.shifts]
                 if (found := faster_but_wrong(pace.outcome, pace.rivals)) and found.confirmed:
@@ -218,7 +218,7 @@ def as_json(shown: Shown) -> str:
     rows = []
     for history in shown.histories:
         for case, cells in history.cases.items():
-            machine = next(iter(history.lines(case)))
+            machine = next(iter(history.lines[case]))
             for stack, cell in cells.items():
                 commit, timed = shown.table.commits.get(stack), cell.on(machine)
                 rows.append(

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from distbench.asv.publish import publish_asv
 from distbench.core.errors import DistbenchError
 from distbench.judge.table import StackResults
 from distbench.site.drawing import write_chart_assets
@@ -46,7 +45,9 @@ def publish(results: Path, output: Path, asv_settings: dict[str, Any] | None) ->
         raise DistbenchError(f"{output} is inside the results folder, where asv would read it; choose another --output")
     with replacing(output) as site, _without_garbage_collection():
         with _reading_in_parallel(results, batches, site) as readings:
-            from distbench.site.writing import write_pages  # imported here, so it loads while the readers work
+            # These are imported here, so that they load while the readers work.
+            from distbench.asv.publish import publish_asv
+            from distbench.site.writing import write_pages
 
             read = list(readings)
         problems = [problem for _, own in read for problem in own]

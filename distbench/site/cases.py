@@ -42,7 +42,7 @@ def _views(
 
     The first view takes all its timings from one machine, so that two machines never share a line.
     """
-    machines, cells = list(history.lines(case)), history.cases[case]
+    machines, cells = list(history.lines[case]), history.cases[case]
     for only in [None, *machines] if machines[1:] else [None]:
         rows: list[tuple[object, ...]] = []
         previous: dict[str, Outcome] = {}
@@ -52,7 +52,8 @@ def _views(
                 rows.append((stack, NOT_MEASURED))
                 continue
             events = list(_events(cell, outcome, previous.get(outcome.version), only))
-            previous[outcome.version], timings = outcome, tuple[object, ...]()
+            previous[outcome.version] = outcome
+            timings: tuple[object, ...] = ()
             if pace := table.paces.get((case, stack, only or machines[0])):
                 events += [each.text for each in pace.shifts]
                 faster = faster_but_wrong(pace.outcome, pace.rivals)
@@ -82,7 +83,7 @@ def _timings(outcome: Outcome) -> tuple[float, ...]:
 
 def _events(cell: Cell, outcome: Outcome, previous: Outcome | None, only: str | None) -> Iterator[str]:
     """Describes how the verdict, the findings and the one-device results have changed since the previous stack."""
-    if previous:
+    if previous and previous.judgement is not outcome.judgement:
         before, after = previous.judgement, outcome.judgement
         if before.verdict is not after.verdict:
             yield f"{before.verdict} to {after.verdict}"

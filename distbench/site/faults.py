@@ -14,6 +14,7 @@ from distbench.judge.table import VerdictTable
 from distbench.report.faults import fault_json
 from distbench.site.addresses import fault_page, upstream_repository
 from distbench.site.pages import Pages
+from distbench.site.redirects import write_redirect
 
 FORMAT = 1
 
@@ -28,7 +29,7 @@ def write_faults(pages: Pages, table: VerdictTable, entries: Sequence[Fault]) ->
     for fault in entries:
         pages.write(fault_page(fault.id), "fault.html", fault=fault, command=_failing_command(table, fault))
         for earlier in fault.also_known_as:
-            pages.redirect(fault_page(earlier), fault_page(fault.id))
+            write_redirect(pages.site, fault_page(earlier), fault_page(fault.id))
     by_date = sorted(entries, key=lambda each: each.updated, reverse=True)
     pages.write("faults.xml", "feed.xml", feed_id=_urn("faults"), entries=[(_urn(each.id), each) for each in by_date])
     rows = [fault_json(each) for each in entries]

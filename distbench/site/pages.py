@@ -58,10 +58,6 @@ class Pages:
         path.parent.mkdir(exist_ok=True)
         path.write_text(printable(text), encoding="utf-8")
 
-    def redirect(self, address: str, target: str) -> None:
-        """Writes a page that leads to `target`, which is an address from the site's root."""
-        self.write(address, "redirect.html", target=target)
-
 
 def _with_code(text: str) -> Markup:
     """Escapes a text, and marks what it has between backticks as code."""

@@ -6,13 +6,15 @@ Their loss curves and tracebacks go straight into the site's data files, so that
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from distbench.core.findings import Judgement
 from distbench.core.schema import Record, Trial
 from distbench.judge.outcome import OutcomeCache
 from distbench.judge.table import StackResults
 from distbench.judge.verdict import judged_trial
-from distbench.site.addresses import stack_details
+from distbench.site.addresses import stack_details, stack_page
+from distbench.site.redirects import write_redirect
 from distbench.site.scripts import write_data
 from distbench.store.reading import judge_stack
 from distbench.store.store import Store
@@ -43,6 +45,9 @@ def read_stacks(results: Path, machine: str, stacks: Sequence[str], site: Path) 
                 written[key] = outcome.judgement, address
                 details.append(header | _details(record, outcome.judgement))
         write_data(site, address, details)
+        if records:
+            narrowed = f"{stack_page(None, stack)}?{urlencode({'machine': machine})}"
+            write_redirect(site, stack_page(machine, stack), narrowed)
     return found, store.problems
 
 

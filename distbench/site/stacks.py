@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from urllib.parse import urlencode
 
 from markupsafe import Markup
 
@@ -51,10 +50,6 @@ def write_stacks(
                 unmeasured=len(history.cases) - len(cells),
                 installs=_installs(outcomes, on),
             )
-            for machine in on:
-                pages.redirect(
-                    stack_page(machine, stack), f"{stack_page(None, stack)}?{urlencode({'machine': machine})}"
-                )
 
 
 def _rows(cell: Cell, on: dict[str, StackResults]) -> Iterator[tuple[str, str, tuple[str, ...], str, str]]:
@@ -70,15 +65,16 @@ def _rows(cell: Cell, on: dict[str, StackResults]) -> Iterator[tuple[str, str, t
         yield first.case, verdict, tuple(each.machine for each in (first, *others)), devices, notes
 
 
-def _installs(outcomes: list[Outcome], on: dict[str, StackResults]) -> list[tuple[StackInfo, list[str]]]:
-    """Each distinct installation that these outcomes come from, with its cases."""
+def _installs(outcomes: list[Outcome], on: dict[str, StackResults]) -> list[tuple[StackInfo, list[str], str]]:
+    """Each distinct installation that these outcomes come from, with its cases and its pinned packages."""
     used: dict[tuple[str, int], list[str]] = {}
     for each in outcomes:
         used.setdefault((each.machine, on[each.machine].setups[each.case, each.version][0]), []).append(each.case)
-    found: dict[str, tuple[StackInfo, list[str]]] = {}
+    found: dict[tuple[str, str], tuple[StackInfo, list[str], str]] = {}
     for (machine, install), cases in used.items():
         info = on[machine].installs[install]
-        found.setdefault(repr([info.python, info.packages]), (info, []))[1].extend(cases)
+        pins = "\n".join(map("==".join, info.packages.items()))
+        found.setdefault((info.python, pins), (info, [], pins))[1].extend(cases)
     return list(found.values())
 
 

@@ -10,17 +10,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import requests
 from packaging.tags import Tag, sys_tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
-from pypi_simple import (
-    PYPI_SIMPLE_ENDPOINT,
-    NoSuchProjectError,
-    PyPISimple,
-    UnsupportedContentTypeError,
-    UnsupportedRepoVersionError,
-)
 
 from distbench.core.errors import StackError, hide_credentials
 
@@ -103,6 +95,16 @@ def releases(package: str, *, installable: bool = False) -> dict[Version, dateti
 
     With `installable`, only versions that have a wheel for this Python and this machine are returned.
     """
+    # These are slow to import, and most commands never ask the index.
+    import requests
+    from pypi_simple import (
+        PYPI_SIMPLE_ENDPOINT,
+        NoSuchProjectError,
+        PyPISimple,
+        UnsupportedContentTypeError,
+        UnsupportedRepoVersionError,
+    )
+
     try:
         with PyPISimple(configured_index() or PYPI_SIMPLE_ENDPOINT) as index:
             index.s.verify = pip_setting("cert") or True

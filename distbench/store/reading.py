@@ -10,6 +10,7 @@ from distbench.judge.outcome import OutcomeCache
 from distbench.judge.speed_history import speeds_of
 from distbench.judge.table import StackResults, VerdictTable
 from distbench.project.features import declared_features
+from distbench.stacks.catalogue import Catalogue
 from distbench.store.store import Store, machines, no_records
 
 
@@ -48,8 +49,6 @@ def table_of(measured: Sequence[StackResults], stores: Iterable[Store], files: I
 
     The features of the user's workloads come from `files`, and from the files that their records name.
     """
-    from distbench.stacks.catalogue import Catalogue  # slow to import, and the processes that only judge do not need it
-
     catalogue = Catalogue()
     releases = {track: [stack.name for stack in catalogue.track(track)] for track in FIRST_RELEASE}
     named = sorted({outcome.own_file for each in measured for outcome in each.outcomes if outcome.own_file})

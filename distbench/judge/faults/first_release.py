@@ -85,7 +85,7 @@ def earlier_ids(history: History) -> Iterator[tuple[str, list[tuple[str, str, Ki
     places = {stack: place for place, stack in enumerate(history.stacks)}
     episodes: dict[str, list[_Episode]] = {}
     for case in history.cases:
-        for machine, line in history.lines(case).items():
+        for machine, line in history.lines[case].items():
             episodes.setdefault(machine, []).extend(_episodes_of_case(line, places))
     for machine, own in episodes.items():
         for group in _grouped(own):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from distbench.core.findings import Finding, Kind, Verdict
-from distbench.core.stack_names import order, track_of
+from distbench.core.stack_names import track_of
 from distbench.judge.faults.families import family_of, is_same_error, rules_out
 from distbench.judge.faults.model import Span
 from distbench.judge.faults.sightings import Cause, Sighting
@@ -150,5 +150,5 @@ def _span(
 
 def first_clear(history: History, group: Group, case: str, after: str) -> str | None:
     """The first stack after this one on which a witness is seen to be free of the fault."""
-    later = ((stack, cell) for stack, cell in history.cases[case].items() if order(stack) > order(after))
-    return next((stack for stack, cell in later if group.is_clear(case, cell)), None)
+    cells, later = history.cases[case], history.stacks[history.stacks.index(after) + 1 :]
+    return next((stack for stack in later if stack in cells and group.is_clear(case, cells[stack])), None)
