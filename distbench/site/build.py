@@ -2,11 +2,8 @@
 
 import contextlib
 import gc
-import multiprocessing
 import os
 import shutil
-import signal
-import threading
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -17,11 +14,12 @@ from distbench.core.errors import DistbenchError
 from distbench.judge.table import StackResults
 from distbench.site.drawing import write_chart_assets
 from distbench.site.output import replacing
+from distbench.site.processes import start_helper
 from distbench.site.records import read_stacks
 from distbench.store.reading import table_of
 from distbench.store.store import Store, machines, no_records
 
-# More reading processes would gain little, because a single process then writes all the pages.
+# More reading processes would gain little, because a single process then builds the table.
 _MOST_READERS = 4
 _STACKS_PER_BATCH = 50
 
@@ -85,22 +83,6 @@ def _without_garbage_collection() -> Iterator[None]:
         gc.enable()
 
 
-def _start_reader() -> None:
-    """Sets up a reading process to ignore Ctrl-C and to exit when its parent does.
-
-    An orphaned reader would wait for work for ever, and keep the output folder locked.
-    """
-
-    def end_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    gc.disable()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=end_with_parent, daemon=True).start()
-
-
 @contextlib.contextmanager
 def _reading_in_parallel(
     results: Path, batches: list[tuple[str, list[str]]], site: Path
@@ -109,7 +91,7 @@ def _reading_in_parallel(
     (site / "static").mkdir()
     for path in Path(__file__).with_name("static").iterdir():
         shutil.copyfile(path, site / "static" / path.name)
-    pool = ProcessPoolExecutor(min(_MOST_READERS, os.cpu_count() or 1), initializer=_start_reader)
+    pool = ProcessPoolExecutor(min(_MOST_READERS, os.cpu_count() or 1), initializer=start_helper)
     try:
         chart_assets = pool.submit(write_chart_assets, site)
         readings = [pool.submit(read_stacks, results, machine, stacks, site) for machine, stacks in batches]

@@ -7,6 +7,7 @@ from distbench.judge.summary import summarise
 from distbench.judge.table import StackResults, VerdictTable
 from distbench.site import cases, faults, overview, stacks
 from distbench.site.pages import Pages
+from distbench.site.processes import meanwhile
 from distbench.site.summary import write_summary
 
 
@@ -17,11 +18,15 @@ def write_pages(
     fault_list = list_faults(table)
     pages = Pages(site, table, with_asv=with_asv, unreadable=unreadable)
     pages.write("static/verdicts.css", "verdicts.css")
-    write_summary(site, summarise(table, fault_list))
-    overview.write_overview(pages, table, fault_list)
-    cases.write_cases(pages, table, fault_list)
-    stacks.write_stacks(pages, table, fault_list, measured, results)
-    faults.write_faults(pages, table, fault_list.entries)
+
+    def write_stacks_and_summary() -> None:
+        stacks.write_stacks(pages, table, fault_list, measured, results)
+        write_summary(site, summarise(table, fault_list))
+
+    with meanwhile(write_stacks_and_summary):
+        overview.write_overview(pages, table, fault_list)
+        cases.write_cases(pages, table, fault_list)
+        faults.write_faults(pages, table, fault_list.entries)
     for name in ("upgrade.html", "features.html"):
         pages.write(name, name)
     return sum(not each.is_change for each in fault_list.entries)
