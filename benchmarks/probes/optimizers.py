@@ -124,7 +124,7 @@ class Accumulation(_Probe):
 class Overflow(_Probe):
     """One example overflows float16's gradients, in the last replica's part of a batch. That step is to be skipped."""
 
-    features = ["LossScaleOptimizer"]
+    features = ["LossScaleOptimizer", "mixed_float16"]
     tier = "quick"
     fit_options = {"shuffle": False}
 

@@ -1,5 +1,6 @@
 """Finds, from stored results alone, the newest stack that is safe for some cases, and why each newer one is not."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,6 @@ from distbench.judge.faults.model import Fault
 from distbench.judge.policy import Policy
 from distbench.judge.stored_comparison import StoredComparer
 from distbench.judge.summary import Summary
-from distbench.judge.upgrade import Decision
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Advice:
 
     @property
     def safe(self) -> str | None:
-        """The newest stack that gets a plain go, or None if none does."""
-        return next((name for name, each in self.candidates.items() if each.strict_decision is Decision.GO), None)
+        """The newest stack that gets a plain go and trains ordinary models correctly, or None if none does."""
+        return next((name for name, each in self.candidates.items() if each.is_safe), None)
 
     @property
     def recommended(self) -> str | None:
@@ -50,6 +50,28 @@ class Advice:
             each.worst.old.faults for answer in self.candidates.values() for each in answer.counted if each.worst
         )
 
+    @property
+    def nearest_measured(self) -> str | None:
+        """If the user's stack has no results: the nearest on its track that has some."""
+        if not self.start or self.summary.is_measured(self.start):
+            return None
+        place, stacks = self.summary.index_of[self.start], self.summary.stacks
+        others = (
+            at
+            for at, each in enumerate(stacks)
+            if each.track == stacks[place].track and self.summary.is_measured(each.name)
+        )
+        nearest = min(others, key=lambda at: abs(at - place), default=None)
+        return None if nearest is None else stacks[nearest].name
+
+    @functools.cached_property
+    def not_tested(self) -> list[str]:
+        """The features that could not be run and judged on the recommended stack, the newest or the user's."""
+        if self.candidates:
+            return self.candidates[self.recommended or next(iter(self.candidates))].not_tested
+        place, comparer = self.summary.index_of.get(self.start or "", -1), StoredComparer(self.summary, Policy())
+        return Answer(self.scope, [comparer.compare(each, place, place) for each in self.scope.cases]).not_tested
+
     def faults_on(self, stack: str) -> list[Fault]:
         """The known faults of a stack that concern the cases in scope. It need not have been measured itself."""
         index, shown = self.summary.index_of.get(stack, -1), set[str]()
@@ -72,6 +94,6 @@ def advise(summary: Summary, start: str | None, newer: Sequence[str], scope: Sco
         candidates[stack] = Answer(
             scope, [comparer.compare(each, old, summary.index_of[stack]) for each in scope.cases]
         )
-        if candidates[stack].strict_decision is Decision.GO:
+        if candidates[stack].is_safe:
             break
     return Advice(summary, start, scope, candidates)

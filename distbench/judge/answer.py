@@ -88,7 +88,14 @@ class Answer:
 
     @property
     def leaves_ordinary_training_wrong(self) -> bool:
-        return any(each.worst.new.faults for each in self.cases if each.worst and each.case.features.ordinary)
+        """Whether ordinary training has a fault on the new stack that the project has not accepted."""
+        ordinary = [each.worst for each in self.cases if each.worst and each.case.features.ordinary]
+        return any(fault.kind not in each.excused for each in ordinary for fault in each.new.faults)
+
+    @property
+    def is_safe(self) -> bool:
+        """Whether the move is a plain go, to a stack that trains ordinary models correctly."""
+        return self.strict_decision is Decision.GO and not self.leaves_ordinary_training_wrong
 
     @property
     def is_recommended(self) -> bool:
@@ -103,13 +110,13 @@ class Answer:
     @property
     def only_speed_blocks(self) -> bool:
         grounds = {kind for each in self.counted if each.blocks and each.worst for kind in each.worst.grounds}
-        return grounds == {Difference.SLOWER}
+        return grounds == {Difference.SLOWER} and not self.doubts(trust_stand_ins=True)
 
     def doubts(self, *, trust_stand_ins: bool = False) -> list[str]:
         """The reasons why the cases that count give too little evidence for a go."""
 
         def is_known(each: StoredComparison) -> bool:
-            return each.measured or (trust_stand_ins and each.likely)
+            return each.measured or (trust_stand_ins and (each.likely or each.blocks))
 
         def has_evidence(group: Sequence[StoredComparison], *, must_train: bool) -> bool:
             """One device does not speak for a strategy, so it counts only in a group that has nothing else."""

@@ -18,6 +18,9 @@ _WIDTH = 110
 # A longer list of cases or reasons is cut off in the text, and complete in the JSON.
 _MOST_LISTED = 8
 
+# The opening names this many of the faults that remain. The end of the report has them all.
+_MOST_FAULTS_FIRST = 3
+
 
 def _blockers(cases: Sequence[StoredComparison]) -> Iterator[dict[str, str]]:
     """Yields the case, kind and cause of each finding that blocks in these cases."""
@@ -66,19 +69,35 @@ def _opening(advice: Advice) -> Iterator[str]:
         if not advice.scope.named:
             yield "Name what you use with --feature, to get a decision on that."
     if safe:
-        breadth = "" if recommended in (None, safe) else " for every case"
-        yield f"The newest safe version{breadth} is {safe}{origin}."
-        if advice.candidates[safe].leaves_ordinary_training_wrong:
-            yield "Nothing gets worse there, but ordinary training is still wrong."
+        yield from _about_the_safe_version(advice, safe, origin)
     elif not recommended:
-        if not start:
-            yield "No version is known to be safe."
-        elif advice.start_is_wrong:
-            yield f"No newer version is known to be safe, but {start} is wrong too."
-        else:
-            yield f"Stay on {start}: no newer version is known{' to be safe' if advice.candidates else ''}."
+        yield from _why_none_is_safe(advice)
     if advice.start_is_wrong and advice.way_out:
         yield f"Only speed blocks {advice.way_out}, where ordinary training is right: weigh its fixes against that."
+
+
+def _about_the_safe_version(advice: Advice, safe: str, origin: str) -> Iterator[str]:
+    """A version is called safe only if no case has a fault there. Otherwise it is merely no worse."""
+    if faults := advice.faults_on(safe):
+        yield f"The newest version on which nothing gets worse is {safe}{origin}."
+    else:
+        yield f"The newest safe version is {safe}{origin}."
+    if advice.scope.named or advice.recommended == safe:
+        yield from (f"It is still wrong there: {each.title}." for each in faults[:_MOST_FAULTS_FIRST])
+
+
+def _why_none_is_safe(advice: Advice) -> Iterator[str]:
+    start, answers = advice.start, list(advice.candidates.values())
+    if untested := [each for each in advice.scope.named if each in advice.not_tested]:
+        yield f"Undecided: no case for {' or '.join(untested)} could be run and judged, so nothing is known about that."
+    elif not start:
+        yield "No version is known to be safe."
+    elif advice.nearest_measured and not any(each.decision is Decision.NO_GO for each in answers):
+        yield f"Undecided: {start} was not measured. The nearest that was is {advice.nearest_measured}; ask about that."
+    elif advice.start_is_wrong:
+        yield f"No newer version is known to be safe, but {start} is wrong too."
+    else:
+        yield f"Stay on {start}: no newer version is known{' to be safe' if answers else ''}."
 
 
 def _basis(advice: Advice, source: str) -> Iterator[str]:
@@ -88,7 +107,9 @@ def _basis(advice: Advice, source: str) -> Iterator[str]:
     age = "" if days is None else f" ({'today' if not days else '1 day ago' if days == 1 else f'{days:,} days ago'})"
     covered = ", ".join(cases) if len(cases) <= _MOST_LISTED else f"{len(cases):,} cases"
     yield f"That is for {covered}, from {source}, last measured on {advice.summary.measured_at[:10]}{age}."
-    if advice.recommended and (untested := answers[advice.recommended].not_tested):
+    target = answers[advice.recommended].cases if advice.recommended else []
+    is_timed = any(each.case.speeds for each in target)
+    if untested := [*advice.not_tested, *(["speed"] if advice.start and target and not is_timed else [])]:
         yield f"Not tested: {', '.join(untested)}."
     if not (advice.start_is_wrong and advice.way_out) and (
         slower := next((name for name, each in answers.items() if each.only_speed_blocks), None)
@@ -115,7 +136,10 @@ def _known_faults(advice: Advice) -> Iterator[str]:
     """The faults of the version to move to, and those of the user's version that the move leaves behind."""
     target = advice.recommended or (advice.start_is_wrong and advice.way_out) or advice.safe or advice.start
     ahead = advice.faults_on(target) if target else []
-    behind = [each for each in advice.faults_on(advice.start) if each not in ahead] if advice.start else []
+    # A feature that is wrong in another way after the move has gained nothing from it.
+    still_wrong = {case for each in ahead for case in each.cases}
+    own = advice.faults_on(advice.start) if advice.start else []
+    behind = [each for each in own if each not in ahead and not (each.triggers and each.example.case in still_wrong)]
     for title, faults in (
         (f"Faults of {advice.start} that the move ends", behind),
         (f"Known faults of {target}", ahead),

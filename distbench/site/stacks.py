@@ -33,6 +33,7 @@ def write_stacks(
             cells.sort(key=lambda cell: (not cell.judgement.faults, not cell.judgement.findings))
             outcomes, on = [each for cell in cells for each in cell.outcomes], by_stack[stack]
             ids = {name for each in outcomes for name in faults.of(each)}
+            unmeasured = len(history.cases) - len(cells)
             dates = sorted(each.measured_at[:10] for each in outcomes)
             pages.write(
                 stack_page(None, stack),
@@ -45,9 +46,14 @@ def write_stacks(
                 measured=" to ".join(dict.fromkeys([dates[0], dates[-1]])),
                 machines={machine: hardware[machine] for machine in on},
                 faults=[each for each in faults.entries if each.id in ids],
+                likely=[
+                    each
+                    for each in faults.entries
+                    if unmeasured and each.id not in ids and not each.is_change and each.holds(stack)
+                ],
                 filter_bar=filter_bar,
                 rows=Markup().join(case_row(*row) for cell in cells for row in _rows(cell, on)),
-                unmeasured=len(history.cases) - len(cells),
+                unmeasured=unmeasured,
                 installs=_installs(outcomes, on),
             )
 

@@ -30,7 +30,7 @@ def release_in_use(text: str, known: Collection[str]) -> tuple[str, list[str]] |
     if all(map(is_name, text.split(","))):
         pins, notes = parse_pins(text), list[str]()
     elif file := file_named(text):
-        requirements = read(file)
+        requirements = read(file, keras_is_enough=True)
         pins, notes = _pins_of(requirements, text, known), list(dict.fromkeys(requirements.notes))
     else:
         return None
@@ -42,6 +42,10 @@ def release_in_use(text: str, known: Collection[str]) -> tuple[str, list[str]] |
 
 def _pins_of(requirements: Requirements, source: str, known: Collection[str]) -> Pins:
     package = TF_KERAS if requirements.uses_keras_2 else KERAS
+    if package == KERAS and TF_KERAS in requirements.specifiers:
+        requirements.notes.append("it also has tf-keras, which TF_USE_LEGACY_KERAS=1 would ask about")
+    if not requirements.has_tensorflow:
+        requirements.notes.append("it names no TensorFlow, and the answer holds only for Keras on TensorFlow")
     allowed = requirements.specifiers.get(package, SpecifierSet())
     pins = {
         name: pin
@@ -59,7 +63,10 @@ def _pins_of(requirements: Requirements, source: str, known: Collection[str]) ->
             raise StackError(f"{source} allows only a TensorFlow that is too old; distbench runs 2.16.0 and later")
         if not (newest := max(allowed.filter(versions), default=None)):
             raise StackError(f"{source} allows no release of {package} that distbench knows")
-        requirements.notes.append(f"it does not pin {package}, so that is the newest known release that it allows")
+        requirements.notes.append(
+            f"it does not pin one release of {package}, so that is the newest known that it allows. "
+            "An older installation may have an older one, which `pip freeze` would show"
+        )
         pins[package] = newest
     return pins
 

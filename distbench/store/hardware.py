@@ -30,11 +30,6 @@ def name_with_hardware_hash(name: str, hardware: object) -> str:
     return f"{name}-{hashlib.sha256(repr(hardware).encode()).hexdigest()[:6]}"
 
 
-def machine_name_for(results: Path, name: str, hardware: Hardware) -> str:
-    """Returns `name`, with a hash of the hardware added if that folder holds results from other hardware."""
-    return name if hardware_of(results / name) in (None, hardware) else name_with_hardware_hash(name, hardware)
-
-
 def claim(folder: Path, hardware: Hardware) -> Hardware:
     """Claims a machine's folder for `hardware` if it is unclaimed, and returns the hardware that it belongs to.
 

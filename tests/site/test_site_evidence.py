@@ -6,6 +6,7 @@ from sites import listed
 from variants import on
 
 from distbench.site import build
+from distbench.site.addresses import stack_page
 from distbench.store.store import Store
 
 
@@ -75,7 +76,7 @@ def test_cases_that_never_ran_give_no_comfort(page, full_site, filters):
 
 def test_a_feature_is_never_called_ok_on_a_release_that_was_not_measured(page, full_site):
     page.visit(full_site, "features.html?stack=keras-3.15.0")
-    marks = {"global_clipnorm": "likely wrong", "Lion": "not measured", "ordinary training": "ok"}
+    marks = {"global_clipnorm": "likely wrong", "Lion": "not measured", "plain fit": "ok"}
     for feature, word in marks.items():
         expect(page.locator(f"[data-feature='{feature}'] [data-kind=MirroredStrategy]")).to_have_text(word)
 
@@ -93,3 +94,18 @@ def test_a_finding_behind_a_nan_is_not_called_gone(page, real_site):
     page.visit(real_site, "upgrade.html?from=keras-3.6.0&to=keras-3.8.0&workload=DenseSGD&strategy=mirrored-2")
     expect(page.get_by_text("No longer found")).to_contain_text(["gradients look summed"])
     expect(page.get_by_text("from evaluate()")).to_have_count(0)
+
+
+def test_a_strategy_that_never_ran_shows_no_other_strategys_marks(page, full_site):
+    page.visit(full_site, "features.html?feature=TPU")
+    expect(page.locator("#matrix .cell")).to_have_text(["skipped", "skipped"])
+
+
+def test_a_patch_release_lists_the_faults_that_it_was_not_measured_for(page, full_site):
+    page.visit(full_site, stack_page(None, "keras-3.11.0"))
+    expect(page.locator("#likely li:visible")).to_have_count(14)
+
+
+def test_a_go_for_untimed_cases_mentions_the_slowdown_of_the_others(page, full_site):
+    page.visit(full_site, "upgrade.html?from=keras-3.15.1&to=keras-3.16.0&workload=GlobalClipNorm")
+    expect(page.locator("#slower-elsewhere")).to_contain_text("1.55 to 1.79x")

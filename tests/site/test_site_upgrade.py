@@ -18,8 +18,8 @@ EVERY_PAIR = """async ([pairs, features, machine]) => {
   return pairs.map(([from, to]) => {
     const found = answer(data, scope, data.stackNamed.get(from).at, data.stackNamed.get(to).at);
     const changes = found.cases.map(({ worst, blocks }) => `${worst?.change ?? ""}${blocks ? "!" : ""}`).join();
-    const { word, likely, isRecommended, onlySpeedBlocks, unless, notTested, doubts } = found;
-    return [word, likely, isRecommended, onlySpeedBlocks, unless, notTested, doubts, changes];
+    const { word, likely, isRecommended, isSafe, onlySpeedBlocks, unless, notTested, doubts } = found;
+    return [word, likely, isRecommended, isSafe, onlySpeedBlocks, unless, notTested, doubts, changes];
   });
 }"""
 
@@ -36,6 +36,7 @@ def in_python(found):
         found.word,
         found.likely,
         found.is_recommended,
+        found.is_safe,
         found.only_speed_blocks,
         unless,
         found.not_tested,
@@ -91,7 +92,7 @@ def test_a_filter_keeps_the_chosen_versions_and_releases_come_first(page, full_s
         page.locator(f"select[name={name.lower()}]").select_option(value)
         expect(page.locator("#decision h2")).to_contain_text("tf-keras-2.18.0 to keras-3.10.0")
     groups = page.locator("select[name=to] optgroup").evaluate_all("all => all.map(each => each.label)")
-    assert groups[:3] == ["keras", "tf-keras", "tensorflow"]
+    assert groups[:3] == ["keras", "tf-keras (Keras 2)", "tensorflow"]
     expect(page.locator("select[name=to] option").first).to_have_text("keras-3.16.0")
 
 

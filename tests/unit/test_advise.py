@@ -79,9 +79,12 @@ def test_the_shipped_answer_imports_nothing_slow(tmp_path):
 def test_named_features_get_a_decision_on_those(tmp_path):
     assert advised(tmp_path, "keras==3.10.0", "--feature=MASK_ZERO")[0] == "keras-3.11.3"
     assert advised(tmp_path, "keras==3.10.0", "--feature=mixed_bfloat16")[0] == "keras-3.15.1"
-    assert advised(tmp_path, "keras==3.10.0", "--feature=TPUStrategy", status=1)[0] is None
+    assert advised(tmp_path, "tf-keras==2.18.0", "--feature=mixed_float16", status=1)[0] is None
+    text = distbench("advise", "keras==3.10.0", "--feature=TPUStrategy", cwd=tmp_path, status=1).stdout
+    assert text.startswith("Undecided: no case for TPUStrategy")
+    assert "Only speed" not in text
     text = distbench("advise", "keras==3.10.0", "--feature=global_clipnorm", cwd=tmp_path).stdout
-    assert "clip each replica's gradient" in text
+    assert text.splitlines()[1].startswith("It is still wrong there: `global_clipnorm`")
     assert "BatchNormalization" not in text
     assert (
         "did you mean 'global_clipnorm'"
@@ -92,6 +95,7 @@ def test_named_features_get_a_decision_on_those(tmp_path):
 def test_it_never_recommends_a_release_that_trains_every_model_wrongly(tmp_path):
     report = json.loads(distbench("advise", "keras==3.1.1", "--format=json", cwd=tmp_path, status=1).stdout)
     assert report["recommended"] is None
+    assert advised(tmp_path, "keras==3.5.0", status=1)[0] is None
     assert "where ordinary training is right" in distbench("advise", "keras==3.1.1", cwd=tmp_path, status=1).stdout
 
 
@@ -111,7 +115,7 @@ def test_a_version_that_it_cannot_place_is_an_error(tmp_path, text, message):
 
 @pytest.mark.parametrize(
     ("text", "release"),
-    [("tensorflow\nkeras<3.10", "keras-3.9.2"), ("tensorflow==2.18.1\ntf-keras", "tf-keras-2.18.0")],
+    [("keras<3.10", "keras-3.9.2"), ("tensorflow==2.18.1\ntf-keras", "tf-keras-2.18.0")],
 )
 def test_a_range_comes_down_to_the_newest_release_that_it_allows(tmp_path, text, release):
     (file := tmp_path / "requirements.txt").write_text(text)

@@ -107,6 +107,12 @@ def _entry(table: VerdictTable, group: Group) -> Fault:
         spans=ranges,
         affected=tuple(affected),
         example=example,
+        absent_from=tuple(
+            max(clear, key=order)
+            for track in table.releases
+            if all(each.track != track for each in ranges)
+            and (clear := [stack for stack in group.clear if track_of(stack) == track])
+        ),
         updated=max(
             row[stack].outcome.measured_at
             for row in (history.cases.get(case, {}) for case in by_case)

@@ -107,6 +107,8 @@ class Fault:
     example: AffectedCase
     """The case that shows it most plainly, on the newest stack of the main track that has it."""
     updated: str
+    absent_from: tuple[str, ...] = ()
+    """For each other track of releases that never shows it, the newest stack that is seen to be free of it."""
     workaround: str = ""
     upstream: str = ""
     """The address of a report or a pull request."""

@@ -15,7 +15,7 @@ distbench.answer = (() => {
   }
 
   function doubts(counted, named, trustStandIns) {
-    const isKnown = (each) => each.measured || (trustStandIns && each.likely);
+    const isKnown = (each) => each.measured || (trustStandIns && (each.likely || each.blocks));
     function hasEvidence(group, mustTrain) {
       const spread = group.filter(({ of }) => summary.isSpread(of));
       return (spread.length ? spread : group).filter(isKnown)
@@ -59,7 +59,8 @@ distbench.answer = (() => {
       unless: fewestFeatures(others.filter(({ mayBlock }) => mayBlock).flatMap(({ of }) => of.features.ways_to_use)),
       notTested: notTested(cases),
       isRecommended: (decision === "go" || likely) && !leavesOrdinaryTrainingWrong,
-      onlySpeedBlocks: blocking.length > 0 && blocking.every(({ worst }) => !["regressed", "changed"].includes(worst.change)),
+      isSafe: decision === "go" && isPlain && !leavesOrdinaryTrainingWrong,
+      onlySpeedBlocks: blocking.length > 0 && !doubts(counted, named, true).length && blocking.every(({ worst }) => !["regressed", "changed"].includes(worst.change)),
       slowdown: Math.max(1, ...counted.map(({ worst }) => worst?.speed?.ratio ?? 1)),
     };
   }

@@ -4,7 +4,10 @@
 (() => {
   const { chosen, count, element, go, onView, query, summary, withQuery } = distbench;
   const form = document.getElementById("picker");
-  const ORDINARY = "ordinary training";
+  const ORDINARY = "plain fit";
+
+  // A long name may break before a capital letter, or after a dot or an underscore.
+  const withBreaks = (name) => name.split(/(?<=[a-z])(?=[A-Z(])|(?<=[._])/).flatMap((part, at) => (at ? [element("wbr", {}), part] : [part]));
 
   function casesFor(feature, kind, cases) {
     const ofKind = cases.filter(({ features }) => features.kind === kind);
@@ -40,7 +43,7 @@
     const having = (test) => rows.filter(({ cells }) => cells.some((each) => each && test(each))).length;
     const [wrong, suspected] = [having((each) => each.faults.length && !each.suspected), having((each) => each.suspected)];
     const unknown = rows.filter(({ cells }) => !cells.some((each) => each && (each.verdict === "ok" || each.faults.length))).length;
-    const parts = [`${wrong} with a fault`, suspected && `${suspected} likely wrong`, unknown && `${unknown} without evidence`];
+    const parts = [(wrong || !suspected) && `${wrong} with a fault`, suspected && `${suspected} likely wrong`, unknown && `${unknown} without evidence`];
     return [element("strong", {}, stack.name), `: ${count(rows.length, "feature")}, ${parts.filter(Boolean).join(", ")}.`];
   }
 
@@ -58,9 +61,12 @@
     if (form.elements.feature.value !== text) form.elements.feature.value = text;
 
     const cases = summary.onMachine(data, data.cases, machine);
-    const kinds = data.kinds.filter((kind) => cases.some(({ features }) => features.kind === kind));
+    const tested = data.kinds.filter((kind) => cases.some(({ features }) => features.kind === kind));
+    // A search that names only strategies keeps their columns, with every feature.
+    const named = data.features.some((name) => !data.kinds.includes(name) && summary.hasText(name, text)) ? [] : tested.filter((kind) => summary.hasText(kind, text));
+    const kinds = named.length ? named : tested;
     const inFirstRow = [...data.kinds, ...data.ordinary];
-    const isShown = (feature) => [feature, ...(feature === ORDINARY ? inFirstRow : [])].some((name) => summary.hasText(name, text));
+    const isShown = (feature) => named.length > 0 || [feature, ...(feature === ORDINARY ? data.ordinary : [])].some((name) => summary.hasText(name, text));
     const rows = [ORDINARY, ...data.features.filter((name) => !inFirstRow.includes(name))].filter(isShown).map((feature) => {
       const cells = kinds.map((kind) => casesFor(feature, kind, cases)).map((own) => own.length > 0 && judge(data, own, stack));
       return { feature, cells, faults: [...new Set(cells.flatMap((each) => each.faults ?? []))] };
@@ -73,7 +79,7 @@
       kinds.map((kind) => element("th", { scope: "col", title: kind }, element("span", {}, kind === "one device" ? "no strategy" : kind.replace(/(\BMirrored)?Strategy$/, "")))));
     document.getElementById("matrix").replaceChildren(...(rows.length ? [element("thead", {}, head), element("tbody", {}, rows.map(({ feature, cells, faults }) =>
       element("tr", { "data-feature": feature },
-        element("th", { scope: "row" }, element("strong", {}, feature), faults.map((fault) => element("p", { class: "muted" }, summary.faultLink(fault)))),
+        element("th", { scope: "row" }, element("strong", {}, withBreaks(feature)), faults.map((fault) => element("p", { class: "muted" }, summary.faultLink(fault)))),
         cells.map((each, at) => cell(each, feature, kinds[at], stack, machine)))))] : []));
   });
 })();

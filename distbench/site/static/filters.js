@@ -51,7 +51,7 @@ distbench.selection = (() => {
   function withoutEvidence({ cases, resultsOn }, isShown) {
     const results = resultsOn(isShown);
     if (results.some(summary.ran)) return null;
-    const skipped = results.length ? ` ${count(cases.length, "case")} would match, but could not run here: ${results[0].state.causes[0]}.` : "";
+    const skipped = results.length ? ` ${count(cases.length, "case")} would match, but could not run here: ${results[0].state.causes[0].split(";")[0]}.` : "";
     return `Nothing was measured for these filters.${skipped}`;
   }
 

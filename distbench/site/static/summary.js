@@ -45,7 +45,8 @@ distbench.summary = (() => {
     return having.filter((each) => distance(each) === least);
   }
 
-  const hasText = (name, text) => name.toLowerCase().includes(text.trim().replaceAll("`", "").toLowerCase());
+  const squeezed = (text) => text.toLowerCase().replace(/[\s_`]/g, "");
+  const hasText = (name, text) => squeezed(name).includes(squeezed(text));
 
   // Groups the stacks by track, with releases first and the newest of each track first.
   function offerStacks(select, stacks, value) {
@@ -56,7 +57,7 @@ distbench.summary = (() => {
       const tracks = [...new Set(stacks.map(({ track }) => track))];
       select.replaceChildren(...tracks.flatMap((track) => {
         const options = stacks.filter((each) => each.track === track).reverse().map(option);
-        return track ? [element("optgroup", { label: track }, options)] : options;
+        return track ? [element("optgroup", { label: track === "tf-keras" ? "tf-keras (Keras 2)" : track }, options)] : options;
       }));
     }
     select.value = value;

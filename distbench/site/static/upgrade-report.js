@@ -2,7 +2,7 @@
 "use strict";
 
 distbench.upgradeReport = (() => {
-  const { answer, caseOption, command, count, distinct, element, summary, verdict, withQuery } = distbench;
+  const { answer, caseOption, command, compare, count, distinct, element, summary, verdict, withQuery } = distbench;
   const MOST_DOUBTS = 3;
   const joined = (items) => items.flatMap((each, at) => (at ? [", ", each] : [each]));
   const range = (values) => distinct([values.sort((a, b) => a - b)[0], values.at(-1)]).join(" to ");
@@ -52,7 +52,7 @@ distbench.upgradeReport = (() => {
     return joined([...found.unless].sort((a, b) => summary.alphabetically(a[0], b[0])).map(link));
   }
 
-  function explanation(data, found, isScoped, from) {
+  function explanation(data, found, isScoped, { from, to }) {
     const { decision, doubts, unless, cases } = found;
     const unmeasured = cases.filter(({ measured }) => !measured).length;
     const judged = cases.filter(({ measured, blocks, worst }) => measured && !blocks && worst.givesEvidence).length;
@@ -72,11 +72,18 @@ distbench.upgradeReport = (() => {
     const limits = [
       unmeasured > 0 && `${count(unmeasured, "case")} not measured on both versions`,
       found.notTested.length > 0 && found.notTested.join(", "),
-      untimed && "speed, since these two were not timed against each other",
+      untimed && "speed, since these cases were not timed between the two",
     ].filter(Boolean);
+    const slowerElsewhere = untimed ? data.cases.map((each) => compare(data, each, from.at, to.at).worst).filter((worst) => worst?.slower) : [];
+    const nearest = decision === "undecided" && !found.likely && from.at >= 0 && !from.measured && data.stacks
+      .filter(({ track, measured }) => measured && track === from.track).sort((a, b) => Math.abs(a.at - from.at) - Math.abs(b.at - from.at))[0];
     const acrossMachines = cases.some(({ measured, worst }) => measured && worst.before.machine !== worst.after.machine && worst.givesEvidence);
     return [
       ...(decision === "go" ? [worse, ...opening] : [...opening, worse]),
+      nearest && element("p", {}, `${from.name} was not measured. The nearest that was is `,
+        element("a", { href: withQuery("", { from: nearest.name }, location.search) }, nearest.name), "."),
+      slowerElsewhere.length > 0 && element("p", { id: "slower-elsewhere" }, `Other cases are confirmed to take ${range(slowerElsewhere.map(({ speed }) => speed.ratio.toFixed(2)))}x as long `,
+        "after this move. These may too, and the command below would then say no-go."),
       limits.length > 0 && element("p", { class: "muted" }, `Not tested: ${limits.join("; ")}.`),
       acrossMachines && element("p", { class: "muted" }, "Some cases were measured on a different machine for each version."),
     ];
@@ -88,16 +95,15 @@ distbench.upgradeReport = (() => {
     const answers = [];
     for (const stack of later) {
       answers.push({ stack, ...answer(data, scope, from.at, stack.at) });
-      if (answers.at(-1).word === "go") break;
+      if (answers.at(-1).isSafe) break;
     }
     const link = (id, { stack }) => element("a", { id, href: withQuery("", { from: from.name, to: stack.name }, location.search) }, stack.name);
-    const [safe, recommended] = [answers.find(({ word }) => word === "go"), answers.find(({ isRecommended }) => isRecommended)];
+    const [safe, recommended] = [answers.find(({ isSafe }) => isSafe), answers.find(({ isRecommended }) => isRecommended)];
     const slower = answers.filter((each) => each.onlySpeedBlocks && !each.leavesOrdinaryTrainingWrong).sort((a, b) => a.slowdown - b.slowdown);
     const isWrong = answers.some(({ counted }) => counted.some(({ worst }) => worst?.old.faults.length));
-    const stillWrong = safe?.leavesOrdinaryTrainingWrong ? ", but ordinary training is still wrong there" : "";
     return [
       recommended && recommended !== safe && recommended.stack !== to && ["The newest version that is a go for ordinary training is ", link("recommended", recommended), ". "],
-      safe && ["The newest version that is safe for every case is ", link("safe", safe), `${stillWrong}. `],
+      safe && [`The newest version on which nothing ${scope.named.size ? "that you named " : ""}gets worse is `, link("safe", safe), ". "],
       !safe && !recommended && `No newer version is known to be safe from ${from.name}. `,
       !recommended && isWrong && slower.length > 0 && ["Only speed blocks ", link("way-out", slower[0]), ", where ordinary training is right."],
     ].flat();
@@ -112,7 +118,7 @@ distbench.upgradeReport = (() => {
     return element("section", { class: `card decision ${word}${wrong.length ? " still-wrong" : ""}`, "data-decision": word },
       element("h2", {}, element("strong", {}, headline), ` ${ends.from.name} to ${ends.to.name}`,
         ordinary.length > 0 ? ", but ordinary training is still wrong" : word === "go" && wrong.length > 0 && `, but it keeps ${count(wrong.length, "fault")}`),
-      explanation(data, found, scope.named.size > 0 || found.counted.some(({ of }) => !of.features.ordinary), ends.from),
+      explanation(data, found, scope.named.size > 0 || found.counted.some(({ of }) => !of.features.ordinary), ends),
       shown.length > 0 && element("ul", {}, shown.map((fault) => element("li", {}, "Still wrong: ", summary.faultLink(fault)))),
       wrong.length > shown.length && element("p", {}, `Both versions have ${count(wrong.length, "fault")} in common. `,
         element("a", { href: withQuery("features.html", { stack: ends.to.name }) }, `See what is wrong on ${ends.to.name}.`)),
