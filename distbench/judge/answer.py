@@ -128,8 +128,12 @@ class Answer:
 
         counted, named = self.counted, set().union(*self.scope.named.values())
         found = [doubt for each in counted if each.measured and each.worst and (doubt := each.worst.doubt)]
-        # Ordinary training has many cases, and needs evidence from only some of them.
-        required = (each for each in counted if each.case.case in named or not each.case.features.ordinary)
+        # Ordinary training has many cases, and needs only some of them. One without features might test anything.
+        required = (
+            each
+            for each in counted
+            if each.case.case in named or not (each.case.features.ordinary and each.case.features.declared)
+        )
         found += [f"{each.case.case} was not measured on both stacks" for each in required if not is_known(each)]
         if not found:
             for name, cases in self.scope.named.items():

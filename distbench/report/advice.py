@@ -60,6 +60,7 @@ def _opening(advice: Advice) -> Iterator[str]:
     if recommended and recommended != safe:
         answer = advice.candidates[recommended]
         unless = f", unless you use {', '.join(_labels(answer.unless))}" if answer.unless else ""
+        unless = unless or ("" if answer.likely else ", as far as it was measured")
         yield f"{recommended} is {'likely ' if answer.likely else ''}a go{origin}{unless}."
         if answer.likely:
             yield f"{start} itself was not measured for this, so the measured releases on either side stand in for it."

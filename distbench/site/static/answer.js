@@ -24,7 +24,7 @@ distbench.answer = (() => {
     const required = new Set([...named.values()].flat());
     const found = [
       ...counted.filter(({ measured, worst }) => measured && worst.doubt).map(({ of, worst }) => `${of.case} ${worst.doubt}`),
-      ...counted.filter((each) => (required.has(each.of) || !each.of.features.ordinary) && !isKnown(each)).map(({ of }) => `${of.case} was not measured on both stacks`),
+      ...counted.filter((each) => (required.has(each.of) || !(each.of.features.ordinary && each.of.features.declared)) && !isKnown(each)).map(({ of }) => `${of.case} was not measured on both stacks`),
     ];
     if (found.length) return found;
     const lacking = [...named].filter(([, cases]) => !hasEvidence(counted.filter(({ of }) => cases.includes(of)), false));
