@@ -129,4 +129,4 @@ def test_a_users_features_are_read_from_the_file_and_name_the_fault(tmp_path, va
     )
     assert declared_features([tmp_path / "mine.py"]) == {"Mine": ("GRU",), "Wide": ()}
     Store(tmp_path / "results", "a").put(replace(variants["drifted"], workload="Mine", own_file="mine.py"))
-    assert "With `GRU`, updates differ" in distbench("show", cwd=tmp_path).stdout
+    assert "With `Mine` (which tests `GRU`), updates differ" in distbench("show", cwd=tmp_path).stdout

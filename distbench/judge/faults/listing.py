@@ -14,7 +14,7 @@ from distbench.judge.faults.model import AffectedCase, Fault, Span, Status
 from distbench.judge.faults.sightings import Sighting, sightings
 from distbench.judge.faults.titles import symptom, trigger_name, with_distinct_titles, with_notes
 from distbench.judge.features import ONE_DEVICE_KIND, fewest_features
-from distbench.judge.history import History, case_order, track_order
+from distbench.judge.history import History, case_order, split_case, track_order
 from distbench.judge.outcome import Outcome
 from distbench.judge.table import VerdictTable
 from distbench.system.digests import names_digest
@@ -138,8 +138,12 @@ def _name_and_title(table: VerdictTable, group: Group, feature_sets: Sequence[tu
     on_one_device = any(table.features[case].kind == ONE_DEVICE_KIND for case in group.witnesses)
     if not feature_sets:
         return what, f"In ordinary training {'on one device' if on_one_device else 'on several replicas'}, {what}"
-    name = trigger_name(feature_sets)
-    return name, f"With {name}, {what}{', even on one device' if on_one_device else ''}"
+    name = subject = trigger_name(feature_sets)
+    if all(table.features[case].own and table.features[case].declared for case in group.witnesses):
+        # A user's model differs from ordinary training in more than its declared features, so they are not blamed.
+        name = trigger_name(sorted({(split_case(case)[0],) for case in group.witnesses}))
+        subject = f"{name} (which tests {subject})"
+    return name, f"With {subject}, {what}{', even on one device' if on_one_device else ''}"
 
 
 def _affected(history: History, group: Group, last: Span, own: list[Sighting]) -> AffectedCase:
