@@ -64,8 +64,9 @@ distbench.upgradeReport = (() => {
         ? `It is likely a go: ${from.name} was not measured for this, but the move passes from the measured versions on either side of it.`
         : `There is too little evidence for a go: ${doubts.slice(0, MOST_DOUBTS).join("; ")}${more}.`)],
     }[decision]();
-    // Beside a slowdown of ordinary training, it is no news that other cases are slower too.
-    const isNews = decision !== "no-go" || cases.some((each) => !found.counted.includes(each) && each.mayBlock && each.worst.change.match(/regressed|changed/));
+    // Where ordinary training breaks, so does nearly every feature. Where it is slower, other cases are slower too.
+    const goesWrong = (each) => !found.counted.includes(each) && each.mayBlock && ["regressed", "changed"].includes(each.worst.change);
+    const isNews = decision !== "no-go" || (found.onlySpeedBlocks && cases.some(goesWrong));
     const lead = decision === "go" ? "Unless you use " : "Apart from that, it gets worse with ";
     const worse = unless.length > 0 && isNews && element("p", { id: "unless" }, lead, unlessList(found), ".");
     const untimed = decision !== "no-go" && !cases.some(({ worst }) => worst?.speed);
