@@ -143,6 +143,7 @@ def test_names_causes_and_tracebacks_stay_text(page, odd_site):
     case = f"{NASTY_WORKLOAD}/mirrored-2"
     addresses = [case_view(case, NASTY_MACHINE, "keras-3.9.0"), stack_page(NASTY_MACHINE, "keras-3.9.0")]
     addresses += [fault_page(each["id"]) for each in listed(odd_site) if each["cause"].startswith(NASTY)]
+    assert len(addresses) > 2
     for address in [*addresses, "upgrade.html?from=keras-3.6.0&to=keras-3.9.0"]:
         page.visit(odd_site, address)
         expect(page.locator("main")).to_contain_text(NASTY.removesuffix("\x1b"))
@@ -150,8 +151,8 @@ def test_names_causes_and_tracebacks_stay_text(page, odd_site):
         assert page.locator("main :is(img, b, i)").count() == 0
     page.visit(odd_site, addresses[0])
     assert shlex.split(page.locator("#details .command code").inner_text())[-1] == case
-    page.locator(f"#history {POINTS}").last.hover()
-    expect(page.locator("#vg-tooltip-element")).to_contain_text("keras-3.")
+    page.locator(f"#history {POINTS}").first.hover()
+    expect(page.locator("#vg-tooltip-element")).to_contain_text("keras-3.5.0")
 
 
 def test_a_stack_shows_its_packages_devices_and_release(page, real_site):
