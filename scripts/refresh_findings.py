@@ -14,7 +14,6 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from distbench.core.findings import Difference
 from distbench.core.schema import Commit
 from distbench.core.stack_names import KERAS
 from distbench.judge.faults.listing import list_faults
@@ -43,7 +42,7 @@ def _commits(fault: Fault) -> str:
 
 def _tables(faults: Sequence[Fault]) -> dict[str, str]:
     """Each generated part of the page, by the name in its marker."""
-    real = [each for each in faults if each.verdict != Difference.CHANGED]
+    real = [each for each in faults if not each.is_change]
     still_open = [each for each in real if each.track == KERAS and each.is_open]
     return {
         "open": _table(

@@ -50,5 +50,4 @@ def table_from(variants, lines, speeds=None):
 
 def answer(summary, old, new, *features):
     comparer, scope = StoredComparer(summary, Policy()), Scope.of(summary.cases, features, {})
-    places = summary.index_of[old], summary.index_of[new]
-    return Answer(scope, [comparer.compare(each, *places) for each in scope.cases])
+    return Answer.of(scope, comparer, summary.index_of[old], summary.index_of[new])

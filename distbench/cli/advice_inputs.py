@@ -6,7 +6,8 @@ The shipped answer has to come within a second, so whatever only reading results
 from dataclasses import dataclass
 from pathlib import Path
 
-from distbench.asv.project import Project, find_project
+from distbench.asv.project import Project
+from distbench.cli.choosing import resolve_project
 from distbench.core.errors import DistbenchError
 from distbench.core.patterns import matches
 from distbench.core.schema import Record
@@ -15,7 +16,6 @@ from distbench.judge.answer import Scope
 from distbench.judge.features import find_feature
 from distbench.judge.policy import Policy
 from distbench.judge.summary import Summary
-from distbench.project.settings import read_settings
 from distbench.project.suite import Suite
 from distbench.stacks.offline import release_in_use
 from distbench.store.shipped import shipped_summary
@@ -44,9 +44,8 @@ def advice_inputs(
     results: Path | None,
     machine: str | None,
 ) -> AdviceInputs:
-    project, settings = find_project(results), read_settings()
-    suite = Suite.of(workloads or settings.workloads, project.benchmarks)
-    patterns = cases or (() if workloads else settings.cases)
+    given = resolve_project(workloads, cases, results=results)
+    project, suite, patterns = given.project, given.suite, given.selection.patterns
     messages: list[str] = []
     summary, source = None, str(project.results)
     if results or workloads or machines(project.results):
@@ -64,7 +63,7 @@ def advice_inputs(
     chosen = [each for each in summary.cases if matches(each.case, patterns)]
     scope = Scope.of(chosen, [find_feature(each, summary.features) for each in features], selected)
     origin = _origin(start, summary, project, suite, messages, offline=source == _SHIPPED) if start else None
-    return AdviceInputs(summary, source, origin, _newer(summary, origin, source), scope, Policy.of(settings), messages)
+    return AdviceInputs(summary, source, origin, _newer(summary, origin, source), scope, given.policy, messages)
 
 
 def _shipped_on(machine: str | None) -> Summary:

@@ -28,7 +28,7 @@ def advise(
     format: Annotated[ShowFormat, typer.Option(help="The report's format.")] = ShowFormat.TEXT,
 ) -> None:
     """Name the newest safe version and the known faults, without training. Exits 1 if none is plainly safe."""
-    gc.disable()  # it would spend a quarter of the time on objects that all live until the command ends
+    gc.disable()  # The summary's many objects all live until the command ends, so collecting only costs time.
     from distbench.cli.advice_inputs import advice_inputs
     from distbench.judge import advice
     from distbench.report.advice import as_json, as_text

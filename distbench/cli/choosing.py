@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from distbench.asv.project import Project, find_project
 from distbench.core.tiers import Tier
@@ -9,18 +10,39 @@ from distbench.judge.policy import Policy
 from distbench.project.cases import Selection
 from distbench.project.settings import read_settings
 from distbench.project.suite import Suite
-from distbench.stacks.finder import Finder
+
+if TYPE_CHECKING:
+    from distbench.stacks.finder import Finder
 
 
 @dataclass(frozen=True)
-class CommandInputs:
-    """What a command works on: the project, its workloads and cases, the source of stacks, and the upgrade policy."""
+class ProjectInputs:
+    """What a command works on: the project, its workloads and cases, and the upgrade policy."""
 
     project: Project
     suite: Suite
     selection: Selection
-    finder: Finder
     policy: Policy
+
+
+@dataclass(frozen=True)
+class CommandInputs(ProjectInputs):
+    """Adds the source of stacks, which is slow to import and which `advise` mostly does without."""
+
+    finder: "Finder"
+
+
+def resolve_project(
+    workloads: list[Path] | None, cases: list[str] | None, tier: Tier | None = None, *, results: Path | None
+) -> ProjectInputs:
+    """Combines a command's options with the project's settings.
+
+    The cases in the settings refer to the workloads in the settings, so --workload overrides both.
+    """
+    project, settings = find_project(results), read_settings()
+    suite = Suite.of(workloads or settings.workloads, project.benchmarks)
+    selection = Selection(cases or (() if workloads else settings.cases), tier or settings.tier)
+    return ProjectInputs(project, suite, selection, Policy.of(settings))
 
 
 def resolve_inputs(
@@ -31,11 +53,6 @@ def resolve_inputs(
     results: Path | None = None,
     repo: str | None = None,
 ) -> CommandInputs:
-    """Combines a command's options with the project's settings.
-
-    The cases in the settings refer to the workloads in the settings, so --workload overrides both.
-    """
-    project, settings = find_project(results), read_settings()
-    suite = Suite.of(workloads or settings.workloads, project.benchmarks)
-    selection = Selection(cases or (() if workloads else settings.cases), tier or settings.tier)
-    return CommandInputs(project, suite, selection, project.finder(repo, suite.requires()), Policy.of(settings))
+    found = resolve_project(workloads, cases, tier, results=results)
+    finder = found.project.finder(repo, found.suite.requires())
+    return CommandInputs(found.project, found.suite, found.selection, found.policy, finder)

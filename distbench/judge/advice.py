@@ -70,7 +70,7 @@ class Advice:
         if self.candidates:
             return self.candidates[self.recommended or next(iter(self.candidates))].not_tested
         place, comparer = self.summary.index_of.get(self.start or "", -1), StoredComparer(self.summary, Policy())
-        return Answer(self.scope, [comparer.compare(each, place, place) for each in self.scope.cases]).not_tested
+        return Answer.of(self.scope, comparer, place, place).not_tested
 
     def faults_on(self, stack: str) -> list[Fault]:
         """The known faults of a stack that concern the cases in scope. It need not have been measured itself."""
@@ -91,9 +91,7 @@ def advise(summary: Summary, start: str | None, newer: Sequence[str], scope: Sco
     comparer, candidates = StoredComparer(summary, policy), {}
     old = summary.index_of[start] if start else None
     for stack in reversed(newer):
-        candidates[stack] = Answer(
-            scope, [comparer.compare(each, old, summary.index_of[stack]) for each in scope.cases]
-        )
+        candidates[stack] = Answer.of(scope, comparer, old, summary.index_of[stack])
         if candidates[stack].is_safe:
             break
     return Advice(summary, start, scope, candidates)

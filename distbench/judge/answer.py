@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from distbench.core.findings import Difference
 from distbench.judge.features import ONE_DEVICE_KIND, cases_testing, fewest_features
-from distbench.judge.stored_comparison import StoredComparison
+from distbench.judge.stored_comparison import StoredComparer, StoredComparison
 from distbench.judge.summary import CaseSummary
 from distbench.judge.upgrade import Decision
 
@@ -44,6 +44,11 @@ class Scope:
 class Answer:
     scope: Scope
     cases: list[StoredComparison]
+
+    @classmethod
+    def of(cls, scope: Scope, comparer: StoredComparer, old: int | None, new: int) -> "Answer":
+        """Compares every case of the scope between two stacks, which are given by their index in the summary."""
+        return cls(scope, [comparer.compare(each, old, new) for each in scope.cases])
 
     @property
     def counted(self) -> list[StoredComparison]:

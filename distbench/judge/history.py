@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from distbench.core.findings import Judgement
+from distbench.core.findings import Judgement, Verdict
 from distbench.core.stack_names import FIRST_RELEASE, order, track_of
 from distbench.judge.outcome import Outcome
 from distbench.judge.references import Fingerprint, ReferenceDifferences
@@ -23,8 +23,6 @@ class Cell(NamedTuple):
     """One for each machine that measured it, with the worst first."""
     outdated: bool
     """Whether it was measured with another version of the workload or the method than the workload's latest record."""
-    previous: Outcome | None
-    """The case's worst outcome on the nearest earlier stack that has a record of the same version."""
     changed: str | None
     """How the results on one device differ from those on `changed_since`, or None if they do not."""
     changed_since: str | None
@@ -46,7 +44,7 @@ class Cell(NamedTuple):
         """Each machine's verdict, if the machines that ran the case do not all give the same."""
         if len(self.outcomes) == 1:
             return None
-        ran = [each for each in self.outcomes if each.judgement.verdict.severity]
+        ran = [each for each in self.outcomes if each.judgement.verdict is not Verdict.SKIPPED]
         if len({each.judgement.verdict for each in ran}) < 2:
             return None
         return "machines disagree: " + ", ".join(f"{each.judgement.verdict} on {each.machine}" for each in ran)
@@ -136,7 +134,6 @@ def _cells(
 ) -> dict[str, Cell]:
     """Builds one case's cells from its outcomes, oldest stack first. `current` has each workload's latest version."""
     cells = {}
-    previous: dict[str, Outcome] = {}
     with_reference: dict[tuple[str, str], Outcome] = {}
     last_change: dict[str, str] = {}
     for outcomes in by_stack:
@@ -158,8 +155,5 @@ def _cells(
             if worst.version not in last_change or order(last_change[worst.version]) <= order(stack):
                 changed, changed_since, last_change[worst.version] = change, stack, worst.stack
         outdated = worst.version != current[worst.workload]
-        cells[worst.stack] = Cell(
-            tuple(outcomes), outdated, previous.get(worst.version), changed, changed_since, machines
-        )
-        previous[worst.version] = worst
+        cells[worst.stack] = Cell(tuple(outcomes), outdated, changed, changed_since, machines)
     return cells

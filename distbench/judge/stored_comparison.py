@@ -137,9 +137,9 @@ def _machine_pairs(
     def ran(results: Sequence[Result]) -> list[Result]:
         return [each for each in results if case.states[each.state].judgement.verdict is not Verdict.SKIPPED]
 
-    old_on = {each.machine: each for each in ran(olds)}
-    shares_a_machine = any(each.machine in old_on for each in ran(news))
-    for after in [each for each in news if each.machine in old_on or each in ran(news)] or news:
+    old_on, new_runs = {each.machine: each for each in ran(olds)}, ran(news)
+    shares_a_machine = any(each.machine in old_on for each in new_runs)
+    for after in [each for each in news if each.machine in old_on or each in new_runs] or news:
         before = old_on.get(after.machine, olds[0])
         comparable = before.machine == after.machine or not shares_a_machine
         yield before, after, case.changes[before.reference][after.reference] if comparable else None

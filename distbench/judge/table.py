@@ -62,7 +62,7 @@ class VerdictTable:
             for history in reversed(self.histories)
             for case, cells in history.cases.items()
         }
-        self.features = {case: _features(newest[case], own_features) for case in sorted(newest, key=case_order)}
+        self.features = {case: features_of(newest[case], own_features) for case in sorted(newest, key=case_order)}
         self._next_release = {one: other for names in releases.values() for one, other in itertools.pairwise(names)}
 
     def columns(self, history: History) -> list[str]:
@@ -116,7 +116,8 @@ class VerdictTable:
         }
 
 
-def _features(outcome: Outcome, own_features: DeclaredFeatures) -> Features:
+def features_of(outcome: Outcome, own_features: DeclaredFeatures) -> Features:
+    """What an outcome's case tests. `own_features` has the declarations of the user's workloads."""
     own = outcome.own_file is not None
     declared = (own_features if own else builtin_features()).get(outcome.workload, ())
     return Features.of(outcome.workload, outcome.strategy, declared, own=own)

@@ -9,11 +9,11 @@ from distbench.core.errors import WorkloadError
 from distbench.core.schema import ONE_DEVICE, Record, Timing
 from distbench.judge import thresholds as t
 from distbench.judge.faster import drifted_or_collapsed, is_timed_against_one_device
-from distbench.judge.features import Features
 from distbench.judge.outcome import outcome
 from distbench.judge.policy import Policy
 from distbench.judge.speed import IDENTICAL, Speed, unpaired
 from distbench.judge.speed_history import pairing_key
+from distbench.judge.table import features_of
 from distbench.judge.upgrade import CaseComparison, Upgrade, compare
 from distbench.measure.check_cache import CheckCache, digest
 from distbench.measure.crashes import repeat_after_native_crash
@@ -23,7 +23,6 @@ from distbench.measure.progress import Progress
 from distbench.measure.server import StackServer
 from distbench.measure.timing import CaseOnStack, TimingFailed, time_alone
 from distbench.project.cases import Case, Selection
-from distbench.project.features import builtin_features
 from distbench.project.suite import Suite
 from distbench.runtime.protocol import Reply
 from distbench.stacks.finder import Finder
@@ -202,10 +201,8 @@ class _Check:
                 speed = comparison.speed if comparison else IDENTICAL
             failure = self._records[sides[1]].failure
             compared = compare(old, new, speed, against_one_device.speed if against_one_device else None)
-            features = Features.of(
-                case.workload, case.strategy, builtin_features().get(case.workload, ()), own=compared.own
-            )
-            found.append(replace(compared, traceback=failure.detail if failure else "", essential=features.essential))
+            essential = features_of(new, {}).essential  # A user's case is essential whatever it declares.
+            found.append(replace(compared, traceback=failure.detail if failure else "", essential=essential))
         return found
 
     def _record_with_timings(self, side: CaseOnStack) -> Record:

@@ -175,6 +175,7 @@ def as_text(advice: Advice, source: str) -> str:
 
 
 def as_json(advice: Advice, source: str) -> str:
+    known = {stack: [each.id for each in advice.faults_on(stack)] for stack in advice.candidates}
     versions = [
         {
             "stack": stack,
@@ -193,12 +194,12 @@ def as_json(advice: Advice, source: str) -> str:
                 and (doubt := each.worst.doubt)
             ],
             "never_measured": _unmeasured(answer.cases),
-            "known_faults": [each.id for each in advice.faults_on(stack)],
+            "known_faults": known[stack],
         }
         for stack, answer in advice.candidates.items()
     ]
     own = [each.id for each in advice.faults_on(advice.start)] if advice.start else []
-    mentioned = {*own, *(name for stack in advice.candidates for name in (each.id for each in advice.faults_on(stack)))}
+    mentioned = set(own).union(*known.values())
     report = {
         "safe": advice.safe,
         "recommended": advice.recommended,

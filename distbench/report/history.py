@@ -59,7 +59,7 @@ class Shown:
     def entries(self) -> list[Fault]:
         """The faults that show in the selected cells, and the changes on one device among them."""
         cells = [cell for history in self.histories for row in history.cases.values() for cell in row.values()]
-        ids = {name for cell in cells for each in cell.outcomes for name in self.faults.of(each)}
+        ids = self.faults.in_cells(cells)
         changed = [cell.outcome for cell in cells if cell.changed]
         return [
             fault
@@ -233,9 +233,7 @@ def as_json(shown: Shown) -> str:
                         "speed_against": against.get((machine, case, cell.outcome.version, stack), {}),
                         "timed_on": machine if timed and timed.timed else None,
                         "machines": {each.machine: each.judgement.verdict for each in cell.outcomes},
-                        "known_faults": list(
-                            dict.fromkeys(name for each in cell.outcomes for name in shown.faults.of(each))
-                        ),
+                        "known_faults": shown.faults.in_cells([cell]),
                     }
                 )
     return json.dumps({"results": rows, "faults": [fault_json(each) for each in shown.entries]}, indent=2)

@@ -96,7 +96,7 @@ def _next_step(upgrade: Upgrade) -> str:
         advice = f"Stay on {upgrade.old}, or check another version."
         if all(case.grounds == [Difference.SLOWER] and gone_between(case.old, case.new) for case in blocking):
             advice = f"Only speed blocks, and only where {upgrade.old} is wrong: weigh the fixes against it."
-        return f"Blocked by {len(blocking)} of {_case_count(count)}. {advice}"
+        return f"Blocked by {len(blocking)} of {case_count(count)}. {advice}"
     if upgrade.decision is Decision.UNDECIDED:
         doubts = upgrade.doubts
         more = [f"and {len(doubts) - _MOST_DOUBTS:,} more"] if len(doubts) > _MOST_DOUBTS else []
@@ -106,13 +106,13 @@ def _next_step(upgrade: Upgrade) -> str:
     skipped = sum(case.new.verdict is Verdict.SKIPPED for case in upgrade.cases)
     chaotic = sum(case.set_aside for case in upgrade.cases)
     rest = [
-        f" {label}: {_case_count(number)}."
+        f" {label}: {case_count(number)}."
         for label, number in (("Still wrong", wrong), ("Skipped", skipped), ("Too chaotic to judge", chaotic))
         if number
     ]
     accepted = sum(bool(case.excused) for case in upgrade.cases)
     beyond = f", beyond what is accepted in {accepted}" if accepted else ""
-    return f"Nothing got worse in {_case_count(count - skipped - chaotic)}{beyond}.{''.join(rest)} You can upgrade."
+    return f"Nothing got worse in {case_count(count - skipped - chaotic)}{beyond}.{''.join(rest)} You can upgrade."
 
 
 def sections(upgrade: Upgrade) -> list[Section]:
@@ -127,7 +127,7 @@ def sections(upgrade: Upgrade) -> list[Section]:
     return found
 
 
-def _case_count(count: int) -> str:
+def case_count(count: int) -> str:
     return f"{count} case{'' if count == 1 else 's'}"
 
 

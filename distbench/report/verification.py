@@ -2,6 +2,7 @@
 
 from distbench.core.findings import Verdict
 from distbench.judge.upgrade import Decision, Upgrade
+from distbench.report.outline import case_count
 
 
 def exit_status(found: Upgrade) -> int:
@@ -10,14 +11,14 @@ def exit_status(found: Upgrade) -> int:
 
 
 def as_text(found: Upgrade) -> str:
-    count = len(found.cases)
+    cases = case_count(len(found.cases))
     if wrong := sum(bool(each.new.faults) for each in found.cases):
-        headline = f"WRONG: {found.new} has a fault in {wrong} of {count} case{'' if count == 1 else 's'}"
+        headline = f"WRONG: {found.new} has a fault in {wrong} of {cases}"
     elif found.doubts:
         headline = f"UNDECIDED: {found.new}. There is too little evidence: {'; '.join(found.doubts)}"
     else:
         right = sum(each.new.verdict is Verdict.OK for each in found.cases)
-        headline = f"RIGHT: {found.new} trains correctly in {right} of {count} case{'' if count == 1 else 's'}"
+        headline = f"RIGHT: {found.new} trains correctly in {right} of {cases}"
     lines, width = [headline, ""], max((len(each.case) for each in found.cases), default=0)
     for case in sorted(found.cases, key=lambda each: -each.new.verdict.severity):
         lines += [f"  {case.case:<{width}}  {case.new.verdict}", *(f"    - {each}" for each in case.new.sentences)]

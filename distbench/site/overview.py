@@ -55,7 +55,7 @@ def _track(table: VerdictTable, faults: FaultList, history: History) -> dict[str
     """A track's newest measured stack with its open faults, and the track's timeline."""
     newest = history.stacks[-1]
     cells = [row[newest] for row in history.cases.values() if newest in row]
-    shown = {name for cell in cells for each in cell.outcomes for name in faults.of(each)}
+    shown = faults.in_cells(cells)
     return {
         "name": history.track,
         "newest": newest,

@@ -32,7 +32,7 @@ def write_stacks(
             cells = [row[stack] for row in history.cases.values() if stack in row]
             cells.sort(key=lambda cell: (not cell.judgement.faults, not cell.judgement.findings))
             outcomes, on = [each for cell in cells for each in cell.outcomes], by_stack[stack]
-            ids = {name for each in outcomes for name in faults.of(each)}
+            ids = faults.in_cells(cells)
             unmeasured = len(history.cases) - len(cells)
             dates = sorted(each.measured_at[:10] for each in outcomes)
             pages.write(

@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from distbench.core.errors import StackError
 from distbench.core.stack_names import (
+    FIRST_RELEASE,
     FIXED_TENSORFLOW,
     KERAS,
     TENSORFLOW,
@@ -54,13 +55,13 @@ def _pins_of(requirements: Requirements, source: str, known: Collection[str]) ->
     }
     for name, pin in pins.items():
         pins[name] = parse_pins(f"{name}=={pin}")[name]  # This raises a clear error for a version that is too old.
-    tensorflow = requirements.specifiers.get(TENSORFLOW, SpecifierSet())
+    tensorflow, first = requirements.specifiers.get(TENSORFLOW, SpecifierSet()), FIRST_RELEASE[TENSORFLOW]
     if package not in pins:
         versions = [parse_pins(each)[package] for each in known if track_of(each) == package]
         if package == TF_KERAS:  # tf-keras X.Y needs TensorFlow X.Y
             versions = [each for each in versions if _allows_minor(tensorflow, each)]
-        elif not any(_allows_minor(tensorflow, Version(f"2.{minor}")) for minor in range(16, 100)):
-            raise StackError(f"{source} allows only a TensorFlow that is too old; distbench runs 2.16.0 and later")
+        elif not any(_allows_minor(tensorflow, Version(f"{first.major}.{minor}")) for minor in range(first.minor, 100)):
+            raise StackError(f"{source} allows only a TensorFlow that is too old; distbench runs {first} and later")
         if not (newest := max(allowed.filter(versions), default=None)):
             raise StackError(f"{source} allows no release of {package} that distbench knows")
         requirements.notes.append(

@@ -27,9 +27,7 @@ def faults():
 
 def answers(summary):
     comparer, scope = StoredComparer(summary, Policy()), Scope.of(summary.cases, [], {})
-    return lambda old, new: Answer(
-        scope, [comparer.compare(each, summary.index_of[old], summary.index_of[new]) for each in scope.cases]
-    )
+    return lambda old, new: Answer.of(scope, comparer, summary.index_of[old], summary.index_of[new])
 
 
 @pytest.mark.slow

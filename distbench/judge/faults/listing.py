@@ -1,7 +1,7 @@
 """Builds the list of faults from the table of verdicts. docs/reference/method.md#faults has the rules."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from distbench.core.findings import Kind, Verdict
@@ -14,7 +14,7 @@ from distbench.judge.faults.model import AffectedCase, Fault, Span, Status
 from distbench.judge.faults.sightings import Sighting, sightings
 from distbench.judge.faults.titles import symptom, trigger_name, with_distinct_titles, with_notes
 from distbench.judge.features import ONE_DEVICE_KIND, fewest_features
-from distbench.judge.history import History, case_order, split_case, track_order
+from distbench.judge.history import Cell, History, case_order, split_case, track_order
 from distbench.judge.outcome import Outcome
 from distbench.judge.table import VerdictTable
 from distbench.system.digests import names_digest
@@ -31,6 +31,10 @@ class FaultList:
         """The ids of the faults that an outcome shows, with that of its worst finding first."""
         by_kind = self.ids.get((outcome.case, outcome.stack, outcome.machine))
         return tuple(dict.fromkeys(by_kind[each.kind] for each in outcome.judgement.faults)) if by_kind else ()
+
+    def in_cells(self, cells: Iterable[Cell]) -> list[str]:
+        """The ids of the faults that these cells show on any machine, each once."""
+        return list(dict.fromkeys(name for cell in cells for each in cell.outcomes for name in self.of(each)))
 
 
 def list_faults(table: VerdictTable) -> FaultList:
@@ -97,11 +101,7 @@ def _entry(table: VerdictTable, group: Group) -> Fault:
         name=name,
         triggers=tuple(dict.fromkeys(feature for each in feature_sets for feature in each)),
         verdict=affected[0].verdict,
-        status=Status.FIXED
-        if last.fixed_in
-        else Status.PRESENT
-        if last.last_bad == history.stacks[-1]
-        else Status.UNKNOWN,
+        status=_status(history, last),
         is_open=not measured_later,
         machines=tuple(sorted({each.outcome.machine for each in group.sightings})),
         spans=ranges,
@@ -119,6 +119,12 @@ def _entry(table: VerdictTable, group: Group) -> Fault:
             for stack in edges & row.keys()
         ),
     )
+
+
+def _status(history: History, last: Span) -> Status:
+    if last.fixed_in:
+        return Status.FIXED
+    return Status.PRESENT if last.last_bad == history.stacks[-1] else Status.UNKNOWN
 
 
 def _ids(table: VerdictTable, group: Group) -> list[str]:

@@ -41,7 +41,7 @@ distbench.answer = (() => {
     const namesOf = (some) => some.flatMap(({ of: { features } }) => [...features.of_workload, ...features.of_strategy]);
     const compared = cases.filter(({ worst }) => worst);
     const tested = new Set(namesOf(compared.filter(({ worst }) => worst.givesEvidence)));
-    return [...new Set(namesOf(compared))].filter((name) => !tested.has(name)).sort(summary.alphabetically);
+    return distbench.distinct(namesOf(compared)).filter((name) => !tested.has(name)).sort(summary.alphabetically);
   }
 
   function answer(data, { cases: inScope, counted: counting, named }, from, to) {

@@ -31,7 +31,7 @@ distbench.compare = (() => {
     const slower = Boolean(speed && speed.low > 1 + data.budget);
     const setAside = next.chaotic && !isEssential(each);
     return {
-      before, after, old, next, change, moved, gone, speed, slower, setAside,
+      before, after, old, next, change, moved, gone, speed, slower,
       blocks: regressed || Boolean(moved) || slower,
       doubt: doubtAbout(old, next, setAside),
       givesEvidence: next.verdict !== "skipped" && !setAside,
@@ -62,7 +62,7 @@ distbench.compare = (() => {
   }
 
   function speedBetween(data, each, from, to) {
-    const found = [...new Set(each.speeds.map(({ machine }) => machine))].map((machine) => {
+    const found = distbench.distinct(each.speeds.map(({ machine }) => machine)).map((machine) => {
       const pairs = each.speeds.filter((pair) => pair.machine === machine);
       let speed = directSpeed(pairs, from, to);
       for (const [one, other] of [[from, to], [data.stacks[from].kerasRelease, data.stacks[to].kerasRelease]]) {

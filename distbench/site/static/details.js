@@ -58,7 +58,6 @@ distbench.showDetails = (() => {
     const status = row.faults.length ? 1 : row.verdict === "ok" ? 0 : 2;
     const meaning = ["as the case is right", "as the case is wrong", "as it gives no evidence on such a machine"][status];
     const box = command("verify", row.stack, summary.repoOption(data.stackNamed.get(row.stack)), workloadOption(row.own_file), caseOption(name));
-    box.dataset.exit = status;
     return [element("h3", {}, "Reproduce it"), element("p", { class: "muted" }, `This exits with status ${status}, ${meaning}:`), box];
   }
 

@@ -2,7 +2,7 @@
 "use strict";
 
 (() => {
-  const { chosen, count, element, go, onView, query, summary, withQuery } = distbench;
+  const { chosen, count, distinct, element, go, onView, query, summary, verdictClass, withQuery } = distbench;
   const form = document.getElementById("picker");
   const ORDINARY = "plain fit";
 
@@ -23,17 +23,17 @@
     const unmeasured = cases.filter(({ byStack }) => !byStack.has(stack.at));
     const isAround = (fault) => fault.verdict !== "changed" && fault.spans.some(([first, last]) => first <= stack.at && stack.at <= last);
     const around = data.faults.filter((fault) => isAround(fault) && unmeasured.some((each) => fault.cases.includes(each.case)));
-    const faults = [...new Set(states.flatMap(({ ids }) => ids))].map((id) => data.faultWithId.get(id));
+    const faults = distinct(states.flatMap(({ ids }) => ids)).map((id) => data.faultWithId.get(id));
     if (!faults.length && around.length) return { verdict: "not measured", faults: around, suspected: true };
     const leading = worst?.ids.length ? [data.faultWithId.get(worst.ids[0])] : [];
-    return { verdict: worst?.verdict ?? "not measured", faults: [...new Set([...leading, ...faults])], of: worst?.of ?? cases[0] };
+    return { verdict: worst?.verdict ?? "not measured", faults: distinct([...leading, ...faults]), of: worst?.of ?? cases[0] };
   }
 
   function cell(found, feature, kind, stack, machine) {
     if (!found) return element("td", {});
     const href = found.faults[0]?.page ?? withQuery(found.of.page, { machine, track: stack.track, stack: stack.name });
     const text = found.suspected ? "not measured, but wrong before and after" : found.verdict;
-    const style = found.suspected ? "suspected" : found.verdict === "not measured" ? "missing" : found.verdict;
+    const style = found.suspected ? "suspected" : verdictClass(found.verdict);
     return element("td", {}, element("a", { class: `cell ${style}`, href, title: `${feature}, ${kind}: ${text}`, "data-kind": kind },
       element("span", { class: "mark" }), element("span", { class: "word" }, found.suspected ? "likely wrong" : found.verdict)));
   }
@@ -69,7 +69,7 @@
     const isShown = (feature) => named.length > 0 || [feature, ...(feature === ORDINARY ? data.ordinary : [])].some((name) => summary.hasText(name, text));
     const rows = [ORDINARY, ...data.features.filter((name) => !inFirstRow.includes(name))].filter(isShown).map((feature) => {
       const cells = kinds.map((kind) => casesFor(feature, kind, cases)).map((own) => own.length > 0 && judge(data, own, stack));
-      return { feature, cells, faults: [...new Set(cells.flatMap((each) => each.faults ?? []))] };
+      return { feature, cells, faults: distinct(cells.flatMap((each) => each.faults ?? [])) };
     }).filter(({ cells }) => cells.some(Boolean));
     const rank = ({ feature, faults }) => (feature === ORDINARY ? 0 : faults.length ? 1 : 2);
     rows.sort((one, other) => rank(one) - rank(other));

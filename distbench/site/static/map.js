@@ -2,7 +2,7 @@
 "use strict";
 
 (() => {
-  const { count, element, label, onView, selection, summary, withQuery } = distbench;
+  const { count, element, label, onView, selection, summary, verdictClass, withQuery } = distbench;
   const target = document.getElementById("cells");
   // The room that a turned label needs, and the most labels that any screen has room for.
   const LABEL_PIXELS = 15;
@@ -26,7 +26,7 @@
   }
 
   function cell({ verdict, disagree, moved, stacks }, address) {
-    const style = ["cell", verdict === "not measured" ? "missing" : verdict, disagree && "disagree", moved && "moved"].filter(Boolean);
+    const style = ["cell", verdictClass(verdict), disagree && "disagree", moved && "moved"].filter(Boolean);
     const text = [verdict, disagree && "the machines disagree", moved && `changed on one device in ${stacks[0].name}`].filter(Boolean).join(", ");
     const covered = stacks.length > 1 ? `${stacks[0].name} to ${label(stacks.at(-1))}` : stacks[0].name;
     const link = element("a", { class: style.join(" "), href: address(stacks.at(-1)), title: `${covered}: ${text}`, style: `flex-grow: ${stacks.length}` },

@@ -2,10 +2,9 @@
 "use strict";
 
 (() => {
-  const { count, element, label, onView, selection, summary, verdict } = distbench;
+  const { count, distinct, element, label, numberRange, onView, range, selection, summary, verdict } = distbench;
   const MOST_RANGES = 6;
   const worstOn = (each, at) => each.byStack.get(at)?.[0].state;
-  const range = (values) => [...new Set([values[0], values.at(-1)])].join(" to ");
 
   // True if these cases train correctly on a stack, false if one does not, and null if there is too little evidence.
   function areRight(cases, at) {
@@ -30,7 +29,7 @@
 
   function counts({ cases }, at) {
     const names = cases.map((each) => worstOn(each, at)?.verdict ?? "not measured");
-    const tally = [...new Set(names)].map((name) => [name, names.filter((each) => each === name).length]).sort((a, b) => b[1] - a[1]);
+    const tally = distinct(names).map((name) => [name, names.filter((each) => each === name).length]).sort((a, b) => b[1] - a[1]);
     return tally.flatMap(([name, number]) => [element("span", { class: "count" }, `${number} `, verdict(name)), " "]);
   }
 
@@ -39,8 +38,7 @@
     const since = Math.max(...slower.map(({ old }) => old));
     const last = slower.filter(({ old }) => old === since);
     if (!last.length) return [];
-    const sorted = (values) => range(values.sort((a, b) => a - b));
-    const [ratios, times] = [sorted(last.map(({ ratio }) => ratio.toFixed(1))), sorted(last.map(summary.milliseconds))];
+    const [ratios, times] = [numberRange(last.map(({ ratio }) => ratio.toFixed(1))), numberRange(last.map(summary.milliseconds))];
     return [element("span", { class: "slowdown" }, element("a", { href: "#speed" }, `${ratios}x slower`), ` than ${label(data.stacks[since])} (${times} ms a step). `)];
   }
 

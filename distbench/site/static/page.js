@@ -115,7 +115,10 @@ const distbench = (() => {
     split: (name) => [name.slice(0, name.lastIndexOf("/")), name.slice(name.lastIndexOf("/") + 1)],
     distinct: (values) => [...new Set(values)],
     objects: ({ columns, rows }) => rows.map((row) => Object.fromEntries(columns.map((name, at) => [name, row[at] ?? null]))),
-    verdict: (name) => element("span", { class: `verdict ${name === "not measured" ? "missing" : name}` }, name),
+    range: (values) => distbench.distinct([values[0], values.at(-1)]).join(" to "),
+    numberRange: (values) => distbench.range([...values].sort((a, b) => a - b)),
+    verdictClass: (name) => (name === "not measured" ? "missing" : name),
+    verdict: (name) => element("span", { class: `verdict ${distbench.verdictClass(name)}` }, name),
     caseOption: (name) => ["--case", name.replace(/[*?[]/g, "[$&]")],
   };
 })();

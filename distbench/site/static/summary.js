@@ -15,7 +15,7 @@ distbench.summary = (() => {
         each.byStack.get(stack).push({ stack, machine, state: each.states[state], reference });
       }
     }
-    const features = [...new Set(data.cases.flatMap((each) => each.features.names))].sort(alphabetically);
+    const features = distbench.distinct(data.cases.flatMap((each) => each.features.names)).sort(alphabetically);
     document.getElementById("features")?.replaceChildren(...features.map((name) => new Option(name)));
     return {
       ...data, features,
@@ -54,7 +54,7 @@ distbench.summary = (() => {
     if (select.dataset.values !== key) {
       select.dataset.values = key;
       const option = ({ name, measured }) => new Option(!name ? "Pick one" : measured ? name : `${name} (not measured)`, name);
-      const tracks = [...new Set(stacks.map(({ track }) => track))];
+      const tracks = distbench.distinct(stacks.map(({ track }) => track));
       select.replaceChildren(...tracks.flatMap((track) => {
         const options = stacks.filter((each) => each.track === track).reverse().map(option);
         return track ? [element("optgroup", { label: track === "tf-keras" ? "tf-keras (Keras 2)" : track }, options)] : options;

@@ -2,10 +2,9 @@
 "use strict";
 
 distbench.upgradeReport = (() => {
-  const { answer, caseOption, command, compare, count, distinct, element, summary, verdict, withQuery } = distbench;
+  const { answer, caseOption, command, compare, count, distinct, element, numberRange, summary, verdict, withQuery } = distbench;
   const MOST_DOUBTS = 3;
   const joined = (items) => items.flatMap((each, at) => (at ? [", ", each] : [each]));
-  const range = (values) => distinct([values.sort((a, b) => a - b)[0], values.at(-1)]).join(" to ");
   const faultsOf = (data, states) => distinct(states.flatMap(({ ids }) => ids)).map((id) => data.faultWithId.get(id));
 
   // A case is listed under the first that fits. Those marked as folded need no action.
@@ -42,8 +41,8 @@ distbench.upgradeReport = (() => {
       element("ul", {},
         fresh.map((id) => element("li", {}, summary.faultLink(data.faultWithId.get(id)))),
         changed.length > 0 && element("li", {}, `Results change on one device in ${count(changed.length, "case")}.`),
-        slower.length > 0 && element("li", {}, `Steps take ${range(slower.map(({ ratio }) => ratio.toFixed(2)))}x as long in ${count(slower.length, "case")}, `,
-          `which is ${range(slower.map(summary.milliseconds))} ms more a step. A fixed cost like that means little to a large model.`)),
+        slower.length > 0 && element("li", {}, `Steps take ${numberRange(slower.map(({ ratio }) => ratio.toFixed(2)))}x as long in ${count(slower.length, "case")}, `,
+          `which is ${numberRange(slower.map(summary.milliseconds))} ms more a step. A fixed cost like that means little to a large model.`)),
     ];
   }
 
@@ -83,7 +82,7 @@ distbench.upgradeReport = (() => {
       ...(decision === "go" ? [worse, ...opening] : [...opening, worse]),
       nearest && element("p", {}, `${from.name} was not measured. The nearest that was is `,
         element("a", { href: withQuery("", { from: nearest.name }, location.search) }, nearest.name), "."),
-      slowerElsewhere.length > 0 && element("p", { id: "slower-elsewhere" }, `Other cases are confirmed to take ${range(slowerElsewhere.map(({ speed }) => speed.ratio.toFixed(2)))}x as long `,
+      slowerElsewhere.length > 0 && element("p", { id: "slower-elsewhere" }, `Other cases are confirmed to take ${numberRange(slowerElsewhere.map(({ speed }) => speed.ratio.toFixed(2)))}x as long `,
         "after this move. These may too, and the command below would then say no-go."),
       limits.length > 0 && element("p", { class: "muted" }, `Not tested: ${limits.join("; ")}.`),
       acrossMachines && element("p", { class: "muted" }, "Some cases were measured on a different machine for each version."),
