@@ -11,13 +11,14 @@ from pathlib import Path
 
 from distbench.backends.base import Backend
 from distbench.backends.framework import Framework
+from distbench.backends.jax.host import JaxBackend
 from distbench.backends.tensorflow.host import TensorFlowBackend
 from distbench.core.errors import WorkloadError
 from distbench.project.backend_choice import BACKEND_VARIABLE, BackendChoice, Origin, chosen_backend
 from distbench.system.paths import builtin_dir
 
 DEFAULT_BACKEND: Backend = TensorFlowBackend()
-BACKENDS = (DEFAULT_BACKEND,)
+BACKENDS = (DEFAULT_BACKEND, JaxBackend())
 
 
 def backend_of(stack_name: str) -> Backend:

@@ -28,6 +28,13 @@ class Backend(abc.ABC):
 
     name: str
     """The value of KERAS_BACKEND, and the name under which the framework is imported."""
+    title: str
+    """Its name in a sentence."""
+    runs_one_program: bool
+    """Whether replicas together run the very program that one device runs, on the whole batch.
+
+    If so, no result may depend on how a batch is split, and each process creates its own copy of the initial weights.
+    """
     method_version: str
     """Part of every record's version. Raise it whenever a change to distbench changes what is measured."""
     error_markers: ErrorMarkers

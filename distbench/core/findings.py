@@ -60,6 +60,8 @@ class Kind(StrEnum):
     """An epoch starts with another learning rate than the reference's."""
     OTHER_STEPS = "other steps", Verdict.DRIFTED
     """The training has another number of steps or epochs than the reference."""
+    NOT_SHARDED = "not sharded", Verdict.DRIFTED
+    """A variable or an optimizer's slot is not split over the devices as the layout asks."""
     WRONG_FIGURES = "wrong figures", Verdict.MISREPORTED
     """A reported loss or metric is not what the weights give."""
     WRONG_OUTPUTS = "wrong outputs", Verdict.MISREPORTED

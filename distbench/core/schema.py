@@ -79,6 +79,21 @@ class ReplicaSpread:
 
 
 @dataclass(frozen=True, slots=True)
+class Misplacement:
+    """A variable that is not split over the devices as the layout asks, or a key of the layout that matches none."""
+
+    key: str
+    """The key of the layout that asks for it."""
+    variable: str = ""
+    """The variable's path. It is empty if the key matches no variable."""
+    is_slot: bool = False
+    """Whether it is an optimizer's slot, which should be split as its weight is."""
+    asked: tuple[int, ...] = ()
+    """The shape that each device's part should have."""
+    found: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Peer:
     """The figures that a worker other than the first reported, for each epoch and from evaluate()."""
 
@@ -114,6 +129,8 @@ class Run:
 
     No verdict rests on it, since chaotic training makes it large too.
     """
+    misplaced: tuple[Misplacement, ...] = ()
+    """What was not sharded as asked at the end of the training."""
 
     @property
     def steps(self) -> int:
@@ -349,6 +366,18 @@ class StackInfo:
     """The commit from which Keras was built, or None for a release."""
     tensorflow_commit: Commit | None = None
     """The commit that TensorFlow's wheel says it was built from."""
+    jax: str = ""
+    """JAX's version if Keras ran on JAX. `tensorflow` is then empty, even if it is among the packages."""
+
+    @property
+    def backend(self) -> str:
+        """The value of KERAS_BACKEND."""
+        return "jax" if self.jax else "tensorflow"
+
+    @property
+    def framework(self) -> str:
+        """The version of the framework beneath Keras."""
+        return self.jax or self.tensorflow
 
 
 @dataclass(frozen=True, slots=True)
@@ -381,7 +410,7 @@ class Bisection:
     """The kind of the finding that was searched for, or "changed" or "slower"."""
     cause: str
     change: Literal["introduced", "fixed"]
-    blamed: Literal["keras", "tensorflow", "either", "both"] | None
+    blamed: Literal["keras", "tensorflow", "jax", "either", "both"] | None
     """The package that made the change, or None if that is not known.
 
     "either" means that upgrading either package is enough, and "both" that it takes the two together.

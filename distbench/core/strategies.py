@@ -2,25 +2,30 @@
 
 import functools
 import re
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from distbench.core.errors import WorkloadError
 
 SINGLE = "single"
 MIRRORED, MULTIWORKER, CENTRAL_STORAGE = "mirrored", "multiworker", "central-storage"
+PARAMETER_SERVER, SHARDED = "parameter-server", "sharded"
 ONE_DEVICE, TPU = "one-device", "tpu"
 
 # Written KIND-N, for N replicas. In one-device-N, N is the device's index instead.
-REPLICATED_KINDS = (MIRRORED, MULTIWORKER, CENTRAL_STORAGE)
+REPLICATED_KINDS = (MIRRORED, MULTIWORKER, CENTRAL_STORAGE, PARAMETER_SERVER)
+
+# The axes of the mesh of `sharded-AxB`. Each batch is split along the first, and a layout splits weights along either.
+BATCH_AXIS, MODEL_AXIS = "batch", "model"
 
 # Tracing time grows with every replica; one machine holds far fewer devices than this.
 MAX_REPLICAS = 64
+_COUNT = "[1-9][0-9]{0,8}"
 
 XLA, XLA_GRAD, NO_XLA, LOOP = "xla", "xla-grad", "no-xla", "loop"
 CPU = "cpu"
 
-# The environment variable with the TPU's address. Without an address, TensorFlow would ask a cloud's metadata server.
+# The environment variable with the TPU's address. Without one, a framework would ask a cloud's metadata server.
 TPU_VARIABLE = "DISTBENCH_TPU"
 
 # The environment variable that says whether a cluster's jobs ask for GPUs, as 1 or 0. With it, the login node and the
@@ -35,7 +40,7 @@ class _Variant(NamedTuple):
     """The kinds of strategy that accept the variant. It is empty if all of them do."""
 
 
-_CPU_OR_GPU_KINDS = (SINGLE, ONE_DEVICE, *REPLICATED_KINDS)
+_CPU_OR_GPU_KINDS = (SINGLE, ONE_DEVICE, *REPLICATED_KINDS, SHARDED)
 _VARIANTS = {
     XLA: _Variant("xla"),
     XLA_GRAD: _Variant("xla"),
@@ -59,9 +64,11 @@ class Strategy:
 
     kind: str
     replicas: int = 1
-    """The number of replicas. For `tpu` it stays 1, since the real number is known only on the device."""
+    """The number of replicas, or of devices in a mesh. For `tpu` it stays 1, since only the TPU knows the number."""
     first_device: int = 0
     """The index of the first device that is used. It is the N of `one-device-N`, and 0 otherwise."""
+    model_parts: int = 1
+    """The length of the mesh's model axis. It is the B of `sharded-AxB`, and 1 otherwise."""
     xla: str = ""
     precision: str = ""
     loop: str = ""
@@ -92,13 +99,13 @@ class Strategy:
 def parse_strategy(name: str) -> Strategy:
     """Parses a name such as `mirrored-2+bf16`, or raises a WorkloadError that says what is wrong with it."""
     base, *variants = name.split("+")
-    kind, replicas, first_device = _parse_kind(base, name)
-    settings: dict[str, str] = {}
+    plain = _parse_kind(base, name)
+    settings: dict[str, Any] = {}
     for variant in variants:
         if variant not in _VARIANTS:
             raise WorkloadError(f"strategy {name!r} has no variant {variant!r}; there are {', '.join(_VARIANTS)}")
         setting, kinds = _VARIANTS[variant]
-        if kinds and kind not in kinds:
+        if kinds and plain.kind not in kinds:
             raise WorkloadError(f"strategy {name!r} cannot have +{variant}, which is for {', '.join(kinds)}")
         if setting in settings:
             raise WorkloadError(f"strategy {name!r} cannot have both +{settings[setting]} and +{variant}")
@@ -106,21 +113,25 @@ def parse_strategy(name: str) -> Strategy:
     # fit() compiles a whole step or nothing, so compiling only the gradients needs a custom loop.
     if settings.get("xla") == XLA_GRAD:
         settings["loop"] = LOOP
-    return Strategy(kind, replicas, first_device, **settings)
+    return replace(plain, **settings)
 
 
-def _parse_kind(base: str, name: str) -> tuple[str, int, int]:
-    """Returns the kind, the number of replicas and the first device. `name` is the whole name, for error messages."""
+def _parse_kind(base: str, name: str) -> Strategy:
+    """Parses the part of a name before its variants. `name` is the whole name, for error messages."""
     if base in (SINGLE, TPU):
-        return base, 1, 0
-    match = re.fullmatch(r"([a-z-]+)-(0|[1-9][0-9]{0,8})", base)
-    if not match or not (match[1] == ONE_DEVICE or (match[1] in REPLICATED_KINDS and int(match[2]))):
-        known = ", ".join([SINGLE, *(f"{kind}-N" for kind in (*REPLICATED_KINDS, ONE_DEVICE)), TPU])
+        return Strategy(base)
+    if mesh := re.fullmatch(rf"{SHARDED}-({_COUNT})x({_COUNT})", base):
+        strategy = Strategy(SHARDED, int(mesh[1]) * int(mesh[2]), model_parts=int(mesh[2]))
+    elif index := re.fullmatch(rf"{ONE_DEVICE}-(0|{_COUNT})", base):
+        strategy = Strategy(ONE_DEVICE, first_device=int(index[1]))
+    elif count := re.fullmatch(rf"({'|'.join(REPLICATED_KINDS)})-({_COUNT})", base):
+        strategy = Strategy(count[1], int(count[2]))
+    else:
+        known = ", ".join([SINGLE, *(f"{kind}-N" for kind in (*REPLICATED_KINDS, ONE_DEVICE)), f"{SHARDED}-AxB", TPU])
         raise WorkloadError(f"unknown strategy {name!r}; the strategies are {known}, such as mirrored-2")
-    kind, number = match[1], int(match[2])
-    if number > MAX_REPLICAS:
+    if max(strategy.replicas, strategy.first_device) > MAX_REPLICAS:
         raise WorkloadError(f"strategy {name!r} asks for more than the limit of {MAX_REPLICAS} replicas")
-    return (kind, 1, number) if kind == ONE_DEVICE else (kind, number, 0)
+    return strategy
 
 
 # The environment variable that is set if the machine has a GPU which a stack should see.

@@ -15,6 +15,8 @@ STRATEGY_KINDS = {
     strategies.MIRRORED: "MirroredStrategy",
     strategies.MULTIWORKER: "MultiWorkerMirroredStrategy",
     strategies.CENTRAL_STORAGE: "CentralStorageStrategy",
+    strategies.PARAMETER_SERVER: "ParameterServerStrategy",
+    strategies.SHARDED: "ModelParallel",
     strategies.ONE_DEVICE: "OneDeviceStrategy",
     strategies.TPU: "TPUStrategy",
 }

@@ -41,6 +41,8 @@ _TEMPLATE_NAMES = """
 
 class TensorFlowBackend(Backend):
     name = "tensorflow"
+    title = "TensorFlow"
+    runs_one_program = False
     method_version = METHOD_VERSION
     error_markers = {
         OutsideCause.MEMORY: ("ResourceExhausted",),
