@@ -12,11 +12,13 @@ from distbench.backends.tensorflow import strategy_code
 from distbench.backends.tensorflow.distribution import TensorFlowDistribution
 from distbench.core.errors import Skip
 from distbench.core.schema import Devices
-from distbench.core.strategies import GPU_VARIABLE, MULTIWORKER, TPU, TPU_VARIABLE, Strategy, WorkerSlot
+from distbench.core.strategies import GPU_VARIABLE, MULTIWORKER, SHARDED, TPU, TPU_VARIABLE, Strategy, WorkerSlot
 
 
 def set_up(strategy: Strategy, worker: int, slot: WorkerSlot | None) -> tuple[Devices, Callable[[], Distribution]]:
     """Implements `Framework.set_up_devices`. It uses the GPUs if there are enough, and else the CPU."""
+    if strategy.kind == SHARDED:
+        raise Skip("Keras's ModelParallel needs the JAX backend, and this stack runs on TensorFlow")
     if strategy.kind == TPU:
         _require_tpu_address()
         tpu = _build(strategy, (), _execute(strategy_code.CONNECT_TO_TPU))
