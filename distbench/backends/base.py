@@ -48,6 +48,8 @@ class Backend(abc.ABC):
     repro: ReproTemplates
     doctor_script: Path
     """The script that runs one test of `distbench doctor` in the user's own Python."""
+    companions: tuple[str, ...] = ()
+    """Packages that every stack gets, since Keras on this backend imports them without requiring them."""
     commit_script: str
     """Python code that prints the commit from which the framework was built."""
     commit_address: str
@@ -60,6 +62,10 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def is_package(self, distribution: str) -> bool:
         """Whether a canonical package name is any build of the framework."""
+
+    def is_part(self, distribution: str) -> bool:
+        """Whether a canonical package name is a part of the framework, whose version follows from the framework's."""
+        return False
 
     @abc.abstractmethod
     def has_wheel(self, release: tuple[int, ...], python: tuple[int, ...]) -> bool:

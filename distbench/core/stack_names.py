@@ -1,7 +1,8 @@
 """A stack's identity, and the ways of writing one.
 
-A name has a part for Keras, for TensorFlow, or for both, and each part is written ORIGIN-VERSION. An origin is a
-package on the index, or PACKAGE@LINE, where LINE names a git branch or a folder of wheels.
+A name has a part for Keras, for the framework beneath it, or for both, and each part is written ORIGIN-VERSION. An
+origin is a package on the index, or PACKAGE@LINE, where LINE names a git branch or a folder of wheels. A Keras alone
+is on FIXED_TENSORFLOW, and one that is followed by ",jax" is on FIXED_JAX.
 
 A *track* is a series of stacks whose results are shown as one history, such as all Keras releases. The name alone says
 which track a stack belongs to and its position there, so stored results can be read without a catalogue of releases.
@@ -10,7 +11,7 @@ which track a stack belongs to and its position there, so stored results can be 
 import functools
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.version import InvalidVersion, Version
 
@@ -19,12 +20,28 @@ from distbench.core.schema import Commit
 
 KERAS = "keras"
 TENSORFLOW = "tensorflow"
+JAX = "jax"
 TF_KERAS = "tf-keras"
 KERAS_NIGHTLY = "keras-nightly"
 TF_NIGHTLY = "tf-nightly"
 
-# Each track follows the releases of one package, from this version on.
-FIRST_RELEASE = {KERAS: Version("3.0.0"), TF_KERAS: Version("2.16.0"), TENSORFLOW: Version("2.16.0")}
+# The frameworks beneath Keras. Each is also the value of KERAS_BACKEND that selects it.
+FRAMEWORKS = (TENSORFLOW, JAX)
+
+# The oldest release of each package that distbench runs.
+FIRST_RELEASE = {
+    KERAS: Version("3.0.0"),
+    TF_KERAS: Version("2.16.0"),
+    TENSORFLOW: Version("2.16.0"),
+    JAX: Version("0.4.35"),
+}
+
+ON_JAX = f",{JAX}"
+"""Added to the name of a Keras stack or track, this gives the same on JAX."""
+KERAS_ON_JAX = KERAS + ON_JAX
+
+# The tracks that follow the releases of one package, in the order in which they are shown.
+RELEASE_TRACKS = (KERAS, TF_KERAS, TENSORFLOW, KERAS_ON_JAX, JAX)
 
 # Each nightly, and the package that it stands in for.
 NIGHTLIES = {KERAS_NIGHTLY: KERAS, TF_NIGHTLY: TENSORFLOW}
@@ -38,6 +55,9 @@ OWN_PINS, CURRENT = "pins", "current"
 # The TensorFlow version of every stack on the Keras track. Stored results name only the Keras version, so this must
 # never change.
 FIXED_TENSORFLOW = Version("2.18.0")
+# The same for the track of Keras on JAX. Later releases of JAX do not run the early releases of Keras.
+FIXED_JAX = Version("0.5.3")
+FIXED_FRAMEWORK = {TENSORFLOW: FIXED_TENSORFLOW, JAX: FIXED_JAX}
 
 # How many characters of a commit's hash go into a stack's name.
 SHORT_HASH = 10
@@ -47,22 +67,23 @@ Pins = dict[str, Version]
 
 _ACCEPTED_FORMS = (
     "write it as keras==3.8.0, keras-3.8.0, tensorflow==2.19.0, tf-keras==2.18.0, keras==3.8.0,tensorflow==2.18.0, "
-    "keras-nightly==latest, or REPOSITORY@COMMIT"
+    "keras==3.16.0,jax, jax==0.10.2, keras-nightly==latest, or REPOSITORY@COMMIT"
 )
+_OTHER_BACKENDS = ("torch", "pytorch", "numpy", "openvino", "mlx")
 _PUBLISHED_PART = re.compile(
-    r"\s*(keras[-_]nightly|tf[-_]nightly|keras|tf[-_]keras|tensorflow)(?:(?<=[wy])[-_]cpu)?\s*(?:==|-)\s*(\S+)\s*"
+    r"\s*(keras[-_]nightly|tf[-_]nightly|keras|tf[-_]keras|tensorflow|jax)(?:(?<=[wy])[-_]cpu)?\s*(?:==|-)\s*(\S+)\s*"
 )
 _BUILT_PART = re.compile(r"\s*((?:keras|tensorflow)@[a-z0-9_.-]+)-(\d[a-z0-9.]*\+[a-z0-9.]+)\s*")
 
 
 @dataclass(frozen=True)
 class Stack:
-    """One combination of Keras and TensorFlow that can be installed and measured."""
+    """One combination of Keras and a framework, TensorFlow or JAX, that can be installed and measured."""
 
     name: str
     keras: str
     tensorflow: str
-    """The TensorFlow version. Like `keras`, it is empty if it is known only once the stack is installed."""
+    """The TensorFlow version. It is empty on JAX, and like `keras` if it is known only once the stack is installed."""
     date: str
     """When the release was uploaded or the commit was made, in ISO 8601."""
     track: str | None
@@ -71,6 +92,27 @@ class Stack:
     """The Keras commit, or None for a release."""
     source: str | None = None
     """The repository, work tree or wheel from which the stack is installed."""
+    jax: str = ""
+    """The JAX version, if Keras runs on JAX."""
+
+    @classmethod
+    def of(
+        cls, name: str, keras: str, framework: str, date: str, track: str | None, commit: Commit | None = None
+    ) -> "Stack":
+        """The stack with this version of the framework that its name gives."""
+        if backend_name(name) == JAX:
+            return cls(name, keras, "", date, track, commit, jax=framework)
+        return cls(name, keras, framework, date, track, commit)
+
+    @property
+    def backend(self) -> str:
+        """The name of the framework beneath Keras."""
+        return backend_name(self.name)
+
+    @property
+    def framework(self) -> str:
+        """The version of the framework beneath Keras, or "" if it is known only once the stack is installed."""
+        return self.jax or self.tensorflow
 
     @property
     def is_keras_2(self) -> bool:
@@ -92,11 +134,36 @@ class Stack:
         """The commit hash under which asv knows the stack.
 
         A stack that is built from a commit has that commit's hash. Any other has a hash of its name, so that a backport
-        which is released later changes no existing hash.
+        which is released later changes no existing hash. asv keeps one result for each hash, so the same commit on JAX
+        has another.
         """
+        identity = self.name
         if self.source and self.commit and not self.commit.approximate:
-            return self.commit.hash
-        return hashlib.sha1(self.name.encode(), usedforsecurity=False).hexdigest()
+            if self.backend == TENSORFLOW:
+                return self.commit.hash
+            identity = self.commit.hash + ON_JAX
+        return hashlib.sha1(identity.encode(), usedforsecurity=False).hexdigest()
+
+
+def backend_name(name: str) -> str:
+    """The framework beneath the Keras of a stack or a track, given its canonical name."""
+    return JAX if re.search(rf"(^|,| on ){JAX}(-|,|$)", name) else TENSORFLOW
+
+
+def split_backend(text: str) -> tuple[str, str | None]:
+    """Splits a last part that names only a backend, as in "keras==3.16.0,jax", from what comes before it."""
+    rest, comma, last = text.rpartition(",")
+    backend = last.strip().lower()
+    if comma and backend in _OTHER_BACKENDS:
+        raise StackError(
+            f"{text!r} names the backend {backend}, but distbench measures only Keras on TensorFlow and on JAX"
+        )
+    return (rest.strip(), backend) if comma and backend in FRAMEWORKS else (text, None)
+
+
+def on_jax(stack: Stack) -> Stack:
+    """The stack with the same Keras on FIXED_JAX. `stack` is a nightly, a commit or a work tree on FIXED_TENSORFLOW."""
+    return replace(stack, name=stack.name + ON_JAX, tensorflow="", jax=str(FIXED_JAX), track=f"{stack.track}{ON_JAX}")
 
 
 def package_of(origin: str) -> str:
@@ -128,37 +195,45 @@ def line_name(text: str) -> str:
 
 
 @functools.cache
-def order(name: str) -> tuple[tuple[str, Version], ...]:
+def order(name: str) -> tuple[int, tuple[tuple[str, Version], ...]]:
     """A sort key for stack names: by track, then by version. Dates would not do, since a backport comes out late."""
-    return tuple(parse_pins(name).items())
+    return FRAMEWORKS.index(backend_name(name)), tuple(parse_pins(name).items())
 
 
 @functools.cache
 def track_of(name: str) -> str:
     """The track on which a stack's results are shown.
 
-    Stacks that name both Keras and TensorFlow have a separate track for each TensorFlow version.
+    Stacks that name both Keras and a version of the framework have a separate track for each such version.
     """
-    pins = sorted(parse_pins(name).items(), key=_is_tensorflow)
+    pins = sorted(parse_pins(name).items(), key=_is_framework)
     beside = "".join(f" on {origin}-{version}" for origin, version in pins[1:])
+    if pins[1:] == [(JAX, FIXED_JAX)]:
+        beside = ON_JAX
     track = pins[0][0] + beside
     return f"{track}, with own pins" if unmarked(name) != name else track
 
 
 def label(name: str, track: str) -> str:
     """The part of a name that tells a stack from the others on its track, such as "3.8.0" or a short commit hash."""
+    if track.endswith(ON_JAX) and name.startswith(f"{track.removesuffix(ON_JAX)}-"):
+        name, track = name.removesuffix(ON_JAX), track.removesuffix(ON_JAX)
     return re.sub(r"^\d+\+g(?=[0-9a-f]+$)", "", name.removeprefix(f"{track}-"))
 
 
 def name_of(pins: Pins) -> str:
-    """The canonical name of the stack with these versions. FIXED_TENSORFLOW is left out beside Keras 3."""
-    if pins.get(TENSORFLOW) == FIXED_TENSORFLOW and KERAS in map(package_of, pins):
-        pins = {origin: version for origin, version in pins.items() if origin != TENSORFLOW}
-    return ",".join(f"{origin}-{version}" for origin, version in sorted(pins.items(), key=_is_tensorflow))
+    """The canonical name of the stack with these versions. Beside Keras 3, a fixed framework's version is left out."""
+    parts = {origin: f"{origin}-{version}" for origin, version in sorted(pins.items(), key=_is_framework)}
+    if KERAS in map(package_of, pins):
+        if pins.get(TENSORFLOW) == FIXED_TENSORFLOW:
+            del parts[TENSORFLOW]
+        if pins.get(JAX) == FIXED_JAX:
+            parts[JAX] = JAX
+    return ",".join(parts.values())
 
 
-def _is_tensorflow(pin: tuple[str, Version]) -> bool:
-    return package_of(pin[0]) == TENSORFLOW
+def _is_framework(pin: tuple[str, Version]) -> bool:
+    return package_of(pin[0]) in FRAMEWORKS
 
 
 def is_name(text: str) -> bool:
@@ -169,10 +244,11 @@ def is_name(text: str) -> bool:
 def parse_pins(text: str) -> Pins:
     """Reads the version of each origin from a stack's name, or from what a user wrote for one.
 
-    It accepts forms such as `keras==3.8`, `Keras-3.8.0` and `keras==3.8.0, tensorflow-cpu==2.18.0`.
+    It accepts forms such as `keras==3.8`, `Keras-3.8.0`, `keras==3.8,jax` and `keras==3.8.0, tensorflow-cpu==2.18.0`.
     """
     pins: Pins = {}
-    for part in text.lower().split(","):
+    versioned, backend = split_backend(text)
+    for part in versioned.lower().split(","):
         origin, version = _parse_built_part(part, text) or _parse_published_part(part, text)
         package = package_of(origin)
         if any(package_of(other) == package and (other, pins[other]) != (origin, version) for other in pins):
@@ -180,6 +256,13 @@ def parse_pins(text: str) -> Pins:
         pins[origin] = version
     if {KERAS, TF_KERAS} <= set(map(package_of, pins)):
         raise StackError(f"{text!r} names both Keras 3 and tf-keras; a stack trains with one of them")
+    packages = {backend, *map(package_of, pins)}
+    if JAX in packages and TF_KERAS in packages:
+        raise StackError(f"{text!r} names both JAX and tf-keras, which runs only on TensorFlow")
+    if JAX in packages and TENSORFLOW in packages:
+        raise StackError(f"{text!r} names both TensorFlow and JAX; a stack trains on one of them")
+    if backend == JAX:
+        pins.setdefault(JAX, FIXED_JAX)
     return pins
 
 

@@ -20,6 +20,7 @@ from packaging.version import Version
 from distbench.core.errors import DiskFull, StackError
 from distbench.core.failures import Failure, FailureKind, OutsideCause, Signal, describe_exit
 from distbench.core.schema import StackInfo
+from distbench.core.stack_names import JAX
 from distbench.core.strategies import SINGLE
 from distbench.measure.session import GRACE_SECONDS, Session, Stopped
 from distbench.runtime.process.across_pythons import send_connection
@@ -213,13 +214,15 @@ class StackServer:
         if hello.error:
             require_room(self.log.parent)
             raise StackError(f"{stack.name} is installed but does not import: {hello.error}. See {self.log}")
-        versions = (stack.keras, hello.keras), (stack.tensorflow, hello.framework)
+        versions = (stack.keras, hello.keras), (stack.framework, hello.framework)
         if any(wanted and Version(wanted) != Version(found) for wanted, found in versions):
             raise StackError(
-                f"{stack.name} should have Keras {stack.keras or hello.keras} and TensorFlow "
-                f"{stack.tensorflow or hello.framework}, but it imports {hello.keras} and {hello.framework}; "
+                f"{stack.name} should have Keras {stack.keras or hello.keras} and {self.installed.backend.title} "
+                f"{stack.framework or hello.framework}, but it imports {hello.keras} and {hello.framework}; "
                 "run `distbench clean` to install it again"
             )
-        keras, tensorflow = (wanted or found for wanted, found in versions)
-        commits = stack.commit, self.installed.tensorflow_commit()
-        return StackInfo(stack.name, keras, tensorflow, hello.python, self.installed.packages(), *commits)
+        keras, framework = (wanted or found for wanted, found in versions)
+        info = StackInfo(stack.name, keras, "", hello.python, self.installed.packages(), stack.commit)
+        if stack.backend == JAX:
+            return replace(info, jax=framework)
+        return replace(info, tensorflow=framework, tensorflow_commit=self.installed.framework_commit())

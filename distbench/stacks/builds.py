@@ -19,19 +19,19 @@ from distbench.system.files import locked
 from distbench.system.sharing import shared_turn
 
 
-def lock(stack: Stack, keras: Stack | None, tensorflow: Stack, prefer: locks.Lock) -> locks.Lock:
-    """Resolves the lock of `stack`, from the stacks that provide its Keras and its TensorFlow.
+def lock(stack: Stack, keras: Stack | None, framework: Stack, prefer: locks.Lock) -> locks.Lock:
+    """Resolves the lock of `stack`, from the stacks that provide its Keras and its framework.
 
     Without `keras`, a TensorFlow from the package index gets the newest Keras as of its own date. The pins in `prefer`
     are kept where possible.
     """
     return locks.resolve(
         stack.name,
-        locks.this_machine().on(pythons.python_for(tensorflow.tensorflow)),
-        tensorflow=_tensorflow_requirement(tensorflow),
+        locks.this_machine(stack.backend).on(pythons.python_for(framework)),
+        framework=_framework_requirement(framework),
         keras=_keras_requirement(keras) if keras else None,
         prefer=prefer,
-        as_of=None if keras or tensorflow.source else datetime.fromisoformat(tensorflow.date),
+        as_of=None if keras or framework.source else datetime.fromisoformat(framework.date),
     )
 
 
@@ -40,8 +40,8 @@ def _keras_requirement(stack: Stack) -> str:
     return f"{KERAS} @ {_keras_wheel(stack).as_uri()}" if stack.source else f"{origin}=={version}"
 
 
-def _tensorflow_requirement(stack: Stack) -> str:
-    distribution = locks.this_machine().distribution
+def _framework_requirement(stack: Stack) -> str:
+    distribution = locks.this_machine(stack.backend).distribution
     if stack.source:
         file = Path(stack.source)
         if not (file.is_file() and stack.name.endswith(wheel_digest(file))):
@@ -50,7 +50,7 @@ def _tensorflow_requirement(stack: Stack) -> str:
         return f"{file.name.partition('-')[0].replace('_', '-')}{extra} @ {file.as_uri()}"
     version: Version | None = parse_pins(stack.name).get(TF_NIGHTLY)
     if version is None:
-        return locks.this_machine().tensorflow(stack.tensorflow)
+        return locks.this_machine(stack.backend).framework(stack.framework)
     distribution = distribution.replace(TENSORFLOW, TF_NIGHTLY)
     # The CPU build is published only on some nights.
     if distribution.endswith("-cpu") and not _is_published(distribution, version):

@@ -1,9 +1,10 @@
 """The known stacks and their locks: those that ship with distbench, and those added on this machine."""
 
+import functools
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import msgspec
@@ -12,14 +13,20 @@ from packaging.version import Version
 from distbench.core.errors import StackError
 from distbench.core.stack_names import (
     FIRST_RELEASE,
+    FIXED_FRAMEWORK,
     FIXED_TENSORFLOW,
+    JAX,
     KERAS,
+    KERAS_ON_JAX,
+    ON_JAX,
     TENSORFLOW,
     TF_KERAS,
     Stack,
+    backend_name,
     name_of,
     order,
     parse_pins,
+    track_of,
 )
 from distbench.stacks import index, locks
 from distbench.system.cache import cache_dir
@@ -27,6 +34,9 @@ from distbench.system.files import locked, write_atomically
 from distbench.system.paths import checkout_dir
 
 SHIPPED = Path(__file__).resolve().parent
+
+# jaxlib and the plugins may be uploaded a little after JAX itself.
+_JAX_UPLOAD_TIME = timedelta(days=1)
 
 Releases = dict[Version, datetime | None]
 """The upload time of each version of a package, or None where the package index gives none."""
@@ -76,21 +86,23 @@ class Catalogue:
         pins = parse_pins(text)
         if known := self._stacks.get(name_of(pins)):
             return known
-        if len(pins) > 1:
+        track = track_of(name_of(pins))
+        if len(pins) > 1 and track != KERAS_ON_JAX:
             return self._add_keras_2_pair(pins) if TF_KERAS in pins else self._add_pair(pins)
-        [(package, version)] = pins.items()
+        package = next(each for each in (KERAS, *pins) if each in pins)
+        track, version = KERAS_ON_JAX if len(pins) > 1 else package, pins[package]
         available = index.releases(package)
         _require_on_index(package, version, available)
-        stack = self._add_release(self._local, package, version, available[version])
+        stack = self._add_release(self._local, track, version, available[version])
         earlier = {other: date for other, date in available.items() if other < version}
         # The earlier releases are added too, or a range that ends at this one would have gaps.
-        list(self._add_missing(self._local, package, earlier))
+        list(self._add_missing(self._local, track, earlier))
         return stack
 
     def refresh(self) -> Iterator[Stack | StackError]:
         """Adds the package index's new releases, and yields each one's stack or the error that prevented adding it."""
-        for track in (KERAS, TENSORFLOW, TF_KERAS):  # tf-keras is last, since its locks extend the others' locks.
-            yield from self._add_missing(self.refresh_home, track, index.releases(track))
+        for track in (KERAS, TENSORFLOW, TF_KERAS, KERAS_ON_JAX, JAX):  # A track's locks may build on an earlier one's.
+            yield from self._add_missing(self.refresh_home, track, index.releases(track.removesuffix(ON_JAX)))
 
     @property
     def refresh_home(self) -> Path:
@@ -99,8 +111,9 @@ class Catalogue:
 
     def _add_missing(self, folder: Path, track: str, available: Releases) -> Iterator[Stack | StackError]:
         known = _read_stacks(self._shipped) | _read_stacks(folder)
+        first = FIRST_RELEASE[track.removesuffix(ON_JAX)]
         for version, date in sorted(available.items()):
-            if version.is_prerelease or version < FIRST_RELEASE[track] or name_of({track: version}) in known:
+            if version.is_prerelease or version < first or _name_on(track, version) in known:
                 continue
             try:
                 yield self._add_release(folder, track, version, date)
@@ -109,48 +122,51 @@ class Catalogue:
 
     def _add_release(self, folder: Path, track: str, version: Version, date: datetime | None) -> Stack:
         """Resolves the lock of one release, and saves the stack in the catalogue at `folder`."""
-        name = name_of({track: version})
+        name, backend = _name_on(track, version), backend_name(track)
         if track == TF_KERAS:
             on_track = None if version.is_prerelease else track
             base = self._tensorflow_for(version)
             return self._save_keras_2(
                 folder, Stack(name, str(version), base.tensorflow, _timestamp(date), on_track), base
             )
-        if track == KERAS:
+        follows_keras = track in (KERAS, KERAS_ON_JAX)
+        framework = str(FIXED_FRAMEWORK[backend] if follows_keras else version)
+        target = locks.catalogue_target(backend, framework)
+        resolve = functools.partial(locks.resolve, name, target, framework=target.framework(framework))
+        if follows_keras:
             # Keeping the track's other pins leaves Keras as the only thing that changes along it.
-            keras_track = self.track(KERAS)
-            prefer = self.lock(keras_track[-1]) if keras_track else ()
-            tensorflow = str(FIXED_TENSORFLOW)
-            requirement = locks.LOCKED.tensorflow(tensorflow)
-            lock = locks.resolve(name, locks.LOCKED, tensorflow=requirement, keras=f"{KERAS}=={version}", prefer=prefer)
+            earlier = self.track(track) or self.track(KERAS)
+            lock = resolve(keras=f"{KERAS}=={version}", prefer=self.lock(earlier[-1]) if earlier else ())
         elif date is None:
             raise StackError(
                 f"the package index gives no upload date for {name}, so the Keras of its day is unknown; "
-                f"name one, as in keras==3.10.0,tensorflow=={version}"
+                f"name one, as in keras==3.10.0,{track}=={version}"
             )
+        elif track == JAX:
+            release, released = _keras_after(date)
+            lock = resolve(keras=f"{KERAS}=={release}", as_of=max(date, released) + _JAX_UPLOAD_TIME)
         else:
-            tensorflow = str(version)
-            build_date = index.releases(locks.LOCKED.distribution).get(version) or date
-            requirement = locks.LOCKED.tensorflow(tensorflow)
-            lock = locks.resolve(name, locks.LOCKED, tensorflow=requirement, keras=None, as_of=max(date, build_date))
+            lock = resolve(keras=None, as_of=max(date, index.releases(target.distribution).get(version) or date))
         keras = locks.pinned(lock, KERAS)
         if keras is None:
             raise StackError(f"{name} does not depend on Keras; name one, as in keras==3.10.0,{name}")
-        stack = Stack(name, keras, tensorflow, _timestamp(date), None if version.is_prerelease else track)
+        stack = Stack.of(name, keras, framework, _timestamp(date), None if version.is_prerelease else track)
         return self._save(folder, stack, lock)
 
     def _add_pair(self, pins: dict[str, Version]) -> Stack:
-        """Adds a stack that names both a Keras 3 release and a TensorFlow release."""
-        keras, tensorflow = (self.find(name_of({package: pins[package]})) for package in (KERAS, TENSORFLOW))
-        if tensorflow.keras == keras.keras:
-            return tensorflow
-        stack = Stack(name_of(pins), keras.keras, tensorflow.tensorflow, max(keras.date, tensorflow.date), None)
+        """Adds a stack that names both a Keras 3 release and a release of a framework."""
+        backend = backend_name(name_of(pins))
+        keras, base = (self.find(name_of({package: pins[package]})) for package in (KERAS, backend))
+        if base.keras == keras.keras:
+            return base
+        stack = Stack.of(name_of(pins), keras.keras, base.framework, max(keras.date, base.date), None)
+        target = locks.catalogue_target(backend, base.framework)
         lock = locks.resolve(
             stack.name,
-            locks.LOCKED,
-            tensorflow=locks.LOCKED.tensorflow(stack.tensorflow),
+            target,
+            framework=target.framework(base.framework),
             keras=f"{KERAS}=={stack.keras}",
-            prefer=self.lock(tensorflow),
+            prefer=self.lock(base),
         )
         return self._save(self._local, stack, lock)
 
@@ -191,6 +207,24 @@ class Catalogue:
         return stack
 
 
+def _name_on(track: str, version: Version) -> str:
+    """The name of a release on one of the RELEASE_TRACKS."""
+    package, comma, backend = track.partition(",")
+    return f"{package}-{version}{comma}{backend}"
+
+
+def _keras_after(date: datetime) -> tuple[Version, datetime]:
+    """The first minor release of Keras after a date, or else the newest release, with the time of its upload.
+
+    Keras follows JAX, and a new JAX may remove what the Keras of its day still calls. So that is the first Keras which
+    was tested with a JAX of this date.
+    """
+    dated = {version: when for version, when in index.releases(KERAS).items() if when and not version.is_prerelease}
+    later = (version for version, when in dated.items() if when > date and not version.micro)
+    version = min(later, default=max(dated))
+    return version, dated[version]
+
+
 def _read_stacks(folder: Path) -> dict[str, Stack]:
     path = folder / "catalogue.json"
     try:
@@ -202,7 +236,8 @@ def _read_stacks(folder: Path) -> dict[str, Stack]:
 
 
 def _json_row(stack: Stack) -> str:
-    return json.dumps({name: value for name, value in asdict(stack).items() if value is not None or name == "track"})
+    optional = ("commit", "source", "jax")
+    return json.dumps({name: value for name, value in asdict(stack).items() if value or name not in optional})
 
 
 def _lock_path(folder: Path, stack: Stack) -> Path:

@@ -14,6 +14,7 @@ from distbench.core.stack_names import (
     KERAS,
     KERAS_NIGHTLY,
     NIGHTLIES,
+    RELEASE_TRACKS,
     TENSORFLOW,
     TF_KERAS,
     WORK_TREE,
@@ -23,6 +24,7 @@ from distbench.core.stack_names import (
     order,
     package_of,
     parse_pins,
+    split_backend,
     unmarked,
 )
 from distbench.stacks import builds, commits, locks, nightlies, pythons, wheels
@@ -104,7 +106,7 @@ class Finder:
         if project_stack := self._from_project(text):
             self._seen[text] = self._seen[project_stack.name] = project_stack
             return project_stack
-        pieces = [text] if _existing_path(text) else [each.strip() for each in text.split(",")]
+        pieces = [text] if _existing_path(text) else [each.strip() for each in split_backend(text)[0].split(",")]
         if all(
             is_name(each) and not _existing_path(each) and not _LATEST_NIGHTLY.fullmatch(each.lower())
             for each in pieces
@@ -227,7 +229,7 @@ class Finder:
         It may be a track, one stack, a folder of wheels, or FIRST..LAST. A range includes both ends, and either may be
         left out.
         """
-        if text in FIRST_RELEASE or text in NIGHTLIES:
+        if text in RELEASE_TRACKS or text in NIGHTLIES:
             return self.track(text)
         if (path := _existing_path(text)) and path.is_dir() and not is_repository(path):
             return self.adopt(wheels.wheels_in(path, self._known_stacks()))

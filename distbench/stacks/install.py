@@ -110,24 +110,24 @@ class Installed:
 
     def note(self) -> str | None:
         """A remark for the user if the stack's Keras is outside the range that its TensorFlow requires."""
-        keras, tensorflow = self.stack.keras, self._tensorflow()
-        for each in map(Requirement, tensorflow.requires or []) if keras and not self.stack.is_keras_2 else ():
+        keras, framework = self.stack.keras, self._framework()
+        for each in map(Requirement, framework.requires or []) if keras and not self.stack.is_keras_2 else ():
             if each.name == KERAS and not each.specifier.contains(keras, prereleases=True):
-                return f"Keras {keras} overrides TensorFlow {tensorflow.version}'s bound, keras{each.specifier}"
+                return (
+                    f"Keras {keras} overrides {self.backend.title} {framework.version}'s bound, keras{each.specifier}"
+                )
         return None
 
-    def _tensorflow(self) -> importlib.metadata.Distribution:
-        return next(each for name, each in self._distributions().items() if locks.is_tensorflow(name))
+    def _framework(self) -> importlib.metadata.Distribution:
+        return next(each for name, each in self._distributions().items() if self.backend.is_package(name))
 
-    def tensorflow_commit(self) -> Commit | None:
-        """The commit from which the stack's TensorFlow was built, or None if that is unknown.
+    def framework_commit(self) -> Commit | None:
+        """The commit from which the stack's framework was built, or None if that is unknown.
 
-        Finding out means importing TensorFlow, so the answer is cached for all stacks with the same wheel.
+        Finding out may mean importing it, so the answer is cached for all stacks with the same wheel.
         """
-        tensorflow = self._tensorflow()
-        wheel = repr(
-            [tensorflow.name, tensorflow.version, tensorflow.read_text("direct_url.json"), self._custom_tensorflow]
-        )
+        framework = self._framework()
+        wheel = repr([framework.name, framework.version, framework.read_text("direct_url.json"), self._custom_build])
         path = cache_dir() / "stacks" / f"{hashlib.sha256(wheel.encode()).hexdigest()[:16]}.commit"
         if not path.is_file():
             command = [str(self.python), "-P", "-c", self.backend.commit_script]
@@ -138,11 +138,11 @@ class Installed:
             write_atomically(path, done.stdout)
         if not (match := re.search(r"(?:-g|^)([0-9a-f]{7,40})(?:-dirty)?$", path.read_text(), re.MULTILINE)):
             return None
-        return Commit(match[1], url="" if self._custom_tensorflow else f"{self.backend.commit_address}{match[1]}")
+        return Commit(match[1], url="" if self._custom_build else f"{self.backend.commit_address}{match[1]}")
 
     @property
-    def _custom_tensorflow(self) -> str | None:
-        """A name for the TensorFlow if it is the user's own wheel or the active environment's, or else None."""
+    def _custom_build(self) -> str | None:
+        """A name for the framework if it is the user's own wheel or the active environment's, or else None."""
         wheel_parts = (part for part in self.stack.name.split(",") if part.startswith(f"{TENSORFLOW}@"))
         return self.stack.name if self.stack.is_current else next(wheel_parts, None)
 
@@ -154,7 +154,7 @@ def in_place(stack: Stack) -> Installed:
 
 def python_of(stack: Stack, lock: locks.Lock) -> str:
     """The Python that a stack gets, unless another is asked for."""
-    return locks.pinned(lock, locks.PYTHON) or pythons.python_for(stack.tensorflow)
+    return locks.pinned(lock, locks.PYTHON) or pythons.python_for(stack)
 
 
 def install(
@@ -174,7 +174,7 @@ def install(
     check_requirements(extra)
     if stack.is_current:
         return in_place(stack)
-    target = locks.this_machine().on(python or python_of(stack, lock))
+    target = locks.this_machine(stack.backend).on(python or python_of(stack, lock))
     interpreter = pythons.interpreter(target.python, stack.name)
     identity: list[object] = [
         lock,
@@ -209,20 +209,21 @@ def install(
 
 def _own_pins(stack: Stack, lock: locks.Lock) -> locks.Lock:
     """The pins that come from a project's files, and so must not move. A release's pins give way where they must."""
-    return locks.other_pins(lock) if unmarked(stack.name) != stack.name else ()
+    return locks.other_pins(lock, stack.backend) if unmarked(stack.name) != stack.name else ()
 
 
 def _resolve_here(
     stack: Stack, lock: locks.Lock, extra: tuple[str, ...], prefer: locks.Lock, target: locks.Target
 ) -> locks.Lock:
     """The pins to install: the lock with the extra packages, as it resolves on this machine."""
-    if not extra and target == locks.LOCKED and not any(" @ " in pin for pin in _own_pins(stack, lock)):
+    is_as_locked = target == locks.catalogue_target(stack.backend, stack.framework)
+    if not extra and is_as_locked and not any(" @ " in pin for pin in _own_pins(stack, lock)):
         return tuple(pin for pin in lock if locks.distribution_of(pin) != locks.PYTHON)
     from_urls = {locks.distribution_of(each) for each in extra if Requirement(each).url}
     resolved = locks.resolve(
         " with ".join([stack.name, *map(hide_credentials, extra)]),
         target,
-        tensorflow=target.tensorflow(stack.tensorflow) if stack.tensorflow else locks.tensorflow_in(lock),
+        framework=target.framework(stack.framework) if stack.framework else locks.framework_in(lock, stack.backend),
         keras=locks.keras_in(lock),
         extra=(*extra, *(pin for pin in _own_pins(stack, lock) if locks.distribution_of(pin) not in from_urls)),
         prefer=(*lock, *prefer),
@@ -241,27 +242,27 @@ def _build(installed: Installed, lock: locks.Lock, interpreter: str, held_locks:
     uv(["venv", "--no-project", "--python", interpreter, folder], folder=folder.parent)
     pins = folder / "pins.txt"
     write_atomically(pins, "\n".join(lock) + "\n")
-    links = locks.link_options(locks.tensorflow_in(lock))
+    framework = locks.framework_in(lock, installed.stack.backend)
+    links = locks.link_options(framework)
     uv(["pip", "install", "--python", installed.python, "--no-deps", *links, "-r", pins], folder=folder)
     [packages] = folder.glob(_SITE_PACKAGES)
-    similar = _most_similar_packages(lock, packages.relative_to(folder))
+    similar = _most_similar_packages(lock, framework, packages.relative_to(folder))
     compile_bytecode(installed.python, packages, similar, held_locks)
     pins.replace(folder / _READY_FILE)
 
 
-def _most_similar_packages(lock: locks.Lock, packages: Path) -> Path | None:
+def _most_similar_packages(lock: locks.Lock, framework: str, packages: Path) -> Path | None:
     """The site-packages folder of the installed stack that shares the most pins with `lock`.
 
-    `packages` is that folder's path within a stack, which names the Python. A stack with the same TensorFlow is
+    `packages` is that folder's path within a stack, which names the Python. A stack with the pin `framework` is
     preferred to any other.
     """
-    tensorflow = locks.tensorflow_in(lock)
     shared = {
         ready.parent / packages: set(locks.read_lock(ready)) & set(lock)
         for ready in cache_dir().glob(f"stacks/*/{_READY_FILE}")
         if (ready.parent / packages).is_dir()
     }
-    return max(shared, key=lambda folder: (tensorflow in shared[folder], len(shared[folder])), default=None)
+    return max(shared, key=lambda folder: (framework in shared[folder], len(shared[folder])), default=None)
 
 
 def check_requirements(extra: tuple[str, ...]) -> None:

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from distbench.backends import DEFAULT_BACKEND
+from distbench.backends import BACKENDS, DEFAULT_BACKEND, backend_of
+from distbench.backends.base import Backend
 from distbench.core.stack_names import KERAS, KERAS_NIGHTLY, TENSORFLOW, TF_KERAS
 from distbench.core.strategies import TPU_VARIABLE
 from distbench.stacks import pythons
@@ -37,10 +38,10 @@ class Target:
     python: str
     system: str
     distribution: str
-    """The build of TensorFlow to install there, such as tensorflow-cpu."""
+    """The build of the framework to install there, such as tensorflow-cpu or jax[cuda12]."""
 
-    def tensorflow(self, version: object) -> str:
-        """The requirement that pins this target's build of TensorFlow to `version`."""
+    def framework(self, version: object) -> str:
+        """The requirement that pins this target's build of the framework to `version`."""
         return f"{self.distribution}=={version}"
 
     def on(self, python: str) -> "Target":
@@ -48,15 +49,23 @@ class Target:
         return replace(self, python=python)
 
 
-# The target of the catalogue's locks. Any other machine resolves its own locks, keeping as many pins as it can.
-LOCKED = Target("3.11", "linux-x86_64", "tensorflow-cpu")
+_LINUX_X86 = "linux-x86_64"
+
+
+def catalogue_target(backend: str, version: str) -> Target:
+    """The target of the catalogue's lock for this release of a framework.
+
+    Any other machine resolves its own lock, keeping as many pins as it can.
+    """
+    python = next((each for each in sorted(pythons.RUNNABLE) if pythons.suits(each, backend, version)), pythons.HOST)
+    return Target(python, _LINUX_X86, backend_of(backend).package(linux_x86=True, gpu=False, tpu=False))
 
 
 @functools.cache
-def this_machine() -> Target:
+def this_machine(backend: str = TENSORFLOW) -> Target:
     system = f"{sys.platform}-{platform.machine()}"
-    distribution = DEFAULT_BACKEND.package(
-        linux_x86=system == LOCKED.system, gpu=installs_for_gpu(), tpu=os.environ.get(TPU_VARIABLE) == "local"
+    distribution = backend_of(backend).package(
+        linux_x86=system == _LINUX_X86, gpu=installs_for_gpu(), tpu=os.environ.get(TPU_VARIABLE) == "local"
     )
     return Target(pythons.HOST, system, distribution)
 
@@ -65,7 +74,7 @@ def resolve(
     name: str,
     target: Target,
     *,
-    tensorflow: str,
+    framework: str,
     keras: str | None,
     extra: tuple[str, ...] = (),
     prefer: Lock = (),
@@ -75,36 +84,39 @@ def resolve(
 ) -> Lock:
     """Resolves requirements into a lock, with uv. `name` is used only in the error message.
 
-    `tensorflow` and `keras` are requirements, and `keras` overrides TensorFlow's own bound on Keras. The pins in
+    `framework` and `keras` are requirements, and `keras` overrides TensorFlow's own bound on Keras. The pins in
     `prefer` are kept where possible. `as_of` excludes later uploads, so that without `keras`, TensorFlow gets the Keras
     that was the newest at that time. The packages in `wheels_only`, which may be ":all:", are never built.
     """
+    backend = _backend_in(framework)
+    here = this_machine(backend.name)
     # keras and keras-nightly install the same files, so the one that was not asked for is excluded.
     unwanted = [
         f"{each}; sys_platform == 'never'" for each in _KERAS_DISTRIBUTIONS if keras and distribution_of(keras) != each
     ]
     arguments: list[str | Path] = ["pip", "compile", "wanted.in", "--override=overrides.in", "-o", "lock.txt"]
-    arguments += ["--constraint=constraints.in", "--no-header", "--no-annotate", *link_options(tensorflow)]
+    arguments += ["--constraint=constraints.in", "--no-header", "--no-annotate", *link_options(framework)]
     arguments += [f"--only-binary={each}" for each in wheels_only]
     # uv would otherwise keep what it has learnt from a folder until its pyproject.toml or setup.py changes.
     arguments += [f"--refresh-package={distribution_of(each)}" for each in extra if "file:" in each]
+    tensorflow = next((each for each in (framework, *extra) if is_tensorflow(distribution_of(each))), TENSORFLOW)
     if extra and distribution_of(tensorflow) != TENSORFLOW:
         # A package such as tensorflow-text requires the build called `tensorflow`. It must be the same release, and
         # is then left out, since both builds install the same files.
         release = re.search(r"==(\d[\d.]*)$", tensorflow)
         constraints += (f"{TENSORFLOW}=={release[1]}",) if release else ()
         arguments.append(f"--no-emit-package={TENSORFLOW}")
-    if target.on(pythons.HOST) != this_machine():
+    if target.on(pythons.HOST) != here:
         arguments += ["--python", sys.executable, "--python-platform=x86_64-manylinux_2_28"]
     else:
         arguments += ["--python", pythons.installed(target.python) or sys.executable]
-    if target != this_machine():
+    if target != here:
         arguments.append(f"--python-version={target.python}")
     if as_of:
         arguments.append(f"--exclude-newer={(as_of + timedelta(seconds=1)).isoformat()}")
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        (folder / "wanted.in").write_text("\n".join(filter(None, [tensorflow, keras, *extra])))
+        (folder / "wanted.in").write_text("\n".join(filter(None, [framework, keras, *backend.companions, *extra])))
         (folder / "overrides.in").write_text("\n".join([keras or "", *unwanted]))
         (folder / "constraints.in").write_text("\n".join(constraints))
         # uv keeps the pins that are already in its output file.
@@ -113,9 +125,13 @@ def resolve(
         return read_lock(folder / "lock.txt")
 
 
-def link_options(tensorflow: str) -> list[str]:
-    """The options with which uv finds the dependencies of this requirement's build of TensorFlow."""
-    return [f"--find-links={page}" for page in DEFAULT_BACKEND.wheel_pages(distribution_of(tensorflow))]
+def link_options(framework: str) -> list[str]:
+    """The options with which uv finds the dependencies of this requirement's build of a framework."""
+    return [f"--find-links={page}" for page in _backend_in(framework).wheel_pages(distribution_of(framework))]
+
+
+def _backend_in(framework: str) -> Backend:
+    return next(each for each in BACKENDS if each.is_package(distribution_of(framework)))
 
 
 def distribution_of(requirement: str) -> str:
@@ -128,9 +144,9 @@ def is_tensorflow(distribution: str) -> bool:
     return DEFAULT_BACKEND.is_package(distribution)
 
 
-def tensorflow_in(lock: Lock) -> str:
-    """The lock's pin of TensorFlow, as a whole requirement."""
-    return next(pin for pin in lock if is_tensorflow(distribution_of(pin)))
+def framework_in(lock: Lock, backend: str) -> str:
+    """The lock's pin of that backend's framework, as a whole requirement."""
+    return next(pin for pin in lock if backend_of(backend).is_package(distribution_of(pin)))
 
 
 def keras_in(lock: Lock) -> str | None:
@@ -146,14 +162,16 @@ def with_keras_2(lock: Lock, version: str) -> Lock:
     return tuple(sorted([*(pin for pin in lock if distribution_of(pin) != TF_KERAS), f"{TF_KERAS}=={version}"]))
 
 
-def is_framework(distribution: str) -> bool:
-    """Whether a canonical package name is any Keras or TensorFlow. A stack's name says which of those it has."""
-    return distribution in (*_KERAS_DISTRIBUTIONS, TF_KERAS) or is_tensorflow(distribution)
+def is_framework(distribution: str, backend: str = TENSORFLOW) -> bool:
+    """Whether a canonical package name is any Keras or that backend's framework, which a stack's name settles."""
+    framework = backend_of(backend)
+    is_keras = distribution in (*_KERAS_DISTRIBUTIONS, TF_KERAS)
+    return is_keras or framework.is_package(distribution) or framework.is_part(distribution)
 
 
-def other_pins(lock: Lock) -> Lock:
-    """The lock's pins, apart from those of Keras, TensorFlow and Python."""
-    return tuple(pin for pin in lock if not is_framework(name := distribution_of(pin)) and name != PYTHON)
+def other_pins(lock: Lock, backend: str) -> Lock:
+    """The lock's pins, apart from those of Keras, that backend's framework and Python."""
+    return tuple(pin for pin in lock if not is_framework(name := distribution_of(pin), backend) and name != PYTHON)
 
 
 def read_lock(path: Path) -> Lock:

@@ -87,10 +87,10 @@ def _on_one_python(stacks: list[Stack], sides: list[Side]) -> list[Side]:
     if stacks[0] == stacks[1]:
         return sides
     own = [side.python for side in sides if side.pinned]
-    python = own[0] if own else pythons.python_for(*(each.tensorflow for each in stacks))
+    python = own[0] if own else pythons.python_for(*stacks)
     return [
         replace(side, python=python)
-        if side.python and not side.pinned and pythons.suits(python, stack.tensorflow)
+        if side.python and not side.pinned and pythons.suits(python, stack.backend, stack.framework)
         else side
         for stack, side in zip(stacks, sides, strict=True)
     ]
@@ -112,5 +112,5 @@ def _lacking(side: Side, sides: list[Side], requires: tuple[str, ...]) -> tuple[
 def _preferred(side: Side, other: Side) -> locks.Lock:
     """The other side's pins of the packages that this side's lock lacks, if they come from a project's files."""
     present = side.pins
-    pins = locks.other_pins(other.lock) if other.pinned else ()
+    pins = locks.other_pins(other.lock, other.pinned.stack.backend) if other.pinned else ()
     return tuple(pin for pin in pins if locks.distribution_of(pin) not in present)

@@ -86,8 +86,8 @@ def _python_pin(requirements: Requirements, base: Stack) -> locks.Lock:
     """The pin of the project's Python, if this machine has it and the release would otherwise get another."""
     python = requirements.python
     if (
-        python != pythons.python_for(base.tensorflow)
-        and pythons.suits(python, base.tensorflow)
+        python != pythons.python_for(base)
+        and pythons.suits(python, base.backend, base.framework)
         and pythons.installed(python)
     ):
         return (f"{locks.PYTHON}=={python}",)
@@ -112,7 +112,9 @@ def _own_lock(
         for name, each in requirements.packages.items()
         if (each.versions or each.url) and not locks.is_framework(name)
     }
-    differs = any(each.name not in required for each in needed) or _outside(locks.other_pins(lock), requirements)
+    differs = any(each.name not in required for each in needed) or _outside(
+        locks.other_pins(lock, base.backend), requirements
+    )
     if not (differs or (requires and limited)):
         return lock
     extra = (*requires, *(each.name_with_extras + (each.constraint if each.url else "") for each in needed))
@@ -123,7 +125,7 @@ def _own_lock(
         target,
         extra,
         from_urls=limited - in_base if extra else (),  # A dependency of Keras or TensorFlow never comes from a URL.
-        tensorflow=target.tensorflow(base.tensorflow),
+        framework=target.framework(base.framework),
         keras=locks.keras_in(lock),
         prefer=lock,
         # Pins could select an old version that has no wheel. Only what the workloads need may run its build.
@@ -194,11 +196,11 @@ def _versions(requirements: Requirements, source: str, *, keras_2: bool) -> tupl
         source,
         target,
         (f"{package}{requirements.versions(package).specifiers}",),
-        tensorflow=f"{distribution}{requirements.versions(TENSORFLOW).specifiers}",
+        framework=f"{distribution}{requirements.versions(TENSORFLOW).specifiers}",
         keras=None,
         wheels_only=[":all:"],
     )
     requirements.notes.append(
         f"it does not pin {'Keras' if tensorflow else 'TensorFlow'}, so that is the newest it allows"
     )
-    return Version(locks.tensorflow_in(lock).partition("==")[2]), Version(locks.pinned(lock, package) or "")
+    return Version(locks.framework_in(lock, TENSORFLOW).partition("==")[2]), Version(locks.pinned(lock, package) or "")

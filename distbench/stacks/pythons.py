@@ -8,14 +8,15 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from distbench.backends import DEFAULT_BACKEND
+from distbench.backends import backend_of
 from distbench.core.errors import StackError
+from distbench.core.stack_names import Stack
 from distbench.stacks.uv import run_uv
 
 HOST = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 # The Pythons on which distbench's own code runs inside a stack, in order of preference. Every release in the catalogue
-# has wheels for 3.12 and 3.11.
+# has wheels for 3.12.
 RUNNABLE = tuple(dict.fromkeys([HOST, "3.12", "3.11", "3.13", "3.14"]))
 
 # TensorFlow has wheels for these too, so a project may use them.
@@ -43,24 +44,24 @@ def installed_first() -> Iterator[str]:
     yield from (each for each in (*RUNNABLE, *OLDER) if not installed(each))
 
 
-def suits(python: str, tensorflow: str) -> bool:
-    """Whether a stack with this release of TensorFlow runs on that Python.
+def suits(python: str, backend: str, version: str) -> bool:
+    """Whether a stack with this release of the backend's framework runs on that Python.
 
     The version is empty for a nightly or a local wheel, which is a stack only if it fits the host's Python.
     """
-    if not tensorflow:
+    if not version:
         return python == HOST
-    return python in RUNNABLE and DEFAULT_BACKEND.has_wheel(Version(tensorflow).release, Version(python).release)
+    return python in RUNNABLE and backend_of(backend).has_wheel(Version(version).release, Version(python).release)
 
 
-def python_for(*tensorflows: str) -> str:
-    """The Python for stacks with these versions of TensorFlow: the host's if it suits them all, or else another.
+def python_for(*stacks: Stack) -> str:
+    """The Python for these stacks: the host's if it suits them all, or else another.
 
     If none suits them all, it is the one for the first.
     """
-    suitable = [python for python in RUNNABLE if all(suits(python, each) for each in tensorflows)]
+    suitable = [python for python in RUNNABLE if all(suits(python, each.backend, each.framework) for each in stacks)]
     if not suitable:
-        return python_for(tensorflows[0]) if len(tensorflows) > 1 else HOST
+        return python_for(stacks[0]) if len(stacks) > 1 else HOST
     return next(filter(installed, suitable), suitable[0])
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from distbench.core.errors import DistbenchError
 from distbench.core.schema import Record, StackInfo
-from distbench.core.stack_names import FIRST_RELEASE
+from distbench.core.stack_names import RELEASE_TRACKS
 from distbench.judge.outcome import OutcomeCache
 from distbench.judge.speed_history import speeds_of
 from distbench.judge.table import StackResults, VerdictTable
@@ -50,7 +50,7 @@ def table_of(measured: Sequence[StackResults], stores: Iterable[Store], files: I
     The features of the user's workloads come from `files`, and from the files that their records name.
     """
     catalogue = Catalogue()
-    releases = {track: [stack.name for stack in catalogue.track(track)] for track in FIRST_RELEASE}
+    releases = {track: [stack.name for stack in catalogue.track(track)] for track in RELEASE_TRACKS}
     named = sorted({outcome.own_file for each in measured for outcome in each.outcomes if outcome.own_file})
     features = declared_features([*(Path(each).absolute() for each in named), *files])
     return VerdictTable(measured, {store.machine: list(store.bisections()) for store in stores}, releases, features)

@@ -1,5 +1,6 @@
 """What the host needs to know about JAX."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +15,10 @@ from distbench.project.backend_choice import backend_variables
 # The version of the measuring method on JAX. Raise it as TensorFlow's is raised, whenever a change alters what is
 # measured.
 METHOD_VERSION = "jax-1"
+
+# For each Python that not all releases have wheels for: the first release that has, or the first that no longer has.
+_FIRST_WITH_WHEELS: dict[tuple[int, ...], tuple[int, ...]] = {(3, 14): (0, 7, 1)}
+_FIRST_WITHOUT_WHEELS: dict[tuple[int, ...], tuple[int, ...]] = {(3, 9): (0, 4, 31), (3, 10): (0, 7), (3, 11): (0, 11)}
 
 
 class JaxBackend(Backend):
@@ -39,6 +44,7 @@ class JaxBackend(Backend):
     communication = strategy_code.COMMUNICATION
     repro = TEMPLATES
     doctor_script = DOCTOR_SCRIPT
+    companions = ("packaging",)
     commit_script = "import jaxlib.version as v; print(v._git_hash)"
     commit_address = "https://github.com/jax-ml/jax/commit/"
 
@@ -50,8 +56,13 @@ class JaxBackend(Backend):
     def is_package(self, distribution: str) -> bool:
         return distribution == "jax"
 
+    def is_part(self, distribution: str) -> bool:
+        return bool(re.fullmatch(r"jaxlib|jax-(cuda|rocm)\d+-(plugin|pjrt)|libtpu(-nightly)?", distribution))
+
     def has_wheel(self, release: tuple[int, ...], python: tuple[int, ...]) -> bool:
-        return True
+        first = max((since for each, since in _FIRST_WITH_WHEELS.items() if each <= python), default=(0,))
+        end = min((until for each, until in _FIRST_WITHOUT_WHEELS.items() if each >= python), default=None)
+        return first <= release and (end is None or release < end)
 
     def wheel_pages(self, distribution: str) -> tuple[str, ...]:
         return ()
