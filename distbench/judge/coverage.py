@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from distbench.core.findings import Verdict
 from distbench.core.schema import Record
 from distbench.core.wording import listing
+from distbench.judge.backends import BACKEND_TITLES, backend_title
 from distbench.judge.speed import SpeedChange
 from distbench.judge.upgrade import CaseComparison
 
@@ -13,13 +14,31 @@ def not_tested(cases: Sequence[CaseComparison], *, same_stack: bool, shared_batc
     """One sentence for each gap. `shared_batches` are the workloads that trained on the old stack's random batches."""
     trained = [case.records[1] for case in cases if case.records and case.new.trained]
     return [
-        "Other backends: only TensorFlow was measured, and not JAX or PyTorch.",
+        *_backends(cases),
         *(sentence for case in cases for sentence in case.diagnosis.hidden_faults),
         *_hardware(trained),
         *_input(cases, trained, shared_batches),
         *_cases(cases),
         *_speed(cases, same_stack=same_stack),
     ]
+
+
+def _backends(cases: Sequence[CaseComparison]) -> Iterator[str]:
+    if not cases:
+        return
+    old, new = (backend_title(each.stack) for each in cases[0].outcomes)
+    others = " or ".join([*(each for each in BACKEND_TITLES.values() if each not in (old, new)), "PyTorch"])
+    yield f"Other backends: only {listing([old, new])} {'was' if old == new else 'were'} measured, and not {others}."
+    if old == new:
+        return
+    yield (
+        f"The rest of your program: distbench set up the devices and the strategy on each backend. Code that calls "
+        f"{old} itself has to be ported, and no model that was saved on {old} was loaded on {new}."
+    )
+    if lost := [case.case for case in cases if case.only_on_old_backend]:
+        yield f"Cases that run on {old} but not on {new}: {listing(lost, most=None)}."
+    if gained := [case.case for case in cases if case.only_on_new_backend]:
+        yield f"Cases that run only on {new}, so nothing was compared with {old}: {listing(gained, most=None)}."
 
 
 def _hardware(records: Sequence[Record]) -> Iterator[str]:
@@ -56,7 +75,9 @@ def _input(cases: Sequence[CaseComparison], records: Sequence[Record], shared: C
 
 def _cases(cases: Sequence[CaseComparison]) -> Iterator[str]:
     groups = {
-        "were skipped": [case for case in cases if case.new.verdict is Verdict.SKIPPED],
+        "were skipped": [
+            case for case in cases if case.new.verdict is Verdict.SKIPPED and not case.only_on_old_backend
+        ],
         "are too chaotic to judge": [case for case in cases if case.set_aside],
         "crashed or hung on the new stack, which hides any other fault": [
             case for case in cases if case.new.faults and not case.new.trained and not case.blocks
@@ -65,7 +86,9 @@ def _cases(cases: Sequence[CaseComparison]) -> Iterator[str]:
             case for case in cases if case.own and case.records and case.records[1].split
         ],
         "have no results from the old stack to compare with": [
-            case for case in cases if case.new.trained and not case.outcomes[0].fingerprint
+            case
+            for case in cases
+            if case.new.trained and not (case.outcomes[0].fingerprint or case.only_on_new_backend)
         ],
     }
     for reason, group in groups.items():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from distbench.backends import backend_of
 from distbench.core.findings import Finding, Judgement, Kind, Verdict
 from distbench.core.schema import LOSS_SCALE_SEARCH, Record
 from distbench.core.strategies import parse_strategy
@@ -47,9 +48,9 @@ def diagnose_change(
 ) -> Diagnosis:
     """Like `diagnose`, for a case whose results on one device differ between the stacks."""
     triggers = tuple(each.name for each in search.cures_of_change)
-    between = [
-        each for name, each in (old.changes | new.changes).items() if name in old.changes.keys() ^ new.changes.keys()
-    ]
+    # A listed change came between two releases on one backend, so it says nothing about a move to another.
+    names = old.changes.keys() ^ new.changes.keys() if old.backend == new.backend else set()
+    between = [each for name, each in (old.changes | new.changes).items() if name in names]
     listed = [each for each in between if set(each.triggers) & set(triggers or features)]
     sentences = [f"known change {each.id}: {each.title} ({each.spans[0].introduced})" for each in listed]
     if triggers:
@@ -108,7 +109,8 @@ def _unexplained_sentences(finding: Finding, record: Record, search: TriggerSear
     own_code = record.coupling.own_code if record.coupling else ()
     if own_code:
         yield f"look at your own {listing(map(as_code, own_code))}, which cannot be switched off"
-    if {"train_step", "compute_loss", "loop_step"} & set(own_code) and finding.verdict is not Verdict.CRASHED:
+    has_own_step = {"train_step", "compute_loss", "loop_step"} & set(own_code)
+    if has_own_step and finding.verdict is not Verdict.CRASHED and not backend_of(record.stack.name).runs_one_program:
         yield (
             "a strategy adds up the replicas' gradients, so a step must divide a mean loss by the number of replicas "
             "(`compute_loss` does), and must undo that for the loss that it reports"

@@ -2,47 +2,96 @@
 
 import difflib
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from distbench.core import strategies
 from distbench.core.errors import DistbenchError
+from distbench.judge.backends import DEFAULT_BACKEND
 
 ONE_DEVICE_KIND = "one device"
 
-# What Keras and TensorFlow call each kind of strategy, in the order in which they are shown.
+# The kinds of strategy that each backend has, with what they are called there, in the order in which they are shown.
 STRATEGY_KINDS = {
-    strategies.SINGLE: ONE_DEVICE_KIND,
-    strategies.MIRRORED: "MirroredStrategy",
-    strategies.MULTIWORKER: "MultiWorkerMirroredStrategy",
-    strategies.CENTRAL_STORAGE: "CentralStorageStrategy",
-    strategies.PARAMETER_SERVER: "ParameterServerStrategy",
-    strategies.SHARDED: "ModelParallel",
-    strategies.ONE_DEVICE: "OneDeviceStrategy",
-    strategies.TPU: "TPUStrategy",
+    "tensorflow": {
+        strategies.SINGLE: ONE_DEVICE_KIND,
+        strategies.MIRRORED: "MirroredStrategy",
+        strategies.MULTIWORKER: "MultiWorkerMirroredStrategy",
+        strategies.CENTRAL_STORAGE: "CentralStorageStrategy",
+        strategies.PARAMETER_SERVER: "ParameterServerStrategy",
+        strategies.ONE_DEVICE: "OneDeviceStrategy",
+        strategies.TPU: "TPUStrategy",
+    },
+    "jax": {
+        strategies.SINGLE: ONE_DEVICE_KIND,
+        strategies.MIRRORED: "DataParallel",
+        strategies.MULTIWORKER: "multi-process DataParallel",
+        strategies.SHARDED: "ModelParallel",
+        strategies.TPU: "TPU",
+    },
 }
 
-# The variants that are missing here ask for what Keras does by default.
-VARIANT_FEATURES = {
-    strategies.XLA: "jit_compile",
-    strategies.XLA_GRAD: "jit_compile",
-    strategies.LOOP: "custom training loop",
-    **strategies.PRECISION_POLICIES,
-    "nccl": "NCCL",
-    "hierarchical": "HierarchicalCopyAllReduce",
-    "reduce-to-one": "ReductionToOneDevice",
-    "ring": "CommunicationImplementation.RING",
-    "gpu": "GPU",
+# The variants that each backend has, with the feature that each stands for. Those with None ask for the default.
+_COMMON_VARIANTS = {**strategies.PRECISION_POLICIES, "nccl": "NCCL", "gpu": "GPU", strategies.CPU: None}
+_VARIANTS: dict[str, dict[str, str | None]] = {
+    "tensorflow": {
+        **_COMMON_VARIANTS,
+        strategies.XLA: "jit_compile",
+        strategies.XLA_GRAD: "jit_compile",
+        strategies.NO_XLA: None,
+        strategies.LOOP: "custom training loop",
+        "hierarchical": "HierarchicalCopyAllReduce",
+        "reduce-to-one": "ReductionToOneDevice",
+        "ring": "CommunicationImplementation.RING",
+        "auto": None,
+    },
+    "jax": {**_COMMON_VARIANTS, strategies.XLA: "jit_compile", strategies.NO_XLA: "jit_compile=False"},
 }
 
 # Ordinary training is fit() with nothing but these. A fault that shows in it is taken to affect everyone.
 ORDINARY = frozenset(
-    ["Dense", "Conv2D", "MaxPooling2D", "SGD", "Adam", ONE_DEVICE_KIND, STRATEGY_KINDS[strategies.MIRRORED]]
+    ["Dense", "Conv2D", "MaxPooling2D", "SGD", "Adam", ONE_DEVICE_KIND]
+    + [kinds[strategies.MIRRORED] for kinds in STRATEGY_KINDS.values()]
 )
+
+
+def _variants_of(strategy: strategies.Strategy) -> list[str]:
+    return list(
+        filter(None, [strategy.loop, strategy.xla, strategy.precision, strategy.communication, strategy.device])
+    )
+
+
+def has_strategy(backend: str, strategy: str) -> bool:
+    """Whether the backend can run the strategy on any machine."""
+    parsed = strategies.parse_strategy(strategy)
+    return parsed.kind in STRATEGY_KINDS[backend] and all(each in _VARIANTS[backend] for each in _variants_of(parsed))
+
+
+def kind_feature(kind: str, backend: str) -> str:
+    """What a backend calls a kind of strategy. One that it lacks keeps the name that it has elsewhere."""
+    return next(kinds[kind] for kinds in (STRATEGY_KINDS[backend], *STRATEGY_KINDS.values()) if kind in kinds)
+
+
+def variant_feature(variant: str, backend: str) -> str | None:
+    """Like `kind_feature` for a variant, or None if the variant asks for the backend's default."""
+    return next(known[variant] for known in (_VARIANTS[backend], *_VARIANTS.values()) if variant in known)
+
+
+def in_words_of(backend: str, feature: str) -> str:
+    """Translates another backend's name for a kind of strategy, such as MirroredStrategy into DataParallel."""
+    kinds = (kind for known in STRATEGY_KINDS.values() for kind, name in known.items() if name == feature)
+    return next((kind_feature(kind, backend) for kind in kinds), feature)
+
+
+def _strategy_features(strategy: str, backend: str) -> list[str]:
+    """The kind of the strategy, followed by its variants' features."""
+    parsed = strategies.parse_strategy(strategy)
+    variants = (variant_feature(each, backend) for each in _variants_of(parsed))
+    return [kind_feature(parsed.kind, backend), *filter(None, variants)]
 
 
 @dataclass(frozen=True)
 class Features:
-    """What one case tests."""
+    """What one case tests, in the words of one backend."""
 
     names: tuple[str, ...]
     """All its features: the workload's, the kind of strategy, and the strategy's variants."""
@@ -59,13 +108,19 @@ class Features:
 
     @classmethod
     def of(cls, workload: str, strategy: str, declared: Sequence[str], *, own: bool) -> "Features":
-        parsed = strategies.parse_strategy(strategy)
-        kind = STRATEGY_KINDS[parsed.kind]
-        variants = parsed.loop, parsed.xla, parsed.precision, parsed.communication, parsed.device
-        of_strategy = [kind, *(VARIANT_FEATURES[each] for each in variants if each in VARIANT_FEATURES)]
+        """The features on the default backend."""
+        of_strategy = _strategy_features(strategy, DEFAULT_BACKEND)
         of_workload = declared or ([workload] if own else [])
         names = tuple(dict.fromkeys([*of_workload, *of_strategy]))
-        return cls(names, kind, _unusual(of_workload), _unusual(of_strategy), own, bool(declared))
+        return cls(names, of_strategy[0], _unusual(of_workload), _unusual(of_strategy), own, bool(declared))
+
+    def on(self, backend: str, strategy: str) -> "Features":
+        """Translates the features that a case with this strategy has on the default backend."""
+        if backend == DEFAULT_BACKEND:
+            return self
+        before, after = (_strategy_features(strategy, each) for each in (DEFAULT_BACKEND, backend))
+        kept = (each for each in self.names if each in self.of_workload or each not in before)
+        return replace(self, names=tuple(dict.fromkeys([*kept, *after])), kind=after[0], of_strategy=_unusual(after))
 
     @property
     def distinctive(self) -> tuple[str, ...]:
@@ -104,6 +159,25 @@ def cases_testing(feature: str, used: Collection[str], cases: Mapping[str, Featu
     distances = {case: each.distance(used) for case, each in cases.items() if feature in each.names}
     least = min(distances.values(), default=None)
     return [case for case, distance in distances.items() if distance == least]
+
+
+def cases_of_other_backends(backend: str, own: Mapping[str, bool]) -> set[str]:
+    """The cases whose strategy the backend lacks, so that an answer about it can do without them.
+
+    `own` says of each case whether it is the user's. Those stay needed unless their workload has another strategy that
+    the backend has, since one device alone does not speak for a strategy.
+    """
+    parts = {case: case.rpartition("/")[::2] for case in own}
+    spread = {
+        workload
+        for workload, strategy in parts.values()
+        if has_strategy(backend, strategy) and strategies.parse_strategy(strategy).kind != strategies.SINGLE
+    }
+    return {
+        case
+        for case, (workload, strategy) in parts.items()
+        if not has_strategy(backend, strategy) and (workload in spread or not own[case])
+    }
 
 
 def fewest_features(sets: Iterable[tuple[str, ...]]) -> list[tuple[str, ...]]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from distbench.core.findings import Difference
 from distbench.core.schema import Bisection, Commit, StackInfo
 from distbench.core.stack_names import KERAS, order
+from distbench.judge.backends import backend_name
 from distbench.judge.features import Features
 from distbench.judge.history import History, case_order, histories
 from distbench.judge.outcome import Outcome
@@ -62,7 +63,7 @@ class VerdictTable:
             for history in reversed(self.histories)
             for case, cells in history.cases.items()
         }
-        self.features = {case: features_of(newest[case], own_features) for case in sorted(newest, key=case_order)}
+        self.features = {case: _default_features(newest[case], own_features) for case in sorted(newest, key=case_order)}
         self._next_release = {one: other for names in releases.values() for one, other in itertools.pairwise(names)}
 
     def columns(self, history: History) -> list[str]:
@@ -117,7 +118,11 @@ class VerdictTable:
 
 
 def features_of(outcome: Outcome, own_features: DeclaredFeatures) -> Features:
-    """What an outcome's case tests. `own_features` has the declarations of the user's workloads."""
+    """What an outcome's case tests on its backend. `own_features` has the declarations of the user's workloads."""
+    return _default_features(outcome, own_features).on(backend_name(outcome.stack), outcome.strategy)
+
+
+def _default_features(outcome: Outcome, own_features: DeclaredFeatures) -> Features:
     own = outcome.own_file is not None
     declared = (own_features if own else builtin_features()).get(outcome.workload, ())
     return Features.of(outcome.workload, outcome.strategy, declared, own=own)

@@ -10,7 +10,9 @@ from distbench.core.patterns import matches
 from distbench.core.schema import ONE_DEVICE, Record
 from distbench.core.strategies import SINGLE
 from distbench.judge import thresholds as t
+from distbench.judge.backends import changes_backend
 from distbench.judge.faster import SpeedBaseline, faster_but_wrong
+from distbench.judge.faults.families import variety_of
 from distbench.judge.outcome import Outcome
 from distbench.judge.references import ReferenceDifferences
 from distbench.judge.speed import Speed
@@ -67,6 +69,8 @@ class CaseComparison:
     """The kinds of finding that the project has accepted, but that have become worse than it accepted."""
     essential: bool = True
     """Whether it is ordinary training or the user's own. Chaos in any other case is no reason for doubt."""
+    of_other_backend: bool = False
+    """Whether neither stack's backend has the case's strategy, and the decision can do without it."""
 
     @functools.cached_property
     def grounds(self) -> list[BlockReason]:
@@ -93,6 +97,19 @@ class CaseComparison:
         return not self.essential and is_only_chaotic(self.new)
 
     @property
+    def is_move(self) -> bool:
+        """Whether the two stacks have different backends."""
+        return changes_backend(self.outcomes[0].stack, self.outcomes[1].stack)
+
+    @property
+    def only_on_old_backend(self) -> bool:
+        return self.is_move and self.new.verdict is Verdict.SKIPPED and self.old.verdict is not Verdict.SKIPPED
+
+    @property
+    def only_on_new_backend(self) -> bool:
+        return self.is_move and self.old.verdict is Verdict.SKIPPED and self.new.verdict is not Verdict.SKIPPED
+
+    @property
     def gives_evidence(self) -> bool:
         """Whether the case ran on the new stack, and was not set aside."""
         return self.new.verdict is not Verdict.SKIPPED and not self.set_aside
@@ -102,9 +119,11 @@ class CaseComparison:
         """Why this case gives too little evidence for a go, or None if it gives enough."""
         if self.new.inconclusive and not self.set_aside:
             return f"{self.case} is inconclusive on the new stack"
+        if self.only_on_old_backend and not self.essential:
+            return None  # some built-in cases are about one backend, and would leave every move undecided
         if self.new.verdict is Verdict.SKIPPED and self.old.verdict is not Verdict.SKIPPED:
             return f"{self.case} is newly skipped"
-        if self.own and not (self.old.trained or self.new.trained):
+        if self.own and not (self.old.trained or self.new.trained or self.of_other_backend):
             return f"{self.case} trains on neither stack"
         if (
             self.own
@@ -122,10 +141,12 @@ def compare(old: Outcome, new: Outcome, speed: Speed | None = None, one_device: 
     """Compares one case's outcomes on two stacks.
 
     `speed` is the new stack's step time divided by the old one's. `one_device` is given for a case that collapsed, and
-    is its step time on the new stack divided by its reference's.
+    is its step time on the new stack divided by its reference's. A workload has another version on each backend, so
+    the caller must know that outcomes from two backends come from the same code.
     """
     fingerprints = old.fingerprint, new.fingerprint
-    reference_change = ReferenceDifferences(fingerprints).between(*fingerprints) if old.version == new.version else None
+    comparable = old.version == new.version or changes_backend(old.stack, new.stack)
+    reference_change = ReferenceDifferences(fingerprints).between(*fingerprints) if comparable else None
     return compare_given(old, new, reference_change, speed, one_device)
 
 
@@ -179,7 +200,7 @@ def limits(finding: Finding) -> tuple[float, float]:
 def is_new_or_worse(finding: Finding, before: Judgement) -> bool:
     """Whether `before` has no fault of this kind, or this one is much larger or affects more steps or figures."""
     earlier = next((other for other in before.faults if other.kind == finding.kind), None)
-    if earlier is None:
+    if earlier is None or variety_of(earlier) != variety_of(finding):
         return True
     size, extent = limits(earlier)
     return finding.size > size or finding.extent > extent or not finding.figures <= earlier.figures
@@ -203,6 +224,11 @@ class Upgrade:
     """Sentences that say what the decision does not cover."""
 
     @property
+    def is_move(self) -> bool:
+        """Whether the two stacks have different backends."""
+        return changes_backend(self.old, self.new)
+
+    @property
     def doubts(self) -> list[str]:
         """The reasons why the decision is undecided, if no case blocks."""
         doubts = [f"no case matches {pattern!r}" for pattern in self.unmatched]
@@ -210,6 +236,8 @@ class Upgrade:
             doubts.append(
                 "nothing could be judged" if any(case.set_aside for case in self.cases) else "nothing was measured"
             )
+        elif self.is_move and not any(case.gives_evidence or case.doubt for case in self.cases):
+            doubts.append("the new backend runs none of the cases")
         else:
             for pattern in self.patterns:
                 selected = [case for case in self.cases if matches(case.case, [pattern])]

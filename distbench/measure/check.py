@@ -12,6 +12,7 @@ from distbench.judge import thresholds as t
 from distbench.judge.coverage import not_tested
 from distbench.judge.failures import held_against
 from distbench.judge.faster import drifted_or_collapsed, is_timed_against_one_device
+from distbench.judge.features import cases_of_other_backends
 from distbench.judge.outcome import outcome
 from distbench.judge.policy import Policy
 from distbench.judge.speed import IDENTICAL, Speed, unpaired
@@ -26,8 +27,8 @@ from distbench.measure.follow_up import FollowUp
 from distbench.measure.pairing import SpeedComparison, sample
 from distbench.measure.progress import Progress
 from distbench.measure.server import StackServer
-from distbench.measure.timing import CaseOnStack, TimingFailed, time_alone
-from distbench.project.cases import Case, Selection
+from distbench.measure.timing import BothSides, CaseOnStack, TimingFailed, time_alone
+from distbench.project.cases import Selection
 from distbench.project.suite import Suite
 from distbench.runtime.protocol import Reply
 from distbench.stacks.finder import Finder
@@ -66,7 +67,9 @@ def check(
         if differing := sorted({case.name for case in declared[0]} ^ {case.name for case in declared[-1]}):
             raise WorkloadError(f"these cases exist on only one of the two stacks: {', '.join(differing)}")
         selected = selection.of(declared[0])
-        checking = _Check(caches, selected, policy, progress)
+        on_new = {case.name: case for case in declared[-1]}
+        sides = [(CaseOnStack(servers[0], case), CaseOnStack(servers[-1], on_new[case.name])) for case in selected]
+        checking = _Check(caches, sides, policy, progress)
         checking.measure_fidelity()
         if len(servers) > 1:
             checking.time(seconds)
@@ -89,18 +92,19 @@ class _Check:
     """The state of one check: the record of each case on each stack, and the comparisons of their speed."""
 
     def __init__(
-        self, caches: dict[StackServer, CheckCache], cases: list[Case], policy: Policy, progress: Progress
+        self, caches: dict[StackServer, CheckCache], cases: list[BothSides], policy: Policy, progress: Progress
     ) -> None:
         self._caches, self._cases, self._policy, self._progress = caches, cases, policy, progress
         self._old, self._new = next(iter(caches)), next(reversed(caches))
-        sides = [CaseOnStack(server, case) for case in cases for server in caches]
+        self._is_move = self._old.installed.backend is not self._new.installed.backend
+        sides = list(dict.fromkeys(side for both in cases for side in both))
         self._records = {side: record for side in sides if (record := caches[side.server].get(side.case))}
         self._reused = dict(self._records)
         self._missing = [side for side in sides if side not in self._records]
-        self._speed_comparisons: dict[tuple[CaseOnStack, CaseOnStack], SpeedComparison] = {}
+        self._speed_comparisons: dict[BothSides, SpeedComparison] = {}
         self._pair_store = caches[self._new].pairs_with(caches[self._old])
         self._on_the_same_batches: dict[CaseOnStack, Record] = {}
-        self.follow_up = FollowUp(self._old, self._new, cases, self._pair_store.folder, progress)
+        self.follow_up = FollowUp(cases, self._pair_store.folder, progress)
 
     @property
     def shared_batches(self) -> list[str]:
@@ -119,7 +123,7 @@ class _Check:
 
     def time(self, seconds: float) -> None:
         """Times the cases in pairs. Pairs from an earlier check are reused where its trainings were reused too."""
-        speed_comparisons = [comparison for case in self._cases for comparison in self._speed_comparisons_of(case)]
+        speed_comparisons = [comparison for sides in self._cases for comparison in self._speed_comparisons_of(*sides)]
         self._speed_comparisons = {(comparison.old, comparison.new): comparison for comparison in speed_comparisons}
         store = self._pair_store
         earlier = {pairing_key(each): each for each in store.pairings()}
@@ -172,16 +176,17 @@ class _Check:
             if side not in self._on_the_same_batches:  # such a record holds only for this pair of stacks
                 self._caches[side.server].put(self._records[side])
 
-    def _speed_comparisons_of(self, case: Case) -> list[SpeedComparison]:
+    def _speed_comparisons_of(self, old: CaseOnStack, new: CaseOnStack) -> list[SpeedComparison]:
         """The case's speed comparisons: the new stack against the old, and against one device if the case collapsed."""
-        old, new = CaseOnStack(self._old, case), CaseOnStack(self._new, case)
         if self._records[new].failure:
             return []
         speed_comparisons, result = [], outcome(self._records[new])
         if not self._records[old].failure:
+            # Speed is a reason to move to another backend, so a gain is confirmed too, on the cases that concern all.
+            shows_gain = self._is_move and features_of(result, {}).essential
             least_pairs = (
                 t.FEWEST_PAIRS
-                if case.own_file
+                if new.case.own_file or shows_gain
                 else int(drifted_or_collapsed(result) and not drifted_or_collapsed(outcome(self._records[old])))
             )
             speed_comparisons.append(
@@ -190,7 +195,7 @@ class _Check:
                     new,
                     self._rough_speed(old, new),
                     least_pairs=least_pairs,
-                    faster_matters=drifted_or_collapsed(result),
+                    faster_matters=shows_gain or drifted_or_collapsed(result),
                 )
             )
         if is_timed_against_one_device(result) and not self._records[new].reference_failure:
@@ -206,8 +211,11 @@ class _Check:
 
     def comparisons(self) -> list[CaseComparison]:
         found = []
-        for case in self._cases:
-            sides = CaseOnStack(self._old, case), CaseOnStack(self._new, case)
+        own = {new.case.name: bool(new.case.own_file) for _, new in self._cases}
+        elsewhere = set.intersection(
+            *(cases_of_other_backends(each.installed.backend.name, own) for each in self._caches)
+        )
+        for sides in self._cases:
             before, after = map(self._record_with_timings, sides)
             records = held_against(before, after), held_against(after, before)
             old, new = map(outcome, records)
@@ -220,7 +228,9 @@ class _Check:
                 speed = comparison.speed if comparison else IDENTICAL
             compared = compare(old, new, speed, against_one_device.speed if against_one_device else None)
             essential = features_of(new, {}).essential  # A user's case is essential whatever it declares.
-            found.append(replace(compared, records=records, essential=essential))
+            found.append(
+                replace(compared, records=records, essential=essential, of_other_backend=new.case in elsewhere)
+            )
         return found
 
     def _record_with_timings(self, side: CaseOnStack) -> Record:

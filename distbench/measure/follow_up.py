@@ -20,10 +20,8 @@ from distbench.judge.upgrade import CaseComparison
 from distbench.measure.check_cache import digest
 from distbench.measure.progress import Progress
 from distbench.measure.same_batches import may_have_had_other_batches, train_on_the_same_batches
-from distbench.measure.server import StackServer
-from distbench.measure.timing import CaseOnStack
+from distbench.measure.timing import BothSides, CaseOnStack
 from distbench.measure.triggers import find_triggers, find_triggers_of_change
-from distbench.project.cases import Case
 from distbench.store.shipped import shipped_summary
 from distbench.system.files import write_atomically
 
@@ -33,22 +31,19 @@ T = TypeVar("T")
 class FollowUp:
     """Runs those trainings, and keeps their results in `folder` for as long as the records that called for them."""
 
-    def __init__(
-        self, old: StackServer, new: StackServer, cases: Sequence[Case], folder: Path, progress: Progress
-    ) -> None:
-        self._old, self._new, self._cases, self._folder, self._progress = old, new, cases, folder, progress
+    def __init__(self, cases: Sequence[BothSides], folder: Path, progress: Progress) -> None:
+        self._cases, self._folder, self._progress = cases, folder, progress
 
     def on_the_same_batches(self, records: Mapping[CaseOnStack, Record]) -> dict[CaseOnStack, Record]:
         """New records for the workloads whose input each stack drew differently."""
         found: dict[CaseOnStack, Record] = {}
-        own = [case for case in self._cases if case.own_file and self._old is not self._new]
-        for workload, group in itertools.groupby(own, lambda case: case.workload):
-            cases = list(group)
-            sides = [(CaseOnStack(self._old, case), CaseOnStack(self._new, case)) for case in cases]
+        own = [(old, new) for old, new in self._cases if new.case.own_file and old != new]
+        for workload, group in itertools.groupby(own, lambda sides: sides[1].case.workload):
+            sides = list(group)
             pairs = [(records[old], records[new]) for old, new in sides]
             if any(may_have_had_other_batches(*each) for each in pairs):
                 self._progress.begin(f"comparing the batches of {workload}")
-                train = functools.partial(train_on_the_same_batches, self._old, self._new, cases)
+                train = functools.partial(train_on_the_same_batches, sides)
                 shared = self._kept([_identity(record) for pair in pairs for record in pair], train)
                 for both_sides, trained in zip(sides, shared, strict=False):
                     found |= dict(zip(both_sides, trained, strict=True))
@@ -61,7 +56,7 @@ class FollowUp:
         faults = shipped_summary().faults
         old, new = (KnownFaults(faults, each.stack) for each in comparisons[0].records)
         searches_left = sum(_has_faults_to_search(each) + _has_a_change_to_search(each) for each in comparisons)
-        deadline, cases, done = time.monotonic() + seconds, {case.name: case for case in self._cases}, {}
+        deadline, cases, done = time.monotonic() + seconds, {each[1].case.name: each for each in self._cases}, {}
 
         def search(wanted: bool, subject: object, find: Callable[[float, Progress], TriggerSearch]) -> TriggerSearch:
             nonlocal searches_left
@@ -72,7 +67,7 @@ class FollowUp:
 
         for case in sorted(comparisons, key=lambda each: not each.blocks):
             assert case.records
-            record, side = case.records[1], CaseOnStack(self._new, cases[case.case])
+            record, (old_side, side) = case.records[1], cases[case.case]
             features = () if case.own else features_of(case.outcomes[1], {}).names
             diagnosis = hidden_faults(record, old, new)
             if case.new.faults:
@@ -82,7 +77,7 @@ class FollowUp:
                 case = _with_findings(case, naming_triggers(case.new, found))
             if case.reference_change:
                 likely = {name for each in (old.changes | new.changes).values() for name in each.triggers}
-                find = functools.partial(find_triggers_of_change, self._old, side.on_one_device, likely)
+                find = functools.partial(find_triggers_of_change, old_side.on_one_device, side.on_one_device, likely)
                 found = search(_has_a_change_to_search(case), (side.on_one_device.case.name, record.version), find)
                 diagnosis = diagnosis.joined(diagnose_change(found, old, new, features))
             done[case.case] = replace(case, diagnosis=diagnosis)

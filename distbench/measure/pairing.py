@@ -62,7 +62,7 @@ class SpeedComparison:
     @property
     def against(self) -> str:
         """The name of the old side: its stack's, or ONE_DEVICE."""
-        return self.old.server.installed.stack.name if self.old.case == self.new.case else ONE_DEVICE
+        return self.old.server.installed.stack.name if self.old.case.name == self.new.case.name else ONE_DEVICE
 
     def pairing(self) -> Pairing:
         """The pairs so far, in the form in which they are stored."""

@@ -8,9 +8,8 @@ from distbench.core.schema import Record
 from distbench.judge.outcome import outcome
 from distbench.judge.upgrade import compare
 from distbench.measure.fidelity import measure_fidelity
-from distbench.measure.server import StackServer
+from distbench.measure.timing import BothSides, CaseOnStack
 from distbench.measure.workload_jobs import Alteration, WorkloadJobs
-from distbench.project.cases import Case
 from distbench.runtime.tasks import DrawData, DrawnData
 from distbench.system.scratch import scratch_folder
 
@@ -23,23 +22,24 @@ def may_have_had_other_batches(old: Record, new: Record) -> bool:
     return other_data or bool(compare(outcome(old), outcome(new)).reference_change)
 
 
-def train_on_the_same_batches(old: StackServer, new: StackServer, cases: Sequence[Case]) -> list[tuple[Record, Record]]:
+def train_on_the_same_batches(cases: Sequence[BothSides]) -> list[tuple[Record, Record]]:
     """Measures one workload's cases on both stacks, with the batches that the old stack has drawn.
 
     The list is empty unless chance made the stacks' batches differ. Input that a release computes differently is a
     change like any other.
     """
     with scratch_folder() as folder:
-        drawn = [_draw_data(server, cases[0], folder / name) for server, name in ((old, "old"), (new, "new"))]
+        drawn = [_draw_data(side, folder / name) for side, name in zip(cases[0], ("old", "new"), strict=True)]
         if not (drawn[0] and drawn[1] and _differ_by_chance(drawn[0], drawn[1])):
             return []
-        work = [(server, case) for case in cases for server in (old, new)]
-        found = {(server, case): each for server, case, each in measure_fidelity(work, Alteration(data=folder / "old"))}
-    return [(found[old, case], found[new, case]) for case in cases]
+        work = [(side.server, side.case) for sides in cases for side in sides]
+        trained = measure_fidelity(work, Alteration(data=folder / "old"))
+        found = {CaseOnStack(server, case): record for server, case, record in trained}
+    return [(found[old], found[new]) for old, new in cases]
 
 
-def _draw_data(server: StackServer, case: Case, path: Path) -> DrawnData | None:
-    with contextlib.closing(WorkloadJobs(server, case)) as jobs:
+def _draw_data(side: CaseOnStack, path: Path) -> DrawnData | None:
+    with contextlib.closing(WorkloadJobs(side.server, side.case)) as jobs:
         return jobs.ask(DrawData(path)).value
 
 

@@ -56,6 +56,10 @@ class CaseOnStack:
         return CaseOnStack(self.server, replace(self.case, strategy=parse_strategy(self.case.strategy).reference))
 
 
+BothSides = tuple[CaseOnStack, CaseOnStack]
+"""One case on the old stack and on the new one. Its version differs between them if their backends do."""
+
+
 class TimingFailed(Exception):
     """One side's process failed while it was being timed."""
 

@@ -7,16 +7,15 @@ from dataclasses import replace
 
 from distbench.core.findings import Finding
 from distbench.core.schema import Record
-from distbench.core.strategies import CENTRAL_STORAGE, MIRRORED, MULTIWORKER, parse_strategy
+from distbench.core.strategies import CENTRAL_STORAGE, MIRRORED, MULTIWORKER, PARAMETER_SERVER, SHARDED, parse_strategy
 from distbench.core.suspects import Suspect, Switch
-from distbench.judge.features import STRATEGY_KINDS, VARIANT_FEATURES
+from distbench.judge.features import kind_feature, variant_feature
 from distbench.judge.outcome import Outcome, outcome
 from distbench.judge.triggers import Attempt, Suspects, TriggerSearch, root_findings
 from distbench.judge.upgrade import compare
 from distbench.judge.verdict import judge
 from distbench.measure.fidelity import parallel_trainings
 from distbench.measure.progress import Progress
-from distbench.measure.server import StackServer
 from distbench.measure.timing import CaseOnStack
 from distbench.measure.workload_jobs import Alteration, WorkloadJobs
 from distbench.runtime.tasks import ListSuspects
@@ -32,7 +31,7 @@ def find_triggers(
     """
     searcher = _Searcher(side, seconds, progress)
     listed = _list_suspects(side, record.replicas)
-    suspects = _in_order([*listed, *_of_strategy(record.strategy)], likely)
+    suspects = _in_order([*listed, *strategy_suspects(record.strategy, record.stack.backend)], likely)
     findings = root_findings(judge(record))
     searcher.attempt([(each,) for each in suspects])
     if unexplained := [each for each in findings if not searcher.found.cures_of(each)]:
@@ -46,7 +45,7 @@ def find_triggers(
 
 
 def find_triggers_of_change(
-    old: StackServer, new: CaseOnStack, likely: Collection[str], seconds: float, progress: Progress
+    old: CaseOnStack, new: CaseOnStack, likely: Collection[str], seconds: float, progress: Progress
 ) -> TriggerSearch:
     """Like `find_triggers`, for a case on one device whose results differ between the stacks."""
     searcher = _Searcher(new, seconds, progress, old)
@@ -65,23 +64,22 @@ def _in_order(suspects: Sequence[Suspect], likely: Collection[str]) -> list[Susp
     return sorted(suspects, key=lambda each: (each.name not in likely, each.switch is Switch.FREEZE))
 
 
-def _of_strategy(name: str) -> Iterator[Suspect]:
-    """Each variant of a strategy is a suspect, and so is a kind of strategy for which MirroredStrategy can stand in."""
+def strategy_suspects(name: str, backend: str) -> Iterator[Suspect]:
+    """Each variant of a strategy is a suspect, and so is a kind of strategy for which `mirrored-N` can stand in."""
     strategy, (base, *variants) = parse_strategy(name), name.split("+")
-    for variant in (each for each in variants if each in VARIANT_FEATURES and each != strategy.device):
-        others = "+".join([base, *(each for each in variants if each != variant)])
-        yield Suspect(VARIANT_FEATURES[variant], Switch.STRATEGY, others)
-    if strategy.kind in (MULTIWORKER, CENTRAL_STORAGE):
+    for variant in variants:
+        if variant != strategy.device and (feature := variant_feature(variant, backend)):
+            yield Suspect(feature, Switch.STRATEGY, "+".join([base, *(each for each in variants if each != variant)]))
+    if strategy.kind in (MULTIWORKER, CENTRAL_STORAGE, PARAMETER_SERVER, SHARDED):
         kept = [each for each in variants if each != strategy.communication]
-        yield Suspect(
-            STRATEGY_KINDS[strategy.kind], Switch.STRATEGY, "+".join([f"{MIRRORED}-{strategy.replicas}", *kept])
-        )
+        mirrored = "+".join([f"{MIRRORED}-{strategy.replicas // strategy.model_parts}", *kept])
+        yield Suspect(kind_feature(strategy.kind, backend), Switch.STRATEGY, mirrored)
 
 
 class _Searcher:
-    """Trains one case with suspects switched off, until its time is spent. With an `old` stack, it trains there too."""
+    """Trains one case with suspects switched off, until its time is spent. With an `old` side, it trains there too."""
 
-    def __init__(self, side: CaseOnStack, seconds: float, progress: Progress, old: StackServer | None = None) -> None:
+    def __init__(self, side: CaseOnStack, seconds: float, progress: Progress, old: CaseOnStack | None = None) -> None:
         self.found = TriggerSearch()
         self._side, self._progress, self._old = side, progress, old
         self._deadline = time.monotonic() + seconds
@@ -120,11 +118,11 @@ class _Searcher:
         self._progress.begin(f"training {case.name} {' and '.join(each.switched_off for each in off)}")
         strategy = next((each.setting for each in off if each.switch is Switch.STRATEGY), case.strategy)
 
-        def train_on(server: StackServer) -> Outcome:
-            with contextlib.closing(WorkloadJobs(server, case, Alteration(off))) as jobs:
+        def train_on(side: CaseOnStack) -> Outcome:
+            with contextlib.closing(WorkloadJobs(side.server, side.case, Alteration(off))) as jobs:
                 return outcome(jobs.measure(strategy))
 
-        new = train_on(self._side.server)
+        new = train_on(self._side)
         if not (self._old and new.judgement.conclusive and new.fingerprint and new.fingerprint.landmarks):
             return Attempt(off, new.judgement)
         old = train_on(self._old)

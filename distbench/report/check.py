@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from distbench.core.findings import Judgement
+from distbench.judge.backends import backend_name
 from distbench.judge.outcome import Outcome
 from distbench.judge.speed import Speed
 from distbench.judge.upgrade import CaseComparison, Upgrade
 from distbench.report.accepting import ACCEPTING, to_accept
 from distbench.report.markdown import printable
+from distbench.report.move import compile_seconds
 from distbench.report.outline import ADVICE, NOT_TESTED, headline, opening, remarks, sections
 from distbench.system.text import safe_for_logs
 
@@ -60,6 +62,7 @@ def timing_json(outcome: Outcome) -> dict[str, float | None] | None:
         "step_seconds": outcome.scores.step_seconds,
         "examples_per_second": outcome.throughput,
         "first_step_seconds": outcome.scores.first_step_seconds,
+        "compile_seconds": compile_seconds(outcome),
         "peak_bytes": outcome.scores.peak_bytes,
         "scaling": outcome.scaling,
     }
@@ -91,6 +94,8 @@ def as_json(upgrade: Upgrade) -> str:
         "headline": headline(upgrade),
         "old": upgrade.old,
         "new": upgrade.new,
+        "backends": {"old": backend_name(upgrade.old), "new": backend_name(upgrade.new)},
+        "opening": opening(upgrade),
         "doubts": upgrade.doubts,
         "not_tested": list(upgrade.not_tested),
         "notes": list(upgrade.notes),

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 from distbench.core.findings import BlockReason, Difference, Judgement, Kind, Verdict
 from distbench.core.wording import listing
+from distbench.judge.backends import backend_title
 from distbench.judge.outcome import Outcome
 from distbench.judge.speed import Speed, SpeedChange
 from distbench.judge.upgrade import CaseComparison, Change, Decision, Upgrade, gone_between, is_new_or_worse
 from distbench.judge.verdict import replica_dependence
+from distbench.report import move
 
 NOT_TESTED = "Not tested"
 ADVICE = "Cause and remedy"
@@ -66,6 +68,8 @@ _OPEN_SECTIONS: dict[str, Callable[[CaseComparison], bool]] = {
     "Depends on the number of replicas, by design": lambda case: (
         case.own and bool(case.records and replica_dependence(case.records[1]))
     ),
+    "Fixed by the move": lambda case: case.is_move and case.change is Change.FIXED,
+    "Only on the old backend": lambda case: case.only_on_old_backend,
 }
 _FOLDED_SECTIONS: dict[str, Callable[[CaseComparison], bool]] = {
     "Fixed": lambda case: case.change is Change.FIXED,
@@ -73,6 +77,7 @@ _FOLDED_SECTIONS: dict[str, Callable[[CaseComparison], bool]] = {
     "Too chaotic to judge": lambda case: case.set_aside,
     "Faster": lambda case: _has_speed_change(case, SpeedChange.FASTER),
     "Skipped on both": lambda case: case.new.verdict is Verdict.SKIPPED,
+    "Only on the new backend": lambda case: case.only_on_new_backend,
     "Unchanged": lambda case: True,
 }
 
@@ -121,7 +126,14 @@ def _own_code_couples_batches(case: CaseComparison) -> bool:
 
 def opening(upgrade: Upgrade) -> list[str]:
     """The sentences under the headline: what to do next, and a summary of speed."""
-    return list(filter(None, [_next_step(upgrade), _speed_summary(upgrade)]))
+    step, counts = _next_step(upgrade), _speed_summary(upgrade)
+    if upgrade.is_move:
+        return [
+            f"{move.introduction(upgrade)} {step}",
+            move.effects(upgrade),
+            f"{move.speed(upgrade)} {counts}".strip(),
+        ]
+    return list(filter(None, [step, counts]))
 
 
 def _speed_summary(upgrade: Upgrade) -> str:
@@ -166,9 +178,10 @@ def _next_step(upgrade: Upgrade) -> str:
     ]
     accepted = sum(bool(case.excused) for case in upgrade.cases)
     beyond = f", beyond what is accepted in {accepted}" if accepted else ""
-    advice = "You can upgrade, but that will not mend what is wrong." if wrong else "You can upgrade."
+    action = f"move to {backend_title(upgrade.new)}" if upgrade.is_move else "upgrade"
+    advice = f"You can {action}, but that will not mend what is wrong." if wrong else f"You can {action}."
     if exposed := [name for case in upgrade.cases for name in case.diagnosis.new_hidden_faults]:
-        advice = f'Before you upgrade, apply the workaround for {listing(exposed)} that is under "{NOT_TESTED}".'
+        advice = f'Before you {action}, apply the workaround for {listing(exposed)} that is under "{NOT_TESTED}".'
     return f"Nothing got worse in {case_count(count - skipped - chaotic)}{beyond}.{''.join(rest)} {advice}"
 
 
@@ -210,7 +223,7 @@ def _entry(case: CaseComparison) -> CaseEntry:
         details += [f"no longer found: {each.cause}" for each in gone_between(case.old, case.new)]
     details += [f"accepted ({kind}): {reason}" for kind, reason in case.excused.items()]
     details += map(_outgrown_text, sorted(case.outgrown))
-    if case.speed and case.speed.pairs and (case.own or case.speed.changed):
+    if case.speed and case.speed.pairs and (case.own or case.is_move or case.speed.changed):
         details.append(_timings_text(*case.outcomes))
     failure = case.records and case.records[1].failure
     traceback = failure.detail if failure else ""

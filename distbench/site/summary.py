@@ -16,7 +16,7 @@ from distbench.site.scripts import write_data
 def write_summary(site: Path, summary: Summary) -> None:
     data = {
         "machines": summary.machines,
-        "kinds": list(STRATEGY_KINDS.values()),
+        "kinds": list(STRATEGY_KINDS["tensorflow"].values()),
         "ordinary": sorted(ORDINARY),
         "budget": t.SLOWDOWN_BUDGET,
         "leastEffect": t.LEAST_EFFECT,

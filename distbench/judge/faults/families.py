@@ -20,6 +20,14 @@ def family_of(finding: Finding) -> Family:
     return (Kind.WRONG_FIGURES if finding.verdict is Verdict.NAN else finding.kind), finding.pattern
 
 
+def variety_of(finding: Finding) -> str:
+    """What tells separate faults of one kind apart, as unsharded slots from unsharded weights, or "" if nothing does.
+
+    Other patterns only describe how a fault shows, which can change while the fault stays the same.
+    """
+    return finding.pattern if finding.kind in (Kind.NOT_SHARDED, Kind.REPLICAS_APART) else ""
+
+
 def _size(finding: Finding) -> float:
     return math.inf if finding.verdict is Verdict.NAN else finding.size
 

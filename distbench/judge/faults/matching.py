@@ -6,15 +6,19 @@ from distbench.core.errors import StackError
 from distbench.core.findings import Finding, Kind
 from distbench.core.schema import StackInfo
 from distbench.core.stack_names import KERAS, TF_KERAS, order, parse_pins, track_of
-from distbench.judge.faults.families import family_of, is_same_error
+from distbench.judge.backends import DEFAULT_BACKEND, backend_name
+from distbench.judge.faults.families import family_of, is_same_error, variety_of
 from distbench.judge.faults.model import Fault
 
 
 class KnownFaults:
-    """The listed faults that a stack's Keras has, or may have because it was not measured."""
+    """The listed faults that a stack's Keras has on its backend, or may have because it was not measured."""
 
     def __init__(self, faults: Iterable[Fault], stack: StackInfo) -> None:
         release = f"{TF_KERAS if TF_KERAS in parse_pins(stack.name) else KERAS}-{stack.keras}"
+        self.backend = backend_name(stack.name)
+        if self.backend != DEFAULT_BACKEND:
+            release += f",{self.backend}"
         possible = [each for each in faults if _may_have(release, each)]
         self._faults = [each for each in possible if not each.is_change]
         self.changes = {each.id: each for each in possible if each.is_change}
@@ -42,7 +46,9 @@ def _shows(fault: Fault, finding: Finding) -> bool:
     if kind is Kind.CRASHED:
         return any(is_same_error(each, pattern) for each in patterns)
     # A pattern such as "summed, not averaged" depends on the optimizer, so it is needed only without a trigger.
-    return bool(patterns) if fault.triggers else pattern in patterns
+    if not fault.triggers:
+        return pattern in patterns
+    return any(variety_of(Finding(kind, "", pattern=each)) == variety_of(finding) for each in patterns)
 
 
 def _may_have(release: str, fault: Fault) -> bool:
