@@ -1,11 +1,14 @@
 """Saving a trained model, loading it again and training on, for after_fit()."""
 
+import contextlib
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
+
+from .backends import on_jax
 
 
 def _flat(variables: Any) -> Any:
@@ -16,7 +19,7 @@ def reload_and_resume(model: keras.Model, x: Any, y: Any, batch_size: int) -> di
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder, "checkpoint.keras"))
         model.save(path)
-        with model.distribute_strategy.scope():
+        with contextlib.nullcontext() if on_jax() else model.distribute_strategy.scope():
             loaded = keras.models.load_model(path)
     weights, steps = _flat(loaded.weights), loaded.optimizer.iterations.numpy()
     history = loaded.fit(x, y, batch_size=batch_size, shuffle=False, verbose=0).history

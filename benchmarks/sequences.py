@@ -49,7 +49,7 @@ class Positions(keras.layers.Layer):
 
 class Transformer(_Texts):
     features = ["MultiHeadAttention"]
-    strategies = ["mirrored-2", "mirrored-2+xla-grad"]
+    strategies = ["mirrored-2", "mirrored-2+xla-grad", "sharded-2x2"]
     epochs = 4
     blocks, heads = 1, 2
 
@@ -72,7 +72,14 @@ class LSTM(_Texts):
 
 class TransformerLarge(Transformer):
     tier = "large"
-    strategies = ["mirrored-2+gpu", "mirrored-2+nccl+bf16", "mirrored-2+gpu+fp16", "multiworker-2+nccl+xla+loop", "tpu"]
+    strategies = [
+        "mirrored-2+gpu",
+        "mirrored-2+nccl+bf16",
+        "mirrored-2+gpu+fp16",
+        "multiworker-2+nccl+xla+loop",
+        "sharded-2x2+gpu+bf16",
+        "tpu",
+    ]
     batch_size = 64
     epochs = 1
     vocabulary, length, width = 30_000, 128, 768

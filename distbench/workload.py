@@ -1,11 +1,12 @@
 """The public Workload class."""
 
 import abc
+import re
 from typing import Any
 
 from distbench.asv.methods import add_track_methods
 from distbench.core.errors import WorkloadError
-from distbench.core.strategies import SINGLE, parse_strategy
+from distbench.core.strategies import BATCH_AXIS, MODEL_AXIS, SHARDED, SINGLE, parse_strategy
 from distbench.core.tiers import Tier
 
 # The arguments of fit() that distbench passes itself, each with the part of a workload that supplies it instead.
@@ -41,6 +42,12 @@ class Workload(abc.ABC):
 
     Write a literal list of strings, since it is read without importing the file. It has no default and is never
     checked, so a workload may use the name for something else.
+    """
+    layout: Any
+    """How `sharded-AxB` splits the weights, as Keras's LayoutMap takes it: `{".*dense/kernel": (None, "model")}`.
+
+    The mesh's axes are "batch" and "model". Without a layout, the last axis of every kernel is split. The name is read
+    only if the workload has such a strategy.
     """
     bands: dict[str, tuple[float, float]] = {}
     """Fixed tolerances for the last step's loss and metrics, as `{name: (absolute, relative)}`.
@@ -119,6 +126,26 @@ def strategies_of(workload: type[Workload]) -> tuple[str, ...]:
     return tuple(dict.fromkeys([SINGLE, *workload.strategies]))
 
 
+def is_sharded(workload: type[Workload]) -> bool:
+    """Whether any of the workload's strategies reads its `layout`."""
+    return any(parse_strategy(each).kind == SHARDED for each in workload.strategies)
+
+
+def _check_layout(layout: object) -> None:
+    if not (isinstance(layout, dict) and layout and all(isinstance(key, str) for key in layout)):
+        raise WorkloadError(f"layout must be like {{'.*dense/kernel': (None, '{MODEL_AXIS}')}}, not {layout!r}")
+    for key, axes in layout.items():
+        try:
+            re.compile(key)
+        except re.error as error:
+            raise WorkloadError(f"the layout's key {key!r} is not a regular expression: {error}") from None
+        if not isinstance(axes, tuple | list) or any(each not in (None, BATCH_AXIS, MODEL_AXIS) for each in axes):
+            raise WorkloadError(
+                f"the layout's {key!r} must be a tuple with None, '{BATCH_AXIS}' or '{MODEL_AXIS}' for each dimension, "
+                f"not {axes!r}"
+            )
+
+
 def _is_band(value: object) -> bool:
     return isinstance(value, tuple | list) and len(value) == 2 and all(isinstance(each, int | float) for each in value)
 
@@ -130,6 +157,8 @@ def _check_settings(workload: type[Workload]) -> None:
             raise WorkloadError(f"{name} must be a list of strings, not {value!r}")
     for strategy in workload.strategies:
         parse_strategy(strategy)
+    if is_sharded(workload) and getattr(workload, "layout", None) is not None:
+        _check_layout(workload.layout)
     for name in ("batch_size", "epochs"):
         value = getattr(workload, name)
         if not hasattr(value, "__index__") or value < 1:

@@ -47,8 +47,24 @@ class SingleBatches(_Probe):
         return outputs | {"the update of train_on_batch()": model.get_weights()[0] - before}
 
 
+class OneBatchOfSeveralSteps(_Probe):
+    """However many steps fit() takes at once, train_on_batch() takes one."""
+
+    features = ["train_on_batch with steps_per_execution"]
+    strategies = []
+
+    def options(self) -> dict[str, Any]:
+        return {"steps_per_execution": 2}
+
+    def after_fit(self, model: keras.Model) -> dict[str, Any]:
+        before = model.optimizer.iterations.numpy()
+        model.train_on_batch(*blobs(8, seed=2))
+        return {"the steps of train_on_batch()": model.optimizer.iterations.numpy() - before}
+
+
 class Checkpoint(_Probe):
     features = ["load_model"]
+    strategies = ["mirrored-2", "sharded-2x2"]
 
     def optimizer(self) -> Any:
         return keras.optimizers.Adam(0.01)

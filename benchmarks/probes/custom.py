@@ -1,15 +1,16 @@
 """Training steps that users write themselves."""
 
+import importlib
 from typing import Any
 
 import keras
-import tensorflow as tf
 
+from ..backends import on_jax, ops, tensorflow
 from .base import CLASSES, _Probe
 
 
 class StepModel(keras.Model):
-    """Built at its first call. Its step scales the loss as TensorFlow's guide to distributed training does."""
+    """Built at its first call. Keras leaves it to the user to write a train_step for each backend."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -20,7 +21,12 @@ class StepModel(keras.Model):
     def call(self, inputs: Any) -> Any:
         return self.head(self.body(inputs))
 
+
+class TensorFlowStepModel(StepModel):
+    """Its step scales the loss as TensorFlow's guide to distributed training does."""
+
     def train_step(self, batch: Any) -> dict[str, Any]:
+        tf = tensorflow("tf.GradientTape")
         x, y = batch
         with tf.GradientTape() as tape:
             losses = keras.losses.sparse_categorical_crossentropy(y, self(x))
@@ -32,11 +38,29 @@ class StepModel(keras.Model):
         return {"loss": self.tracker.result()}
 
 
+class JaxStepModel(StepModel):
+    """Its step takes the state of all variables, and returns their new state."""
+
+    def train_step(self, state: Any, batch: Any) -> tuple[dict[str, Any], Any]:
+        (weights, others, slots, totals), (x, y) = state, batch
+
+        def loss_of(weights: Any) -> tuple[Any, Any]:
+            losses = keras.losses.sparse_categorical_crossentropy(y, self.stateless_call(weights, others, x)[0])
+            return ops.mean(losses), losses
+
+        gradients, losses = importlib.import_module("jax").grad(loss_of, has_aux=True)(weights)
+        weights, slots = self.optimizer.stateless_apply(slots, gradients, weights)
+        with keras.StatelessScope(list(zip(self.metrics_variables, totals, strict=True))) as scope:
+            self.tracker.update_state(losses)
+            logs = {"loss": self.tracker.result()}
+        return logs, (weights, others, slots, [scope.get_current_value(each) for each in self.metrics_variables])
+
+
 class OwnTrainStep(_Probe):
     features = ["train_step"]
 
     def network(self) -> keras.Model:
-        return StepModel()
+        return JaxStepModel() if on_jax() else TensorFlowStepModel()
 
     def options(self) -> dict[str, Any]:
         return {"metrics": None}
@@ -52,6 +76,7 @@ class OwnLoop(_Probe):
         return keras.optimizers.Adam(0.01)
 
     def loop_step(self, model: keras.Model, batch: Any) -> dict[str, Any]:
+        tf = tensorflow("tf.distribute")
         x, y = batch
         with tf.GradientTape() as tape:
             losses = keras.losses.sparse_categorical_crossentropy(y, model(x, training=True))

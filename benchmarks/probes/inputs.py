@@ -4,8 +4,9 @@ import itertools
 from typing import Any
 
 import keras
-import tensorflow as tf
+import numpy as np
 
+from ..backends import tensorflow
 from .base import CLASSES, FEATURES, _Probe, _Validated, blobs
 
 
@@ -14,7 +15,7 @@ class EndlessDataset(_Validated):
     fit_options = {"steps_per_epoch": 12, "validation_steps": 3}
 
     def examples(self, count: int, seed: int) -> Any:
-        return tf.data.Dataset.from_tensor_slices(blobs(count, seed)).shuffle(count).repeat()
+        return tensorflow("tf.data").data.Dataset.from_tensor_slices(blobs(count, seed)).shuffle(count).repeat()
 
 
 class NamedInputs(_Probe):
@@ -79,7 +80,7 @@ class GeneratorToKeras(_Probe):
 
 
 class VariableLength(_Probe):
-    """A batched dataset in which each batch has its own sequence length."""
+    """Each batch has its own sequence length."""
 
     features = ["variable-length batches"]
 
@@ -88,11 +89,8 @@ class VariableLength(_Probe):
         return keras.Sequential([keras.Input((None, FEATURES)), *body])
 
     def batches(self) -> Any:
-        def lengthen(index: Any, batch: Any) -> Any:
-            return tf.repeat(batch[0][:, None], 1 + index % 3, axis=1), batch[1]
-
-        dataset = tf.data.Dataset.from_tensor_slices(blobs(self.train_examples, seed=0))
-        return dataset.batch(self.batch_size).enumerate().map(lengthen)
+        for index, (x, y) in enumerate(Batched(self.data(), self.batch_size).parts):
+            yield np.repeat(x[:, None], 1 + index % 3, axis=1), y
 
 
 class StringInput(_Probe):
@@ -109,5 +107,6 @@ class StringInput(_Probe):
 
     def examples(self, count: int, seed: int) -> Any:
         x, y = blobs(count, seed)
+        tf = tensorflow("the string tensor")
         words = tf.gather(self.words, (x > -0.5).astype("int32") + (x > 0.5))
         return tf.data.Dataset.from_tensor_slices((words, y))

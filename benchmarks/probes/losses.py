@@ -4,8 +4,8 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
+from ..backends import ops
 from .base import CLASSES, FEATURES, _Probe, blobs
 
 losses = keras.losses
@@ -88,7 +88,7 @@ class ScalarLoss(_Probe):
 
     def options(self) -> dict[str, Any]:
         def mean_loss(labels: Any, scores: Any) -> Any:
-            return tf.reduce_mean(losses.sparse_categorical_crossentropy(labels, scores))
+            return ops.mean(losses.sparse_categorical_crossentropy(labels, scores))
 
         return {"loss": mean_loss}
 
@@ -110,7 +110,7 @@ class ActivityPenalty(_Probe):
 
 class Penalising(keras.layers.Layer):
     def call(self, inputs: Any) -> Any:
-        self.add_loss(0.1 * tf.reduce_mean(tf.square(inputs)))
+        self.add_loss(0.1 * ops.mean(ops.square(inputs)))
         return inputs
 
 

@@ -38,5 +38,11 @@ class Variants(Strategies):
         "multiworker-2+loop+nccl",
         "multiworker-4+loop",
         "multiworker-2+xla-grad+bf16",
+        "multiworker-2+bf16",
+        "parameter-server-2",
+        "parameter-server-2+loop",
+        "sharded-1x2",
+        "sharded-2x2+bf16",
+        "sharded-2x2+fp16",
         "tpu",
     ]

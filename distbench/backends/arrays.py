@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from distbench.backends import active_framework
+from distbench.core.errors import Skip
 
 
 def leaves(arrays: Any) -> list[Any]:
@@ -29,6 +30,17 @@ def named_arrays(batch: Any) -> Iterator[tuple[str, Any]]:
 
     for name, part in zip(("x", "y", "sample_weight"), batch, strict=False):
         yield from within(name, part)
+
+
+def equal_part(batch: Any, index: int, count: int) -> Any:
+    """One of `count` equal parts of an array of a batch, for one of that many processes."""
+    size, rest = divmod(len(batch), count)
+    if rest:
+        raise Skip(
+            f"{count} processes need equal parts of each batch, but one batch has {len(batch)} examples; "
+            "drop the last batch, or change batch_size"
+        )
+    return batch[index * size : (index + 1) * size]
 
 
 def is_text(array: Any) -> bool:

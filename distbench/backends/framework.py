@@ -4,17 +4,20 @@ Arrays cross this interface as NumPy arrays. Models, datasets and batches are th
 """
 
 import abc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from distbench.core.errors import Skip
-from distbench.core.schema import Devices
+from distbench.core.schema import Devices, Misplacement
 from distbench.core.strategies import Strategy, WorkerSlot
 
 StepFunction = Callable[[Any], dict[str, Any]]
 """One step of a custom loop. It takes a batch, and returns the figures to report."""
+
+Layout = Mapping[str, Sequence[str | None]]
+"""For each regular expression over the paths of variables, the axis of the mesh along which each dimension is split."""
 
 
 class Variable(abc.ABC):
@@ -32,7 +35,7 @@ class Variable(abc.ABC):
 class Distribution(abc.ABC):
     """A strategy that has been built on its devices.
 
-    Custom loops and split batches are optional. Where a backend lacks them, the cases that need them are skipped.
+    Custom loops, split batches and layouts are optional. A backend that lacks them skips the cases that need them.
     """
 
     @property
@@ -52,20 +55,39 @@ class Distribution(abc.ABC):
     def synchronise(self) -> None:
         """Waits until the devices have finished the work that they were given."""
 
+    def wait_for(self, logs: Any) -> None:  # noqa: B027
+        """Waits for the step that gave these logs, where a step may return before it is computed even on a CPU."""
+
+    @property
+    def input_part(self) -> tuple[int, int]:
+        """Which of how many equal parts of each batch this process gives to Keras."""
+        return 0, 1
+
+    def leave_sharding_of_input_to_keras(self) -> None:  # noqa: B027
+        """From now on, this process gives Keras the whole input, whatever `input_part` says."""
+
+    def lay_out(self, layout: Layout | None, build_model: Callable[[], Any]) -> None:
+        """Completes `sharded-AxB` before any model is built under it. A default layout is made from `build_model`."""
+        raise Skip("this backend cannot shard a model")
+
+    def misplaced(self, model: Any) -> tuple[Misplacement, ...]:
+        """What is not split over the devices as the layout asks."""
+        return ()
+
     @abc.abstractmethod
     def on_any_worker(self, flag: bool) -> bool:
         """Whether the flag is set on any worker. Every worker must call it at the same point."""
 
     def distribute_dataset(self, dataset: Any) -> Any:
         """Turns a batched dataset into one whose batches the steps of a custom loop take."""
-        raise Skip("this backend has no custom loop")
+        raise Skip("a custom loop runs only on TensorFlow, since it is built on tf.distribute")
 
     def loop_step(self, model: Any, own_step: StepFunction | None, parts: int) -> StepFunction:
         """The step of a custom loop over all replicas, made from the workload's step or else from a standard one.
 
         If `parts` is more than 1, one device takes each batch in that many parts, as replicas would.
         """
-        raise Skip("this backend has no custom loop")
+        raise Skip("a custom loop runs only on TensorFlow, since it is built on tf.distribute")
 
     def split_batches(self, model: Any, parts: int, *, training: bool) -> None:
         """Makes evaluate(), and fit() too if `training` is set, take each batch in parts on one device."""
@@ -80,12 +102,17 @@ class Neutraliser(abc.ABC):
         """The things that were switched off, in words."""
         self.random_left: set[str] = set()
         """The random operations that could not be switched off."""
+        self.left_on: set[str] = set()
+        """The things that need not be switched off here, but must be for a comparison with another stack."""
         self.normalising: set[str] = set()
         """The names of the BatchNormalization layers that were changed in training, and must be in evaluation too."""
 
     @abc.abstractmethod
     def active(self) -> AbstractContextManager[None]:
         """The context in which those things are switched off, for whatever is traced or run inside it."""
+
+    def rewind(self, model: Any) -> None:  # noqa: B027
+        """Makes the random layers that stay on draw from their start again, as those of a new model do."""
 
     @abc.abstractmethod
     def lower_loss_scale(self, model: Any) -> None:
@@ -113,15 +140,16 @@ class Inputs(abc.ABC):
         """The strings at these places of an array. A tensor that already holds strings is returned as it is."""
 
     @abc.abstractmethod
-    def is_dataset(self, data: Any) -> bool: ...
+    def is_dataset(self, data: Any) -> bool:
+        """Whether it is a tf.data.Dataset. The next two methods are called only for one."""
 
-    @abc.abstractmethod
     def is_endless(self, dataset: Any) -> bool:
         """Whether the dataset is known to have no end."""
+        raise NotImplementedError
 
-    @abc.abstractmethod
     def read_examples(self, dataset: Any, limit: int | None, method: str) -> Iterator[Any]:
         """Yields up to `limit` examples of an unbatched dataset, as chunks of arrays. Errors name `method`."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     def dataset_of_examples(self, arrays: Any, batch_size: int, *, endless: bool) -> Any:
@@ -177,4 +205,5 @@ class Framework(abc.ABC):
         """Yields a set that fills with the names of the random operations which are run or traced in the context."""
 
     @abc.abstractmethod
-    def new_neutraliser(self) -> Neutraliser: ...
+    def new_neutraliser(self, *, for_other_stacks: bool) -> Neutraliser:
+        """With `for_other_stacks` it leaves nothing on, so that every stack of every backend trains alike."""

@@ -99,6 +99,16 @@ def layers(model: Any) -> list[Any]:
     return list(model._flatten_layers())
 
 
+def seed_states(model: Any) -> list[Any]:
+    """The variables of the seed generators of a Keras 3 model's random layers."""
+    return [generator.state for layer in layers(model) for generator in layer._seed_generators]
+
+
+def uses_own_batch_statistics(layer: Any, training: Any) -> bool:
+    """Whether this call of a BatchNormalization layer normalises by the batch that one replica sees."""
+    return bool(training and layer.trainable and not layer.synchronized)
+
+
 def wraps_a_function(layer: Any) -> bool:
     """Whether one of Keras's layers only calls a function that the user chose."""
     return type(layer).__name__ in ("Lambda", "TFOpLambda")

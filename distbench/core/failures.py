@@ -39,6 +39,7 @@ class Phase(StrEnum):
     MODEL = "model()"
     FIT = "fit"
     RESTARTED_STEPS = "restarted steps"
+    UNAIDED_FIT = "fit without distbench's help"
     EVALUATE = "evaluate"
     EVALUATE_ON_ONE_DEVICE = "evaluate on one device"
     AFTER_FIT = "after_fit()"

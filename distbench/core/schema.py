@@ -176,6 +176,8 @@ class Reference:
     """Where the data holds NaN or infinity, in words. It is looked for only if the run's results hold them too."""
     from_generator: bool = False
     """Whether the training input was a Python generator, which is replayed as a dataset."""
+    left_on: tuple[str, ...] = ()
+    """What stayed on since it is the same for replicas on this backend, but would differ on another stack."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -480,6 +482,11 @@ class Record:
     """A native crash that did not come back when its job was repeated. The rest of the record is from a repeat."""
     coupling: Coupling | None = None
     """It is looked for only if the case differs from its reference."""
+    for_other_stacks: Trial | None = None
+    """The reference once more, with what `exact` has `left_on` switched off. Other stacks are compared with it."""
+    outputs_for_other_stacks: tuple[Output, ...] = ()
+    unseeded_spread: ReplicaSpread | None = None
+    """How far apart the workers' weights were, as a share of their size, when distbench had set no seed."""
 
     @property
     def case(self) -> str:

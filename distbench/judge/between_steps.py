@@ -4,8 +4,10 @@ import math
 from collections.abc import Iterator
 
 from distbench.core.findings import Finding, Kind, magnitude, percent
-from distbench.core.schema import SPACING, Reference, Run, Trial
+from distbench.core.schema import SPACING, Reference, ReplicaSpread, Run, Trial
 from distbench.judge import thresholds as t
+
+UNSEEDED = "unseeded"
 
 
 def judge_replicas(run: Run, exact: Reference | None) -> Iterator[Finding]:
@@ -26,6 +28,20 @@ def judge_replicas(run: Run, exact: Reference | None) -> Iterator[Finding]:
             f"are apart by {percent(size)} of the distance trained (most in {last.variable})",
             size,
             step=first.step,
+        )
+
+
+def judge_unseeded_start(spread: ReplicaSpread | None) -> Iterator[Finding]:
+    """Yields a finding if workers without a seed hold different weights. Rounding cannot part them so far so soon."""
+    if spread and (size := magnitude(spread.size)) > t.CALM_GAP:
+        yield Finding(
+            Kind.REPLICAS_APART,
+            f"without a seed, the workers start from different weights, which stay apart by {percent(size)} of their "
+            f"size (most in {spread.variable}); call `keras.utils.set_random_seed` in every process",
+            # How far apart random weights are is chance, so it must not count as better or worse.
+            size=1.0,
+            step=spread.step,
+            pattern=UNSEEDED,
         )
 
 

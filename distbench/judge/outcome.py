@@ -1,6 +1,7 @@
 """Reduces a record to what comparisons across stacks need, so that a long history fits in memory."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 from distbench.core.findings import Judgement
@@ -62,7 +63,14 @@ class Outcome(NamedTuple):
 
 def outcome(record: Record) -> Outcome:
     """Judges a record and summarises it."""
-    return _outcome(record, judge(record), fingerprint(record))
+    return _outcome(record, judge(record), fingerprint(_for_other_stacks(record)))
+
+
+def _for_other_stacks(record: Record) -> Record:
+    """The record with the reference and the outputs that other stacks are compared with, as far as it has any."""
+    if not (record.exact and record.exact.reference.left_on):
+        return record
+    return replace(record, exact=record.for_other_stacks, outputs=record.outputs_for_other_stacks)
 
 
 class OutcomeCache:
@@ -80,14 +88,15 @@ class OutcomeCache:
     def outcome(self, record: Record) -> Outcome:
         case, workload, trials = record.case, record.workload, (record.exact, record.as_written)
         failures = record.failure, record.reference_failure, record.rare_crash
-        evidence = trials, record.split, record.coupling, record.outputs, failures
+        evidence = trials, record.split, record.coupling, record.outputs, record.unseeded_spread, failures
         if case not in self._last_judgement or self._last_judgement[case][0] != evidence:
             self._last_judgement[case] = evidence, judge(record)
-        references = [trial and trial.reference for trial in trials], record.outputs
+        compared = _for_other_stacks(record)
+        references = [trial and trial.reference for trial in (compared.exact, record.as_written)], compared.outputs
         same = workload in self._last_fingerprint and self._last_fingerprint[workload][0] == references
         self._last_fingerprint[workload] = (
             references,
-            self._last_fingerprint[workload][1] if same else fingerprint(record),
+            self._last_fingerprint[workload][1] if same else fingerprint(compared),
         )
         return _outcome(record, self._last_judgement[case][1], self._last_fingerprint[workload][1], self._machine)
 

@@ -8,11 +8,12 @@ from distbench.core.schema import Record, Reference, Trial
 from distbench.core.wording import listing
 from distbench.judge import thresholds as t
 from distbench.judge.bands import describe_bands
-from distbench.judge.between_steps import judge_between_steps, judge_replicas
+from distbench.judge.between_steps import judge_between_steps, judge_replicas, judge_unseeded_start
 from distbench.judge.failures import describe_failure, failure_finding
 from distbench.judge.figures import judge_misreports, judge_nans
 from distbench.judge.outputs import judge_outputs
 from distbench.judge.quality import failure_to_learn, quality_standard, random_shortfall, shortfall
+from distbench.judge.sharding import judge_sharding
 from distbench.judge.steps import biased_steps, judge_steps, wrong_steps
 
 # The findings that NaN or infinity in the data accounts for.
@@ -94,6 +95,9 @@ def _findings(record: Record) -> Iterator[Finding]:
         yield from judge_outputs(record.outputs)
     if record.as_written:
         yield from _judge_as_written(record.as_written, record.exact.reference if record.exact else None)
+    yield from judge_unseeded_start(record.unseeded_spread)
+    if trial:
+        yield from judge_sharding(trial.subject)
 
 
 def _judge_soundness(trial: Trial, exact: Reference | None) -> Iterator[Finding]:
@@ -142,7 +146,7 @@ def _judge_exact(trial: Trial, replicas: int) -> Iterator[Finding]:
 
 def _judge_as_written(trial: Trial, exact: Reference | None) -> Iterator[Finding]:
     """Judges the training of the model as written, with what `exact` has switched off, such as dropout, on."""
-    neutralised = exact.neutralised if exact else ()
+    neutralised = exact.neutralised + exact.left_on if exact else ()
     found = list(_judge_soundness(trial, exact))
     if worse := random_shortfall(trial):
         seeds = 1 + len(trial.reference.twins)

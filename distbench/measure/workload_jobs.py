@@ -34,6 +34,7 @@ class _ReferenceSetup:
     strategy: str
     batch_parts: int = 1
     rounding: float = 0.0
+    for_other_stacks: bool = False
 
 
 @dataclass(frozen=True)
@@ -112,12 +113,23 @@ class WorkloadJobs:
     def _measure_reference(self, setup: _ReferenceSetup) -> None:
         found = self._shared_reference_job(tasks.TrainReference(), setup)
         self._update_record(exact=Trial(found.reference), rough_step_seconds=found.step_seconds)
-        if found.reference.neutralised or found.reference.random_left:
+        if found.reference.neutralised or found.reference.random_left or found.reference.left_on:
             self._update_record(
                 as_written=Trial(self._shared_reference_job(tasks.TrainReference(), setup, as_written=True).reference)
             )
         if found.has_outputs:
             self._update_record(outputs=self._shared_reference_job(tasks.ExpectOutputs(), setup))
+        self._measure_for_other_stacks(setup)
+
+    def _measure_for_other_stacks(self, setup: _ReferenceSetup) -> None:
+        """Trains the reference once more if it has left something on that would differ on another stack."""
+        if not self._shared_reference_job(tasks.TrainReference(), setup).reference.left_on:
+            return
+        setup = replace(setup, for_other_stacks=True)
+        found = self._shared_reference_job(tasks.TrainReference(), setup)
+        self._update_record(for_other_stacks=Trial(found.reference))
+        if found.has_outputs:
+            self._update_record(outputs_for_other_stacks=self._shared_reference_job(tasks.ExpectOutputs(), setup))
 
     def _measure_strategy(self, setup: _ReferenceSetup) -> None:
         if "+" in self._record.strategy or self._record.strategy == TPU or expects_gpu():
@@ -148,6 +160,10 @@ class WorkloadJobs:
             return replace(setup, strategy=f"{setup.strategy}+{CPU}")
         return setup
 
+    @property
+    def _runs_one_program(self) -> bool:
+        return self._server.installed.backend.runs_one_program
+
     def _needs_reference_without_xla(self, setup: _ReferenceSetup) -> bool:
         """Whether a reference that uses XLA must do without: if XLA is the case's subject, or the case does without.
 
@@ -156,6 +172,8 @@ class WorkloadJobs:
         strategy = self._record.strategy
         if parse_strategy(strategy).xla:
             return parse_strategy(strategy).compiles or parse_strategy(strategy).replicas > 1
+        if self._runs_one_program:  # it is compiled under every strategy if it is on one device
+            return False
         return self._run(self._server.run, self._job(tasks.UsesXla(), strategy, setup)).value is False
 
     def _measure_fidelity(self, setup: _ReferenceSetup) -> None:
@@ -164,7 +182,9 @@ class WorkloadJobs:
             setup = replace(setup, strategy=f"{setup.strategy}+{NO_XLA}")
         exact = self._trial(setup)
         self._update_record(exact=exact)
-        if (replicas := self._record.replicas) > 1 and differs_from_reference(exact, replicas):
+        self._measure_for_other_stacks(setup)
+        replicas = self._record.replicas
+        if replicas > 1 and not self._runs_one_program and differs_from_reference(exact, replicas):
             try:
                 coupling = self._shared_reference_job(tasks.FindCoupling(), setup)
                 self._update_record(coupling=coupling)
@@ -175,6 +195,8 @@ class WorkloadJobs:
                     raise
         if exact.reference.neutralised or exact.reference.random_left:
             self._measure_as_written(setup)
+        if self._runs_one_program and parse_strategy(self._record.strategy).workers > 1:
+            self._update_record(unseeded_spread=self._strategy_job(tasks.TrainUnaided(), setup, as_written=True).spread)
         if found.has_outputs:
             self._shared_reference_job(tasks.ExpectOutputs(), setup)
             self._update_record(outputs=self._strategy_job(tasks.CheckOutputs(), setup))
@@ -244,7 +266,7 @@ class WorkloadJobs:
     def _job(self, task: Task[Result], strategy: str, setup: _ReferenceSetup, **options: Any) -> Job[Result]:
         scratch = self._scratch / "-".join(map(str, vars(setup).values()))
         scratch.mkdir(exist_ok=True)
-        options = {"batch_parts": setup.batch_parts, "rounding": setup.rounding} | options
+        options = {name: value for name, value in vars(setup).items() if name != "strategy"} | options
         case = self._case
         return Job(task, case.file, case.workload, strategy, scratch, switched_off=self._switched_off, **options)
 

@@ -12,7 +12,7 @@ from distbench.core.schema import Devices, Timing
 from distbench.core.strategies import parse_strategy
 from distbench.runtime import tasks
 from distbench.runtime.backend_guard import BackendGuard
-from distbench.runtime.fidelity import coupling, outputs, reference, strategy_run
+from distbench.runtime.fidelity import coupling, outputs, reference, strategy_run, unaided
 from distbench.runtime.loading import load_workloads, mistake_in
 from distbench.runtime.process.heartbeat import Heartbeat
 from distbench.runtime.protocol import Job
@@ -87,6 +87,7 @@ _HANDLERS: dict[type[tasks.Task[Any]], Callable[..., object]] = {
     tasks.SetUp: lambda trainer: None,
     tasks.TrainReference: reference.train_reference,
     tasks.Train: strategy_run.train,
+    tasks.TrainUnaided: unaided.train_unaided,
     tasks.Evaluate: reference.evaluate,
     tasks.MeasureStepNoise: reference.step_noise,
     tasks.PrepareRecheck: reference.prepare_recheck,

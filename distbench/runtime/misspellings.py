@@ -10,7 +10,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator
 
-from distbench.workload import OWNED_FIT_OPTIONS, Workload
+from distbench.workload import OWNED_FIT_OPTIONS, Workload, is_sharded
 
 # How alike two names must be for one to count as a misspelling of the other. `model_name` stays well below it.
 _LEAST_RESEMBLANCE = 0.8
@@ -47,6 +47,8 @@ _OTHER_NAMES = {
     "val_dataset": "validation_data",
     "val_batches": "validation_batches",
     "get_callbacks": "callbacks",
+    "layout_map": "layout",
+    "sharding": "layout",
 }
 
 # With these, code can read an attribute whose name is a string.
@@ -62,13 +64,14 @@ def find_misspelling(workload: type[Workload], read_code: Callable[[], list[ast.
 
 def _misspelt_members(workload: type[Workload], code: Callable[[], list[ast.Module]]) -> Iterator[str]:
     members = {name: base for base in reversed(workload.__mro__) if base not in Workload.__mro__ for name in vars(base)}
+    names = [*_NAMES, "layout"] if is_sharded(workload) else _NAMES
     for name, base in members.items():
-        if name.startswith("_") or name in _NAMES:
+        if name.startswith("_") or name in names:
             continue
         if name in _FIT_OPTIONS and "_" in name and name not in workload.fit_options:  # not as plain as `verbose`
             meant = f"fit_options = {{{name!r}: ...}}"
-        elif (near := _closest(name, _NAMES)) and near not in vars(base):
-            meant = f"{near}()" if callable(getattr(Workload, near)) else near
+        elif (near := _closest(name, names)) in names and near not in vars(base):
+            meant = f"{near}()" if callable(getattr(Workload, str(near), None)) else near
         else:
             continue
         if name not in _attributes_used(code()):

@@ -50,6 +50,8 @@ class Job(Generic[Result]):
     """Whether the reply lists the files that the workload has read."""
     slot: WorkerSlot | None = None
     """If it is set, the session runs only that one worker, and the host combines the replies of all workers."""
+    for_other_stacks: bool = False
+    """Whether to switch off all that could differ on another stack, even if it is the same for replicas here."""
     switched_off: tuple[Suspect, ...] = ()
 
 

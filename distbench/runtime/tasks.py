@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from distbench.core.schema import Coupling, Figures, Output, Reference, Run, Timing
+from distbench.core.schema import Coupling, Figures, Output, Reference, ReplicaSpread, Run, Timing
 from distbench.core.suspects import Suspect
 from distbench.core.tiers import Tier
 from distbench.runtime.fidelity.updates import ComparedStep, Noise
@@ -55,6 +55,16 @@ class TrainedRun:
     steps: tuple[ComparedStep, ...]
     sketches: tuple[Sketch, ...]
     step_seconds: float
+
+
+@dataclass(frozen=True)
+class UnaidedRun:
+    """The result of a `TrainUnaided` task."""
+
+    sketch: Sketch
+    """One worker's sketch, of the weights themselves and not of how far they have moved."""
+    spread: ReplicaSpread | None = None
+    """How far the workers' sketches differ, once their results have been combined."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +124,11 @@ class Train(Task[TrainedRun]):
 
     seed: int = SEED
     """The seed of the initial weights, the batch order and the random draws of a training as written."""
+
+
+@dataclass(frozen=True)
+class TrainUnaided(Task[UnaidedRun]):
+    """Starts a training in several processes with no seed from distbench. It must be its session's first task."""
 
 
 @dataclass(frozen=True)

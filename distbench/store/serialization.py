@@ -20,7 +20,7 @@ from distbench.core.strategies import parse_strategy
 # On a CPU most releases train bit for bit like the one before, so many records hold identical trials. A record's trials
 # are therefore left as text at first, and each distinct text is parsed once and cached. The decoders are not strict, so
 # that "nan" is read as a number.
-_TRIAL_FIELDS = ("exact", "as_written", "split")
+_TRIAL_FIELDS = ("exact", "as_written", "split", "for_other_stacks")
 _TRIAL_CACHE_SIZE = 512
 _TRIAL_DECODER = msgspec.json.Decoder(Trial | None, strict=False)
 _FIELDS: list[Any] = [

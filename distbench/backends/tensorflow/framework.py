@@ -52,7 +52,7 @@ class TensorFlow(Framework):
         return randomness.numpy_initializers(seed)
 
     def watching_draws(self) -> AbstractContextManager[set[str]]:
-        return randomness.watching_draws()
+        return randomness.watching_draws(set())
 
-    def new_neutraliser(self) -> Neutraliser:
+    def new_neutraliser(self, *, for_other_stacks: bool) -> Neutraliser:
         return TensorFlowNeutraliser()

@@ -6,10 +6,17 @@ from typing import Any
 import tensorflow as tf
 
 from distbench.backends.framework import Inputs
+from distbench.backends.tensorflow import patches
 from distbench.core.errors import Skip, WorkloadError
 
 # A dataset is read in chunks of this many examples, which is far quicker than one by one.
 _CHUNK = 256
+
+
+def run_only_tf_data() -> None:
+    """Prepares TensorFlow to serve another backend's input, and to leave the GPUs to that backend."""
+    tf.config.set_visible_devices([], "GPU")
+    patches.disable_autotuning()
 
 
 class TensorFlowInputs(Inputs):

@@ -8,7 +8,7 @@ from typing import Any
 from distbench.core.schema import Output, Peer, ReplicaSpread, Timing
 from distbench.runtime.fidelity.spreads import worth_keeping
 from distbench.runtime.fidelity.updates import ComparedStep
-from distbench.runtime.tasks import Sketch, TrainedRun
+from distbench.runtime.tasks import Sketch, TrainedRun, UnaidedRun
 
 
 def combine(values: Sequence[Any]) -> object:
@@ -28,6 +28,8 @@ def combine(values: Sequence[Any]) -> object:
         )
         spreads = list(_spreads([each.sketches for each in values]))
         return replace(first, run=replace(first.run, peers=peers, spreads=worth_keeping(spreads)))
+    if isinstance(first, UnaidedRun):
+        return replace(first, spread=next(_spreads([(each.sketch,) for each in values]), None))
     if isinstance(first, Timing):
         return replace(first, peak_bytes=max(each.peak_bytes for each in values))
     if isinstance(first, tuple):

@@ -73,6 +73,7 @@ def train_reference(trainer: Trainer) -> TrainedReference:
         rounding=trainer.rounding,
         neutralised=tuple(sorted(trainer.neutraliser.neutralised)),
         random_left=tuple(sorted(trainer.neutraliser.random_left)),
+        left_on=tuple(sorted(trainer.neutraliser.left_on)),
         xla=bool(model.jit_compile),
         bands={str(name): (float(band[0]), float(band[1])) for name, band in trainer.workload.bands.items()},
         bad_data="" if run.finite and all(map(math.isfinite, figures)) else data.first_non_finite(),

@@ -1,5 +1,7 @@
 """The tasks that run under the strategy: its whole training, and single steps restarted from the reference's state."""
 
+from dataclasses import replace
+
 from distbench.runtime.fidelity.restarts import Restarts
 from distbench.runtime.fidelity.trace import Trace, summarise, trace_path, train_with_trace
 from distbench.runtime.fidelity.updates import ComparedStep
@@ -24,6 +26,7 @@ def train(trainer: Trainer, seed: int) -> TrainedRun:
     trace = train_with_trace(
         trainer, model, seed=seed, around=() if job.as_written else restarts.compare_without_restart(restarts.steps)
     )
+    misplaced = trainer.distribution.misplaced(model)
     if not trainer.heartbeat.worker:
         save(job.scratch / "to-evaluate", trace.final)
     evaluated = {} if trainer.uses_custom_loop else trainer.evaluate(model)
@@ -37,7 +40,7 @@ def train(trainer: Trainer, seed: int) -> TrainedRun:
     if to_restart:
         trainer.fit_around(model, restarts.restart_and_compare(to_restart))
     steps = tuple(each for _, each in sorted(restarts.results.items()))
-    run = summarise(trace, expected, evaluated, {})
+    run = replace(summarise(trace, expected, evaluated, {}), misplaced=misplaced)
     return TrainedRun(run, not trainer.uses_custom_loop, steps, tuple(trace.sketches), trace.step_seconds)
 
 

@@ -83,6 +83,7 @@ class Tracer(keras.callbacks.Callback):
 
     def _moved(self) -> Any:
         """The projection of how far the trainable weights have moved since the start."""
+        _ = self.model  # on JAX, only asking for the model brings its variables up to date
         return self._project({variable.key: variable.read() for variable in self._weights}, self.trace.initial)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:

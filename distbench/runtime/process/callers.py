@@ -11,7 +11,7 @@ from types import FrameType
 
 from distbench.system.paths import PACKAGE
 
-FRAMEWORK_PACKAGES = frozenset(["keras", "tf_keras", "tensorflow"])
+FRAMEWORK_PACKAGES = frozenset(["keras", "tf_keras", "tensorflow", "jax", "jaxlib"])
 
 DISTBENCH_FOLDERS = (f"{PACKAGE}{os.sep}", f"{Path(__file__).parents[2]}{os.sep}")
 """Where distbench is, and the link through which a stack imports it."""

@@ -15,7 +15,14 @@ from distbench.workload import Workload
 
 # AutoGraph and TensorFlow's executor give the frames of traced code in their messages, in the form of a traceback's.
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+), in (\S+)')
-_PHASES_WITH_A_BATCH = (Phase.FIT, Phase.RESTARTED_STEPS, Phase.EVALUATE, Phase.EVALUATE_ON_ONE_DEVICE, Phase.TIMING)
+_PHASES_WITH_A_BATCH = (
+    Phase.FIT,
+    Phase.RESTARTED_STEPS,
+    Phase.UNAIDED_FIT,
+    Phase.EVALUATE,
+    Phase.EVALUATE_ON_ONE_DEVICE,
+    Phase.TIMING,
+)
 _MOST_INPUTS = 3
 # Unlike an ImportError or a TypeError, these do not come from a name or an argument that a release has dropped.
 _PLAIN_ERRORS = (ValueError, LookupError, ArithmeticError)

@@ -55,6 +55,7 @@ class _Clock(keras.callbacks.Callback):
         self._step_began = time.perf_counter()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self._trainer.distribution.wait_for(logs)
         if not self._on_cpu:
             self._trainer.distribution.synchronise()
         now = time.perf_counter()

@@ -15,13 +15,14 @@ from distbench.backends.seeding import seed_everything
 from distbench.core.errors import Skip, WorkloadError
 from distbench.core.failures import Phase
 from distbench.core.schema import Figures
-from distbench.core.strategies import PRECISION_POLICIES, TPU, XLA, XLA_GRAD, parse_strategy
+from distbench.core.strategies import PRECISION_POLICIES, SHARDED, TPU, XLA, XLA_GRAD, parse_strategy
 from distbench.runtime.loading import load_workloads
 from distbench.runtime.process.heartbeat import Heartbeat
 from distbench.runtime.protocol import DATA_FILE, SETUP_SECONDS, Job
-from distbench.runtime.tasks import SEED
+from distbench.runtime.tasks import SEED, TrainUnaided
 from distbench.runtime.training import loop
-from distbench.runtime.training.data import Data, read_data
+from distbench.runtime.training.batches import Batches
+from distbench.runtime.training.data import Data, Input, read_data
 from distbench.runtime.training.handover import load, save
 from distbench.runtime.training.heartbeat_callback import HeartbeatCallback
 from distbench.runtime.training.state import State, read_state, write_state
@@ -39,9 +40,10 @@ class Trainer:
     def __init__(self, job: Job[Any], build_distribution: Callable[[], Distribution], heartbeat: Heartbeat) -> None:
         self.job = job
         self.heartbeat = heartbeat
-        self.neutraliser = active_framework().new_neutraliser()
+        self.neutraliser = active_framework().new_neutraliser(for_other_stacks=job.for_other_stacks)
+        self._is_unaided = isinstance(job.task, TrainUnaided)
         heartbeat.enter(Phase.IMPORT)
-        seed_everything(SEED)
+        self._seed(SEED)
         self.workload = load_workloads(job.file)[job.workload]()
         self._switches = Switches(job.switched_off)
         self._switches.change_settings(self.workload)
@@ -62,6 +64,17 @@ class Trainer:
         self._describe_for_crashes()
         self._shuffled: tuple[int, Data] | None = None
         self._initial_name_counters = dict(keras_compat.name_counters())
+        train = self.unshuffled_data.train
+        self.keras_shards_input = self._is_unaided and isinstance(train, Batches) and train.from_py_dataset
+        """Whether every process gives Keras the whole input, and not only its own part of each batch."""
+        if self.keras_shards_input:
+            self.distribution.leave_sharding_of_input_to_keras()
+        if self.strategy.kind == SHARDED:
+            self.distribution.lay_out(getattr(self.workload, "layout", None), self.build)
+
+    def _seed(self, seed: int) -> None:
+        if not self._is_unaided:
+            seed_everything(seed)
 
     def _check_variants(self) -> None:
         """Raises Skip if a variant of the strategy cannot work with this workload or these devices."""
@@ -78,7 +91,7 @@ class Trainer:
         data() still runs in every session, since model() may rely on its side effects.
         """
         self.heartbeat.enter(Phase.DATA, self._setup_seconds)
-        seed_everything(SEED)
+        self._seed(SEED)
         data = read_data(self.workload)
         path = self.job.scratch.parent / DATA_FILE
         if path.exists():
@@ -112,12 +125,13 @@ class Trainer:
     def build(self, seed: int = SEED) -> Any:
         """Builds a new model inside the strategy's scope, with seeded weights and with the variants applied."""
         self.heartbeat.enter(Phase.MODEL, self._setup_seconds)
-        seed_everything(seed)
+        self._seed(seed)
         keras_compat.name_counters().clear()
         keras_compat.name_counters().update(self._initial_name_counters)
         if self.strategy.precision:
             keras.mixed_precision.set_global_policy(PRECISION_POLICIES[self.strategy.precision])
-        with self.distribution.scope(), active_framework().numpy_initializers(seed):
+        initializers = contextlib.nullcontext() if self._is_unaided else active_framework().numpy_initializers(seed)
+        with self.distribution.scope(), initializers:
             with self._switches.building():
                 model = self.workload.model()
             if not isinstance(model, keras.Model):
@@ -212,17 +226,29 @@ class Trainer:
             own_callbacks = self._switches.change_callbacks(self.workload.callbacks() or [])
         callbacks = [*first, *own_callbacks, *last]
         batch_size = self.workload.batch_size
-        options = data.train.arguments(batch_size) | self.workload.fit_options
+        train, own_batch_size = self._own_part(data.train, batch_size)
+        options = train.arguments(own_batch_size) | self.workload.fit_options
         # The data is already shuffled and split.
         options |= {"epochs": self.workload.epochs, "shuffle": False, "validation_split": 0.0, "verbose": 0}
         if data.validation is not None and (own_callbacks or not steps_only):
-            options |= data.validation.validation_arguments(options.get("validation_batch_size") or batch_size)
+            validation, size = self._own_part(data.validation, options.get("validation_batch_size") or batch_size)
+            options |= validation.validation_arguments(size)
+            if options.get("validation_batch_size"):
+                options["validation_batch_size"] = size
+        self.neutraliser.rewind(model)
         with self._heartbeat_callback(phase) as heartbeat_callback, self.neutralised():
             if self.uses_custom_loop:
                 dataset = self.distribution.distribute_dataset(data.train.dataset(batch_size))
                 loop.run_loop(model, self._loop_step(model), dataset, [heartbeat_callback, *callbacks], options)
             else:
                 model.fit(**options, callbacks=[heartbeat_callback, *callbacks])
+
+    def _own_part(self, source: Input, batch_size: int) -> tuple[Input, int]:
+        """The input that this process gives to Keras, and the size of its batches."""
+        index, count = self.distribution.input_part
+        if count == 1 or self.keras_shards_input:
+            return source, batch_size
+        return source.part(index, count, batch_size), batch_size // count
 
     def _loop_step(self, model: Any) -> StepFunction:
         """The step of the custom loop. It is cached on the model, as fit() caches its own traced step."""
@@ -237,7 +263,9 @@ class Trainer:
         own_training = self.uses_custom_loop or type(model).train_step is not keras.Model.train_step
         if own_training and type(model).test_step is keras.Model.test_step and keras_compat.has_no_loss(model):
             return {}
-        arguments = self.unshuffled_data.test.arguments(self.workload.batch_size)
+        test, batch_size = self._own_part(self.unshuffled_data.test, self.workload.batch_size)
+        arguments = test.arguments(batch_size)
+        self.neutraliser.rewind(model)
         with self._heartbeat_callback(phase) as heartbeat_callback, self.neutralised():
             return keras_compat.figures(
                 model.evaluate(**arguments, verbose=0, return_dict=True, callbacks=[heartbeat_callback])
@@ -245,7 +273,8 @@ class Trainer:
 
     def after_fit(self, model: Any) -> Any:
         self.heartbeat.enter(Phase.AFTER_FIT, self._setup_seconds)
-        seed_everything(SEED)
+        self._seed(SEED)
+        self.neutraliser.rewind(model)
         with self.neutralised():
             return self.workload.after_fit(model)
 

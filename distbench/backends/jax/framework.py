@@ -1,0 +1,85 @@
+"""JAX, as `distbench.runtime` sees it."""
+
+import contextlib
+import functools
+import importlib.util
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import jax
+import keras
+import numpy as np
+
+from distbench.backends.framework import Distribution, Framework, Inputs, Neutraliser, Variable
+from distbench.backends.jax import devices, randomness
+from distbench.backends.jax.inputs import NumPyInputs
+from distbench.backends.jax.neutraliser import JaxNeutraliser, JaxWatcher
+from distbench.backends.jax.variables import JaxVariable
+from distbench.core.schema import Devices
+from distbench.core.strategies import Strategy, WorkerSlot
+
+
+class Jax(Framework):
+    version = jax.__version__
+    keras_version = keras.__version__
+
+    def __init__(self) -> None:
+        self._addresses: Sequence[str] = ()
+        self._scratch = Path()
+        self._with_tf_data = importlib.util.find_spec("tensorflow") is not None
+        self.inputs = _tf_data_inputs() if self._with_tf_data else NumPyInputs()
+        # Whatever a workload calls, JAX must not look for a cluster.
+        jax.distributed.initialize = functools.partial(
+            jax.distributed.initialize, cluster_detection_method="deactivate"
+        )
+
+    def join_cluster(self, addresses: Sequence[str], worker: int) -> None:
+        self._addresses = addresses
+        np.random.seed()  # forked workers would otherwise draw alike, which separate programs do not
+
+    def set_up_devices(
+        self, strategy: Strategy, worker: int, slot: WorkerSlot | None
+    ) -> tuple[Devices, Callable[[], Distribution]]:
+        if self._with_tf_data:
+            from distbench.backends.tensorflow.inputs import run_only_tf_data
+
+            run_only_tf_data()
+        return devices.set_up(strategy, self._addresses, worker, slot)
+
+    def prepare_for_training(self, scratch: Path) -> None:
+        self._scratch = scratch
+
+    def prepare_for_comparing(self, *, is_reference: bool) -> None:
+        # TensorFloat-32 rounds like float16 on the GPUs that have it, which float32 twins would not show.
+        if jax.default_backend() == "gpu":
+            jax.config.update("jax_default_matmul_precision", "highest")
+
+    def variable(self, keras_variable: Any) -> Variable | None:
+        return None if keras_variable.dtype == "bool" else JaxVariable(keras_variable)
+
+    def optimizer_variables(self, optimizer: Any) -> list[Any]:
+        return list(optimizer.variables)
+
+    def numpy_initializers(self, seed: int) -> AbstractContextManager[None]:
+        return randomness.numpy_initializers(seed)
+
+    @contextlib.contextmanager
+    def watching_draws(self) -> Iterator[set[str]]:
+        with randomness.watching_draws() as drawn, contextlib.ExitStack() as of_tf_data:
+            if self._with_tf_data:
+                from distbench.backends.tensorflow.randomness import watching_draws
+
+                of_tf_data.enter_context(watching_draws(drawn))
+            yield drawn
+
+    def new_neutraliser(self, *, for_other_stacks: bool) -> Neutraliser:
+        return JaxNeutraliser() if for_other_stacks else JaxWatcher()
+
+
+def _tf_data_inputs() -> Inputs:
+    """Keras on JAX takes a tf.data.Dataset too, so a stack that has TensorFlow reads and replays input with it."""
+    from distbench.backends.tensorflow.inputs import TensorFlowInputs
+
+    return TensorFlowInputs()
