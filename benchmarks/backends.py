@@ -1,14 +1,15 @@
 """What lets one workload run on Keras 3 with either backend, and on Keras 2."""
 
-import importlib
 from typing import Any
 
 import keras
 
 from distbench import Skip
 
-# Keras 2 has no keras.ops, but TensorFlow's NumPy API has the same functions.
-ops: Any = keras.ops if hasattr(keras, "ops") else importlib.import_module("tensorflow.experimental.numpy")
+
+def ops() -> Any:
+    """Returns keras.ops. Keras 2 has none, but TensorFlow's NumPy API has the same functions."""
+    return keras.ops if hasattr(keras, "ops") else tensorflow("Keras 2").experimental.numpy
 
 
 def on_jax() -> bool:
@@ -19,4 +20,6 @@ def tensorflow(subject: str) -> Any:
     """Imports TensorFlow for a workload whose subject is a part of it, or skips the workload on JAX."""
     if on_jax():
         raise Skip(f"its subject is {subject}, which only TensorFlow has")
-    return importlib.import_module("tensorflow")
+    import tensorflow as tf
+
+    return tf

@@ -1,11 +1,10 @@
 """Training steps that users write themselves."""
 
-import importlib
 from typing import Any
 
 import keras
 
-from ..backends import on_jax, ops, tensorflow
+from ..backends import on_jax, tensorflow
 from .base import CLASSES, _Probe
 
 
@@ -42,13 +41,15 @@ class JaxStepModel(StepModel):
     """Its step takes the state of all variables, and returns their new state."""
 
     def train_step(self, state: Any, batch: Any) -> tuple[dict[str, Any], Any]:
+        import jax
+
         (weights, others, slots, totals), (x, y) = state, batch
 
         def loss_of(weights: Any) -> tuple[Any, Any]:
             losses = keras.losses.sparse_categorical_crossentropy(y, self.stateless_call(weights, others, x)[0])
-            return ops.mean(losses), losses
+            return keras.ops.mean(losses), losses
 
-        gradients, losses = importlib.import_module("jax").grad(loss_of, has_aux=True)(weights)
+        gradients, losses = jax.grad(loss_of, has_aux=True)(weights)
         weights, slots = self.optimizer.stateless_apply(slots, gradients, weights)
         with keras.StatelessScope(list(zip(self.metrics_variables, totals, strict=True))) as scope:
             self.tracker.update_state(losses)

@@ -88,7 +88,7 @@ class ScalarLoss(_Probe):
 
     def options(self) -> dict[str, Any]:
         def mean_loss(labels: Any, scores: Any) -> Any:
-            return ops.mean(losses.sparse_categorical_crossentropy(labels, scores))
+            return ops().mean(losses.sparse_categorical_crossentropy(labels, scores))
 
         return {"loss": mean_loss}
 
@@ -110,7 +110,7 @@ class ActivityPenalty(_Probe):
 
 class Penalising(keras.layers.Layer):
     def call(self, inputs: Any) -> Any:
-        self.add_loss(0.1 * ops.mean(ops.square(inputs)))
+        self.add_loss(0.1 * ops().mean(ops().square(inputs)))
         return inputs
 
 
