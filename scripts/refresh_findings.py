@@ -15,7 +15,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from distbench.core.schema import Commit
-from distbench.core.stack_names import KERAS
+from distbench.core.stack_names import FRAMEWORKS
+from distbench.judge.backends import keras_track
 from distbench.judge.faults.listing import list_faults
 from distbench.judge.faults.model import Fault
 from distbench.judge.summary import summarise
@@ -32,7 +33,7 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _versions(fault: Fault) -> str:
-    return fault.range.removeprefix(f"{KERAS} ")
+    return fault.range.removeprefix(f"{keras_track(fault.backend)} ")
 
 
 def _commits(fault: Fault) -> str:
@@ -43,7 +44,8 @@ def _commits(fault: Fault) -> str:
 def _tables(faults: Sequence[Fault]) -> dict[str, str]:
     """Each generated part of the page, by the name in its marker."""
     real = [each for each in faults if not each.is_change]
-    still_open = [each for each in real if each.track == KERAS and each.is_open]
+    real.sort(key=lambda each: FRAMEWORKS.index(each.backend))
+    still_open = [each for each in real if each.track == keras_track(each.backend) and each.is_open]
     return {
         "open": _table(
             ["fault", "Keras", "case", "workaround"],

@@ -4,8 +4,10 @@ import functools
 
 from helpers import COMMITTED
 
+from distbench.core.stack_names import backend_name
 from distbench.judge.answer import Answer, Scope
 from distbench.judge.faults.listing import list_faults
+from distbench.judge.features import in_words_of
 from distbench.judge.outcome import outcome
 from distbench.judge.policy import Policy
 from distbench.judge.stored_comparison import StoredComparer
@@ -49,5 +51,7 @@ def table_from(variants, lines, speeds=None):
 
 
 def answer(summary, old, new, *features):
+    summary = summary.on_backend(backend_name(new), backend_name(old))
+    features = [in_words_of(backend_name(new), each) for each in features]
     comparer, scope = StoredComparer(summary, Policy()), Scope.of(summary.cases, features, {})
     return Answer.of(scope, comparer, summary.index_of[old], summary.index_of[new])

@@ -86,10 +86,11 @@ class Answer:
 
     @property
     def not_tested(self) -> list[str]:
-        """The features whose every case was skipped, or is too chaotic to judge."""
+        """The features whose every case was skipped or is too chaotic to judge, and those named that have no case."""
         compared = [(each.case.features.distinctive, each.worst.gives_evidence) for each in self.cases if each.worst]
         tested = {name for names, gives_evidence in compared if gives_evidence for name in names}
-        return sorted({name for names, _ in compared for name in names} - tested, key=str.lower)
+        without_cases = {name for name, cases in self.scope.named.items() if not cases}
+        return sorted({name for names, _ in compared for name in names} - tested | without_cases, key=str.lower)
 
     @property
     def leaves_ordinary_training_wrong(self) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from distbench.core.findings import Judgement, Verdict
-from distbench.core.stack_names import FIRST_RELEASE, order, track_of
+from distbench.core.stack_names import RELEASE_TRACKS, backend_name, order, track_of
 from distbench.judge.outcome import Outcome
 from distbench.judge.references import Fingerprint, ReferenceDifferences
 
@@ -22,7 +22,7 @@ class Cell(NamedTuple):
     outcomes: tuple[Outcome, ...]
     """One for each machine that measured it, with the worst first."""
     outdated: bool
-    """Whether it was measured with another version of the workload or the method than the workload's latest record."""
+    """Whether it was measured with another version of the workload or the method than its backend's latest record."""
     changed: str | None
     """How the results on one device differ from those on `changed_since`, or None if they do not."""
     changed_since: str | None
@@ -63,6 +63,10 @@ class History:
     differences: dict[str, ReferenceDifferences]
     """For each workload, the differences among its references on all tracks."""
 
+    @property
+    def backend(self) -> str:
+        return backend_name(self.track)
+
     @functools.cached_property
     def lines(self) -> dict[str, dict[str, list[Outcome]]]:
         """For each case, each machine's outcomes, oldest stack first. The machine with the most timings comes first."""
@@ -91,18 +95,20 @@ def case_order(case: str) -> tuple[str, int, str]:
 
 def track_order(track: str) -> tuple[int, str]:
     """A sort key that puts the tracks of releases ahead of commits, nightlies and other combinations."""
-    releases = list(FIRST_RELEASE)
-    return releases.index(track) if track in releases else len(releases), track
+    return RELEASE_TRACKS.index(track) if track in RELEASE_TRACKS else len(RELEASE_TRACKS), track
 
 
 def histories(outcomes: Iterable[Outcome]) -> list[History]:
     """Builds the history of each track.
 
-    If a case has outcomes of several versions on one stack, those with the workload's latest version count.
+    If a case has outcomes of several versions on one stack, those with the workload's latest version count. Each
+    backend has its own versions.
     """
     by_time = sorted(outcomes, key=lambda each: each.measured_at)
-    current = {each.workload: each.version for each in by_time}
-    by_time.sort(key=lambda each: each.version == current[each.workload])
+    current: dict[str, dict[str, str]] = defaultdict(dict)
+    for each in by_time:
+        current[backend_name(each.stack)][each.workload] = each.version
+    by_time.sort(key=lambda each: each.version == current[backend_name(each.stack)][each.workload])
     tracks: dict[str, dict[str, dict[str, list[Outcome]]]] = defaultdict(lambda: defaultdict(dict))
     fingerprints: dict[str, list[Fingerprint | None]] = defaultdict(list)
     for each in by_time:
@@ -119,7 +125,9 @@ def histories(outcomes: Iterable[Outcome]) -> list[History]:
         cases = tracks[track]
         stacks = sorted(set().union(*cases.values()), key=order)
         by_case = {case: filter(None, map(cases[case].get, stacks)) for case in sorted(cases, key=case_order)}
-        cells = {case: _cells(in_order, current, differences) for case, in_order in by_case.items()}
+        cells = {
+            case: _cells(in_order, current[backend_name(track)], differences) for case, in_order in by_case.items()
+        }
         found.append(History(track, stacks, cells, differences))
     return found
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from distbench.core.findings import Judgement, Verdict
+from distbench.core.stack_names import backend_name
 from distbench.judge.history import split_case
 from distbench.judge.outcome import Outcome, Scores
 from distbench.judge.policy import Policy
@@ -44,7 +45,9 @@ class StoredComparer:
         self._compared: dict[tuple[str, int, int, bool], CaseComparison | None] = {}
 
     def compare(self, case: CaseSummary, old: int | None, new: int) -> StoredComparison:
-        """Without an `old` stack, every fault of the new one counts as new."""
+        """Without an `old` stack, or if its backend cannot run the case, every fault of the new one counts as new."""
+        if old is not None and backend_name(self._summary.stacks[old].track) in case.lacking:
+            old = None
         olds, news = self._stand_ins(case, new if old is None else old), self._stand_ins(case, new)
         if old is None:
             pairs = [(each, each) for each in news]

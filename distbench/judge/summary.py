@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from distbench.core.findings import Judgement
-from distbench.core.stack_names import order
+from distbench.core.stack_names import backend_name, order
+from distbench.judge.backends import BACKEND_TITLES
 from distbench.judge.faults.model import Fault
 from distbench.judge.features import Features
 from distbench.judge.speed import Speed
@@ -26,6 +27,7 @@ class State:
 
     judgement: Judgement
     version: str
+    """It is the same on every backend, as far as the workload's code is known to be."""
     own_file: str | None
     faults: tuple[str, ...]
     """The ids of the faults that it shows."""
@@ -52,12 +54,15 @@ class TimedPair(NamedTuple):
 class CaseSummary:
     case: str
     features: Features
+    """They are in the words of the default backend, until `Summary.on_backend` translates them."""
     states: list[State]
     results: list[Result]
     """They are ordered by stack, and within a stack with the worst first."""
     changes: list[list[str | None]]
     """How the results on one device differ, by the old and the new `Result.reference`."""
     speeds: list[TimedPair]
+    lacking: tuple[str, ...] = ()
+    """The backends that can never run the case."""
 
     @functools.cached_property
     def by_stack(self) -> dict[int, list[Result]]:
@@ -71,7 +76,7 @@ class StackEntry(NamedTuple):
     name: str
     track: str
     keras_release: int | None
-    """The index of the stack on the Keras track that has the same Keras release."""
+    """The index of the stack on its backend's Keras track that has the same Keras release."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +95,25 @@ class Summary:
 
     @functools.cached_property
     def features(self) -> list[str]:
-        return sorted({name for each in self.cases for name in each.features.names}, key=str.lower)
+        """The features of all cases, in the words of each backend."""
+        named = (_features_on(backend, each) for backend in BACKEND_TITLES for each in self.cases)
+        return sorted({name for each in named for name in each.names}, key=str.lower)
+
+    def on_backend(self, backend: str, coming_from: str | None = None) -> "Summary":
+        """The summary with the cases that an answer about a stack of this backend rests on, in the backend's words.
+
+        A built-in case counts if the backend can run it and was measured with it. A user's case always counts, unless
+        neither this backend nor the one that the user comes from can run it. site/static/summary.js does the same.
+        """
+        places = {index for index, each in enumerate(self.stacks) if backend_name(each.track) == backend}
+
+        def counts(case: CaseSummary) -> bool:
+            if case.features.own:
+                return not {backend, coming_from or backend} <= set(case.lacking)
+            return backend not in case.lacking and any(each.stack in places for each in case.results)
+
+        cases = [replace(each, features=_features_on(backend, each)) for each in self.cases if counts(each)]
+        return replace(self, cases=cases)
 
     def is_measured(self, stack: str) -> bool:
         return any(self.index_of.get(stack) in each.by_stack for each in self.cases)
@@ -110,6 +133,10 @@ class Summary:
         return replace(self, cases=[each for each in cases if each.results], faults=faults)
 
 
+def _features_on(backend: str, case: CaseSummary) -> Features:
+    return case.features.on(backend, case.case.rpartition("/")[2])
+
+
 def summarise(table: "VerdictTable", faults: "FaultList") -> Summary:
     names = [
         (name, history.track)
@@ -123,7 +150,7 @@ def summarise(table: "VerdictTable", faults: "FaultList") -> Summary:
         for (case, version, old, new), speed in sorted(table.speeds[machine].items()):
             if old in index_of and new in index_of:
                 speeds.setdefault(case, []).append(
-                    (version, TimedPair(number, index_of[old], index_of[new], _rounded(speed)))
+                    (table.common_version(version), TimedPair(number, index_of[old], index_of[new], _rounded(speed)))
                 )
     cases = [_case_summary(table, faults, case, index_of, speeds.get(case, [])) for case in table.features]
     return Summary(table.measured_at, table.machines, stacks, cases, faults.entries)
@@ -142,19 +169,25 @@ def _case_summary(
         Result(
             index_of[each.stack],
             table.machines.index(each.machine),
-            states.setdefault((each.judgement, each.version, each.own_file, faults.of(each)), len(states)),
+            states.setdefault(
+                (each.judgement, table.common_version(each.version), each.own_file, faults.of(each)), len(states)
+            ),
             reference,
         )
         for each, reference in zip(outcomes, references, strict=True)
     ]
-    versions = {(result.machine, result.stack): each.version for result, each in zip(results, outcomes, strict=True)}
+    versions = {
+        (result.machine, result.stack): table.common_version(each.version)
+        for result, each in zip(results, outcomes, strict=True)
+    }
     current = [
         pair
         for version, pair in speeds
         if versions.get((pair.machine, pair.old)) == versions.get((pair.machine, pair.new)) == version
     ]
     listed = [State(_with_finite_sizes(judgement), *rest) for judgement, *rest in states]  # type: ignore[arg-type]
-    return CaseSummary(case, table.features[case], listed, results, changes, current)
+    lacking = tuple(backend for backend, cases in table.lacking.items() if case in cases)
+    return CaseSummary(case, table.features[case], listed, results, changes, current, lacking)
 
 
 def _rounded(speed: Speed) -> Speed:

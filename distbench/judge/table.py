@@ -5,12 +5,13 @@ import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from distbench.core.findings import Difference
+from distbench.core.findings import Difference, Verdict
 from distbench.core.schema import Bisection, Commit, StackInfo
-from distbench.core.stack_names import KERAS, order
-from distbench.judge.backends import backend_name
-from distbench.judge.features import Features
-from distbench.judge.history import History, case_order, histories
+from distbench.core.stack_names import backend_name, order
+from distbench.core.strategies import SINGLE
+from distbench.judge.backends import BACKEND_TITLES, keras_stack, keras_track
+from distbench.judge.features import Features, cases_of_other_backends
+from distbench.judge.history import History, case_order, histories, split_case
 from distbench.judge.outcome import Outcome
 from distbench.judge.speed_history import SpeedOnStack, Speeds, speed_history
 from distbench.project.features import DeclaredFeatures, builtin_features
@@ -39,8 +40,13 @@ class VerdictTable:
         bisections: Mapping[str, Sequence[Bisection]],
         releases: Mapping[str, Sequence[str]],
         own_features: DeclaredFeatures,
+        counterparts: Mapping[str, str] | None = None,
     ) -> None:
-        """`bisections` are listed by machine, and `releases` has the names of all known releases by track."""
+        """`bisections` are listed by machine, and `releases` has the names of all known releases by track.
+
+        `counterparts` turns a workload's version on another backend into that of the same code on the default one.
+        """
+        self._counterparts = counterparts or {}
         outcomes = [outcome for each in measured for outcome in each.outcomes]
         self.histories = histories(outcomes)
         self.machines = sorted({each.machine for each in measured if each.outcomes})
@@ -64,7 +70,49 @@ class VerdictTable:
             for case, cells in history.cases.items()
         }
         self.features = {case: _default_features(newest[case], own_features) for case in sorted(newest, key=case_order)}
+        """What each case tests, in the words of the default backend."""
         self._next_release = {one: other for names in releases.values() for one, other in itertools.pairwise(names)}
+
+    def features_on(self, backend: str, case: str) -> Features:
+        return self.features[case].on(backend, split_case(case)[1])
+
+    def common_version(self, version: str) -> str:
+        """A version that is the same on every backend, as far as the workload's code is known to be."""
+        return self._counterparts.get(version, version)
+
+    @functools.cached_property
+    def lacking(self) -> dict[str, set[str]]:
+        """For each backend, the cases that only other backends can run.
+
+        That is so if it lacks their strategy, or if it always skips a built-in workload, even on one device.
+        """
+        own = {case: each.own for case, each in self.features.items()}
+        ran: dict[tuple[str, str], bool] = {}
+        for history in self.histories:
+            for case, cells in history.cases.items():
+                workload, strategy = split_case(case)
+                if any(cell.judgement.verdict is not Verdict.SKIPPED for cell in cells.values()):
+                    ran[history.backend, workload] = True
+                elif strategy == SINGLE:
+                    ran.setdefault((history.backend, workload), False)
+        runnable = {workload for (_, workload), has_run in ran.items() if has_run}
+
+        def is_always_skipped(backend: str, workload: str) -> bool:
+            return workload in runnable and not ran.get((backend, workload), True)
+
+        return {
+            backend: cases_of_other_backends(backend, own)
+            | {case for case in own if not own[case] and is_always_skipped(backend, split_case(case)[0])}
+            for backend in BACKEND_TITLES
+        }
+
+    @property
+    def main_tracks(self) -> dict[str, str]:
+        """The first track of each backend that has results."""
+        found: dict[str, str] = {}
+        for history in sorted(self.histories, key=lambda each: list(BACKEND_TITLES).index(each.backend)):
+            found.setdefault(history.backend, history.track)
+        return found
 
     def columns(self, history: History) -> list[str]:
         """A track's measured stacks, and the releases between them that were not measured."""
@@ -80,10 +128,10 @@ class VerdictTable:
         return bool(old and new and not (old.approximate or new.approximate) and new.parent == old.hash)
 
     def keras_release(self, stack: str) -> str | None:
-        """The stack of the Keras track that has the same Keras release as this one, if there is one."""
-        info = self.installs.get(stack)
-        name = f"{KERAS}-{info.keras}" if info and not info.keras_commit else None
-        return name if name in self.releases.get(KERAS, ()) else None
+        """The stack of its backend's Keras track that has the same Keras release as this one, if there is one."""
+        info, backend = self.installs.get(stack), backend_name(stack)
+        name = keras_stack(info.keras, backend) if info and not info.keras_commit else None
+        return name if name in self.releases.get(keras_track(backend), ()) else None
 
     def culprit(
         self, before: str, stack: str, findings: Collection[tuple[str, str]], change: str = "", machine: str = ""

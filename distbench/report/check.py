@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from distbench.core.findings import Judgement
-from distbench.judge.backends import backend_name
+from distbench.core.stack_names import backend_name
 from distbench.judge.outcome import Outcome
 from distbench.judge.speed import Speed
 from distbench.judge.upgrade import CaseComparison, Upgrade

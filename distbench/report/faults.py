@@ -42,6 +42,7 @@ def fault_json(fault: Fault) -> dict[str, Any]:
         "also_known_as": list(fault.also_known_as),
         "workaround": fault.workaround or None,
         "upstream": fault.upstream or None,
+        "backend": fault.backend,
         "ranges": [_span_json(each) for each in fault.spans],
     }
 

@@ -7,10 +7,15 @@ import functools
 import re
 from urllib.parse import quote, urlencode
 
-from distbench.core.stack_names import KERAS, TENSORFLOW, TF_KERAS, track_of
+from distbench.core.stack_names import JAX, KERAS, TENSORFLOW, TF_KERAS, track_of
 from distbench.system.digests import names_digest
 
-_REPOSITORIES = {KERAS: "keras-team/keras", TF_KERAS: "keras-team/tf-keras", TENSORFLOW: "tensorflow/tensorflow"}
+_REPOSITORIES = {
+    KERAS: "keras-team/keras",
+    TF_KERAS: "keras-team/tf-keras",
+    TENSORFLOW: "tensorflow/tensorflow",
+    JAX: "jax-ml/jax",
+}
 
 
 @functools.cache
@@ -50,7 +55,8 @@ def stack_details(machine: str, stack: str) -> str:
 def upstream_release(package: str, version: str) -> str:
     """The GitHub page of a release. Upstream writes a release candidate's tag with a dash, as in v2.19.0-rc0."""
     tag = re.sub(r"(?<=\d)(?=rc\d)", "-", version)
-    return f"https://github.com/{_REPOSITORIES[package]}/releases/tag/v{quote(tag, safe='')}"
+    prefix = "jax-v" if package == JAX else "v"
+    return f"https://github.com/{_REPOSITORIES[package]}/releases/tag/{prefix}{quote(tag, safe='')}"
 
 
 def upstream_repository(stack: str) -> str | None:

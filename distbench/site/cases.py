@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from distbench.judge.backends import BACKEND_TITLES
 from distbench.judge.faster import faster_but_wrong
 from distbench.judge.faults.listing import FaultList
 from distbench.judge.history import Cell, History
@@ -14,6 +15,7 @@ from distbench.site.addresses import case_page, stack_details, stack_page
 from distbench.site.looks import NOT_MEASURED
 from distbench.site.pages import Pages
 from distbench.site.scripts import write_data
+from distbench.site.side_by_side import SideBySide
 
 # A row ends early if the stack was not measured or not timed. `low` and `high` bound the case's throughput.
 _COLUMNS = [
@@ -23,16 +25,30 @@ _COLUMNS = [
 ]
 
 
-def write_cases(pages: Pages, table: VerdictTable, faults: FaultList) -> None:
-    views: dict[str, list[object]] = {case: [] for case in table.features}
+def write_cases(pages: Pages, table: VerdictTable, faults: FaultList, compared: list[SideBySide]) -> None:
+    views: dict[str, dict[str, list[object]]] = {case: {} for case in table.features}
     for history in table.histories:
         stacks = [(stack, stack_page(None, stack)) for stack in table.columns(history)]
         for case in history.cases:
-            views[case] += _views(table, faults, history, case, stacks)
-    for case, own in views.items():
+            views[case].setdefault(history.backend, []).extend(_views(table, faults, history, case, stacks))
+    beside: dict[str, list[object]] = {}
+    for release in compared:
+        for row in release.rows:
+            beside.setdefault(row.case, []).append((release, row))
+    for case, by_backend in views.items():
+        able = [backend for backend in by_backend if case not in table.lacking[backend]]
         data = case_page(case).removesuffix(".html") + ".js"
-        write_data(pages.site, data, own)
-        pages.write(case_page(case), "case.html", case=case, data=data, features=table.features[case].names)
+        write_data(pages.site, data, [view for backend in able or by_backend for view in by_backend[backend]])
+        pages.write(
+            case_page(case),
+            "case.html",
+            case=case,
+            data=data,
+            features={BACKEND_TITLES[each]: table.features_on(each, case).names for each in able or by_backend},
+            tracks={BACKEND_TITLES[backend]: track for backend, track in table.main_tracks.items()},
+            lacking=[BACKEND_TITLES[each] for each in table.main_tracks if case in table.lacking[each]],
+            beside=beside.get(case, []),
+        )
 
 
 def _views(

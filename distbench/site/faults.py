@@ -5,11 +5,13 @@ import glob
 import json
 import shlex
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from distbench.core.stack_names import track_of
+from distbench.core.stack_names import label, track_of
+from distbench.judge.backends import keras_stack
 from distbench.judge.faults.model import Fault
+from distbench.judge.outcome import Outcome
 from distbench.judge.table import VerdictTable
 from distbench.report.faults import fault_json
 from distbench.site.addresses import fault_page, upstream_repository
@@ -21,13 +23,15 @@ FORMAT = 1
 _CSV_COLUMNS = [
     *("id", "machine", "track", "title", "verdict", "status", "last_good", "introduced_in", "last_bad", "fixed_in"),
     *("cases", "cause", "introduced_by", "fixed_by", "triggers", "machines", "also_known_as", "workaround", "upstream"),
+    "backend",
 ]
 
 
 def write_faults(pages: Pages, table: VerdictTable, entries: Sequence[Fault]) -> None:
-    pages.write("faults.html", "faults.html", entries=entries, main_track=table.histories[0].track)
+    pages.write("faults.html", "faults.html", entries=entries, main_tracks=list(table.main_tracks.values()))
     for fault in entries:
-        pages.write(fault_page(fault.id), "fault.html", fault=fault, command=_failing_command(table, fault))
+        command, elsewhere = _failing_command(table, fault), list(_on_other_backends(table, fault))
+        pages.write(fault_page(fault.id), "fault.html", fault=fault, command=command, elsewhere=elsewhere)
         for earlier in fault.also_known_as:
             write_redirect(pages.site, fault_page(earlier), fault_page(fault.id))
     by_date = sorted(entries, key=lambda each: each.updated, reverse=True)
@@ -37,6 +41,15 @@ def write_faults(pages: Pages, table: VerdictTable, entries: Sequence[Fault]) ->
     # With a byte order mark, Excel reads it as UTF-8.
     with (pages.site / "faults.csv").open("w", encoding="utf-8-sig", newline="") as stream:
         csv.writer(stream, lineterminator="\n").writerows([_CSV_COLUMNS, *map(_csv_row, rows)])
+
+
+def _on_other_backends(table: VerdictTable, fault: Fault) -> Iterator[Outcome]:
+    """The fault's plainest case on each other backend that runs it: with the same Keras, or else with the newest."""
+    case, release = fault.example.case, label(fault.example.stack, fault.track)
+    for history in table.histories:
+        is_other = history.backend != fault.backend and history.track == table.main_tracks[history.backend]
+        if is_other and case not in table.lacking[history.backend] and (cells := history.cases.get(case)):
+            yield cells.get(keras_stack(release, history.backend), next(reversed(cells.values()))).outcome
 
 
 def _failing_command(table: VerdictTable, fault: Fault) -> str:

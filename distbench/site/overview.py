@@ -1,12 +1,13 @@
 """Writes the overview page. static/overview.js makes its counts follow the filters, and static/map.js adds the map."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from distbench.core.findings import Difference, Verdict
 from distbench.core.schema import ONE_DEVICE, Commit
-from distbench.core.stack_names import order, track_of
+from distbench.core.stack_names import backend_name, order, track_of
 from distbench.judge.faster import FasterButWrong, faster_but_wrong
 from distbench.judge.faults.listing import FaultList
 from distbench.judge.faults.model import Fault
@@ -16,9 +17,10 @@ from distbench.judge.table import VerdictTable
 from distbench.site.pages import Pages
 from distbench.site.scatter import scatter_data
 from distbench.site.scripts import write_data
+from distbench.site.side_by_side import SideBySide
 from distbench.site.timeline import timeline
 
-# The overview lists the speed changes of this many stacks. A case's page shows all of that case's changes.
+# The overview lists the speed changes of this many stacks for each backend. A case's page shows all of its own.
 _MOST_SHIFTS = 20
 
 
@@ -31,7 +33,7 @@ class Headline:
     """Each case where it is most serious on each track and machine, with the most serious first."""
 
 
-def write_overview(pages: Pages, table: VerdictTable, faults: FaultList) -> None:
+def write_overview(pages: Pages, table: VerdictTable, faults: FaultList, compared: list[SideBySide]) -> None:
     faster = {key: found for key, pace in table.paces.items() if (found := faster_but_wrong(pace.outcome, pace.rivals))}
     in_order = sorted(faster.values(), key=_seriousness_order)
     pages.write(
@@ -39,6 +41,7 @@ def write_overview(pages: Pages, table: VerdictTable, faults: FaultList) -> None
         "overview.html",
         tracks=[_track(table, faults, history) for history in table.histories],
         entries=faults.entries,
+        compared=compared,
         essential={
             each.id
             for each in faults.entries
@@ -58,6 +61,7 @@ def _track(table: VerdictTable, faults: FaultList, history: History) -> dict[str
     shown = faults.in_cells(cells)
     return {
         "name": history.track,
+        "is_main": history.track in table.main_tracks.values(),
         "newest": newest,
         "open": [each for each in faults.entries if each.id in shown],
         "not_measured_again": [
@@ -102,7 +106,11 @@ def _shifts(table: VerdictTable) -> Iterator[tuple[str, str, str, list[Confirmed
         for each in pace.shifts:
             by_stack.setdefault((stack, machine), []).append(each)
     newest_first = sorted(by_stack, key=lambda key: order(key[0]), reverse=True)
-    for stack, machine in sorted(newest_first, key=lambda key: track_order(track_of(key[0])))[:_MOST_SHIFTS]:
+    listed = Counter[str]()
+    for stack, machine in sorted(newest_first, key=lambda key: track_order(track_of(key[0]))):
+        listed[backend_name(stack)] += 1
+        if listed[backend_name(stack)] > _MOST_SHIFTS:
+            continue
         shifts = sorted(by_stack[stack, machine], key=lambda each: -each.since.speed.ratio)
         culprits = (
             table.culprit(each.since.name, stack, [(each.outcome.case, Difference.SLOWER)], machine=machine)

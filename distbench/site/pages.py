@@ -12,6 +12,7 @@ from markupsafe import Markup, escape
 from distbench import __version__
 from distbench.core.schema import Commit
 from distbench.core.stack_names import track_of
+from distbench.judge.backends import backend_title
 from distbench.judge.history import split_case
 from distbench.judge.table import VerdictTable
 from distbench.report.markdown import printable
@@ -33,10 +34,13 @@ class Pages:
             lstrip_blocks=True,
         )
         self._environment.filters["json"] = json.dumps  # escaped like any text, so it is safe in an attribute
+        self._environment.filters["backend_title"] = backend_title
         self._environment.filters["code"] = _with_code
         self._environment.globals.update(
             addresses=addresses,
             track_of=track_of,
+            backend_title=backend_title,
+            several_backends=len(table.main_tracks) > 1,
             looks=LOOKS,
             version=__version__,
             updated=table.measured_at,

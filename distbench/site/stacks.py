@@ -14,11 +14,17 @@ from distbench.judge.outcome import Outcome
 from distbench.judge.table import StackResults, VerdictTable
 from distbench.site.addresses import stack_page
 from distbench.site.pages import Pages
+from distbench.site.side_by_side import SideBySide
 from distbench.stacks.catalogue import Catalogue
 
 
 def write_stacks(
-    pages: Pages, table: VerdictTable, faults: FaultList, measured: Sequence[StackResults], results: Path
+    pages: Pages,
+    table: VerdictTable,
+    faults: FaultList,
+    measured: Sequence[StackResults],
+    results: Path,
+    compared: list[SideBySide],
 ) -> None:
     released = {stack.name: stack.date[:10] for stack in Catalogue().all() if not stack.source}
     hardware = {machine: _hardware(results / machine / MACHINE_FILE) for machine in table.machines}
@@ -27,13 +33,13 @@ def write_stacks(
         by_stack.setdefault(each.outcomes[0].stack, {})[each.machine] = each
     case_row, filter_bar = pages.part("case_row"), pages.part("filter_bar")(("strategy", "workload", "machine"))
     for history in table.histories:
-        stacks = history.stacks
+        stacks, lacking = history.stacks, table.lacking[history.backend]
         for before, stack, after in zip([None, *stacks], stacks, [*stacks[1:], None], strict=False):
             cells = [row[stack] for row in history.cases.values() if stack in row]
             cells.sort(key=lambda cell: (not cell.judgement.faults, not cell.judgement.findings))
             outcomes, on = [each for cell in cells for each in cell.outcomes], by_stack[stack]
             ids = faults.in_cells(cells)
-            unmeasured = len(history.cases) - len(cells)
+            unmeasured = sum(stack not in row for case, row in history.cases.items() if case not in lacking)
             dates = sorted(each.measured_at[:10] for each in outcomes)
             pages.write(
                 stack_page(None, stack),
@@ -52,7 +58,11 @@ def write_stacks(
                     if unmeasured and each.id not in ids and not each.is_change and each.holds(stack)
                 ],
                 filter_bar=filter_bar,
-                rows=Markup().join(case_row(*row) for cell in cells for row in _rows(cell, on)),
+                rows=Markup().join(
+                    case_row(*row) for cell in cells if cell.outcome.case not in lacking for row in _rows(cell, on)
+                ),
+                elsewhere=[cell.outcome for cell in cells if cell.outcome.case in lacking],
+                compared=[each for each in compared if stack in each.stacks],
                 unmeasured=unmeasured,
                 installs=_installs(outcomes, on),
             )

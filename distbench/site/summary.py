@@ -4,9 +4,13 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
+from distbench.core.stack_names import backend_name, label
 from distbench.judge import thresholds as t
+from distbench.judge.backends import BACKEND_TITLES
+from distbench.judge.faults.families import variety_of
 from distbench.judge.faults.model import Fault
-from distbench.judge.features import ORDINARY, STRATEGY_KINDS
+from distbench.judge.features import ORDINARY, STRATEGY_KINDS, Features, in_words_of
+from distbench.judge.history import split_case
 from distbench.judge.summary import CaseSummary, State, Summary
 from distbench.judge.upgrade import hidden_kinds, is_only_chaotic, limits
 from distbench.site.addresses import case_page, fault_page, upstream_repository
@@ -16,12 +20,19 @@ from distbench.site.scripts import write_data
 def write_summary(site: Path, summary: Summary) -> None:
     data = {
         "machines": summary.machines,
-        "kinds": list(STRATEGY_KINDS["tensorflow"].values()),
+        "backends": [_backend(name, title) for name, title in BACKEND_TITLES.items()],
         "ordinary": sorted(ORDINARY),
         "budget": t.SLOWDOWN_BUDGET,
         "leastEffect": t.LEAST_EFFECT,
         "stacks": [
-            {"name": name, "track": track, "kerasRelease": release, "repository": upstream_repository(name)}
+            {
+                "name": name,
+                "label": label(name, track),
+                "track": track,
+                "backend": backend_name(track),
+                "kerasRelease": release,
+                "repository": upstream_repository(name),
+            }
             for name, track, release in summary.stacks
         ],
         "cases": [_case(each) for each in summary.cases],
@@ -30,12 +41,27 @@ def write_summary(site: Path, summary: Summary) -> None:
     write_data(site, "data/summary.js", data)
 
 
+def _backend(name: str, title: str) -> dict[str, object]:
+    every_kind = dict.fromkeys(kind for kinds in STRATEGY_KINDS.values() for kind in kinds.values())
+    return {
+        "name": name,
+        "title": title,
+        "kinds": list(STRATEGY_KINDS[name].values()),
+        "words": [(kind, in_words_of(name, kind)) for kind in every_kind],
+    }
+
+
+def _features(features: Features) -> dict[str, object]:
+    return {**asdict(features), "ordinary": features.ordinary, "ways_to_use": features.ways_to_use}
+
+
 def _case(case: CaseSummary) -> dict[str, object]:
-    features = case.features
+    _, strategy = split_case(case.case)
     return {
         "case": case.case,
         "page": case_page(case.case),
-        "features": {**asdict(features), "ordinary": features.ordinary, "ways_to_use": features.ways_to_use},
+        "featuresOn": {backend: _features(case.features.on(backend, strategy)) for backend in BACKEND_TITLES},
+        "lacking": case.lacking,
         "states": [_state(each) for each in case.states],
         "results": case.results,
         "changes": case.changes,
@@ -50,6 +76,7 @@ def _state(state: State) -> dict[str, object]:
     faults = [
         {
             "kind": each.kind,
+            "variety": variety_of(each),
             "cause": each.cause,
             "size": each.size,
             "extent": each.extent,
@@ -79,6 +106,7 @@ def _fault(fault: Fault, summary: Summary) -> dict[str, object]:
         "page": fault_page(fault.id),
         "title": fault.title,
         "verdict": fault.verdict,
+        "backend": fault.backend,
         "triggers": fault.triggers,
         "machines": fault.machines,
         "cases": fault.cases,

@@ -8,6 +8,7 @@ from distbench.judge.table import StackResults, VerdictTable
 from distbench.site import cases, faults, overview, stacks
 from distbench.site.pages import Pages
 from distbench.site.processes import meanwhile
+from distbench.site.side_by_side import side_by_side
 from distbench.site.summary import write_summary
 
 
@@ -17,15 +18,16 @@ def write_pages(
     """Writes all pages into `site`, and returns the number of faults."""
     fault_list = list_faults(table)
     pages = Pages(site, table, with_asv=with_asv, unreadable=unreadable)
+    compared = side_by_side(table)
     pages.write("static/verdicts.css", "verdicts.css")
 
     def write_stacks_and_summary() -> None:
-        stacks.write_stacks(pages, table, fault_list, measured, results)
+        stacks.write_stacks(pages, table, fault_list, measured, results, compared)
         write_summary(site, summarise(table, fault_list))
 
     with meanwhile(write_stacks_and_summary):
-        overview.write_overview(pages, table, fault_list)
-        cases.write_cases(pages, table, fault_list)
+        overview.write_overview(pages, table, fault_list, compared)
+        cases.write_cases(pages, table, fault_list, compared)
         faults.write_faults(pages, table, fault_list.entries)
     for name in ("upgrade.html", "features.html"):
         pages.write(name, name)

@@ -11,6 +11,7 @@ from distbench.judge.speed_history import speeds_of
 from distbench.judge.table import StackResults, VerdictTable
 from distbench.project.features import declared_features
 from distbench.stacks.catalogue import Catalogue
+from distbench.store.counterparts import counterpart_versions
 from distbench.store.store import Store, machines, no_records
 
 
@@ -52,5 +53,7 @@ def table_of(measured: Sequence[StackResults], stores: Iterable[Store], files: I
     catalogue = Catalogue()
     releases = {track: [stack.name for stack in catalogue.track(track)] for track in RELEASE_TRACKS}
     named = sorted({outcome.own_file for each in measured for outcome in each.outcomes if outcome.own_file})
-    features = declared_features([*(Path(each).absolute() for each in named), *files])
-    return VerdictTable(measured, {store.machine: list(store.bisections()) for store in stores}, releases, features)
+    own_files = [*(Path(each).absolute() for each in named), *files]
+    counterparts = counterpart_versions((outcome for each in measured for outcome in each.outcomes), own_files)
+    bisections = {store.machine: list(store.bisections()) for store in stores}
+    return VerdictTable(measured, bisections, releases, declared_features(own_files), counterparts)

@@ -18,7 +18,7 @@ def recognise_earlier_versions(store: Store, files: Sequence[Path]) -> list[Vers
     stored = store.stored_versions()
     found = []
     for file in files:
-        versions = {each: workload_version(file, each, method) for each in _possible_workloads(file, set(stored))}
+        versions = {each: workload_version(file, each, method) for each in possible_workloads(file, set(stored))}
         unknown = {
             workload: others
             for workload, version in versions.items()
@@ -51,13 +51,13 @@ class CurrentRecords:
     def _describes_a_file(self, record: Record) -> bool:
         key = workload, version, method = record.workload, record.version, backend_of(record.stack.name).method_version
         if key not in self._files_of:
-            defining = (file for file in self._files if _possible_workloads(file, {workload}))
+            defining = (file for file in self._files if possible_workloads(file, {workload}))
             self._files_of[key] = [file for file in defining if workload_version(file, workload, method) == version]
             self._measured.update(self._files_of[key])
         return bool(self._files_of[key])
 
 
-def _possible_workloads(file: Path, names: set[str]) -> list[str]:
+def possible_workloads(file: Path, names: set[str]) -> list[str]:
     """Those of the names that the file defines. One that runs other code may make a class of any name."""
     statements = parse(file).body
     if any(looks_names_up(each) or not (defined_names(each) or never_runs(each)) for each in statements):

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from distbench.core.findings import Difference
-from distbench.core.stack_names import order, track_of
+from distbench.core.stack_names import backend_name, order, track_of
+from distbench.judge.backends import DEFAULT_BACKEND, backend_parts
 from distbench.judge.faults.model import AffectedCase, Fault, Span, Status
-from distbench.judge.faults.titles import trigger_name
+from distbench.judge.faults.titles import naming_backend, trigger_name
 from distbench.judge.features import fewest_features
 from distbench.judge.history import Cell, track_order
 from distbench.judge.table import VerdictTable
@@ -14,9 +15,15 @@ from distbench.system.digests import names_digest
 
 def one_device_changes(table: VerdictTable) -> Iterator[Fault]:
     """Yields an entry for each feature whose results change, and for each stack that changes ordinary training."""
+    for backend in table.main_tracks:
+        yield from _changes_on(backend, table)
+
+
+def _changes_on(backend: str, table: VerdictTable) -> Iterator[Fault]:
     cells = [
         cell
         for history in table.histories
+        if history.backend == backend
         for row in history.cases.values()
         for cell in row.values()
         if cell.changed_on
@@ -31,7 +38,7 @@ def one_device_changes(table: VerdictTable) -> Iterator[Fault]:
     # The first release had one entry for each stack and machine.
     earlier_ids = {
         names_digest(cell.outcome.stack, Difference.CHANGED, machine): cell.outcome
-        for cell in reversed(cells)
+        for cell in reversed(cells if backend == DEFAULT_BACKEND else [])
         for machine in cell.changed_on
     }
     for key, own in by_key.items():
@@ -65,11 +72,12 @@ def _entry(table: VerdictTable, key: tuple[str, ...], cells: list[Cell], aliases
     feature_sets = fewest_features(table.features[case].of_workload for case in affected) if key[0] else []
     name = trigger_name(feature_sets) if feature_sets else "ordinary training"
     subjects = sorted({each.outcome.workload for each in cells}) if key[0] else [key[1]]
-    ids = [names_digest(Difference.CHANGED, each) for each in subjects]
+    backend = backend_name(stacks[0])
+    ids = [names_digest(Difference.CHANGED, each, *backend_parts(backend)) for each in subjects]
     return Fault(
         id=ids[0],
         also_known_as=(*ids[1:], *aliases),
-        title=f"With {name}, results change on one device",
+        title=naming_backend(f"With {name}, results change on one device", backend),
         name=name,
         triggers=tuple(dict.fromkeys(feature for each in feature_sets for feature in each)),
         verdict=Difference.CHANGED,

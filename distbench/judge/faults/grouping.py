@@ -29,6 +29,10 @@ class Group:
     clear: set[str] = field(default_factory=set)
     """The stacks on which a witness is seen not to have it. Those in `shown` may be among them."""
 
+    @property
+    def backend(self) -> str:
+        return self.causes[0].backend
+
     def is_clear(self, case: str, cell: Cell) -> bool:
         """Whether this witness's cell proves the fault absent. A record of another version proves nothing."""
         finding = self.witnesses[case].get(cell.outcome.version)
@@ -60,10 +64,13 @@ def _group_of(table: VerdictTable, cause: Cause, sightings: list[Sighting]) -> G
     group = Group(sightings, [cause], shown={each.outcome.stack for each in sightings})
     direct = [each for each in sightings if family_of(each.finding) == cause.family]
     # Any other case may stay wrong for its own reasons after a fault of ordinary training is fixed.
-    ordinary = [each for each in direct if not cause.features and table.features[each.outcome.case].ordinary]
+    ordinary = [
+        each for each in direct if not cause.features and table.features_on(cause.backend, each.outcome.case).ordinary
+    ]
     for outcome, finding, _ in ordinary or direct or sightings:
         group.witnesses.setdefault(outcome.case, {})[outcome.version] = finding
-    for history, case in itertools.product(table.histories, group.witnesses):
+    histories = (each for each in table.histories if each.backend == cause.backend)
+    for history, case in itertools.product(histories, group.witnesses):
         for stack, cell in history.cases.get(case, {}).items():
             if stack not in group.clear and stack not in group.shown and group.is_clear(case, cell):
                 group.clear.add(stack)
@@ -75,8 +82,8 @@ def _is_one_fault(table: VerdictTable, one: Group, other: Group) -> bool:
 
     A common mark is an error's message, a hint or a feature. Workloads that declare no features need none.
     """
-    (kind, pattern), features = other.causes[0]
-    if one.causes[0].family[0] is not kind:
+    (kind, pattern), features, backend = other.causes[0]
+    if one.causes[0].family[0] is not kind or one.backend != backend:
         return False
     is_failure = kind.verdict in (Verdict.CRASHED, Verdict.HUNG)
     alike = [

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 from distbench.core.findings import Kind, Verdict
 from distbench.core.stack_names import order, track_of
+from distbench.judge.backends import DEFAULT_BACKEND, backend_parts
 from distbench.judge.faults.changes import one_device_changes
 from distbench.judge.faults.families import family_of
 from distbench.judge.faults.first_release import earlier_ids
 from distbench.judge.faults.grouping import Group, first_clear, groups, spans
 from distbench.judge.faults.model import AffectedCase, Fault, Span, Status
 from distbench.judge.faults.sightings import Sighting, sightings
-from distbench.judge.faults.titles import symptom, trigger_name, with_distinct_titles, with_notes
+from distbench.judge.faults.titles import naming_backend, symptom, trigger_name, with_distinct_titles, with_notes
 from distbench.judge.features import ONE_DEVICE_KIND, fewest_features
 from distbench.judge.history import Cell, History, case_order, split_case, track_order
 from distbench.judge.outcome import Outcome
@@ -48,7 +49,8 @@ def list_faults(table: VerdictTable) -> FaultList:
             by_finding[outcome.case, outcome.stack, finding.kind] = entry.id
     # An entry of the first release may have mixed several faults. Its id goes to the one with most of its findings.
     earlier: dict[str, set[str]] = {}
-    for name, findings in (each for history in table.histories for each in earlier_ids(history)):
+    released = (history for history in table.histories if history.backend == DEFAULT_BACKEND)
+    for name, findings in (each for history in released for each in earlier_ids(history)):
         [(now, _)] = Counter(by_finding[each] for each in findings).most_common(1)
         earlier.setdefault(now, set()).add(name)
     entries = [
@@ -97,7 +99,7 @@ def _entry(table: VerdictTable, group: Group) -> Fault:
     return Fault(
         id=ids[0],
         also_known_as=tuple(ids[1:]),
-        title=title,
+        title=naming_backend(title, group.backend),
         name=name,
         triggers=tuple(dict.fromkeys(feature for each in feature_sets for feature in each)),
         verdict=affected[0].verdict,
@@ -131,12 +133,12 @@ def _status(history: History, last: Span) -> Status:
 def _ids(table: VerdictTable, group: Group) -> list[str]:
     """An id for each case that could stand for the fault alone, with that of the plainest case first.
 
-    An id is made from the symptom and the case's name, and from no stack, machine or declared feature. So it still
-    leads to the fault after more is measured, although another may then come first.
+    An id is made from the symptom, the case's name and the backend, and from no stack, machine or declared feature. So
+    it still leads to the fault after more is measured, although another may then come first.
     """
     seen = {(each.cause.family, each.outcome.case if each.cause.features else "") for each in group.sightings}
     in_order = sorted(seen, key=lambda each: (len(table.features[each[1]].of_strategy) if each[1] else 0, each))
-    return [names_digest(*family, case) for family, case in in_order]
+    return [names_digest(*family, case, *backend_parts(group.backend)) for family, case in in_order]
 
 
 def _name_and_title(table: VerdictTable, group: Group, feature_sets: Sequence[tuple[str, ...]]) -> tuple[str, str]:

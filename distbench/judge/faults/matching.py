@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable
 from distbench.core.errors import StackError
 from distbench.core.findings import Finding, Kind
 from distbench.core.schema import StackInfo
-from distbench.core.stack_names import KERAS, TF_KERAS, order, parse_pins, track_of
-from distbench.judge.backends import DEFAULT_BACKEND, backend_name
+from distbench.core.stack_names import TF_KERAS, backend_name, order, parse_pins, track_of
+from distbench.judge.backends import keras_stack
 from distbench.judge.faults.families import family_of, is_same_error, variety_of
 from distbench.judge.faults.model import Fault
 
@@ -15,10 +15,9 @@ class KnownFaults:
     """The listed faults that a stack's Keras has on its backend, or may have because it was not measured."""
 
     def __init__(self, faults: Iterable[Fault], stack: StackInfo) -> None:
-        release = f"{TF_KERAS if TF_KERAS in parse_pins(stack.name) else KERAS}-{stack.keras}"
         self.backend = backend_name(stack.name)
-        if self.backend != DEFAULT_BACKEND:
-            release += f",{self.backend}"
+        is_keras_2 = TF_KERAS in parse_pins(stack.name)
+        release = f"{TF_KERAS}-{stack.keras}" if is_keras_2 else keras_stack(stack.keras, self.backend)
         possible = [each for each in faults if _may_have(release, each)]
         self._faults = [each for each in possible if not each.is_change]
         self.changes = {each.id: each for each in possible if each.is_change}

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from distbench.core.findings import Difference, Kind
 from distbench.core.schema import Commit
-from distbench.core.stack_names import label, order, track_of
+from distbench.core.stack_names import backend_name, label, order, track_of
 
 
 class Status(StrEnum):
@@ -122,8 +122,13 @@ class Fault:
 
     @property
     def track(self) -> str:
-        """The main track: that of Keras's releases if the fault shows there. The status refers to it."""
+        """The main track: that of Keras's releases on its backend if the fault shows there. The status refers to it."""
         return self.spans[0].track
+
+    @property
+    def backend(self) -> str:
+        """All of a fault's ranges lie on one backend."""
+        return backend_name(self.track)
 
     @property
     def main_spans(self) -> list[Span]:

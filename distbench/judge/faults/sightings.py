@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from distbench.core.findings import Finding, Kind, Verdict
 from distbench.judge import thresholds as t
-from distbench.judge.faults.families import Family, family_of, is_same_error
-from distbench.judge.features import ONE_DEVICE_KIND
+from distbench.judge.faults.families import Family, family_of, is_same_error, variety_of
+from distbench.judge.features import ONE_DEVICE_KIND, Features
 from distbench.judge.outcome import Outcome
 from distbench.judge.table import VerdictTable
 
@@ -27,6 +27,7 @@ class Cause(NamedTuple):
     """The family of the finding that shows the cause most directly."""
     features: tuple[str, ...]
     """The features that set the case apart. It is empty for a fault of ordinary training."""
+    backend: str
 
 
 class Sighting(NamedTuple):
@@ -39,18 +40,22 @@ class Sighting(NamedTuple):
 
 def sightings(table: VerdictTable) -> list[Sighting]:
     """Gives every fault finding in the table exactly one cause."""
-    wrong: dict[str, list[Outcome]] = {}
+    wrong: dict[tuple[str, str], list[Outcome]] = {}
     ordinary: dict[_Place, list[Outcome]] = {}
     for history in table.histories:
         for case, cells in history.cases.items():
-            features = table.features[case]
+            features = table.features_on(history.backend, case)
             for outcome in (each for cell in cells.values() for each in cell.outcomes):
                 if outcome.judgement.faults:
-                    wrong.setdefault(case, []).append(outcome)
+                    wrong.setdefault((history.backend, case), []).append(outcome)
                 if features.ordinary and outcome.judgement.verdict is not Verdict.SKIPPED:
                     ordinary.setdefault((outcome.stack, features.kind == ONE_DEVICE_KIND), []).append(outcome)
     general = {place: _general_findings(outcomes) for place, outcomes in ordinary.items()}
-    return [each for case, outcomes in wrong.items() for each in _of_case(table, case, outcomes, general)]
+    return [
+        each
+        for (backend, case), outcomes in wrong.items()
+        for each in _of_case(table.features_on(backend, case), backend, outcomes, general)
+    ]
 
 
 def _general_findings(outcomes: Sequence[Outcome]) -> list[Finding]:
@@ -72,6 +77,8 @@ def _lead(finding: Finding, beside: Sequence[Finding]) -> Finding:
         return finding
     if finding.verdict is Verdict.NAN:
         return next((each for each in beside if each.kind is Kind.WEIGHTS_NOT_FINITE), finding)
+    # Lost sharding leaves the numbers right, and an unseeded start shows in a training of its own.
+    beside = [each for each in beside if not variety_of(each)]
     in_order = [
         *(each for each in beside if each.kind is Kind.WRONG_UPDATES and each.pattern),
         *(each for each in beside if each.kind is Kind.REPLICAS_APART),
@@ -118,10 +125,9 @@ def _is_same(finding: Finding, other: Finding) -> bool:
 
 
 def _of_case(
-    table: VerdictTable, case: str, outcomes: list[Outcome], general: dict[_Place, list[Finding]]
+    features: Features, backend: str, outcomes: list[Outcome], general: dict[_Place, list[Finding]]
 ) -> Iterator[Sighting]:
-    """The sightings in those outcomes of one case that have a fault."""
-    features = table.features[case]
+    """The sightings in those outcomes of one case on one backend that have a fault."""
     known = [general.get((each.stack, features.kind == ONE_DEVICE_KIND)) for each in outcomes]
     explained: dict[Finding, Finding] = {}
     alone: set[Finding] = set()
@@ -146,11 +152,10 @@ def _of_case(
         own = [each for each in faults if not causes[each]]
         for finding, cause in causes.items():
             if cause:
-                yield Sighting(outcome, finding, Cause(family_of(cause), ()))
+                yield Sighting(outcome, finding, Cause(family_of(cause), (), backend))
             else:
-                yield Sighting(outcome, finding, Cause(family_of(_lead(finding, own)), _triggers(table, case)))
+                yield Sighting(outcome, finding, Cause(family_of(_lead(finding, own)), _triggers(features), backend))
 
 
-def _triggers(table: VerdictTable, case: str) -> tuple[str, ...]:
-    features = table.features[case]
+def _triggers(features: Features) -> tuple[str, ...]:
     return features.distinctive or (features.names if features.own else ())

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from distbench.core.findings import Finding, Kind
+from distbench.judge.backends import BACKEND_TITLES, DEFAULT_BACKEND
 from distbench.judge.faults.model import Fault
 
 NOTES = Path(__file__).with_name("notes.toml")
@@ -22,6 +23,14 @@ _SYMPTOMS = {
     Kind.WORSE_MODEL: "the trained model is materially worse",
     Kind.WEIGHTS_NOT_FINITE: "the trained weights are not finite",
     Kind.HUNG: "training hangs",
+    Kind.NOT_SHARDED: "variables are not sharded as the layout asks",
+}
+
+_SYMPTOMS_BY_PATTERN = {
+    (Kind.NOT_SHARDED, "slots"): "the optimizer's slots are not sharded as their weights are",
+    (Kind.NOT_SHARDED, "weights"): "weights are not sharded as the layout asks",
+    (Kind.NOT_SHARDED, "unmatched key"): "a key of the layout matches no variable, so it shards nothing",
+    (Kind.REPLICAS_APART, "unseeded"): "processes start from different weights unless a seed is set",
 }
 
 # A title names this many triggers, and counts the rest.
@@ -30,6 +39,8 @@ _MOST_TRIGGERS = 4
 
 def symptom(finding: Finding) -> str:
     """What a finding's fault does, as a clause without figures."""
+    if known := _SYMPTOMS_BY_PATTERN.get((finding.kind, finding.pattern)):
+        return known
     if finding.kind is Kind.CRASHED:
         error, colon, _ = finding.pattern.partition(":")
         return f"training crashes with {error}" if colon and error.isidentifier() else "training crashes"
@@ -38,6 +49,11 @@ def symptom(finding: Finding) -> str:
     if finding.kind is Kind.WRONG_FIGURES and not finding.pattern:
         return "evaluation reports a wrong loss or metrics"
     return _SYMPTOMS.get(finding.kind, f"training differs from one device's ({finding.kind})")
+
+
+def naming_backend(title: str, backend: str) -> str:
+    """Opens a title with its backend, unless that is the default one."""
+    return title if backend == DEFAULT_BACKEND else f"On {BACKEND_TITLES[backend]}, {title[0].lower()}{title[1:]}"
 
 
 def as_code(feature: str) -> str:

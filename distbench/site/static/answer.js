@@ -37,11 +37,12 @@ distbench.answer = (() => {
     return distinct.filter((each) => !distinct.some((other) => other.length < each.length && other.every((name) => each.includes(name))));
   }
 
-  function notTested(cases) {
+  function notTested(cases, named) {
     const namesOf = (some) => some.flatMap(({ of: { features } }) => [...features.of_workload, ...features.of_strategy]);
     const compared = cases.filter(({ worst }) => worst);
     const tested = new Set(namesOf(compared.filter(({ worst }) => worst.givesEvidence)));
-    return distbench.distinct(namesOf(compared)).filter((name) => !tested.has(name)).sort(summary.alphabetically);
+    const withoutCases = [...named].filter(([, some]) => !some.length).map(([name]) => name);
+    return distbench.distinct([...namesOf(compared).filter((name) => !tested.has(name)), ...withoutCases]).sort(summary.alphabetically);
   }
 
   function answer(data, { cases: inScope, counted: counting, named }, from, to) {
@@ -57,7 +58,7 @@ distbench.answer = (() => {
       cases, counted, decision, likely, doubts: reasons, blocking, leavesOrdinaryTrainingWrong,
       word: decision === "go" && !isPlain ? "go-unless" : decision,
       unless: fewestFeatures(others.filter(({ mayBlock }) => mayBlock).flatMap(({ of }) => of.features.ways_to_use)),
-      notTested: notTested(cases),
+      notTested: notTested(cases, named),
       isRecommended: (decision === "go" || likely) && !leavesOrdinaryTrainingWrong,
       isSafe: decision === "go" && isPlain && !leavesOrdinaryTrainingWrong,
       onlySpeedBlocks: blocking.length > 0 && !doubts(counted, named, true).length && blocking.every(({ worst }) => !["regressed", "changed"].includes(worst.change)),

@@ -2,7 +2,7 @@
 "use strict";
 
 (() => {
-  const { chosen, distinct, draw, element, go, label, load, objects, onView, query, root, setOptions } = distbench;
+  const { chosen, distinct, draw, element, go, load, objects, onView, query, root, setOptions } = distbench;
   const { showDetails, split, summary, verdict, withQuery } = distbench;
   const { case: name, source } = document.getElementById("case").dataset;
   const choices = document.getElementById("choices");
@@ -41,11 +41,11 @@
   }
 
   // A line breaks where the workload was edited, since those figures cannot be compared.
-  function forCharts(rows, track) {
+  function forCharts(data, rows) {
     let [stretch, version] = [0, null];
     return rows.map((row) => ({
       ...row,
-      label: label({ name: row.stack, track }),
+      label: data.stackNamed.get(row.stack).label,
       stretch: row.version && version !== (version = row.version) ? ++stretch : stretch,
       "samples a second": speed(row) || "none",
       loss: ownLoss(row) || "none",
@@ -102,7 +102,7 @@
     const [data, charts, views] = await Promise.all([summary.load(), load("data/charts.js"), load(source)]);
     offerOtherCases(data);
     const view = chooseView(data, views);
-    const rows = forCharts(objects(view), view.track);
+    const rows = forCharts(data, objects(view));
     const stacks = rows.map(({ stack }) => stack);
     const measured = rows.filter((row) => row.verdict !== "not measured");
     const picked = rows[stacks.indexOf(chosen("stack", stacks, measured.at(-1).stack))];

@@ -6,7 +6,7 @@ distbench.compare = (() => {
 
   function isNewOrWorse(fault, old) {
     const earlier = old.faults.find(({ kind }) => kind === fault.kind);
-    if (!earlier) return true;
+    if (!earlier || earlier.variety !== fault.variety) return true;
     const [size, extent] = earlier.limits;
     return fault.size > size || fault.extent > extent || fault.figures.some((name) => !earlier.figures.includes(name));
   }
@@ -16,9 +16,9 @@ distbench.compare = (() => {
     return old.faults.filter(({ kind }) => next.trained && !next.inconclusive && !remaining.includes(kind));
   }
 
-  function doubtAbout(name, old, next, setAside) {
+  function doubtAbout(name, old, next, setAside, mayBeLost) {
     if (next.inconclusive && !setAside) return "is inconclusive on the new stack";
-    if (next.verdict === "skipped" && old.verdict !== "skipped") return "is newly skipped";
+    if (next.verdict === "skipped" && old.verdict !== "skipped") return mayBeLost ? null : "is newly skipped";
     if (next.ownFile === null) return null;
     if (!old.trained && !next.trained) return "trains on neither stack";
     const ruined = [old, next].every(({ faults }) => faults.some(({ kind }) => kind === "weights not finite"));
@@ -33,10 +33,11 @@ distbench.compare = (() => {
     const change = regressed ? "regressed" : moved ? "changed" : gone.length && !next.faults.length ? "fixed" : "same";
     const slower = Boolean(speed && speed.low > 1 + data.budget);
     const setAside = next.chaotic && !isEssential(each);
+    const isMove = data.stacks[before.stack].backend !== data.stacks[after.stack].backend;
     return {
       before, after, old, next, change, moved, gone, speed, slower,
       blocks: regressed || Boolean(moved) || slower,
-      doubt: doubtAbout(each.case, old, next, setAside),
+      doubt: doubtAbout(each.case, old, next, setAside, isMove && !isEssential(each)),
       givesEvidence: next.verdict !== "skipped" && !setAside,
     };
   }
@@ -82,7 +83,9 @@ distbench.compare = (() => {
   const mostOf = (items, measure) => items.reduce((most, each) => (measure(each) > measure(most) ? each : most), items[0]) ?? null;
   const seriousness = ({ blocks, change, doubt, next }) => 400 * blocks + 200 * (change === "regressed") + 100 * Boolean(doubt) + next.severity;
 
-  function between(data, each, from, to) {
+  const withoutFaults = (result) => ({ ...result, state: { ...result.state, verdict: "ok", faults: [], ids: [], trained: true, inconclusive: false } });
+
+  function between(data, each, fromNothing, from, to) {
     const [olds, news] = [from, to].map((at) => each.byStack.get(at));
     if (olds[0].state.version !== news[0].state.version) return null;
     const oldOn = new Map(olds.filter(ran).map((result) => [result.machine, result]));
@@ -92,7 +95,8 @@ distbench.compare = (() => {
     return mostOf((telling.length ? telling : news).map((after) => {
       const before = oldOn.get(after.machine) ?? olds[0];
       const comparable = before.machine === after.machine || !sharesMachine;
-      return compareResults(data, each, before, after, comparable ? each.changes[before.reference][after.reference] : null, speed);
+      const start = fromNothing && after.state.faults.length ? withoutFaults(before) : before;
+      return compareResults(data, each, start, after, comparable ? each.changes[before.reference][after.reference] : null, speed);
     }), seriousness);
   }
 
@@ -106,14 +110,16 @@ distbench.compare = (() => {
 
   // `from` and `to` are places in the list of stacks, or -1 for a stack that the site does not know.
   return (data, each, from, to) => {
+    const fromNothing = each.lacking.includes(data.stacks[from]?.backend);
     const [olds, news] = [from, to].map((at) => standIns(data, each, at));
-    const pairs = olds.flatMap((one) => news.filter((other) => (other - one) * (to - from) >= 0).map((other) => [one, other]));
-    const found = pairs.map((pair) => between(data, each, ...pair));
+    const pairs = fromNothing ? news.map((at) => [at, at])
+      : olds.flatMap((one) => news.filter((other) => (other - one) * (to - from) >= 0).map((other) => [one, other]));
+    const found = pairs.map((pair) => between(data, each, fromNothing, ...pair));
     const worst = mostOf(found.filter(Boolean), seriousness);
     const complete = each.byStack.has(to) && found.length > 0 && found.every(Boolean);
-    const measured = complete && each.byStack.has(from);
+    const measured = complete && (fromNothing || each.byStack.has(from));
     return {
-      of: each, worst, measured,
+      of: each, worst, measured, fromNothing,
       blocks: complete && found.every(({ blocks }) => blocks),
       likely: complete && !measured && !found.some(({ blocks, doubt }) => blocks || doubt),
       mayBlock: Boolean(worst?.blocks),

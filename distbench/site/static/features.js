@@ -38,8 +38,8 @@
       element("span", { class: "mark" }), element("span", { class: "word" }, found.suspected ? "likely wrong" : found.verdict)));
   }
 
-  function tally(rows, stack, text) {
-    if (!rows.length) return [`No case tests “${text}”, so nothing is known about it.`];
+  function tally(rows, stack, text, backend) {
+    if (!rows.length) return [`No case tests “${text}” on ${backend}, so nothing is known about it.`];
     const having = (test) => rows.filter(({ cells }) => cells.some((each) => each && test(each))).length;
     const [wrong, suspected] = [having((each) => each.faults.length && !each.suspected), having((each) => each.suspected)];
     const unknown = rows.filter(({ cells }) => !cells.some((each) => each && (each.verdict === "ok" || each.faults.length))).length;
@@ -60,12 +60,22 @@
     const text = query().get("feature") ?? "";
     if (form.elements.feature.value !== text) form.elements.feature.value = text;
 
-    const cases = summary.onMachine(data, data.cases, machine);
-    const tested = data.kinds.filter((kind) => cases.some(({ features }) => features.kind === kind));
+    const casesOn = (backend) => summary.onBackend(data, summary.onMachine(data, data.cases, machine), backend);
+    const [cases, allKinds] = [casesOn(stack.backend), data.backends.flatMap(({ kinds }) => kinds)];
+    const tested = data.backendNamed.get(stack.backend).kinds.filter((kind) => cases.some(({ features }) => features.kind === kind));
+    // The same release of Keras on each other backend gets one column, for all its strategies together.
+    const others = data.stacks.filter((each) => each.backend !== stack.backend && each.measured && each.label === stack.label
+      && [each, stack].every(({ track, backend }) => track === data.mainTracks.get(backend))).map((each) => ({ stack: each, cases: casesOn(each.backend) }));
+    function beside(feature, other) {
+      const own = data.backendNamed.get(other.stack.backend).kinds.filter((kind) => feature !== ORDINARY || data.ordinary.includes(kind)).flatMap((kind) => casesFor(feature, kind, other.cases));
+      return cell(own.length > 0 && judge(data, own, other.stack), feature, `on ${titleOf(other)}`, other.stack, machine);
+    }
+    const titleOf = (other) => data.backendNamed.get(other.stack.backend).title;
     // A search that names only strategies keeps their columns, with every feature.
-    const named = data.features.some((name) => !data.kinds.includes(name) && summary.hasText(name, text)) ? [] : tested.filter((kind) => summary.hasText(kind, text));
+    const named = data.features.some((name) => !allKinds.includes(name) && summary.hasText(name, text)) ? []
+      : tested.filter((kind) => allKinds.some((name) => summary.hasText(name, text) && summary.inWordsOf(data, stack.backend, name) === kind));
     const kinds = named.length ? named : tested;
-    const inFirstRow = [...data.kinds, ...data.ordinary];
+    const inFirstRow = [...allKinds, ...data.ordinary];
     const isShown = (feature) => named.length > 0 || [feature, ...(feature === ORDINARY ? data.ordinary : [])].some((name) => summary.hasText(name, text));
     const rows = [ORDINARY, ...data.features.filter((name) => !inFirstRow.includes(name))].filter(isShown).map((feature) => {
       const cells = kinds.map((kind) => casesFor(feature, kind, cases)).map((own) => own.length > 0 && judge(data, own, stack));
@@ -74,12 +84,14 @@
     const rank = ({ feature, faults }) => (feature === ORDINARY ? 0 : faults.length ? 1 : 2);
     rows.sort((one, other) => rank(one) - rank(other));
 
-    document.getElementById("tally").replaceChildren(...tally(rows, stack, text), machine ? ` That is on ${machine} alone.` : "");
+    document.getElementById("tally").replaceChildren(...tally(rows, stack, text, titleOf({ stack })), machine ? ` That is on ${machine} alone.` : "");
     const head = element("tr", {}, element("th", { scope: "col" }, "Feature"),
-      kinds.map((kind) => element("th", { scope: "col", title: kind }, element("span", {}, kind === "one device" ? "no strategy" : kind.replace(/(\BMirrored)?Strategy$/, "")))));
+      kinds.map((kind) => element("th", { scope: "col", title: kind }, element("span", {}, kind === "one device" ? "no strategy" : kind.replace(/(\BMirrored)?Strategy$/, "")))),
+      others.map((other) => element("th", { scope: "col", class: "beside" }, element("span", {},
+        element("a", { href: withQuery("", { stack: other.stack.name, track: null }, location.search) }, `on ${titleOf(other)}`)))));
     document.getElementById("matrix").replaceChildren(...(rows.length ? [element("thead", {}, head), element("tbody", {}, rows.map(({ feature, cells, faults }) =>
       element("tr", { "data-feature": feature },
         element("th", { scope: "row" }, element("strong", {}, withBreaks(feature)), faults.map((fault) => element("p", { class: "muted" }, summary.faultLink(fault)))),
-        cells.map((each, at) => cell(each, feature, kinds[at], stack, machine)))))] : []));
+        cells.map((each, at) => cell(each, feature, kinds[at], stack, machine)), others.map((other) => beside(feature, other)))))] : []));
   });
 })();

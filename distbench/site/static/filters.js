@@ -16,9 +16,11 @@ distbench.selection = (() => {
     return wanted;
   }
 
-  function chooseCases(data, { feature, workload, strategy, machine }) {
+  // Each case comes once for each backend, with only that backend's results.
+  function chooseCases(data, backend, { feature, workload, strategy, machine }) {
     const fits = ([ownWorkload, ownStrategy]) => (!workload || ownWorkload === workload) && (!strategy || ownStrategy === strategy);
-    const cases = summary.onMachine(data, data.cases, machine).filter((each) => fits(split(each.case)));
+    const narrow = (each) => ({ ...each, byStack: new Map([...each.byStack].filter(([at]) => data.stacks[at].backend === backend)) });
+    const cases = summary.onBackend(data, summary.onMachine(data, data.cases, machine), backend).filter((each) => fits(split(each.case))).map(narrow);
     if (!feature.trim()) return cases;
     const features = data.features.filter((name) => summary.hasText(name, feature));
     const testing = new Set(features.flatMap((name) => summary.casesTesting(name, [name], cases)));
@@ -32,31 +34,34 @@ distbench.selection = (() => {
       throw error;
     });
     const wanted = wantedNow();
-    const cases = chooseCases(data, wanted);
+    // A stack's page is about one backend. Without a track, the others show each backend's main track.
+    const own = data.stackNamed.get(document.querySelector("[data-page-stack]")?.dataset.pageStack)?.track ?? wanted.track;
+    const tracks = own ? [own] : [...data.mainTracks.values()];
+    const cases = tracks.flatMap((track) => chooseCases(data, summary.backendOfTrack(data, track), wanted));
     const names = new Set(cases.map((each) => each.case));
     const onTrack = (at) => !wanted.track || data.stacks[at].track === wanted.track;
     const resultsOn = (accepts) => cases.flatMap(({ byStack }) => [...byStack].filter(([at]) => accepts(at)).flatMap(([, results]) => results));
     function faultsOn(accepts) {
       const isListed = (fault) => fault.spans.some(([at]) => accepts(at)) && (!wanted.machine || fault.machines.includes(wanted.machine));
-      const changes = data.faults.filter((fault) => fault.verdict === "changed" && isListed(fault) && fault.cases.some((name) => names.has(name)));
+      const changes = data.faults.filter((fault) => fault.verdict === "changed" && isListed(fault) && cases.some((each) => each.backend === fault.backend && fault.cases.includes(each.case)));
       const byTitle = wanted.feature.trim() && !wanted.workload && !wanted.strategy
         ? data.faults.filter((fault) => isListed(fault) && summary.hasText(fault.title, wanted.feature)) : [];
       return new Set([...resultsOn(accepts).flatMap(({ state }) => state.ids), ...[...changes, ...byTitle].map(({ id }) => id)]);
     }
-    const track = wanted.track || data.stacks[0].track;
-    return { data, wanted, cases, names, track, onTrack, resultsOn, faultsOn, narrowed: Boolean(wanted.feature.trim() || wanted.workload || wanted.strategy) };
+    const casesOn = (track) => cases.filter(({ backend }) => backend === summary.backendOfTrack(data, track));
+    return { data, wanted, cases, casesOn, names, tracks, onTrack, resultsOn, faultsOn, narrowed: Boolean(wanted.feature.trim() || wanted.workload || wanted.strategy) };
   }
 
   // "No fault" would be a false comfort where the filters leave nothing that ran.
   function withoutEvidence({ cases, resultsOn }, isShown) {
     const results = resultsOn(isShown);
     if (results.some(summary.ran)) return null;
-    const skipped = results.length ? ` ${count(cases.length, "case")} would match, but could not run here: ${results[0].state.causes[0].split(";")[0]}.` : "";
+    const skipped = results.length ? ` ${count(new Set(cases.map((each) => each.case)).size, "case")} would match, but could not run here: ${results[0].state.causes[0].split(";")[0]}.` : "";
     return `Nothing was measured for these filters.${skipped}`;
   }
 
   function hideWhatIsLeftOut(selected) {
-    const { data, wanted, names, track, onTrack, faultsOn, narrowed } = selected;
+    const { data, wanted, names, tracks, onTrack, faultsOn, narrowed } = selected;
     const cached = new Map();
     function faultsFor(item) {
       const { stack, onlyTrack } = item.closest("[data-stack], [data-only-track]")?.dataset ?? {};
@@ -66,7 +71,7 @@ distbench.selection = (() => {
       if (!cached.has(key)) cached.set(key, faultsOn(accepts));
       return cached.get(key);
     }
-    for (const each of all("[data-only-track]")) each.hidden = each.dataset.onlyTrack !== track;
+    for (const each of all("[data-only-track]")) each.hidden = !tracks.includes(each.dataset.onlyTrack);
     for (const each of all("[data-fault]")) {
       each.hidden = !faultsFor(each).has(each.dataset.fault) || ("whenNarrowed" in each.dataset && !narrowed);
     }
@@ -77,14 +82,14 @@ distbench.selection = (() => {
         || Boolean(wanted.track && ownTrack && ownTrack !== wanted.track);
     }
     for (const group of all("[data-group]")) {
-      const left = all("li:not([hidden])", group).length;
-      group.hidden = !left || (group.dataset.onlyTrack ?? track) !== track;
+      const left = all("li:not([hidden]), tbody tr:not([hidden])", group).length;
+      group.hidden = !left || !tracks.includes(group.dataset.onlyTrack ?? tracks[0]);
       for (const each of all("[data-count]", group)) each.textContent = left;
     }
     for (const list of all("[data-list]")) {
       const empty = list.querySelector("[data-empty]");
       empty.dataset.empty ||= empty.textContent;
-      const isShown = list.querySelector("[data-only-track]") ? (at) => data.stacks[at].track === track : onTrack;
+      const isShown = list.querySelector("[data-only-track]") ? (at) => tracks.includes(data.stacks[at].track) : onTrack;
       empty.textContent = withoutEvidence(selected, isShown) ?? ((narrowed && empty.dataset.narrowed) || empty.dataset.empty);
       empty.hidden = all("[data-item]", list).some((each) => !each.closest("[hidden]"));
     }

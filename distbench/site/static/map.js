@@ -2,7 +2,7 @@
 "use strict";
 
 (() => {
-  const { count, element, label, onView, selection, summary, verdictClass, withQuery } = distbench;
+  const { count, element, onView, selection, summary, verdictClass, withQuery } = distbench;
   const target = document.getElementById("cells");
   // The room that a turned label needs, and the most labels that any screen has room for.
   const LABEL_PIXELS = 15;
@@ -28,7 +28,7 @@
   function cell({ verdict, disagree, moved, stacks }, address) {
     const style = ["cell", verdictClass(verdict), disagree && "disagree", moved && "moved"].filter(Boolean);
     const text = [verdict, disagree && "the machines disagree", moved && `changed on one device in ${stacks[0].name}`].filter(Boolean).join(", ");
-    const covered = stacks.length > 1 ? `${stacks[0].name} to ${label(stacks.at(-1))}` : stacks[0].name;
+    const covered = stacks.length > 1 ? `${stacks[0].name} to ${stacks.at(-1).label}` : stacks[0].name;
     const link = element("a", { class: style.join(" "), href: address(stacks.at(-1)), title: `${covered}: ${text}`, style: `flex-grow: ${stacks.length}` },
       element("span", { class: "mark" }), element("span", { class: "word" }, verdict));
     // A cell spans several stacks, and leads to the one under the pointer. From the keyboard it leads to the newest.
@@ -49,7 +49,7 @@
   function heading(stacks) {
     const every = Math.ceil(stacks.length / MOST_LABELS);
     const column = (stack, index) => element("span", { "data-column": stack.name }, (stacks.length - 1 - index) % every === 0
-      && element("a", { href: withQuery("features.html", { stack: stack.name }) }, label(stack)));
+      && element("a", { href: withQuery("features.html", { stack: stack.name }) }, stack.label));
     return element("div", { class: "row axis" }, element("span", { class: "name" }, stacks[0].track), element("div", { class: "lane" }, stacks.map(column)));
   }
 
@@ -63,18 +63,24 @@
     }
   }
 
-  onView(async () => {
-    const selected = await selection();
-    const ofTrack = selected.data.stacks.filter(({ track }) => track === selected.track);
+  function mapsOf(selected, track) {
+    const ofTrack = selected.data.stacks.filter((each) => each.track === track);
     const stacks = ofTrack.slice(ofTrack.findIndex(({ measured }) => measured), ofTrack.findLastIndex(({ measured }) => measured) + 1);
-    const cases = selected.cases.filter(({ byStack }) => stacks.some(({ at }) => byStack.has(at)));
+    const cases = selected.casesOn(track).filter(({ byStack }) => stacks.some(({ at }) => byStack.has(at)));
     const isQuiet = (each) => stretches(selected.data, each, stacks).every(({ verdict, moved }) => !moved && ["ok", "not measured"].includes(verdict));
     const quiet = cases.length > 20 ? cases.filter(isQuiet) : [];
-    const map = (some) => element("div", { class: "map" }, heading(stacks), some.map((each) => row(selected, each, stacks)));
-    target.replaceChildren(...[
-      cases.length ? map(cases.filter((each) => !quiet.includes(each))) : element("p", {}, "Nothing was measured for these filters."),
+    const map = (some) => element("div", { class: "map", "data-map": track }, heading(stacks), some.map((each) => row(selected, each, stacks)));
+    return cases.length ? [
+      selected.tracks.length > 1 && element("h3", {}, `On ${selected.data.backendNamed.get(stacks[0].backend).title}`),
+      map(cases.filter((each) => !quiet.includes(each))),
       quiet.length > 0 && element("details", {}, element("summary", {}, `${count(quiet.length, "more case")}, ok wherever measured`), map(quiet)),
-    ].filter(Boolean));
+    ].filter(Boolean) : [];
+  }
+
+  onView(async () => {
+    const selected = await selection();
+    const maps = selected.tracks.flatMap((track) => mapsOf(selected, track));
+    target.replaceChildren(...(maps.length ? maps : [element("p", {}, "Nothing was measured for these filters.")]));
     thinLabels();
   });
 })();

@@ -2,7 +2,7 @@
 "use strict";
 
 (() => {
-  const { count, distinct, element, label, numberRange, onView, range, selection, summary, verdict } = distbench;
+  const { count, distinct, element, numberRange, onView, range, selection, summary, verdict } = distbench;
   const MOST_RANGES = 6;
   const worstOn = (each, at) => each.byStack.get(at)?.[0].state;
 
@@ -34,12 +34,12 @@
   }
 
   function slowdown({ data, cases }, at) {
-    const slower = cases.flatMap(({ speeds }) => speeds).filter((each) => each.new === at && each.low > 1 + data.budget);
+    const slower = cases.flatMap(({ speeds }) => speeds).filter((each) => each.new === at && data.stacks[each.old].backend === data.stacks[at].backend && each.low > 1 + data.budget);
     const since = Math.max(...slower.map(({ old }) => old));
     const last = slower.filter(({ old }) => old === since);
     if (!last.length) return [];
     const [ratios, times] = [numberRange(last.map(({ ratio }) => ratio.toFixed(1))), numberRange(last.map(summary.milliseconds))];
-    return [element("span", { class: "slowdown" }, element("a", { href: "#speed" }, `${ratios}x slower`), ` than ${label(data.stacks[since])} (${times} ms a step). `)];
+    return [element("span", { class: "slowdown" }, element("a", { href: "#speed" }, `${ratios}x slower`), ` than ${data.stacks[since].label} (${times} ms a step). `)];
   }
 
   // A range ends at a release that was not measured, and commits are not consecutive, so those are named one by one.
@@ -51,18 +51,24 @@
       else runs.push([stack]);
     }
     if (!runs.length) return [];
-    const texts = runs.reverse().slice(0, MOST_RANGES).map((run) => range(run.map(label)));
+    const texts = runs.reverse().slice(0, MOST_RANGES).map((run) => range(run.map(({ label }) => label)));
     const subject = narrowed ? "The matching cases are" : judged.some(({ features }) => features.own) ? "Your models are" : "Ordinary training is";
     return [`${subject} `, verdict("ok"), " on ", element("strong", {}, `${track} ${texts.join(", ")}`), runs.length > MOST_RANGES ? " and more." : "."];
   }
 
   onView(async () => {
     const selected = await selection();
-    const block = [...document.querySelectorAll("#newest [data-stack]")].find(({ dataset }) => dataset.onlyTrack === selected.track);
-    const { at } = selected.data.stackNamed.get(block.dataset.stack);
-    const open = block.querySelector(".names").querySelectorAll("li:not([hidden])").length;
-    block.querySelector("[data-sentence]").textContent = sentence(selected, at, open);
-    block.querySelector("[data-counts]").replaceChildren(...counts(selected, at), ...slowdown(selected, at));
-    document.querySelector(".sound").replaceChildren(...soundRanges(selected));
+    const sound = selected.tracks.map((track) => {
+      const ofTrack = { ...selected, track, cases: selected.casesOn(track) };
+      const block = [...document.querySelectorAll("#newest [data-stack]")].find(({ dataset }) => dataset.onlyTrack === track);
+      const { at } = selected.data.stackNamed.get(block.dataset.stack);
+      const open = block.querySelector(".names").querySelectorAll("li:not([hidden])").length;
+      block.querySelector("[data-sentence]").textContent = sentence(ofTrack, at, open);
+      block.querySelector("[data-counts]").replaceChildren(...counts(ofTrack, at), ...slowdown(ofTrack, at));
+      return soundRanges(ofTrack);
+    });
+    // The sentence's subject is said once, for the first backend that has sound versions.
+    const [first = [], ...others] = sound.filter((each) => each.length);
+    document.querySelector(".sound").replaceChildren(...first, ...others.flatMap((each) => [" Also on ", ...each.slice(-2)]));
   });
 })();

@@ -110,7 +110,6 @@ const distbench = (() => {
       render();
     },
     count: (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`,
-    label: ({ name, track }) => (name.startsWith(`${track}-`) ? name.slice(track.length + 1).replace(/^\d+\+g(?=[0-9a-f]+$)/, "") : name),
     withCode: (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? element("code", {}, part) : part)),
     split: (name) => [name.slice(0, name.lastIndexOf("/")), name.slice(name.lastIndexOf("/") + 1)],
     distinct: (values) => [...new Set(values)],

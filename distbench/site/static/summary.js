@@ -3,6 +3,7 @@
 
 distbench.summary = (() => {
   const { element, load, root } = distbench;
+  const TRACK_TITLES = new Map([["tf-keras", "tf-keras (Keras 2)"], ["keras,jax", "keras on JAX"]]);
   let ready;
 
   function prepare(data) {
@@ -15,16 +16,32 @@ distbench.summary = (() => {
         each.byStack.get(stack).push({ stack, machine, state: each.states[state], reference });
       }
     }
-    const features = distbench.distinct(data.cases.flatMap((each) => each.features.names)).sort(alphabetically);
+    const mainTracks = new Map(data.backends.map(({ name }) => [name, data.stacks.find(({ backend }) => backend === name)?.track]).filter(([, track]) => track));
+    const features = featuresOf([...mainTracks.keys()].flatMap((backend) => onBackend(data, data.cases, backend)));
     document.getElementById("features")?.replaceChildren(...features.map((name) => new Option(name)));
     return {
-      ...data, features,
+      ...data, features, mainTracks,
+      backendNamed: new Map(data.backends.map((backend) => [backend.name, backend])),
       stackNamed: new Map(data.stacks.map((stack) => [stack.name, stack])),
       faultWithId: new Map(data.faults.map((fault) => [fault.id, fault])),
     };
   }
 
   const alphabetically = (one, other) => (one.toLowerCase() < other.toLowerCase() ? -1 : 1);
+
+  const featuresOf = (cases) => distbench.distinct(cases.flatMap((each) => each.features.names)).sort(alphabetically);
+  const backendOfTrack = (data, track) => data.stacks.find((each) => each.track === track).backend;
+
+  // As `Summary.on_backend` in judge/summary.py: the cases that speak for a backend, with their features in its words.
+  function onBackend(data, cases, backend, comingFrom = backend) {
+    const counts = ({ featuresOn, lacking, byStack }) => (featuresOn[backend].own
+      ? ![backend, comingFrom].every((each) => lacking.includes(each))
+      : !lacking.includes(backend) && [...byStack.keys()].some((at) => data.stacks[at].backend === backend));
+    return cases.filter(counts).map((each) => ({ ...each, backend, features: each.featuresOn[backend] }));
+  }
+
+  // Another backend's name for a kind of strategy, such as MirroredStrategy, in the words of this one.
+  const inWordsOf = (data, backend, feature) => new Map(data.backendNamed.get(backend).words).get(feature) ?? feature;
 
   // The cases with only one machine's results, or as they are if there is no `machine`.
   function onMachine(data, cases, machine) {
@@ -57,7 +74,7 @@ distbench.summary = (() => {
       const tracks = distbench.distinct(stacks.map(({ track }) => track));
       select.replaceChildren(...tracks.flatMap((track) => {
         const options = stacks.filter((each) => each.track === track).reverse().map(option);
-        return track ? [element("optgroup", { label: track === "tf-keras" ? "tf-keras (Keras 2)" : track }, options)] : options;
+        return track ? [element("optgroup", { label: TRACK_TITLES.get(track) ?? track }, options)] : options;
       }));
     }
     select.value = value;
@@ -65,7 +82,7 @@ distbench.summary = (() => {
 
   return {
     load: async () => (ready ??= prepare(await load("data/summary.js"))),
-    onMachine, casesTesting, hasText, offerStacks, alphabetically,
+    onMachine, onBackend, backendOfTrack, inWordsOf, featuresOf, casesTesting, hasText, offerStacks, alphabetically,
     ran: ({ state }) => state.verdict !== "skipped",
     isSpread: ({ features }) => features.kind !== "one device",
     isEssential: ({ features }) => features.own || features.ordinary,

@@ -51,6 +51,23 @@ distbench.upgradeReport = (() => {
     return joined([...found.unless].sort((a, b) => summary.alphabetically(a[0], b[0])).map(link));
   }
 
+  // What a move to another backend gains and loses, which the decision alone does not say.
+  function aboutTheMove(data, { cases }, { from, to }) {
+    const [old, next] = [from, to].map(({ backend }) => data.backendNamed.get(backend).title);
+    const kept = new Set(summary.featuresOf(summary.onBackend(data, data.cases, to.backend)));
+    const left = summary.onBackend(data, data.cases, from.backend).filter(({ lacking }) => lacking.includes(to.backend));
+    const lost = summary.featuresOf(left).filter((name) => !kept.has(summary.inWordsOf(data, to.backend, name)));
+    const fixed = cases.filter(({ measured, worst }) => measured && worst.gone.length && !worst.next.faults.length);
+    const ended = faultsOf(data, fixed.map(({ worst }) => worst.old));
+    const ratios = cases.filter(({ worst }) => worst?.speed).map(({ worst }) => worst.speed.ratio.toFixed(2));
+    return element("div", { id: "move" },
+      element("p", {}, `This is a move between backends, from ${old} to ${next}. `,
+        ratios.length > 0 && `In ${count(ratios.length, "case")} timed in pairs, a step on ${next} takes ${numberRange(ratios)} times as long.`),
+      lost.length > 0 && element("p", {}, `No case runs on ${next} with: ${lost.join(", ")}.`),
+      ended.length > 0 && element("details", {}, element("summary", {}, `The move leaves ${count(ended.length, "fault")} behind`),
+        element("ul", {}, ended.map((fault) => element("li", {}, summary.faultLink(fault))))));
+  }
+
   function explanation(data, found, isScoped, { from, to }) {
     const { decision, doubts, unless, cases } = found;
     const unmeasured = cases.filter(({ measured }) => !measured).length;
@@ -74,7 +91,7 @@ distbench.upgradeReport = (() => {
       found.notTested.length > 0 && found.notTested.join(", "),
       untimed && "speed, since these cases were not timed between the two",
     ].filter(Boolean);
-    const slowerElsewhere = untimed ? data.cases.map((each) => compare(data, each, from.at, to.at).worst).filter((worst) => worst?.slower) : [];
+    const slowerElsewhere = untimed ? summary.onBackend(data, data.cases, to.backend).map((each) => compare(data, each, from.at, to.at).worst).filter((worst) => worst?.slower) : [];
     const nearest = decision === "undecided" && !found.likely && from.at >= 0 && !from.measured && data.stacks
       .filter(({ track, measured }) => measured && track === from.track).sort((a, b) => Math.abs(a.at - from.at) - Math.abs(b.at - from.at))[0];
     const acrossMachines = cases.some(({ measured, worst }) => measured && worst.before.machine !== worst.after.machine && worst.givesEvidence);
@@ -118,21 +135,24 @@ distbench.upgradeReport = (() => {
     return element("section", { class: `card decision ${word}${wrong.length ? " still-wrong" : ""}`, "data-decision": word },
       element("h2", {}, element("strong", {}, headline), ` ${ends.from.name} to ${ends.to.name}`,
         ordinary.length > 0 ? ", but ordinary training is still wrong" : word === "go" && wrong.length > 0 && `, but it keeps ${count(wrong.length, "fault")}`),
+      ends.from.backend !== ends.to.backend && aboutTheMove(data, found, ends),
       explanation(data, found, scope.named.size > 0 || found.counted.some(({ of }) => !of.features.ordinary), ends),
       shown.length > 0 && element("ul", {}, shown.map((fault) => element("li", {}, "Still wrong: ", summary.faultLink(fault)))),
-      wrong.length > shown.length && element("p", {}, `Both versions have ${count(wrong.length, "fault")} in common. `,
+      wrong.length > shown.length && element("p", {}, ends.from.backend === ends.to.backend ? `Both versions have ${count(wrong.length, "fault")} in common. ` : "Some cases are wrong on both backends. ",
         element("a", { href: withQuery("features.html", { stack: ends.to.name }) }, `See what is wrong on ${ends.to.name}.`)),
       element("p", {}, alternatives(data, scope, ends)));
   }
 
-  function caseItem(data, { of, worst, measured }, machine, { from, to }) {
-    const shown = worst?.change === "fixed" || !of.byStack.has(to.at) ? from : to;
+  function caseItem(data, { of, worst, measured, fromNothing }, machine, { from, to }) {
+    const shown = !fromNothing && (worst?.change === "fixed" || !of.byStack.has(to.at) || of.lacking.includes(to.backend)) ? from : to;
     const link = withQuery(of.page, { machine, track: shown.track, stack: shown.name });
     const verdicts = measured ? [worst.old, worst.next] : [from, to].map(({ at }) => of.byStack.get(at)?.[0].state);
-    const absent = [from, to].filter(({ at }) => !of.byStack.has(at)).map(({ name }) => name);
+    if (fromNothing) verdicts[0] = { verdict: "skipped" };
+    const absent = (fromNothing ? [to] : [from, to]).filter(({ at }) => !of.byStack.has(at)).map(({ name }) => name);
     const standIns = worst && `From ${data.stacks[worst.before.stack].name} to ${data.stacks[worst.after.stack].name} it is ${worst.old.verdict} to ${worst.next.verdict}.`;
     const texts = [
       !measured && (absent.length ? `It was not measured on ${distinct(absent).join(" or ")}. ${standIns ?? ""}` : "It was measured with two versions of the workload or of distbench."),
+      fromNothing && `It cannot run on ${data.backendNamed.get(from.backend).title}.`,
       measured && worst.doubt && `It ${worst.doubt}.`,
       ...(worst?.next.causes ?? []),
       worst?.moved && `${worst.moved[0].toUpperCase()}${worst.moved.slice(1)}.`,

@@ -17,16 +17,17 @@
     for (const box of holder.querySelectorAll("input")) box.checked = ticked(name).includes(box.value);
   }
 
-  function chooseScope(data, machine) {
+  function chooseScope(data, machine, { from, to }) {
     const [workloads, strategies] = [ticked("workload"), ticked("strategy")];
-    ["workload", "strategy"].forEach((name, part) => checkboxes(name, name, data.cases.map((each) => split(each.case)[part]).sort()));
-    checkboxes("feature", "feature", data.features);
+    const offered = summary.onBackend(data, data.cases, from?.backend ?? to.backend).concat(summary.onBackend(data, data.cases, to.backend));
+    ["workload", "strategy"].forEach((name, part) => checkboxes(name, name, offered.map((each) => split(each.case)[part]).sort()));
+    checkboxes("feature", "feature", summary.featuresOf(offered));
     checkboxes("named", "feature", []);
     const within = (some, value) => !some.length || some.includes(value);
-    const cases = summary.onMachine(data, data.cases, machine)
+    const cases = summary.onBackend(data, summary.onMachine(data, data.cases, machine), to.backend, from?.backend)
       .filter((each) => within(workloads, split(each.case)[0]) && within(strategies, split(each.case)[1]));
     const patterns = [workloads, strategies].flatMap((some, part) => some.map((value) => [value, cases.filter((each) => split(each.case)[part] === value)]));
-    return answer.scope(cases, ticked("feature"), new Map(patterns));
+    return answer.scope(cases, distinct(ticked("feature").map((each) => summary.inWordsOf(data, to.backend, each))), new Map(patterns));
   }
 
   // A stack that the link names is kept even if it is unknown here, and then gives no evidence.
@@ -34,7 +35,8 @@
     const tracks = distinct(data.stacks.map(({ track }) => track));
     const track = chosen("track", tracks, "");
     setOptions(form.elements.track, ["", ...tracks], track, (each) => each || "All");
-    const named = (name) => name && (data.stackNamed.get(name.replaceAll("==", "-")) ?? { name, at: -1 });
+    const backendIn = (name) => (data.backends.find((each) => name.split(/[,=-]/).includes(each.name)) ?? data.backends[0]).name;
+    const named = (name) => name && (data.stackNamed.get(name.replaceAll("==", "-")) ?? { name, at: -1, backend: backendIn(name) });
     const asked = named(query().get("from"));
     const newestOf = (name) => data.stacks.findLast((stack) => stack.measured && stack.track === name);
     // From the newest Keras 2 the way leads to Keras 3.
@@ -73,7 +75,8 @@
     const data = await summary.load();
     const machine = chosen("machine", data.machines, "");
     setOptions(form.elements.machine, ["", ...data.machines], machine, (each) => each || "All");
-    const [ends, scope] = [chooseStacks(data), chooseScope(data, machine)];
+    const ends = chooseStacks(data);
+    const scope = chooseScope(data, machine, ends);
     const ask = element("p", { class: "card" }, `Pick the version that you use under “From”, to see whether you can move to ${ends.to.name}.`);
     // The URL names the pair, so that a shared link still means it once newer stacks are published.
     if (ends.from) history.replaceState(null, "", withQuery(location.pathname, { from: ends.from.name, to: ends.to.name }, location.search) + location.hash);
