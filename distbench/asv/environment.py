@@ -13,11 +13,12 @@ from asv.console import log
 from asv.environment import Environment, EnvironmentUnavailable
 
 from distbench.asv.repo import StackRepo
-from distbench.backends import require_measured_backend
+from distbench.backends import backend_of, backend_refusal, require_backend
 from distbench.core.errors import DistbenchError
-from distbench.core.stack_names import KERAS
+from distbench.core.stack_names import KERAS, TENSORFLOW, Stack
+from distbench.project.backend_choice import users_backend
 from distbench.project.layout import source_folders
-from distbench.project.sources import required_packages, suite_files
+from distbench.project.suite import Suite
 from distbench.stacks.bridge import bridge
 from distbench.stacks.finder import Finder
 from distbench.stacks.install import Installed, install
@@ -68,17 +69,17 @@ class StackEnvironment(Environment):
         `repo` is either a `StackRepo` or asv's own class for a git repository of Keras.
         """
         try:
-            require_measured_backend(suite_files(Path(conf.benchmark_dir)))
+            suite = Suite.of([], Path(conf.benchmark_dir))
             finder = repo.finder if isinstance(repo, StackRepo) else Finder(repo._path)
             stack = repo.stack(commit_hash) if isinstance(repo, StackRepo) else finder.find(f"{KERAS}@{commit_hash}")
+            _require_chosen_backend(stack, suite)
         except DistbenchError as error:
             raise util.UserError(str(error)) from None
         if stack.hash != commit_hash:
             raise util.UserError("`asv run TAGS` would store names as hashes; `asv run ALL` runs the same stacks")
         self._selection_file.unlink(missing_ok=True)
         try:
-            extra = required_packages(suite_files(Path(conf.benchmark_dir)))
-            self._installed = install(stack, finder.lock(stack), extra, log.info)
+            self._installed = install(stack, finder.lock(stack), suite.requires(), log.info)
         except DistbenchError as error:
             log.error(str(error))
             raise util.ProcessError(["install", stack.name], 2, "", str(error)) from None
@@ -107,3 +108,15 @@ class StackEnvironment(Environment):
             "ASV_PYTHONPATH": os.pathsep.join([packages, *project]),
         }
         return util.check_output([str(self._installed.python), *args], env=variables, **kwargs)
+
+
+def _require_chosen_backend(stack: Stack, suite: Suite) -> None:
+    """Refuses a stack on TensorFlow whose name does not say so, if the user's settings choose another backend.
+
+    To asv a name is a tag, which stands for one commit whatever the settings are.
+    """
+    backend, choice = backend_of(stack.name), users_backend(suite.files)
+    require_backend(suite.files, backend)
+    is_plain = stack.backend == TENSORFLOW and stack.name.startswith(KERAS) and "," not in stack.name
+    if is_plain and choice and choice.name != TENSORFLOW:
+        raise backend_refusal(choice, backend)

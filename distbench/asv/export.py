@@ -18,7 +18,7 @@ from distbench.asv.files import BENCHMARKS_FILE, MACHINE_FILE, Json, read_to_rep
 from distbench.asv.methods import UNITS, attributes, series_version
 from distbench.asv.repo import asv_date
 from distbench.asv.series import series
-from distbench.core.stack_names import Stack
+from distbench.core.stack_names import TENSORFLOW, Stack
 from distbench.project.cases import Case
 from distbench.stacks.locks import this_machine
 from distbench.store.folder import set_aside
@@ -59,7 +59,7 @@ def export(
 def _add_results(result: Results, stack: Stack, cases: Sequence[Case], benchmark_dir: Path, store: Store) -> Json:
     """Adds every series of each measured workload to `result`, and returns their entries for benchmarks.json."""
     benchmarks = {}
-    by_workload = itertools.groupby(cases, lambda case: (case.file, case.workload, case.version))
+    by_workload = itertools.groupby(cases, lambda case: (case.file, case.workload, case.version_on(TENSORFLOW)))
     for (file, workload, record_version), group in by_workload:
         records = {case.strategy: store.record_of(case, stack.name) for case in group}
         values = [series(record) if record else {} for record in records.values()]

@@ -14,7 +14,7 @@ from multiprocessing.connection import Client
 from pathlib import Path
 from typing import Any
 
-from distbench.backends import active_backend
+from distbench.backends import DEFAULT_BACKEND
 from distbench.core.errors import DistbenchError
 from distbench.project.versions import workload_version
 from distbench.system.digests import text_digest
@@ -48,6 +48,8 @@ def series_version(record_version: str, values_version: str = SERIES_VERSION) ->
     """The version that asv stores with a workload's results.
 
     It combines the record's version with that of the judging code, because asv stores judged values, not measurements.
+    asv shows only the results that have a benchmark's one current version, so `record_version` is the workload's on
+    TensorFlow, whichever backend has measured it.
     """
     return text_digest([record_version, values_version])
 
@@ -60,7 +62,7 @@ class _LazyVersion:
 
     @functools.cached_property
     def _text(self) -> str:
-        return series_version(workload_version(self._file, self._workload, active_backend().method_version))
+        return series_version(workload_version(self._file, self._workload, DEFAULT_BACKEND.method_version))
 
     def __str__(self) -> str:
         return self._text

@@ -37,7 +37,7 @@ class Project:
         from distbench.stacks.finder import Finder
         from distbench.stacks.needed import Needs
 
-        needs = Needs(suite.requires(), suite.imports()) if suite else None
+        needs = Needs(suite.requires(), suite.imports(), suite.files) if suite else None
         configured = self.asv_settings.get("repo")
         return Finder(repository or (configured if configured != SETTINGS["repo"] else None), needs=needs)
 

@@ -49,7 +49,7 @@ def _publish(results: Path, settings: dict[str, Any], folder: Path) -> None:
     if (location := settings.get("repo", SETTINGS["repo"])) != SETTINGS["repo"]:
         overrides["repo"] = str(Repository(location, fetch=False).folder)
     else:
-        measured = (each.track for each in Catalogue().all() if each.track and not each.is_released)
+        measured = (each.track for each in Catalogue().all() if each.track and (each.jax or not each.is_released))
         overrides["branches"] = list(dict.fromkeys([*(SETTINGS | settings)["branches"], *measured]))
     (results.parent / "asv.conf.json").write_text(
         json.dumps(SETTINGS | settings | overrides | {"plugins": SETTINGS["plugins"]})

@@ -8,7 +8,7 @@ from asv.repo import NoSuchNameError, Repo
 from asv.util import UserError
 
 from distbench.core.errors import DistbenchError
-from distbench.core.stack_names import FIRST_RELEASE, KERAS, NIGHTLIES, Stack
+from distbench.core.stack_names import KERAS, NIGHTLIES, ON_JAX, RELEASE_TRACKS, Stack, split_backend
 from distbench.stacks.finder import Finder
 
 # A range that a user gives includes both ends. This prefix marks the ranges that asv builds itself, which must leave
@@ -45,11 +45,11 @@ class StackRepo(Repo):
         assert match is not None
         text = KERAS if match[1] == "HEAD" else match[1]
         try:
-            known = self.finder.track(text)[-1] if text in FIRST_RELEASE else self._by_hash(text)
+            known = self.finder.track(text)[-1] if text in RELEASE_TRACKS else self._by_hash(text)
             stack = known or self.finder.find(text)
             steps_back = len(match[2] or "") or int(match[3] or 0)
             if steps_back and stack.source and stack.commit:
-                return self.finder.find(f"{stack.source}@{stack.commit.hash}~{steps_back}")
+                return self.finder.find(f"{stack.source}@{stack.commit.hash}~{steps_back},{stack.backend}")
             track_stacks = self.finder.track(stack.track) if stack.track and steps_back else [stack]
         except DistbenchError as error:
             # A hash may be that of a result from another machine's catalogue, which asv can still compare.
@@ -79,9 +79,9 @@ class StackRepo(Repo):
         """The hashes of the stacks in a range, newest first, as git lists them."""
         text = range.removeprefix(_EXCLUDE_START).removesuffix("^!")
         try:
-            if not (text in FIRST_RELEASE or text in NIGHTLIES or "@" in text or "/" in text):
-                ends = text.split("..")
-                text = "..".join(end if re.fullmatch(r"(\d+\.\d.*)?", end) else self.stack(end).name for end in ends)
+            plain = split_backend(text)[0]
+            if not (plain in RELEASE_TRACKS or plain in NIGHTLIES or "@" in text or "/" in text):
+                text = "..".join(map(self._end_of_range, text.split("..")))
             stacks = self.finder.select(text)
         except NoSuchNameError as error:
             raise UserError(f"no stack has the hash {error}") from None
@@ -89,14 +89,18 @@ class StackRepo(Repo):
             raise UserError(str(error)) from None
         return [stack.hash for stack in reversed(stacks[range.startswith(_EXCLUDE_START) :])]
 
+    def _end_of_range(self, text: str) -> str:
+        """The name for an end that may be a hash or have ^ or ~N. A version alone takes its track from the other."""
+        return text if re.fullmatch(rf"(\d+\.\d.*|{ON_JAX})?", text) else self.stack(text).name
+
     def get_branch_commits(self, branch: str | None) -> list[str]:
         """The hashes of a track's stacks, newest first.
 
         For nightlies, commits and wheels it lists only those that were measured, so that publishing works offline.
         """
         track = branch or KERAS
-        if not (track in FIRST_RELEASE or track in NIGHTLIES or "@" in track):
-            tracks = ", ".join([*FIRST_RELEASE, *NIGHTLIES])
+        if not (track in RELEASE_TRACKS or track.removesuffix(ON_JAX) in NIGHTLIES or "@" in track):
+            tracks = "; ".join([*RELEASE_TRACKS, *NIGHTLIES])
             raise UserError(f"unknown branch {branch!r} in asv.conf.json; the tracks are {tracks}")
         return [stack.hash for stack in reversed(self.finder.catalogue.track(track))]
 

@@ -68,7 +68,7 @@ class _Service:
         self.address = f"{resources.enter_context(tempfile.TemporaryDirectory(prefix='distbench-'))}/socket"
         self._listener = resources.enter_context(Listener(self.address))
         threading.Thread(target=self._serve, daemon=True).start()
-        log.info(f"TensorFlow's output goes to {self._log}")
+        log.info(f"The framework's output goes to {self._log}")
 
     def switch_to(self, installed: Installed) -> None:
         if self._server and self._server.installed == installed:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from distbench.core.stack_names import FIRST_RELEASE
+from distbench.core.stack_names import RELEASE_TRACKS
 
 SETTINGS: dict[str, Any] = {
     "version": 1,
@@ -10,7 +10,7 @@ SETTINGS: dict[str, Any] = {
     "repo": "distbench",
     "plugins": [".distbench.asv_plugin"],
     "environment_type": "distbench",
-    "branches": list(FIRST_RELEASE),
+    "branches": list(RELEASE_TRACKS),
     "launch_method": "forkserver",
     "benchmark_dir": "benchmarks",
     "results_dir": "results",

@@ -14,8 +14,7 @@ from distbench.backends.framework import Framework
 from distbench.backends.jax.host import JaxBackend
 from distbench.backends.tensorflow.host import TensorFlowBackend
 from distbench.core.errors import WorkloadError
-from distbench.project.backend_choice import BACKEND_VARIABLE, BackendChoice, Origin, chosen_backend
-from distbench.system.paths import builtin_dir
+from distbench.project.backend_choice import BACKEND_VARIABLE, BackendChoice, Origin, users_backend
 
 DEFAULT_BACKEND: Backend = TensorFlowBackend()
 BACKENDS = (DEFAULT_BACKEND, JaxBackend())
@@ -29,24 +28,42 @@ def backend_of(stack_name: str) -> Backend:
 
 def require_measured_backend(files: Iterable[Path]) -> None:
     """Raises WorkloadError if the user asks for a backend that distbench does not measure. It needs no stack."""
-    for file in dict.fromkeys(None if each.is_relative_to(builtin_dir()) else each for each in files):
-        if (choice := chosen_backend(file)) and choice.name not in (each.name for each in BACKENDS):
-            raise backend_refusal(choice)
+    require_measured(users_backend(files))
 
 
-def backend_refusal(choice: BackendChoice) -> WorkloadError:
-    """The error for a backend that is not measured, with the way to have TensorFlow measured instead."""
-    setting = f"{BACKEND_VARIABLE}={DEFAULT_BACKEND.name}"
+def require_measured(choice: BackendChoice | None) -> None:
+    if choice and not _is_measured(choice.name):
+        raise backend_refusal(choice, DEFAULT_BACKEND)
+
+
+def require_backend(files: Iterable[Path], backend: Backend) -> None:
+    """Raises WorkloadError if the code of a workload insists on another backend. Any other setting gives way."""
+    if (choice := users_backend(files)) and choice.origin is Origin.CODE and choice.name != backend.name:
+        raise backend_refusal(choice, backend)
+
+
+def _is_measured(name: str) -> bool:
+    return any(each.name == name for each in BACKENDS)
+
+
+def backend_refusal(choice: BackendChoice, backend: Backend) -> WorkloadError:
+    """The error for a choice that cannot be followed, with the way to have `backend` measured instead."""
+    setting = f"{BACKEND_VARIABLE}={backend.name}"
     remedies = {
         Origin.CONFIG_FILE: f"run with {setting}, which wins over that file",
         Origin.VARIABLE: f"run with {setting}",
         Origin.DEFAULT_IN_CODE: f"run with {setting}, which wins over that default",
         Origin.CODE: f"run with {setting}, and have the code keep a value that is set, as os.environ.setdefault does",
     }
-    return WorkloadError(
-        f"the Keras backend is set to {choice.name!r} in {choice.place}, but distbench measures only the TensorFlow "
-        f"backend, whose results say nothing about another. To measure TensorFlow anyway, {remedies[choice.origin]}"
-    )
+    if _is_measured(choice.name):
+        obstacle = (
+            f"this stack runs Keras on {backend.title}. To measure {backend_of(choice.name).title}, add "
+            f"',{choice.name}' to the stack's name"
+        )
+    else:
+        measured = " and ".join(each.title for each in BACKENDS)
+        obstacle = f"distbench measures only the {measured} backends, whose results say nothing about another"
+    return WorkloadError(f"{choice}, but {obstacle}. To measure {backend.title} anyway, {remedies[choice.origin]}")
 
 
 @functools.cache

@@ -56,16 +56,15 @@ class Backend(abc.ABC):
     """The address of one of the framework's commits, without the hash."""
 
     @abc.abstractmethod
-    def package(self, *, linux_x86: bool, gpu: bool, tpu: bool) -> str:
-        """The build of the framework to install on such a machine, as a requirement without a version."""
+    def package(self, *, linux_x86: bool, gpu: bool, tpu: str) -> str:
+        """The build of the framework to install on such a machine, as a requirement without a version.
+
+        `tpu` is the value of DISTBENCH_TPU.
+        """
 
     @abc.abstractmethod
     def is_package(self, distribution: str) -> bool:
         """Whether a canonical package name is any build of the framework."""
-
-    def is_part(self, distribution: str) -> bool:
-        """Whether a canonical package name is a part of the framework, whose version follows from the framework's."""
-        return False
 
     @abc.abstractmethod
     def has_wheel(self, release: tuple[int, ...], python: tuple[int, ...]) -> bool:

@@ -18,7 +18,7 @@ def check(
     old: Annotated[
         str, typer.Argument(metavar="OLD", help="The stack in use: keras==3.10.0, current, a file, REF:FILE.")
     ],
-    new: Annotated[str, typer.Argument(metavar="NEW", help="The stack to move to. It may be latest.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="The stack to move to: latest, keras==3.16.0,jax.")],
     workloads: options.Workloads = None,
     cases: options.Cases = None,
     tier: options.Tiers = None,
@@ -35,7 +35,6 @@ def check(
     trigger_seconds: options.TriggerSeconds = TRIGGER_SECONDS,
 ) -> None:
     """Train on two stacks and decide: go (exit 0), no-go (1) or undecided (2)."""
-    from distbench.backends import require_measured_backend
     from distbench.cli.choosing import resolve_inputs
     from distbench.cli.progress import measuring
     from distbench.measure import check as checking
@@ -49,7 +48,7 @@ def check(
     failure_reason = _NOT_RUN
     try:
         inputs = resolve_inputs(workloads, cases, tier, repo=repo)
-        require_measured_backend(inputs.suite.files)
+        old, new = inputs.finder.qualified(old), inputs.finder.qualified(new)
         failure_reason = _NO_BASELINE
         inputs.finder.find(old)
         failure_reason, suite, selection = _NOT_RUN, inputs.suite, inputs.selection

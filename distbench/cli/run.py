@@ -54,7 +54,6 @@ def run(
     ] = None,
 ) -> None:
     """Measure a range of stacks into the results folder. Run it again to resume."""
-    from distbench.backends import require_measured_backend
     from distbench.cli.choosing import resolve_inputs
     from distbench.cli.executors import run_here, run_on_slurm
     from distbench.cluster.launch import from_tf_config
@@ -66,7 +65,7 @@ def run(
     ):
         raise DistbenchError(f"--{given[0]} needs --executor slurm")
     inputs = resolve_inputs(workloads, cases, tier, results=results, repo=repo)
-    require_measured_backend(inputs.suite.files)
+    stacks = inputs.finder.qualified(stacks)
     request = Request(stacks, inputs.selection, Shard.parse(shard), force, timing, timing_seconds, any_machine)
     if executor is Executor.SLURM:
         minutes = DEFAULT_MINUTES if time is None else parse_minutes(time)

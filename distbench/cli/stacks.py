@@ -19,10 +19,11 @@ def stacks(
     catalogue = Catalogue()
     added = list(catalogue.refresh()) if refresh else []
     installed = installed_names()
-    rows = [("stack", "track", "keras", "tensorflow", "released", "")]
+    rows: list[tuple[str, ...]] = [("stack", "track", "keras", "tensorflow", "jax", "released", "")]
     for each in catalogue.all():
         state = "installed" if each.name in installed else ""
-        rows.append((each.name, each.track or "-", each.keras or "-", each.tensorflow or "-", each.date[:10], state))
+        facts = (text or "-" for text in (each.track, each.keras, each.tensorflow, each.jax))
+        rows.append((each.name, *facts, each.date[:10], state))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip())
@@ -50,6 +51,7 @@ def resolve(
     from distbench.stacks.pair import side_of
 
     finder = resolve_inputs(workloads, repo=repo).finder
+    stack, against = finder.qualified(stack), against and finder.qualified(against)
     old, new = side_of(finder, against or stack), side_of(finder, stack)
     for line in finder.resolved:
         print(line, file=sys.stderr)

@@ -20,7 +20,6 @@ def verify(
     trigger_seconds: options.TriggerSeconds = TRIGGER_SECONDS,
 ) -> None:
     """Train on one stack, against one device: right (exit 0), wrong (1) or undecided (2)."""
-    from distbench.backends import require_measured_backend
     from distbench.cli.choosing import resolve_inputs
     from distbench.cli.progress import measuring
     from distbench.judge.policy import Policy
@@ -28,7 +27,7 @@ def verify(
     from distbench.report.verification import as_text, exit_status
 
     inputs = resolve_inputs(workloads, cases, tier, repo=repo)
-    require_measured_backend(inputs.suite.files)
+    stack = inputs.finder.qualified(stack)
     with measuring() as (log, progress):
         found = check(
             inputs.finder,

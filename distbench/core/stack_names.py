@@ -71,7 +71,8 @@ _ACCEPTED_FORMS = (
 )
 _OTHER_BACKENDS = ("torch", "pytorch", "numpy", "openvino", "mlx")
 _PUBLISHED_PART = re.compile(
-    r"\s*(keras[-_]nightly|tf[-_]nightly|keras|tf[-_]keras|tensorflow|jax)(?:(?<=[wy])[-_]cpu)?\s*(?:==|-)\s*(\S+)\s*"
+    r"\s*(keras[-_]nightly|tf[-_]nightly|keras|tf[-_]keras|tensorflow|jax(?!-\D))"
+    r"(?:(?<=[wy])[-_]cpu)?\s*(?:==|-)\s*(\S+)\s*"
 )
 _BUILT_PART = re.compile(r"\s*((?:keras|tensorflow)@[a-z0-9_.-]+)-(\d[a-z0-9.]*\+[a-z0-9.]+)\s*")
 
@@ -113,6 +114,10 @@ class Stack:
     def framework(self) -> str:
         """The version of the framework beneath Keras, or "" if it is known only once the stack is installed."""
         return self.jax or self.tensorflow
+
+    @property
+    def is_work_tree(self) -> bool:
+        return self.track in (WORK_TREE, WORK_TREE + ON_JAX)
 
     @property
     def is_keras_2(self) -> bool:
@@ -161,9 +166,11 @@ def split_backend(text: str) -> tuple[str, str | None]:
     return (rest.strip(), backend) if comma and backend in FRAMEWORKS else (text, None)
 
 
-def on_jax(stack: Stack) -> Stack:
-    """The stack with the same Keras on FIXED_JAX. `stack` is a nightly, a commit or a work tree on FIXED_TENSORFLOW."""
-    return replace(stack, name=stack.name + ON_JAX, tensorflow="", jax=str(FIXED_JAX), track=f"{stack.track}{ON_JAX}")
+def on_backend(stack: Stack, backend: str) -> Stack:
+    """The same nightly, commit or work tree of Keras, on the fixed version of that backend's framework."""
+    name = stack.name.removesuffix(ON_JAX) + (ON_JAX if backend == JAX else "")
+    moved = Stack.of(name, stack.keras, str(FIXED_FRAMEWORK[backend]), stack.date, track_of(name), stack.commit)
+    return replace(moved, source=stack.source)
 
 
 def package_of(origin: str) -> str:

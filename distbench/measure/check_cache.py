@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from distbench.backends import require_measured_backend
+from distbench.backends import require_backend
 from distbench.core.failures import FailureKind
 from distbench.core.schema import Record
 from distbench.measure.discovery import find_cases
@@ -29,7 +29,7 @@ from distbench.system.files import write_atomically
 from distbench.system.machine import cores, memory, nvidia_smi
 
 # A shell sets these anew for each command or window, so they are not part of the cache key. Any other environment
-# variable could affect a workload or TensorFlow.
+# variable could affect a workload or the framework.
 _VOLATILE_VARIABLES = ("_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID")
 _VOLATILE_PREFIXES = ("TERM", "SSH_", "XDG_SESSION_", "TMUX")
 
@@ -75,7 +75,7 @@ class CheckCache:
     """
 
     def __init__(self, server: StackServer, suite: Suite, *, force: bool, outputs: Iterable[Path] = ()) -> None:
-        require_measured_backend(suite.files)
+        require_backend(suite.files, server.installed.backend)
         self._server, self._suite = server, suite
         self._folder = (
             cache_dir() / "checks" / digest(_conditions(suite), server.installed.folder, server.installed.stack.name)

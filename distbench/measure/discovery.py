@@ -3,14 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-from distbench.backends import require_measured_backend
+from distbench.backends import BACKENDS, require_backend
 from distbench.core.errors import WorkloadError
 from distbench.core.strategies import SINGLE
 from distbench.measure.server import StackServer
 from distbench.project.cases import Case
 from distbench.project.data_files import input_digests
 from distbench.project.suite import Suite
-from distbench.project.versions import code_version, workload_version
+from distbench.project.versions import code_version, workload_versions
 from distbench.runtime.protocol import Job
 from distbench.runtime.tasks import DeclaredWorkload, Describe
 from distbench.system.paths import builtin_dir
@@ -26,7 +26,8 @@ _MISSING_MODULE_HINT = (
 
 def find_cases(suite: Suite, server: StackServer) -> list[Case]:
     """Loads the suite's files on the server's stack, and returns a case for each strategy of each workload."""
-    require_measured_backend(suite.files)
+    backend = server.installed.backend
+    require_backend(suite.files, backend)
     cases: list[Case] = []
     file_of_workload: dict[str, Path] = {}
     required = set(suite.requires())
@@ -41,10 +42,12 @@ def find_cases(suite: Suite, server: StackServer) -> list[Case]:
                 raise WorkloadError(f"two workloads are named {workload.name}, in {first_file} and {file}")
             if not set(workload.requires) <= required:
                 raise WorkloadError(f"{workload.name}: write `requires` as a literal list of strings")
-            version = workload_version(file, workload.name, server.installed.backend.method_version)
+            digests = workload_versions(file, workload.name, [each.method_version for each in BACKENDS])
+            versions = {each.name: digest for each, digest in zip(BACKENDS, digests, strict=True)}
+            version = versions[backend.name]
             may_write = workload.may_write and not file.is_relative_to(builtin_dir())
             case = Case(file, workload.name, SINGLE, version, workload.tier, may_write, code, inputs, workload.mistake)
-            cases += [replace(case, strategy=each) for each in workload.strategies]
+            cases += [replace(case, strategy=each, versions=tuple(versions.items())) for each in workload.strategies]
     return cases
 
 

@@ -14,7 +14,7 @@ from distbench.stacks.finder import Finder
 from distbench.stacks.install import Installed, install
 from distbench.system.threads import in_background
 
-# Enough for the stack that is being measured, the one before it and the one after. Each holds TensorFlow in memory.
+# Enough for the stack that is being measured, the one before it and the one after. Each holds a framework in memory.
 _MAX_RUNNING = 3
 
 

@@ -3,25 +3,29 @@
 import ast
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 from pathlib import Path
 from typing import Any
 
+from distbench.core.errors import WorkloadError
 from distbench.project.sources import import_root, locate_module, parse, parse_imported
 from distbench.project.statements import IMPORTS, split_imports
+from distbench.system.paths import builtin_dir
 
 BACKEND_VARIABLE = "KERAS_BACKEND"
 USERS_BACKEND_VARIABLE = "DISTBENCH_USERS_BACKEND"
 """Inside a stack, where distbench sets KERAS_BACKEND itself, this holds the value that the user had given it."""
 
 
-class Origin(Enum):
+class Origin(IntEnum):
+    """Where a backend is chosen. Each wins over those before it."""
+
     CONFIG_FILE = auto()
-    VARIABLE = auto()
     DEFAULT_IN_CODE = auto()
     """Code that sets the variable only if it is unset."""
+    VARIABLE = auto()
     CODE = auto()
 
 
@@ -31,6 +35,9 @@ class BackendChoice:
     origin: Origin
     place: str
     """The variable, the file or the line that makes the choice, for a message."""
+
+    def __str__(self) -> str:
+        return f"the Keras backend is set to {self.name!r} in {self.place}"
 
 
 def backend_variables(name: str) -> dict[str, str]:
@@ -76,6 +83,20 @@ def chosen_backend(file: Path | None = None) -> BackendChoice | None:
             if key == BACKEND_VARIABLE and value and is_in_time and (origin is Origin.CODE or not choice):
                 choice = BackendChoice(value, origin, f"{path}, line {statement.lineno}")
     return choice or configured_backend()
+
+
+def users_backend(files: Iterable[Path] = ()) -> BackendChoice | None:
+    """The backend that the settings and these workload files choose together. The built-in workloads choose none."""
+    own = [file for file in files if not file.is_relative_to(builtin_dir())]
+    choices = [choice for choice in map(chosen_backend, own or [None]) if choice]
+    strongest = max(choices, key=lambda choice: choice.origin, default=None)
+    for other in choices:
+        if strongest and other.origin is strongest.origin is Origin.CODE and other.name != strongest.name:
+            raise WorkloadError(
+                f"{strongest}, but to {other.name!r} in {other.place}; a stack has one backend, so measure these "
+                "files one at a time"
+            )
+    return strongest
 
 
 def _run_on_import(path: Path, file: Path, seen: set[Path]) -> Iterator[tuple[Path, ast.stmt]]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from distbench.core.errors import WorkloadError
 from distbench.core.patterns import matches
+from distbench.core.stack_names import backend_name
 from distbench.core.strategies import SINGLE, parse_strategy
 from distbench.core.tiers import Tier
 from distbench.project.versions import code_version
@@ -19,6 +20,7 @@ class Case:
     workload: str
     strategy: str
     version: str
+    """The version of the case's records on the backend on which it was found. See `version_on`."""
     tier: Tier = Tier.QUICK
     may_write: bool = False
     """Whether the workload may write files, so that two of its trainings at once could write to the same one."""
@@ -28,6 +30,12 @@ class Case:
     """The data files that `version` covers, and their digests."""
     mistake: str = ""
     """A message about a misspelt name in the workload. Selecting the case raises it, so the file's others still run."""
+    versions: tuple[tuple[str, str], ...] = ()
+    """The version on each backend."""
+
+    def version_on(self, stack: str) -> str:
+        """The version of the case's records on a stack. Each backend has its own method, and so its own version."""
+        return dict(self.versions).get(backend_name(stack), self.version)
 
     def require_no_mistake(self) -> None:
         if self.mistake:

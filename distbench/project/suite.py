@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from distbench.core.errors import WorkloadError
+from distbench.core.stack_names import TENSORFLOW
 from distbench.project.imports import imported_modules
 from distbench.project.sources import required_packages, suite_files
 from distbench.system.paths import builtin_dir
@@ -32,8 +33,12 @@ class Suite:
         return not all(file.is_relative_to(builtin_dir()) for file in self.files)
 
     def requires(self) -> tuple[str, ...]:
-        """The extra packages that the workloads ask to have installed in a stack."""
-        return required_packages(self.files)
+        """The extra packages that the workloads need in a stack.
+
+        TensorFlow is among them if a user's workload imports it, as many on JAX do for tf.data.
+        """
+        imports_tensorflow = any(each.partition(".")[0] == TENSORFLOW for each in self.imports())
+        return tuple(dict.fromkeys([*required_packages(self.files), *([TENSORFLOW] if imports_tensorflow else [])]))
 
     def imports(self) -> tuple[str, ...]:
         """The modules that the user's own workloads import from installed packages."""

@@ -2,6 +2,7 @@
 
 import ast
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from distbench.project.canonical import canonical
@@ -18,14 +19,19 @@ def workload_version(file: Path, workload: str, method_version: str, *, whole_pr
 
     Without `whole_project`, it is the version that a workload had while only the modules beside its file counted.
     """
+    return workload_versions(file, workload, [method_version], whole_project=whole_project)[0]
+
+
+def workload_versions(file: Path, workload: str, methods: Iterable[str], *, whole_project: bool = True) -> list[str]:
+    """The `workload_version` for each of several versions of the method."""
     modules = []
     for path, statements in workload_code(file, workload, whole_project=whole_project).items():
         # The workload's own file may be renamed or moved.
         place = "" if path == file else os.path.relpath(path, file.parent)
         data = {file_digest(each) for each in named_files(ast.Module(statements, []), path.parent)}
         modules.append(text_digest([place, canonical(statements), *sorted(data)]))
-    digest = text_digest([method_version, workload, *sorted(modules)])
-    return next((each.version for each in builtin_versions() if each.digest == digest), digest)
+    digests = (text_digest([method, workload, *sorted(modules)]) for method in methods)
+    return [next((each.version for each in builtin_versions() if each.digest == digest), digest) for digest in digests]
 
 
 def code_version(file: Path) -> str:

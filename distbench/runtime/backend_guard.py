@@ -2,15 +2,18 @@
 
 import os
 import sys
+from pathlib import Path
+from types import FrameType
 from typing import Any
 
-from distbench.backends import active_backend, backend_refusal
+from distbench.backends import DEFAULT_BACKEND, active_backend, backend_refusal
 from distbench.core.errors import WorkloadError
 from distbench.project.backend_choice import (
     BACKEND_VARIABLE,
     USERS_BACKEND_VARIABLE,
     BackendChoice,
     Origin,
+    chosen_backend,
     configured_backend,
 )
 from distbench.runtime.process.callers import users_frame
@@ -24,9 +27,11 @@ class BackendGuard:
     """
 
     def __init__(self) -> None:
-        self._backend = active_backend().name
-        self._is_unset = not os.environ.get(USERS_BACKEND_VARIABLE)
-        """Whether the variable would be unset if the workload ran without distbench."""
+        self._backend = active_backend()
+        with unwatched():
+            is_chosen_by_name = self._backend is not DEFAULT_BACKEND or self._other_configured() is not None
+        self._is_unset = not (os.environ.get(USERS_BACKEND_VARIABLE) or is_chosen_by_name)
+        """Whether the variable would be unset without distbench. A backend in a stack's name counts as its value."""
         self._refusal: WorkloadError | None = None
         self._putenv = os.putenv
         os.putenv = self._set_variable
@@ -37,15 +42,19 @@ class BackendGuard:
         if self._refusal:
             raise self._refusal
         with unwatched():
-            if self._is_unset and (choice := configured_backend()) and choice.name != self._backend:
-                raise backend_refusal(choice)
+            if self._is_unset and (choice := self._other_configured()):
+                raise backend_refusal(choice, self._backend)
+
+    def _other_configured(self) -> BackendChoice | None:
+        choice = configured_backend()
+        return choice if choice and choice.name != self._backend.name else None
 
     def _set_variable(self, name: Any, value: Any, /) -> None:
         if os.fsdecode(name) == BACKEND_VARIABLE and value:
-            if (asked := os.fsdecode(value)) != self._backend:
+            if (asked := os.fsdecode(value)) != self._backend.name:
                 frame = users_frame(sys._getframe())
                 place = f"{frame.f_code.co_filename}, line {frame.f_lineno}" if frame else "a package that it uses"
-                self._refusal = backend_refusal(BackendChoice(asked, Origin.CODE, place))
+                self._refusal = backend_refusal(BackendChoice(asked, Origin.CODE, place), self._backend)
                 raise self._refusal
             self._is_unset = False
         self._putenv(name, value)
@@ -57,6 +66,8 @@ class BackendGuard:
         """
 
         def is_hidden(key: object) -> bool:
+            if self._is_unset and key == BACKEND_VARIABLE and _host_has_seen_default(sys._getframe()):
+                self._is_unset = False
             return self._is_unset and key == BACKEND_VARIABLE
 
         class UsersEnvironment(os._Environ):  # type: ignore[type-arg]
@@ -67,3 +78,12 @@ class BackendGuard:
                 return default if is_hidden(key) else super().get(key, default)
 
         os.environ.__class__ = UsersEnvironment  # its setdefault() asks __contains__
+
+
+def _host_has_seen_default(frame: FrameType) -> bool:
+    """Whether the calling file has a default that the host can read, and so has followed or overruled by a name."""
+    if not ((caller := users_frame(frame)) and (file := Path(caller.f_code.co_filename)).is_file()):
+        return False
+    with unwatched():
+        choice = chosen_backend(file.resolve())
+    return choice is not None and choice.origin is Origin.DEFAULT_IN_CODE

@@ -12,9 +12,11 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from distbench.backends import backend_of
 from distbench.core.errors import StackError
 from distbench.core.stack_names import (
     CURRENT,
+    JAX,
     KERAS,
     KERAS_NIGHTLY,
     TENSORFLOW,
@@ -25,6 +27,8 @@ from distbench.core.stack_names import (
     parse_pins,
 )
 from distbench.stacks.locks import is_tensorflow
+
+_NEITHER = "TensorFlow and no JAX, and distbench measures no other backend"
 
 _INSPECTION_SCRIPT = """
 import importlib.util, json, sys
@@ -66,22 +70,28 @@ def distributions_in(folders: list[str]) -> dict[str, importlib.metadata.Distrib
     return {canonicalize_name(each.name): each for each in found if each.name}
 
 
-def current_stack() -> Stack:
-    """The active environment's stack. Its name changes with any package's version or any edit to Keras's files."""
+def current_stack(backend: str | None = None) -> Stack:
+    """The active environment's stack. Its name changes with any package's version or any edit to Keras's files.
+
+    Without `backend`, it is on TensorFlow, unless the environment has only JAX.
+    """
     python = active_python()
     version, paths, keras_file = _inspect(python)
     packages = {name: each.version for name, each in distributions_in(paths).items()}
     tensorflow = next((version for name, version in packages.items() if is_tensorflow(name)), None)
-    keras_2 = os.environ.get("TF_USE_LEGACY_KERAS") == "1" and TF_KERAS in packages
+    backend = backend or (JAX if JAX in packages and not tensorflow else TENSORFLOW)
+    framework = packages.get(JAX) if backend == JAX else tensorflow
+    keras_2 = backend == TENSORFLOW and os.environ.get("TF_USE_LEGACY_KERAS") == "1" and TF_KERAS in packages
     keras = next(
         (version for name, version in packages.items() if name in ([TF_KERAS] if keras_2 else [KERAS, KERAS_NIGHTLY])),
         None,
     )
-    if not (tensorflow and keras):
-        raise StackError(f"the active environment, that of {python}, has no {'Keras' if tensorflow else 'TensorFlow'}")
+    if not (framework and keras):
+        lacking = "Keras" if framework else backend_of(backend).title if tensorflow or JAX in packages else _NEITHER
+        raise StackError(f"the active environment, that of {python}, has no {lacking}")
     if version < [3, 11]:
         raise StackError("`current` needs Python 3.11 or later; give the output of `pip freeze` as a file in its place")
-    pins = f"{TF_KERAS if keras_2 else KERAS}=={Version(keras).public},{TENSORFLOW}=={Version(tensorflow).public}"
+    pins = f"{TF_KERAS if keras_2 else KERAS}=={Version(keras).public},{backend}=={Version(framework).public}"
     keras_folder = Path(keras_file).parent if keras_file else None
     files = (keras_folder.parent if keras_folder.name == "api" else keras_folder).rglob("*.py") if keras_folder else ()
     identity = python, sorted(packages.items()), max((each.stat().st_mtime_ns for each in files), default=0)

@@ -1,32 +1,40 @@
 """Turns what a user writes into stacks and their locks: releases, nightlies, commits, work trees and wheels."""
 
 import contextlib
+import functools
 import os
 import re
 from dataclasses import replace
 from pathlib import Path
 
+from distbench.backends import backend_of, require_measured
 from distbench.core.errors import StackError
 from distbench.core.stack_names import (
     CURRENT,
     FIRST_RELEASE,
-    FIXED_TENSORFLOW,
+    FIXED_FRAMEWORK,
+    JAX,
     KERAS,
     KERAS_NIGHTLY,
+    KERAS_ON_JAX,
     NIGHTLIES,
+    ON_JAX,
     RELEASE_TRACKS,
     TENSORFLOW,
     TF_KERAS,
     WORK_TREE,
     Stack,
+    backend_name,
     is_name,
     name_of,
+    on_backend,
     order,
     package_of,
     parse_pins,
     split_backend,
     unmarked,
 )
+from distbench.project.backend_choice import BackendChoice, users_backend
 from distbench.stacks import builds, commits, locks, nightlies, pythons, wheels
 from distbench.stacks.catalogue import Catalogue
 from distbench.stacks.current import current_stack
@@ -45,6 +53,9 @@ REPOSITORY_VARIABLE = "DISTBENCH_REPO"
 # The two dots in FIRST..LAST, but not those in a path such as ../keras.
 _RANGE = re.compile(r"(?<![/.])\.\.(?![/.])")
 _AT_REF = re.compile(r"(.+)@(?!\{)([^:]*)", re.DOTALL)
+_FRAMEWORK_PART = re.compile(
+    r"(tensorflow|jax|tf[-_]keras|tf[-_]nightly)([-_]cpu)?(\s*(==|-)\s*(\d.*|latest))?|tensorflow@.+\+\d+\.h\w+"
+)
 _LATEST_NIGHTLY = re.compile(r"(keras|tf)[-_]nightly(\s*(==|-)\s*latest)?")
 
 
@@ -52,6 +63,9 @@ class Finder:
     """Finds the stacks that a name, path, git ref or range stands for, and their locks.
 
     A stack that is not a release enters the catalogue only once it is locked, since a range may hold thousands.
+
+    A Keras that is named alone is on TensorFlow, as in stored results. What the user has typed goes through `qualified`
+    first, since their settings may choose JAX.
     """
 
     def __init__(
@@ -99,55 +113,82 @@ class Finder:
         self._seen |= {each.name: each for each in stacks}
         return stacks
 
+    @functools.cached_property
+    def _setting(self) -> BackendChoice | None:
+        return users_backend(self._needs.files)
+
+    def qualified(self, text: str) -> str:
+        """The user's words for a stack or a range, with ",jax" added if they name no backend and the settings do."""
+        if _names_framework(text):
+            return text
+        require_measured(self._setting)
+        if not (self._setting and self._setting.name == JAX) or _is_project(text):
+            return text
+        if (note := f"{text} is taken as {text}{ON_JAX}, since {self._setting}") not in self.resolved:
+            self.resolved.append(note)
+        return text + ON_JAX
+
     def find(self, text: str) -> Stack:
         """The one stack that `text` names. For a nightly track or a folder of wheels, that is the newest."""
         if known := self._seen.get(text):
             return known
-        if project_stack := self._from_project(text):
-            self._seen[text] = self._seen[project_stack.name] = project_stack
-            return project_stack
-        pieces = [text] if _existing_path(text) else [each.strip() for each in split_backend(text)[0].split(",")]
+        plain, backend = (text, None) if _existing_path(text) else split_backend(text)
+        if _is_project(plain):
+            stack = self._from_project(text, plain, backend)
+            self._seen[text] = self._seen[stack.name] = stack
+            return stack
+        pieces = [plain] if _existing_path(plain) else [each.strip() for each in plain.split(",")]
         if all(
             is_name(each) and not _existing_path(each) and not _LATEST_NIGHTLY.fullmatch(each.lower())
             for each in pieces
         ):
-            pins = parse_pins(text)
-            if pins.keys() <= FIRST_RELEASE.keys():
+            if parse_pins(text).keys() <= FIRST_RELEASE.keys():
                 return self.catalogue.find(text)
-            pieces = [name_of({origin: version}) for origin, version in pins.items()]
+            pieces = [name_of({origin: version}) for origin, version in parse_pins(plain).items()]
         parts = [self.adopt([self._find_part(each)])[0] for each in pieces]
-        return parts[0] if len(parts) == 1 else self._pair(parts)
+        return parts[0] if len(parts) == 1 and not backend else self._pair(parts, backend)
 
-    def _from_project(self, text: str) -> Stack | None:
-        """The stack for `current`, `latest` or a requirements file, or None if `text` is none of these."""
-        word, file = text.strip().lower(), file_named(text)
+    def _from_project(self, text: str, plain: str, backend: str | None) -> Stack:
+        """The stack for `current`, `latest` or a requirements file. `backend` is the one that follows it in `text`."""
+        notes = []
+        if not backend and self._setting and self._setting.name == JAX:
+            backend, notes = JAX, [str(self._setting)]
+        word = plain.strip().lower()
         if word == CURRENT:
-            stack, notes = current_stack(), list[str]()
+            stack = current_stack(backend)
+            if not backend and stack.backend == TENSORFLOW and JAX in in_place(stack).packages():
+                notes.append(f"it also has JAX, which {CURRENT}{ON_JAX} would test")
         elif word == "latest":
-            requirements = Requirements(packages={TENSORFLOW: Package(TENSORFLOW, text)})
-            stack, notes = stack_for(requirements, text, self.catalogue, self.find, Needs()).stack, []
-        elif file:
-            pinned = self.pinned[text] = self._from_file(file, text)
-            stack, notes = pinned.stack, list(dict.fromkeys(pinned.requirements.notes))
+            name = backend or TENSORFLOW
+            requirements = Requirements(backend=name, packages={name: Package(name, text)})
+            stack = stack_for(requirements, text, self.catalogue, self.find, Needs()).stack
         else:
-            return None
-        versions = f" (Keras {stack.keras}, TensorFlow {stack.tensorflow})" if stack.keras and stack.tensorflow else ""
+            file = file_named(plain)
+            assert file is not None
+            pinned = self.pinned[text] = self._from_file(file, plain, backend)
+            stack = pinned.stack
+            notes += dict.fromkeys(pinned.requirements.notes)
+        if not backend and stack.backend == JAX:
+            notes.insert(0, "it has JAX and no TensorFlow, so Keras runs on JAX")
+        title = backend_of(stack.name).title
+        versions = f" (Keras {stack.keras}, {title} {stack.framework})" if stack.keras and stack.framework else ""
         self.resolved.append("; ".join([f"{text} is {stack.name}{versions}", *notes]))
         return stack
 
-    def _from_file(self, file: File, text: str) -> PinnedStack:
+    def _from_file(self, file: File, text: str, backend: str | None) -> PinnedStack:
         """The stack of a requirements file. If its pins do not resolve for one Python, they may for another."""
-        requirements = read(file, pythons=pythons.installed_first())
+        requirements = read(file, backend, pythons=pythons.installed_first())
         try:
             return stack_for(requirements, text, self.catalogue, self.find, self._needs)
         except StackError:
             for python in filter(pythons.installed, (each for each in pythons.RUNNABLE if each != requirements.python)):
                 with contextlib.suppress(StackError):
-                    return stack_for(read(file, pythons=[python]), text, self.catalogue, self.find, self._needs)
+                    other = read(file, backend, pythons=[python])
+                    return stack_for(other, text, self.catalogue, self.find, self._needs)
             raise
 
     def _find_part(self, text: str) -> Stack:
-        """The stack for one comma-separated part of what the user wrote, which names a Keras or a TensorFlow."""
+        """The stack for one comma-separated part of what the user wrote, which names a Keras or a framework."""
         if path := _existing_path(text):
             if path.is_file():
                 return wheels.wheel(path, self._known_stacks())
@@ -198,9 +239,9 @@ class Finder:
         parse_pins(text)  # This raises the error that lists the ways to write a stack.
         raise AssertionError("it would have been a name")
 
-    def _pair(self, parts: list[Stack]) -> Stack:
-        """The stack that combines the Keras of one part with the TensorFlow of the other."""
-        pins = parse_pins(",".join(each.name for each in parts))
+    def _pair(self, parts: list[Stack], backend: str | None) -> Stack:
+        """The stack that combines the Keras of one part with the framework of the other, or with that of `backend`."""
+        pins = parse_pins(",".join(filter(None, [*(each.name for each in parts), backend])))
         name = name_of(pins)
         if pins.keys() <= FIRST_RELEASE.keys():
             return self.catalogue.find(name)
@@ -208,12 +249,16 @@ class Finder:
             raise StackError(f"{name}: tf-keras runs only on the TensorFlow release of its own version")
         if "," not in name:
             return self.find(name)
-        keras, tensorflow = map(self.find, name.split(","))
-        date = max(keras.date, tensorflow.date)
-        return self.adopt([Stack(name, keras.keras, tensorflow.tensorflow, date, None, keras.commit)])[0]
+        if name.endswith(ON_JAX):
+            return self.adopt([on_backend(self.find(name.removesuffix(ON_JAX)), JAX)])[0]
+        keras, framework = map(self.find, name.split(","))
+        date = max(keras.date, framework.date)
+        return self.adopt([Stack.of(name, keras.keras, framework.framework, date, None, keras.commit)])[0]
 
     def track(self, track: str) -> list[Stack]:
         """The stacks of a track, oldest first. For a branch, these are only the commits that are already known."""
+        if track == KERAS_NIGHTLY + ON_JAX:
+            return [on_backend(each, JAX) for each in self.track(KERAS_NIGHTLY)]
         if track in NIGHTLIES:
             if track not in self._nightlies:
                 self._nightlies[track] = nightlies.nightlies(track)
@@ -227,21 +272,29 @@ class Finder:
         """The stacks that `text` names, oldest first.
 
         It may be a track, one stack, a folder of wheels, or FIRST..LAST. A range includes both ends, and either may be
-        left out.
+        left out. A backend that follows either end holds for both.
         """
-        if text in RELEASE_TRACKS or text in NIGHTLIES:
-            return self.track(text)
-        if (path := _existing_path(text)) and path.is_dir() and not is_repository(path):
+        plain, backend = split_backend(text)
+        if plain in RELEASE_TRACKS or plain in NIGHTLIES:
+            if backend and backend != backend_name(plain) and package_of(plain) != KERAS:
+                raise StackError(f"{text!r} is no track; `distbench stacks` lists them")
+            return self.track(plain + ON_JAX if backend == JAX and plain != JAX else plain)
+        if backend != JAX and (path := _existing_path(plain)) and path.is_dir() and not is_repository(path):
             return self.adopt(wheels.wheels_in(path, self._known_stacks()))
-        if path or file_named(text) or not _RANGE.search(text):
+        if _existing_path(plain) or file_named(plain) or not _RANGE.search(text):
             return [self.find(text)]
-        first_text, last_text = (part.strip() for part in _RANGE.split(text, 1))
-        first = self.find(first_text) if first_text else None
+        first_text, last_text = (part.strip() for part in _RANGE.split(plain, 1))
+        first_text, of_first = split_backend(first_text)
+        if backend and of_first and backend != of_first:
+            raise StackError(f"both ends of {text!r} must be on one backend; `distbench check` compares two")
+        suffix = f",{backend or of_first}" if backend or of_first else ""
+        first = self.find(first_text + suffix) if first_text else None
         if first and first.source and first.commit:
-            return self._commit_range(first, last_text)
+            return self.adopt([on_backend(each, first.backend) for each in self._commit_range(first, last_text)])
         if first and (last_text[:1].isdigit() or last_text == "latest") and not _existing_path(last_text):
-            last_text = f"{first.track}-{last_text}"
-        last = self.find(last_text) if last_text else None
+            last_text = f"{str(first.track).removesuffix(ON_JAX)}-{last_text}"
+            suffix = ON_JAX if first.backend == JAX else suffix
+        last = self.find(last_text + suffix) if last_text else None
         tracks = {stack.track for stack in (first, last) if stack}
         if len(tracks) != 1 or None in tracks:
             raise StackError(f"both ends of {text!r} must be on one track; `distbench stacks` lists them")
@@ -264,22 +317,23 @@ class Finder:
             last = self.find(ref)
             if not (last.source and last.commit):
                 raise StackError(f"a range that begins with a commit must end with one, not with {last.name}")
-            if last.track == WORK_TREE:
+            if last.is_work_tree:
                 return [*self._commit_range(first, last.commit.hash), last]
             ref = last.commit.hash
         return self.adopt(commits.between(repository, first.commit.hash, ref))
 
     def parts(self, stack: Stack) -> tuple[Stack | None, Stack]:
-        """The two stacks that provide the Keras and the TensorFlow of `stack`.
+        """The two stacks that provide the Keras and the framework of `stack`.
 
-        The first is None if the stack's name has no Keras, so that it has the one that TensorFlow depends on.
+        The first is None if the stack's name has no Keras, so that it has the one of its framework's track. Otherwise it is
+        on FIXED_TENSORFLOW, whatever the backend of `stack`.
         """
         parts = {
             package_of(origin): name_of({origin: version})
             for origin, version in parse_pins(unmarked(stack.name)).items()
         }
-        tensorflow = self.find(parts.pop(TENSORFLOW, f"{TENSORFLOW}-{FIXED_TENSORFLOW}"))
-        return next(map(self.find, parts.values()), None), tensorflow
+        framework = self.find(parts.pop(stack.backend, f"{stack.backend}-{FIXED_FRAMEWORK[stack.backend]}"))
+        return next(map(self.find, parts.values()), None), framework
 
     def lock(self, stack: Stack) -> locks.Lock:
         """The pins of a stack's packages. A stack that is not a release is resolved on first use, and then cached."""
@@ -287,8 +341,8 @@ class Finder:
             return tuple(map("==".join, in_place(stack).packages().items()))
         if stack.is_released:
             return self.catalogue.lock(stack)
-        keras, tensorflow = self.parts(stack)
-        for each in (keras, tensorflow, stack):
+        keras, framework = self.parts(stack)
+        for each in (keras, framework, stack):
             if each and not each.is_released:
                 self.catalogue.remember(each)
         # The lock may name a wheel that was built here, so it is kept with the builds and is removed with them.
@@ -296,11 +350,31 @@ class Finder:
         if not path.is_file():
             if stack.track and keras:
                 # Reusing the Keras track's pins leaves Keras as the only thing that changes along this track.
-                prefer = self.catalogue.lock(self.catalogue.track(KERAS)[-1])
+                prefer = self.catalogue.lock(self.catalogue.track(KERAS_ON_JAX if stack.jax else KERAS)[-1])
             else:
-                prefer = self.lock(tensorflow) if keras else ()
-            write_atomically(path, "\n".join(builds.lock(stack, keras, tensorflow, prefer)) + "\n")
+                prefer = self.lock(framework) if keras else ()
+            write_atomically(path, "\n".join(builds.lock(stack, keras, framework, prefer)) + "\n")
         return locks.read_lock(path)
+
+
+def _is_project(text: str) -> bool:
+    """Whether the text is `current`, `latest` or a requirements file, whose own packages may choose the backend."""
+    return text.strip().lower() in (CURRENT, "latest") or file_named(text) is not None
+
+
+def _names_framework(text: str) -> bool:
+    """Whether the user's words for a stack or a range say which framework Keras runs on."""
+    if any(split_backend(end)[1] for end in _RANGE.split(text, 1)):
+        return True
+    for part in (
+        [text] if _existing_path(text) else (each.strip() for end in _RANGE.split(text, 1) for each in end.split(","))
+    ):
+        if path := _existing_path(part):
+            if path.suffix == ".whl" or (path.is_dir() and not is_repository(path)):
+                return True
+        elif _FRAMEWORK_PART.fullmatch(part.lower()) and not file_named(part):
+            return True
+    return False
 
 
 def _existing_path(text: str) -> Path | None:

@@ -22,7 +22,7 @@ from distbench.backends import backend_of
 from distbench.backends.base import Backend
 from distbench.core.errors import StackError, WorkloadError, hide_credentials
 from distbench.core.schema import Commit
-from distbench.core.stack_names import KERAS, TENSORFLOW, Stack, unmarked
+from distbench.core.stack_names import FIXED_TENSORFLOW, KERAS, TENSORFLOW, Stack, unmarked
 from distbench.core.strategies import GPU_VARIABLE
 from distbench.stacks import local_packages, locks, pythons
 from distbench.stacks.bridge import bridge
@@ -39,6 +39,9 @@ _READY_FILE = "distbench-lock.txt"
 
 # What `clean` removes. The stacks added to this machine's catalogue stay, since results refer to them.
 _DISPOSABLE = ("stacks", "builds", "repositories", "uv", "bridges", "logs", "checks", "vega", "slurm", "locks")
+
+# What a stack on JAX gets if a workload needs TensorFlow, and if this fits beside its JAX.
+_TENSORFLOW_FOR_DATA = f"{TENSORFLOW}=={FIXED_TENSORFLOW}"
 
 _SITE_PACKAGES = "lib/*/site-packages"
 
@@ -171,7 +174,7 @@ def install(
     `extra` are the packages that the workloads need. Each set of them gets its own copy of the stack, and so does each
     state of one that comes from a folder or a branch. The packages that they add keep the pins in `prefer` if they can.
     """
-    check_requirements(extra)
+    extra = extra_on(stack.backend, extra)
     if stack.is_current:
         return in_place(stack)
     target = locks.this_machine(stack.backend).on(python or python_of(stack, lock))
@@ -219,6 +222,7 @@ def _resolve_here(
     is_as_locked = target == locks.catalogue_target(stack.backend, stack.framework)
     if not extra and is_as_locked and not any(" @ " in pin for pin in _own_pins(stack, lock)):
         return tuple(pin for pin in lock if locks.distribution_of(pin) != locks.PYTHON)
+    in_lock = map(locks.distribution_of, (*lock, *prefer))
     from_urls = {locks.distribution_of(each) for each in extra if Requirement(each).url}
     resolved = locks.resolve(
         " with ".join([stack.name, *map(hide_credentials, extra)]),
@@ -226,7 +230,7 @@ def _resolve_here(
         framework=target.framework(stack.framework) if stack.framework else locks.framework_in(lock, stack.backend),
         keras=locks.keras_in(lock),
         extra=(*extra, *(pin for pin in _own_pins(stack, lock) if locks.distribution_of(pin) not in from_urls)),
-        prefer=(*lock, *prefer),
+        prefer=(*lock, *prefer, *([] if any(map(locks.is_tensorflow, in_lock)) else [_TENSORFLOW_FOR_DATA])),
     )
     return locks.with_keras_2(resolved, stack.keras) if stack.is_keras_2 else resolved
 
@@ -265,15 +269,22 @@ def _most_similar_packages(lock: locks.Lock, framework: str, packages: Path) -> 
     return max(shared, key=lambda folder: (framework in shared[folder], len(shared[folder])), default=None)
 
 
-def check_requirements(extra: tuple[str, ...]) -> None:
-    """Rejects a workload's requirement that is malformed, or that names Keras or TensorFlow."""
-    for text in extra:
+def extra_on(backend: str, requires: tuple[str, ...]) -> tuple[str, ...]:
+    """The workloads' requirements that a stack on this backend has to add. It has its own framework already.
+
+    A requirement that is malformed, names Keras, or limits the version of the stack's framework is an error.
+    """
+    extra = []
+    for text in requires:
         try:
-            name = canonicalize_name(Requirement(text).name)
+            requirement = Requirement(text)
         except InvalidRequirement:
             raise WorkloadError(f"requires holds {text!r}, which is not a package requirement") from None
-        if locks.is_framework(name):
+        if not locks.is_framework(name := canonicalize_name(requirement.name), backend):
+            extra.append(text)
+        elif requirement.specifier or requirement.url or not backend_of(backend).is_package(name):
             raise WorkloadError(f"requires cannot hold {text!r}: the stack under test provides {name}")
+    return tuple(extra)
 
 
 def installed_names() -> set[str]:

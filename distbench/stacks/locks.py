@@ -58,14 +58,14 @@ def catalogue_target(backend: str, version: str) -> Target:
     Any other machine resolves its own lock, keeping as many pins as it can.
     """
     python = next((each for each in sorted(pythons.RUNNABLE) if pythons.suits(each, backend, version)), pythons.HOST)
-    return Target(python, _LINUX_X86, backend_of(backend).package(linux_x86=True, gpu=False, tpu=False))
+    return Target(python, _LINUX_X86, backend_of(backend).package(linux_x86=True, gpu=False, tpu=""))
 
 
 @functools.cache
 def this_machine(backend: str = TENSORFLOW) -> Target:
     system = f"{sys.platform}-{platform.machine()}"
     distribution = backend_of(backend).package(
-        linux_x86=system == _LINUX_X86, gpu=installs_for_gpu(), tpu=os.environ.get(TPU_VARIABLE) == "local"
+        linux_x86=system == _LINUX_X86, gpu=installs_for_gpu(), tpu=os.environ.get(TPU_VARIABLE, "")
     )
     return Target(pythons.HOST, system, distribution)
 
@@ -99,11 +99,12 @@ def resolve(
     arguments += [f"--only-binary={each}" for each in wheels_only]
     # uv would otherwise keep what it has learnt from a folder until its pyproject.toml or setup.py changes.
     arguments += [f"--refresh-package={distribution_of(each)}" for each in extra if "file:" in each]
-    tensorflow = next((each for each in (framework, *extra) if is_tensorflow(distribution_of(each))), TENSORFLOW)
-    if extra and distribution_of(tensorflow) != TENSORFLOW:
+    if backend.name != TENSORFLOW:
+        extra, prefer = _as_build(extra, TENSORFLOW), _as_build(prefer, TENSORFLOW)
+    elif extra and distribution_of(framework) != TENSORFLOW:
         # A package such as tensorflow-text requires the build called `tensorflow`. It must be the same release, and
         # is then left out, since both builds install the same files.
-        release = re.search(r"==(\d[\d.]*)$", tensorflow)
+        release = re.search(r"==(\d[\d.]*)$", framework)
         constraints += (f"{TENSORFLOW}=={release[1]}",) if release else ()
         arguments.append(f"--no-emit-package={TENSORFLOW}")
     if target.on(pythons.HOST) != here:
@@ -122,7 +123,21 @@ def resolve(
         # uv keeps the pins that are already in its output file.
         (folder / "lock.txt").write_text("\n".join(pin for pin in prefer if " @ " not in pin))
         run_uv(arguments, folder=folder, failure=f"cannot resolve {name} for Python {target.python}")
-        return read_lock(folder / "lock.txt")
+        lock = read_lock(folder / "lock.txt")
+    if backend.name == TENSORFLOW:
+        return lock
+    # Beside another framework, TensorFlow only prepares data, and must leave the accelerators alone.
+    return _as_build(lock, DEFAULT_BACKEND.package(linux_x86=target.system == _LINUX_X86, gpu=False, tpu=""))
+
+
+def _as_build(requirements: tuple[str, ...], build: str) -> tuple[str, ...]:
+    """The requirements, with `build` in the place of any release of TensorFlow from the package index."""
+    return tuple(
+        re.sub(r"^[\w.-]+(\[.*?\])?", build, each)
+        if is_tensorflow(name := distribution_of(each)) and name.startswith(TENSORFLOW) and "@" not in each
+        else each
+        for each in requirements
+    )
 
 
 def link_options(framework: str) -> list[str]:
@@ -164,9 +179,7 @@ def with_keras_2(lock: Lock, version: str) -> Lock:
 
 def is_framework(distribution: str, backend: str = TENSORFLOW) -> bool:
     """Whether a canonical package name is any Keras or that backend's framework, which a stack's name settles."""
-    framework = backend_of(backend)
-    is_keras = distribution in (*_KERAS_DISTRIBUTIONS, TF_KERAS)
-    return is_keras or framework.is_package(distribution) or framework.is_part(distribution)
+    return distribution in (*_KERAS_DISTRIBUTIONS, TF_KERAS) or backend_of(backend).is_package(distribution)
 
 
 def other_pins(lock: Lock, backend: str) -> Lock:

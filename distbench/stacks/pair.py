@@ -5,13 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from distbench.core.errors import StackError
-from distbench.core.stack_names import KERAS, Stack
+from distbench.core.stack_names import KERAS, TENSORFLOW, Stack
 from distbench.core.wording import listing
 from distbench.project.suite import Suite
 from distbench.stacks import left_out, locks, pythons
 from distbench.stacks.finder import Finder
-from distbench.stacks.install import Installed, install, python_of
+from distbench.stacks.install import Installed, extra_on, install, python_of
 from distbench.stacks.left_out import Side
+from distbench.stacks.requirements.model import package_name
 from distbench.system.threads import in_background
 
 
@@ -46,7 +47,7 @@ def install_pair(finder: Finder, old: str, new: str, suite: Suite, say: Callable
     jobs: dict[Stack, Callable[[], Installed]] = {}
     for stack, side, other in zip(stacks, sides, reversed(sides), strict=True):
         extra = (*requires, *lacking[stack])
-        prefer = _preferred(side, other) if extra else ()
+        prefer = _preferred(side, other) if extra_on(stack.backend, extra) else ()
         jobs[stack] = functools.partial(install, stack, side.lock, extra, say, prefer=prefer, python=side.python)
     running = {stack: in_background(job) for stack, job in jobs.items()}
     installs = {stack: each.result() for stack, each in running.items()}
@@ -98,7 +99,7 @@ def _on_one_python(stacks: list[Stack], sides: list[Side]) -> list[Side]:
 
 def _lacking(side: Side, sides: list[Side], requires: tuple[str, ...]) -> tuple[str, ...]:
     """The requirements for the packages that the workloads import from either side's files, and this side lacks."""
-    present = {*side.pins, *map(locks.distribution_of, requires)}
+    present = {*side.pins, *map(locks.distribution_of, requires), TENSORFLOW}  # `requires` has it if it is imported.
     found: dict[str, str] = {}
     for lender in sorted(sides, key=lambda each: each is not side):
         for package in lender.pinned.needed if lender.pinned else ():
@@ -113,4 +114,4 @@ def _preferred(side: Side, other: Side) -> locks.Lock:
     """The other side's pins of the packages that this side's lock lacks, if they come from a project's files."""
     present = side.pins
     pins = locks.other_pins(other.lock, other.pinned.stack.backend) if other.pinned else ()
-    return tuple(pin for pin in pins if locks.distribution_of(pin) not in present)
+    return tuple(pin for pin in pins if package_name(locks.distribution_of(pin)) not in present)

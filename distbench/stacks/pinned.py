@@ -1,4 +1,4 @@
-"""The stack that a project's own requirements give: Keras, TensorFlow and what the workloads need, within its pins.
+"""The stack that a project's own requirements give: Keras, a framework and what the workloads need, within its pins.
 
 If a stack from the catalogue satisfies those pins, it is used. Otherwise a new stack is made, with +pins.HASH in its
 name.
@@ -6,15 +6,19 @@ name.
 
 import hashlib
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from packaging.version import Version
 
+from distbench.backends import backend_of
 from distbench.core.errors import StackError
 from distbench.core.stack_names import (
     FIRST_RELEASE,
+    FIXED_FRAMEWORK,
+    JAX,
     KERAS,
+    KERAS_NIGHTLY,
     NIGHTLIES,
     OWN_PINS,
     TENSORFLOW,
@@ -26,7 +30,7 @@ from distbench.core.stack_names import (
 from distbench.core.wording import listing
 from distbench.stacks import index, locks, pythons
 from distbench.stacks.catalogue import Catalogue
-from distbench.stacks.install import check_requirements, python_of
+from distbench.stacks.install import extra_on, python_of
 from distbench.stacks.needed import Needs, needed_packages
 from distbench.stacks.requirements.model import Package, Requirements, package_name
 
@@ -47,19 +51,23 @@ def stack_for(
     requirements: Requirements, source: str, catalogue: Catalogue, find: Callable[[str], Stack], needs: Needs
 ) -> PinnedStack:
     """The stack for a project's requirements. Each choice made on the way is added to `requirements.notes`."""
-    check_requirements(needs.requires)
+    backend = requirements.backend
+    needs = replace(needs, requires=extra_on(backend, needs.requires))
     needed = needed_packages(requirements, needs)
-    if any(map(requirements.asks_for, NIGHTLIES)):
+    if backend == TENSORFLOW and requirements.asks_for(JAX):
+        requirements.notes.append(f"it also has JAX, which {source},jax would test")
+    nightlies = [KERAS_NIGHTLY] if backend == JAX else list(NIGHTLIES)
+    if any(map(requirements.asks_for, nightlies)):
         requirements.notes.append("beside a nightly, no other pin counts")
-        names = [name for name in (TENSORFLOW, KERAS, *NIGHTLIES) if requirements.asks_for(name)]
+        names = [name for name in (backend, KERAS, *nightlies) if requirements.asks_for(name)]
         pins = {name: requirements.versions(name).pin for name in names}
-        stack = find(",".join(f"{name}=={pin or 'latest'}" for name, pin in pins.items() if pin or name in NIGHTLIES))
-        return PinnedStack(source, requirements, stack, tuple(needed))
+        parts = [f"{name}=={pin or 'latest'}" for name, pin in pins.items() if pin or name in NIGHTLIES]
+        return PinnedStack(source, requirements, find(",".join([*parts, backend])), tuple(needed))
     keras_2 = requirements.uses_keras_2
-    if TF_KERAS in requirements.packages and not keras_2:
+    if TF_KERAS in requirements.packages and not keras_2 and backend == TENSORFLOW:
         requirements.notes.append("it also has tf-keras, which TF_USE_LEGACY_KERAS=1 would test")
-    tensorflow, keras = _versions(requirements, source, keras_2=keras_2)
-    base = catalogue.find(f"{TF_KERAS if keras_2 else KERAS}=={keras},{TENSORFLOW}=={tensorflow}")
+    framework, keras = _versions(requirements, source, keras_2=keras_2)
+    base = catalogue.find(f"{TF_KERAS if keras_2 else KERAS}=={keras},{backend}=={framework}")
     lock = catalogue.lock(base)
     in_base = set(map(locks.distribution_of, lock))
     needed = [each for each in needed if each.name not in in_base]
@@ -74,11 +82,11 @@ def stack_for(
     own = [
         pin
         for pin in own_lock
-        if pin not in lock and locks.distribution_of(pin) in (*requirements.packages, locks.PYTHON)
+        if pin not in lock and package_name(locks.distribution_of(pin)) in (*requirements.packages, locks.PYTHON)
     ]
     requirements.notes.append(f"it has its own {listing(own)}")
     name = marked(base.name, OWN_PINS, hashlib.sha256(repr(own_lock).encode()).hexdigest())
-    stack = catalogue.add(Stack(name, base.keras, base.tensorflow, base.date, None), own_lock)
+    stack = catalogue.add(Stack.of(name, base.keras, base.framework, base.date, None), own_lock)
     return PinnedStack(source, requirements, stack, tuple(needed))
 
 
@@ -110,7 +118,7 @@ def _own_lock(
     limited = {
         name
         for name, each in requirements.packages.items()
-        if (each.versions or each.url) and not locks.is_framework(name)
+        if (each.versions or each.url) and not requirements.is_framework(name)
     }
     differs = any(each.name not in required for each in needed) or _outside(
         locks.other_pins(lock, base.backend), requirements
@@ -118,20 +126,20 @@ def _own_lock(
     if not (differs or (requires and limited)):
         return lock
     extra = (*requires, *(each.name_with_extras + (each.constraint if each.url else "") for each in needed))
-    target = locks.this_machine().on(python_of(base, lock))
+    target = locks.this_machine(base.backend).on(python_of(base, lock))
     own_lock = _resolve(
         requirements,
         source,
         target,
         extra,
-        from_urls=limited - in_base if extra else (),  # A dependency of Keras or TensorFlow never comes from a URL.
+        from_urls=limited - in_base if extra else (),  # A dependency of Keras or the framework never comes from a URL.
         framework=target.framework(base.framework),
         keras=locks.keras_in(lock),
         prefer=lock,
         # Pins could select an old version that has no wheel. Only what the workloads need may run its build.
         wheels_only=sorted(in_base) if extra else [":all:"],
     )
-    if not (differs or limited & set(map(locks.distribution_of, set(own_lock) - set(lock)))):
+    if not (differs or limited & {package_name(locks.distribution_of(pin)) for pin in set(own_lock) - set(lock)}):
         return lock
     own_lock = locks.with_keras_2(own_lock, base.keras) if base.is_keras_2 else own_lock
     return (*own_lock, *_python_pin(requirements, base))
@@ -160,7 +168,7 @@ def _resolve(
         name + bound
         for name, each in sorted(requirements.packages.items())
         if (bound := each.constraint if name in from_urls else str(each.versions.specifiers))
-        and not (locks.is_framework(name) or name in settled)
+        and not (requirements.is_framework(name) or name in settled)
     ]
     while True:
         lock = locks.resolve(source, target, extra=extra, constraints=tuple(constraints), **arguments)
@@ -176,31 +184,39 @@ def _resolve(
 
 
 def _versions(requirements: Requirements, source: str, *, keras_2: bool) -> tuple[Version, Version]:
-    """The versions of TensorFlow and Keras to use. One that is not pinned is what pip would install today."""
-    package = TF_KERAS if keras_2 else KERAS
-    tensorflow, keras = requirements.versions(TENSORFLOW).pin, requirements.versions(package).pin
-    for name, pin in ((TENSORFLOW, tensorflow), (package, keras)):
+    """The versions of the framework and of Keras to use. One that is not pinned is what pip would install today.
+
+    A framework that the project does not name at all has the version of its Keras track, if that fits.
+    """
+    backend, package = requirements.backend, TF_KERAS if keras_2 else KERAS
+    title = backend_of(backend).title
+    framework, keras = requirements.versions(backend).pin, requirements.versions(package).pin
+    for name, pin in ((backend, framework), (package, keras)):
         if pin:
             parse_pins(f"{name}=={pin}")  # This raises a clear error for a version that is too old.
-    if tensorflow and keras:
-        return tensorflow, keras
-    if not (tensorflow or requirements.tensorflow_minors()):
+    if framework and keras:
+        return framework, keras
+    if not (framework or requirements.framework_minors()):
         raise StackError(
-            f"{source} allows only a TensorFlow that is too old, {requirements.packages[TENSORFLOW]}; "
-            f"distbench runs {FIRST_RELEASE[TENSORFLOW]} and later"
+            f"{source} allows only a {title} that is too old, {requirements.packages[backend]}; "
+            f"distbench runs {FIRST_RELEASE[backend]} and later"
         )
-    target = locks.this_machine().on(requirements.python)
+    target = locks.this_machine(backend).on(requirements.python)
     distribution = TENSORFLOW if keras_2 else target.distribution  # tf-keras requires the build called `tensorflow`.
+    fixed = f"{locks.distribution_of(distribution)}=={FIXED_FRAMEWORK[backend]}"
+    beside = (TENSORFLOW,) if backend == JAX and requirements.asks_for(TENSORFLOW) else ()
     lock = _resolve(
         requirements,
         source,
         target,
-        (f"{package}{requirements.versions(package).specifiers}",),
-        framework=f"{distribution}{requirements.versions(TENSORFLOW).specifiers}",
+        (f"{package}{requirements.versions(package).specifiers}", *beside),
+        framework=f"{distribution}{requirements.versions(backend).specifiers}",
         keras=None,
+        prefer=() if requirements.has_framework else (fixed,),
         wheels_only=[":all:"],
     )
-    requirements.notes.append(
-        f"it does not pin {'Keras' if tensorflow else 'TensorFlow'}, so that is the newest it allows"
-    )
-    return Version(locks.framework_in(lock, TENSORFLOW).partition("==")[2]), Version(locks.pinned(lock, package) or "")
+    if requirements.has_framework:
+        requirements.notes.append(f"it does not pin {'Keras' if framework else title}, so that is the newest it allows")
+    else:
+        requirements.notes.append(f"it names no {title}, so distbench chose the version")
+    return Version(locks.framework_in(lock, backend).partition("==")[2]), Version(locks.pinned(lock, package) or "")

@@ -81,7 +81,7 @@ class Store:
         return next(self._read_resolved(self._folder(RECORDS, stack), _record_parser(stack), names), None)
 
     def record_of(self, case: Case, stack: str) -> Record | None:
-        return self.get(stack, case.workload, case.strategy, case.version)
+        return self.get(stack, case.workload, case.strategy, case.version_on(stack))
 
     def stacks(self) -> list[str]:
         """The names of the stacks' folders, with their numbers in order: 3.9 comes before 3.10."""

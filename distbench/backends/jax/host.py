@@ -1,6 +1,5 @@
 """What the host needs to know about JAX."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -48,16 +47,13 @@ class JaxBackend(Backend):
     commit_script = "import jaxlib.version as v; print(v._git_hash)"
     commit_address = "https://github.com/jax-ml/jax/commit/"
 
-    def package(self, *, linux_x86: bool, gpu: bool, tpu: bool) -> str:
+    def package(self, *, linux_x86: bool, gpu: bool, tpu: str) -> str:
         if tpu:
             return "jax[tpu]"
         return "jax[cuda12]" if gpu else "jax"
 
     def is_package(self, distribution: str) -> bool:
         return distribution == "jax"
-
-    def is_part(self, distribution: str) -> bool:
-        return bool(re.fullmatch(r"jaxlib|jax-(cuda|rocm)\d+-(plugin|pjrt)|libtpu(-nightly)?", distribution))
 
     def has_wheel(self, release: tuple[int, ...], python: tuple[int, ...]) -> bool:
         first = max((since for each, since in _FIRST_WITH_WHEELS.items() if each <= python), default=(0,))

@@ -63,10 +63,10 @@ class TensorFlowBackend(Backend):
     commit_script = "import tensorflow as tf; print(tf.version.GIT_VERSION)"
     commit_address = "https://github.com/tensorflow/tensorflow/commit/"
 
-    def package(self, *, linux_x86: bool, gpu: bool, tpu: bool) -> str:
+    def package(self, *, linux_x86: bool, gpu: bool, tpu: str) -> str:
         if not linux_x86:
             return "tensorflow"  # tensorflow-cpu has no wheels for Arm
-        if tpu:
+        if tpu == "local":
             return "tensorflow-tpu"
         return "tensorflow[and-cuda]" if gpu else "tensorflow-cpu"
 

@@ -5,7 +5,7 @@ import re
 import yaml
 
 from distbench.core.errors import StackError
-from distbench.core.stack_names import TENSORFLOW
+from distbench.core.stack_names import FRAMEWORKS, JAX, TENSORFLOW
 from distbench.stacks.locks import is_framework
 from distbench.stacks.requirements.files import File
 from distbench.stacks.requirements.model import Package, Requirements, package_name
@@ -68,7 +68,7 @@ def _read_spec(text: str, where: str, requirements: Requirements) -> None:
         # OpenCV's versions on the index have a fourth number.
         versions = _range(written, exact_from=4 if name in ("python", "opencv-python") else 3)
     except ValueError:
-        if is_framework(name) or name in ("python", _TENSORFLOW_DEPENDENCIES):
+        if is_framework(name) or name in ("python", JAX, _TENSORFLOW_DEPENDENCIES):
             raise StackError(f"{where}: {text!r} has no range of versions that distbench can read") from None
         versions = None
     if versions is None or _NATIVE.fullmatch(conda_name):
@@ -80,7 +80,7 @@ def _read_spec(text: str, where: str, requirements: Requirements) -> None:
         requirements.add([Package(TENSORFLOW, where, minor)], as_constraints=True)
     else:
         requirements.add([Package(name, where, versions)])
-        if name == TENSORFLOW:
+        if name in FRAMEWORKS:
             requirements.notes.append("the package index's builds stand in for conda's")
 
 

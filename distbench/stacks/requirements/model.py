@@ -11,10 +11,12 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from distbench.core.errors import StackError, hide_credentials
-from distbench.core.stack_names import FIRST_RELEASE, KERAS, TENSORFLOW, TF_KERAS, TF_NIGHTLY
+from distbench.core.stack_names import FIRST_RELEASE, JAX, KERAS, TENSORFLOW, TF_KERAS, TF_NIGHTLY
 from distbench.stacks.locks import is_framework, is_tensorflow
 from distbench.stacks.pythons import HOST
 from distbench.stacks.requirements.ranges import Range
+
+JAXLIB = "jaxlib"
 
 
 def package_name(name: str) -> str:
@@ -58,6 +60,8 @@ class Requirements:
 
     python: str = HOST
     """The Python for which markers are evaluated."""
+    backend: str = TENSORFLOW
+    """The framework on which the project's Keras is to run."""
     python_bound: Range = field(default_factory=Range)
     packages: dict[str, Package] = field(default_factory=dict)
     groups: dict[str, list[Package]] = field(default_factory=dict)
@@ -73,7 +77,7 @@ class Requirements:
     ignored: list[str] = field(default_factory=list)
     """Each thing in the files that has no effect on the stack, other than a package, with its place."""
     other_platforms: list[str] = field(default_factory=list)
-    """A message for each requirement of TensorFlow whose marker excludes this machine."""
+    """A message for each requirement of a framework whose marker excludes this machine."""
     is_complete: bool = False
     """Whether the files list the dependencies of their packages too, as a lock does."""
 
@@ -82,23 +86,40 @@ class Requirements:
         return TENSORFLOW in self.packages or TF_NIGHTLY in self.packages
 
     @property
+    def has_jax(self) -> bool:
+        return JAX in self.packages or JAXLIB in self.packages
+
+    @property
+    def has_framework(self) -> bool:
+        """Whether the files name the framework of the project's backend."""
+        return self.has_jax if self.backend == JAX else self.has_tensorflow
+
+    def is_framework(self, name: str) -> bool:
+        """Whether a package is Keras or the framework of the project's backend."""
+        return is_framework(name, self.backend)
+
+    @property
     def uses_keras_2(self) -> bool:
         """Whether the project trains with tf-keras. Beside Keras 3, it does so only if the environment says so."""
+        if self.backend == JAX:
+            return False
         if TF_KERAS not in self.packages or os.environ.get("TF_USE_LEGACY_KERAS") == "1":
             return TF_KERAS in self.packages
         return KERAS not in self.packages and self.asks_for(TF_KERAS)
 
     def asks_for(self, name: str) -> bool:
-        """Whether the project requires a package. A constraint counts only if TensorFlow has no more than that."""
-        has_requirement = any(is_tensorflow(each.name) and not each.is_constraint for each in self.packages.values())
+        """Whether the project requires a package. A constraint counts only if no framework has more than that."""
+        has_requirement = any(
+            (is_tensorflow(each.name) or each.name == JAX) and not each.is_constraint for each in self.packages.values()
+        )
         return name in self.packages and not (self.packages[name].is_constraint and has_requirement)
 
     def versions(self, name: str) -> Range:
         return self.packages[name].versions if name in self.packages else Range()
 
-    def tensorflow_minors(self) -> list[str]:
-        """The minor versions of TensorFlow that the project allows and distbench runs, with those yet to come."""
-        first, allowed = FIRST_RELEASE[TENSORFLOW], self.versions(TENSORFLOW)
+    def framework_minors(self) -> list[str]:
+        """The minor versions of the framework that the project allows and distbench runs, with those yet to come."""
+        first, allowed = FIRST_RELEASE[self.backend], self.versions(self.backend)
         minors = (f"{first.major}.{minor}" for minor in range(first.minor, first.minor + 20))
         return [each for each in minors if allowed.allows_minor(each)]
 
@@ -126,7 +147,7 @@ class Requirements:
             name, versions = package_name(requirement.name), Range(requirement.specifier)
             if self.applies(requirement.marker, where):
                 found.append(Package(name, where, versions, frozenset(requirement.extras), requirement.url))
-            elif name == TENSORFLOW:
+            elif name in (TENSORFLOW, JAX):
                 self.other_platforms.append(f"{where} has it only for {requirement.marker}")
         return found
 

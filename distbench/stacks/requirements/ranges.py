@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-# More than any minor version of Python or TensorFlow has had.
-_MOST_PATCHES = 30
+# More than any minor version of Python or a framework has had.
+_MOST_PATCHES = 40
 
 
 @dataclass(frozen=True)
