@@ -1,9 +1,9 @@
 name: distbench
-description: Go or no-go on a pull request that changes TensorFlow or Keras, from training your models on both sides
+description: Go or no-go on a pull request that changes Keras, TensorFlow or JAX, from training your models on both sides
 
 inputs:
   file:
-    description: The requirements file, pyproject.toml, lock file or environment.yml, from the working directory
+    description: The requirements file, pyproject.toml, lock file or environment.yml, from the working directory. With ",jax" after it, Keras runs on JAX even if the file has TensorFlow too
     default: requirements.txt
   base:
     description: The git ref with the file as it is now. The default suits a checkout with fetch-depth 2
@@ -70,7 +70,7 @@ runs:
         reports=$(mktemp -d "$RUNNER_TEMP/reports.XXXXXX")
         if old=$("$distbench" resolve -- "$OLD") && new=$("$distbench" resolve -- "$NEW") && [ "$old" = "$new" ]; then
           decision=same
-          printf '## Nothing to check\n\nTensorFlow, Keras and their dependencies stay as they are.\n\n' >"$reports/report.md"
+          printf '## Nothing to check\n\nKeras, its backend and their dependencies stay as they are.\n\n' >"$reports/report.md"
           # The indentation makes a code block, in which the pull request's text stays text.
           "$distbench" resolve --against="$OLD" -- "$NEW" 2>&1 >/dev/null | tr '\r' ' ' |
             sed -n 's/^Not tested: /    &/p' >>"$reports/report.md"

@@ -113,7 +113,7 @@ class StackEnvironment(Environment):
 def _require_chosen_backend(stack: Stack, suite: Suite) -> None:
     """Refuses a stack on TensorFlow whose name does not say so, if the user's settings choose another backend.
 
-    To asv a name is a tag, which stands for one commit whatever the settings are.
+    asv comes to such a stack through a hash or a branch, which stands for one commit whatever the settings are.
     """
     backend, choice = backend_of(stack.name), users_backend(suite.files)
     require_backend(suite.files, backend)

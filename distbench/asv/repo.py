@@ -1,19 +1,26 @@
 """Presents the catalogue of stacks to asv as a repository: a track is a branch, and a stack is a tagged commit."""
 
+import contextlib
 import re
 from collections.abc import Iterable
 from datetime import datetime
 
+from asv.console import log
 from asv.repo import NoSuchNameError, Repo
 from asv.util import UserError
 
-from distbench.core.errors import DistbenchError
+from distbench.asv.project import find_project
+from distbench.core.errors import DistbenchError, WorkloadError
 from distbench.core.stack_names import KERAS, NIGHTLIES, ON_JAX, RELEASE_TRACKS, Stack, split_backend
+from distbench.project.suite import Suite
 from distbench.stacks.finder import Finder
+from distbench.stacks.needed import Needs
 
 # A range that a user gives includes both ends. This prefix marks the ranges that asv builds itself, which must leave
 # out their start.
 _EXCLUDE_START = "after:"
+
+_HASH = re.compile(r"[0-9a-f]{6,40}")
 
 
 class StackRepo(Repo):
@@ -22,7 +29,7 @@ class StackRepo(Repo):
 
     def __init__(self, url: str, mirror_path: str) -> None:
         try:
-            self.finder = Finder()
+            self.finder = Finder(needs=Needs(files=Suite.of([], find_project().benchmarks).files))
         except DistbenchError as error:
             raise UserError(str(error)) from None
 
@@ -34,20 +41,17 @@ class StackRepo(Repo):
         """Does nothing, so that asv works offline. New releases come from `distbench stacks --refresh`."""
 
     def _by_hash(self, text: str) -> Stack | None:
-        return self.finder.with_hash(text) if re.fullmatch(r"[0-9a-f]{6,40}", text) else None
+        return self.finder.with_hash(text) if _HASH.fullmatch(text) else None
 
     def stack(self, name: str | None) -> Stack:
         """Finds a stack by its name or hash, or the newest stack of a track by the track's name.
 
         As in git, a trailing ^ or ~N goes back along the track.
         """
-        match = re.fullmatch(r"(.*?)(?:(\^+)|~(\d+))?", name or KERAS, re.DOTALL)
-        assert match is not None
-        text = KERAS if match[1] == "HEAD" else match[1]
+        text, steps_back = _split_steps(name)
         try:
             known = self.finder.track(text)[-1] if text in RELEASE_TRACKS else self._by_hash(text)
             stack = known or self.finder.find(text)
-            steps_back = len(match[2] or "") or int(match[3] or 0)
             if steps_back and stack.source and stack.commit:
                 return self.finder.find(f"{stack.source}@{stack.commit.hash}~{steps_back},{stack.backend}")
             track_stacks = self.finder.track(stack.track) if stack.track and steps_back else [stack]
@@ -60,10 +64,21 @@ class StackRepo(Repo):
         return track_stacks[index - steps_back]
 
     def get_hash_from_name(self, name: str | None) -> str:
-        return self.stack(name).hash
+        """asv also asks for its branches in this way, so a track's name is taken as it is."""
+        text, steps_back = _split_steps(name)
+        if not (_HASH.fullmatch(text) or any(each.track == text for each in self.finder.catalogue.all())):
+            with contextlib.suppress(WorkloadError):  # Results can be compared whatever backend is set.
+                text = self._qualified(text)
+        return self.stack(f"{text}~{steps_back}").hash
 
     def get_hash_from_parent(self, name: str) -> str:
-        return self.stack(f"{name}^").hash
+        return self.stack(f"{self.get_hash_from_name(name)}^").hash
+
+    def _qualified(self, text: str) -> str:
+        """The user's words for a stack or a range, on the backend of their settings. It says so if that is JAX."""
+        if (qualified := self.finder.qualified(text)) != text:
+            log.info(self.finder.resolved[-1])
+        return qualified
 
     def get_name_from_hash(self, commit: str) -> str | None:
         stack = self._by_hash(commit)
@@ -79,9 +94,12 @@ class StackRepo(Repo):
         """The hashes of the stacks in a range, newest first, as git lists them."""
         text = range.removeprefix(_EXCLUDE_START).removesuffix("^!")
         try:
-            plain = split_backend(text)[0]
+            plain, is_typed = split_backend(text)[0], not range.startswith(_EXCLUDE_START)
+            has_hash = any(_HASH.fullmatch(_split_steps(end)[0]) for end in text.split(".."))
+            added = self._qualified(text).removeprefix(text) if is_typed and not has_hash else ""
             if not (plain in RELEASE_TRACKS or plain in NIGHTLIES or "@" in text or "/" in text):
                 text = "..".join(map(self._end_of_range, text.split("..")))
+            text += added
             stacks = self.finder.select(text)
         except NoSuchNameError as error:
             raise UserError(f"no stack has the hash {error}") from None
@@ -119,6 +137,13 @@ class StackRepo(Repo):
 
     def get_date_from_name(self, name: str) -> int:
         return self.get_date(name)
+
+
+def _split_steps(name: str | None) -> tuple[str, int]:
+    """A name without its trailing ^ or ~N, and the number of steps back that this stands for."""
+    match = re.fullmatch(r"(.*?)(?:(\^+)|~(\d+))?", name or KERAS, re.DOTALL)
+    assert match is not None
+    return KERAS if match[1] == "HEAD" else match[1], len(match[2] or "") or int(match[3] or 0)
 
 
 def asv_date(stack: Stack) -> int:

@@ -26,7 +26,7 @@ from distbench.core.errors import DiskFull, DistbenchError
 from distbench.system.text import safe_for_logs
 
 app = typer.Typer(
-    help="Does this TensorFlow/Keras version train my model correctly under my strategy, and how fast?",
+    help="Does this version of Keras, on TensorFlow or JAX, train my model correctly under my strategy, and how fast?",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -64,4 +64,4 @@ def measuring() -> Iterator[tuple[Path, TerminalProgress]]:
             yield log, display
         finally:
             if log.exists():
-                display.say(f"TensorFlow's output is in {log}")
+                display.say(f"The framework's output is in {log}")

@@ -88,7 +88,7 @@ def chosen_backend(file: Path | None = None) -> BackendChoice | None:
 def users_backend(files: Iterable[Path] = ()) -> BackendChoice | None:
     """The backend that the settings and these workload files choose together. The built-in workloads choose none."""
     own = [file for file in files if not file.is_relative_to(builtin_dir())]
-    choices = [choice for choice in map(chosen_backend, own or [None]) if choice]
+    choices = list(filter(None, map(chosen_backend, own) if own else [chosen_backend()]))
     strongest = max(choices, key=lambda choice: choice.origin, default=None)
     for other in choices:
         if strongest and other.origin is strongest.origin is Origin.CODE and other.name != strongest.name:

@@ -16,7 +16,7 @@ from distbench.system.digests import file_digest
 from distbench.system.paths import PACKAGE, builtin_dir
 from distbench.system.text import read_text
 
-STACK_PACKAGES = frozenset(["keras", "tf_keras", "tensorflow", "numpy", PACKAGE.name])
+STACK_PACKAGES = frozenset(["keras", "tf_keras", "tensorflow", "jax", "numpy", PACKAGE.name])
 """The packages that must come from the stack, even if the project has a copy of their source."""
 
 # A folder that holds one of these is the top of a project.

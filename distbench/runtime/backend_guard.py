@@ -66,8 +66,6 @@ class BackendGuard:
         """
 
         def is_hidden(key: object) -> bool:
-            if self._is_unset and key == BACKEND_VARIABLE and _host_has_seen_default(sys._getframe()):
-                self._is_unset = False
             return self._is_unset and key == BACKEND_VARIABLE
 
         class UsersEnvironment(os._Environ):  # type: ignore[type-arg]
@@ -77,7 +75,12 @@ class BackendGuard:
             def get(self, key: str, default: Any = None) -> Any:
                 return default if is_hidden(key) else super().get(key, default)
 
-        os.environ.__class__ = UsersEnvironment  # its setdefault() asks __contains__
+            def setdefault(self, key: str, value: Any = None) -> Any:
+                if is_hidden(key) and _host_has_seen_default(sys._getframe()):
+                    self[key] = self[key]
+                return super().setdefault(key, value)  # It asks __contains__.
+
+        os.environ.__class__ = UsersEnvironment
 
 
 def _host_has_seen_default(frame: FrameType) -> bool:

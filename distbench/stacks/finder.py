@@ -325,8 +325,8 @@ class Finder:
     def parts(self, stack: Stack) -> tuple[Stack | None, Stack]:
         """The two stacks that provide the Keras and the framework of `stack`.
 
-        The first is None if the stack's name has no Keras, so that it has the one of its framework's track. Otherwise it is
-        on FIXED_TENSORFLOW, whatever the backend of `stack`.
+        The first is None if the stack's name has no Keras, so that it has the one of its framework's track. Otherwise
+        it is on FIXED_TENSORFLOW, whatever the backend of `stack`.
         """
         parts = {
             package_of(origin): name_of({origin: version})
@@ -366,9 +366,8 @@ def _names_framework(text: str) -> bool:
     """Whether the user's words for a stack or a range say which framework Keras runs on."""
     if any(split_backend(end)[1] for end in _RANGE.split(text, 1)):
         return True
-    for part in (
-        [text] if _existing_path(text) else (each.strip() for end in _RANGE.split(text, 1) for each in end.split(","))
-    ):
+    parts = [each.strip() for end in _RANGE.split(text, 1) for each in end.split(",")]
+    for part in [text] if _existing_path(text) else parts:
         if path := _existing_path(part):
             if path.suffix == ".whl" or (path.is_dir() and not is_repository(path)):
                 return True

@@ -1,4 +1,4 @@
-"""This machine's processors, memory and GPUs, found without importing TensorFlow."""
+"""This machine's processors, memory and GPUs, found without importing a framework."""
 
 import contextlib
 import functools

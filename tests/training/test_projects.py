@@ -90,10 +90,10 @@ def test_a_check_is_reused_until_a_file_that_the_project_looked_for_appears(tmp_
     assert check(0) == (True, ["Mine/single"])
     write({"config.json": '["mirrored-2"]'})
     assert check(0) == (False, ["Mine/single", "Mine/mirrored-2"])
-    write({"home/keras.json": '{"backend": "jax"}'})
+    write({"home/keras.json": '{"backend": "torch"}'})
     arguments = "check", SOUND, SOUND, "--workload=checks/mine.py"
     refused = distbench(*arguments, cwd=tmp_path, status=2, KERAS_BACKEND="", KERAS_HOME="home")
-    assert "'jax' in home/keras.json" in refused.stderr
+    assert "'torch' in home/keras.json" in refused.stderr
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,7 @@ def test_the_commands_own_reports_leave_the_cache_valid(server, suite_with, tmp_
     ["if HERE: keras.config.set_backend('jax')", "if HERE: os.environ.setdefault('KERAS_BACKEND', 'jax')"],
 )
 def test_a_backend_that_only_running_the_file_shows_is_refused(server, suite_with, code):
-    with pytest.raises(WorkloadError, match=r"'jax' in \S*mine\.py, line 6, but distbench measures only"):
+    with pytest.raises(WorkloadError, match=r"'jax' in \S*mine\.py, line 6, but this stack runs Keras on TensorFlow"):
         find_cases(suite_with(code), server)
 
 

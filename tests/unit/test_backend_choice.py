@@ -1,4 +1,4 @@
-"""A user on another backend is refused, wherever they chose it."""
+"""The backend follows from what the user chose, wherever they chose it, and any but TensorFlow and JAX is refused."""
 
 import subprocess
 import sys
@@ -6,12 +6,17 @@ import sys
 import pytest
 from helpers import ROOT, SOUND, command, distbench
 
+from distbench.backends import backend_of, require_backend
+from distbench.core.errors import WorkloadError
 from distbench.project.backend_choice import backend_variables, chosen_backend
+from distbench.stacks.finder import Finder
+from distbench.stacks.needed import Needs
 
 pytestmark = pytest.mark.usefixtures("no_backend_chosen")
 
 SETS_JAX = "import os\nos.environ['KERAS_BACKEND'] = 'jax'\n"
 SETS_TENSORFLOW = SETS_JAX.replace("jax", "tensorflow")
+SETS_TORCH = SETS_JAX.replace("jax", "torch")
 DEFAULTS_TO_JAX = "import os\nos.environ.setdefault('KERAS_BACKEND', 'jax')\n"
 TORCH_IN_CONFIG = {"keras-home/keras.json": '{"backend": "torch"}'}
 
@@ -71,7 +76,7 @@ def test_a_command_that_trains_refuses_before_any_install(own_cache, tmp_path, w
 
 
 def test_asv_refuses_before_any_install(own_cache, tmp_path, write):
-    write({"asv.conf.json": (ROOT / "asv.conf.json").read_text(), "benchmarks/__init__.py": SETS_JAX})
+    write({"asv.conf.json": (ROOT / "asv.conf.json").read_text(), "benchmarks/__init__.py": SETS_TORCH})
     command("asv", "machine", "--yes", cwd=tmp_path, HOME=str(tmp_path))
     done = command("asv", "run", f"{SOUND}^!", cwd=tmp_path, status=1, HOME=str(tmp_path))
     assert "measures only the TensorFlow" in " ".join((done.stdout + done.stderr).split())
@@ -107,6 +112,8 @@ except WorkloadError as error:
         (None, "if NAME not in os.environ: os.environ[NAME] = 'jax'", "w.py, line 1"),
         (None, "os.environ['KERAS_HOME'] = 'other'", "other/keras.json"),
         ("tensorflow", "os.environ.setdefault(NAME, 'jax')", None),
+        (None, "assert os.environ.setdefault('KERAS_BACKEND', 'jax')", "w.py, line 1"),
+        (None, "os.environ.setdefault('KERAS_BACKEND', 'jax')", None),  # The host reads it, and a name overrules it.
         (None, "os.environ[NAME] = 'tensorflow'; os.environ.setdefault(NAME, 'jax')", None),
         (None, "assert os.environ[NAME] == os.environ.copy()[NAME] == 'tensorflow'", None),
     ],
@@ -119,3 +126,33 @@ def test_in_a_stack_a_choice_is_noticed_as_it_is_made(tmp_path, write, monkeypat
         monkeypatch.setenv(name, value)
     message = subprocess.check_output([sys.executable, "-c", GUARDED], cwd=tmp_path, text=True)
     assert message.partition(", but")[0] == (f"the Keras backend is set to 'jax' in {place}" if place else "")
+
+
+@pytest.mark.parametrize(
+    "files", [{"keras-home/keras.json": '{"backend": "jax"}'}, {"w.py": SETS_JAX}, {"w.py": DEFAULTS_TO_JAX}]
+)
+def test_a_setting_moves_only_the_names_that_give_no_backend(tmp_path, write, files):
+    write({"w.py": ""} | files)
+    finder = Finder(needs=Needs(files=(tmp_path / "w.py",)))
+    expected = {
+        "keras==3.10.0": ["keras-3.10.0,jax"],
+        "keras-3.9.2..3.10.0": ["keras-3.9.2,jax", "keras-3.10.0,jax"],
+        "keras==3.10.0,tensorflow": ["keras-3.10.0"],
+        "keras==3.10.0,tensorflow==2.18.0": ["keras-3.10.0"],
+        "tf-keras-2.18.0": ["tf-keras-2.18.0"],
+        "tensorflow-2.19.0..2.19.1": ["tensorflow-2.19.0", "tensorflow-2.19.1"],
+        "jax==0.6.0": ["jax-0.6.0"],
+    }
+    assert {text: [each.name for each in finder.select(finder.qualified(text))] for text in expected} == expected
+    assert "is taken as keras==3.10.0,jax, since the Keras backend is set to 'jax' in" in finder.resolved[0]
+    assert finder.find("keras-3.10.0").backend == "tensorflow"
+
+
+def test_a_name_wins_over_any_setting_but_the_workloads_own_assignment(tmp_path, write):
+    write(TORCH_IN_CONFIG | {"default.py": DEFAULTS_TO_JAX, "sets.py": SETS_JAX, "other.py": SETS_TENSORFLOW})
+    assert Finder().qualified("keras==3.10.0,jax") == "keras==3.10.0,jax"
+    require_backend([tmp_path / "default.py"], backend_of(SOUND))
+    with pytest.raises(WorkloadError, match=r"sets\.py, line 2, but this stack runs Keras on TensorFlow"):
+        require_backend([tmp_path / "sets.py"], backend_of(SOUND))
+    with pytest.raises(WorkloadError, match="a stack has one backend"):
+        require_backend([tmp_path / "sets.py", tmp_path / "other.py"], backend_of("jax"))

@@ -212,7 +212,7 @@ def test_a_range_allows_what_poetry_allows(text, versions):
 def test_condas_alternatives_allow_each_and_nothing_between(tmp_path_factory, minors, form):
     file = tmp_path_factory.getbasetemp() / "alternatives.yml"
     file.write_text(f"dependencies: ['tensorflow {'|'.join(map(form.format, minors))} cpu_*']")
-    assert {Version(each).minor for each in read(File(file)).tensorflow_minors()} == set(minors)
+    assert {Version(each).minor for each in read(File(file)).framework_minors()} == set(minors)
 
 
 def test_condas_other_pins_count_under_their_names_on_the_index(folder):

@@ -10,6 +10,7 @@ import pytest
 from helpers import ROOT, SOUND, command
 
 from distbench.core.errors import StackError
+from distbench.core.stack_names import Stack
 from distbench.stacks import install, locks, pythons
 from distbench.stacks.finder import Finder
 from distbench.stacks.left_out import not_tested
@@ -44,7 +45,7 @@ def machine(monkeypatch):
 )
 def test_a_stack_gets_a_python_for_which_its_tensorflow_has_a_wheel(machine, installed, tensorflows, python):
     machine(*installed)
-    assert pythons.python_for(*tensorflows) == python
+    assert pythons.python_for(*(Stack("keras-3.10.0", "", each, "", None) for each in tensorflows)) == python
 
 
 def test_a_projects_python_is_used_if_it_is_there_and_named_if_not(machine, tmp_path, local_index):
@@ -148,7 +149,7 @@ def test_only_the_tpu_build_is_locked_and_installed_with_the_page_of_libtpu(monk
             pages[arguments[1]] = sum(str(each).startswith("--find-links=") and "libtpu" in each for each in arguments)
             (folder / "lock.txt").write_text(f"{build}==2.18.0")
 
-    monkeypatch.setattr(locks, "this_machine", lambda: locks.Target(pythons.HOST, "linux-x86_64", build))
+    monkeypatch.setattr(locks, "this_machine", lambda _: locks.Target(pythons.HOST, "linux-x86_64", build))
     monkeypatch.setattr(locks, "run_uv", run_uv)
     monkeypatch.setattr(install, "run_uv", run_uv)
     monkeypatch.setattr(install, "compile_bytecode", lambda *_: None)

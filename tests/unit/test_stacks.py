@@ -89,7 +89,9 @@ def test_every_lock_is_plain_pins_of_its_stack():
     for stack in catalogue.all():
         lock = catalogue.lock(stack)
         keras = "tf-keras" if stack.is_keras_2 else "keras"
-        assert {f"{keras}=={stack.keras}", f"tensorflow-cpu=={stack.tensorflow}"} <= set(lock)
+        framework = "jax" if stack.backend == "jax" else "tensorflow-cpu"
+        assert {f"{keras}=={stack.keras}", f"{framework}=={stack.framework}"} <= set(lock)
+        assert any(pin.startswith("tensorflow") for pin in lock) == (stack.backend == "tensorflow")
         assert all(Version(pin.split("==")[1]) for pin in lock)
     assert len({stack.hash[:8] for stack in catalogue.all()}) == len(catalogue.all())
 
