@@ -32,22 +32,28 @@ def summary_of(table):
     return summarise(table, list_faults(table))
 
 
-def table_from(variants, lines, speeds=None):
+def table_from(variants, lines, speeds=None, on_jax=None):
     """`lines` has each case's variants or records along RELEASES, under "CASE" or "CASE@MACHINE". None is not measured.
 
     A case without a strategy runs under mirrored-2. It has the features of the built-in workload of its name.
+    `on_jax` has the same for JAX, where each workload has another version.
     """
     outcomes = {name: outcome(record) for name, record in variants.items()}
     measured = []
-    for key, line in lines.items():
-        case, _, machine = key.partition("@")
-        workload, _, strategy = case.partition("/")
-        names = {"workload": workload, "strategy": strategy or "mirrored-2", "machine": machine or "test"}
-        for stack, each in zip(RELEASES, line, strict=False):
-            if each:
-                found = (outcomes[each] if isinstance(each, str) else outcome(each))._replace(stack=stack, **names)
-                measured.append(StackResults(found.machine, [found], [], {}, speeds or {}))
-    return VerdictTable(measured, {}, {"keras": RELEASES}, {})
+    counterparts = {}
+    for suffix, of_backend in {"": lines, ",jax": on_jax or {}}.items():
+        for key, line in of_backend.items():
+            case, _, machine = key.partition("@")
+            workload, _, strategy = case.partition("/")
+            names = {"workload": workload, "strategy": strategy or "mirrored-2", "machine": machine or "test"}
+            for stack, each in zip(RELEASES, line, strict=False):
+                if each:
+                    found = outcomes[each] if isinstance(each, str) else outcome(each)
+                    counterparts[found.version + suffix] = found.version
+                    found = found._replace(stack=stack + suffix, version=found.version + suffix, **names)
+                    measured.append(StackResults(found.machine, [found], [], {}, speeds or {}))
+    releases = {"keras": RELEASES, "keras,jax": [f"{each},jax" for each in RELEASES]}
+    return VerdictTable(measured, {}, releases, {}, counterparts)
 
 
 def answer(summary, old, new, *features):

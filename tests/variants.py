@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from distbench.core.failures import Failure, FailureKind
-from distbench.core.schema import Pairing, Timing
+from distbench.core.schema import Misplacement, Pairing, Timing
 
 MARKUP = "<img src=x> @team **bold** [a](b)"
 
@@ -38,6 +38,12 @@ def moved(record, share):
 def evaluating(record, **figures):
     run = record.exact.run
     return replace(record, exact=replace(record.exact, run=replace(run, evaluated=run.evaluated | figures)))
+
+
+def misplaced(record, **fields):
+    """One variable is not sharded. It is a weight, unless `fields` say otherwise."""
+    lost = Misplacement(**{"key": "kernel", "variable": "dense/kernel", "asked": (4, 2), "found": (4, 4), **fields})
+    return replace(record, exact=replace(record.exact, run=replace(record.exact.run, misplaced=(lost,))))
 
 
 def timed(record, seconds):

@@ -7,17 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from distbench.asv.project import Project
+from distbench.backends import require_measured
 from distbench.cli.choosing import resolve_project
 from distbench.core.errors import DistbenchError
 from distbench.core.patterns import matches
 from distbench.core.schema import Record
-from distbench.core.stack_names import KERAS, TF_KERAS, order, track_of, unmarked
+from distbench.core.stack_names import KERAS, TF_KERAS, backend_name, order, track_of, unmarked
 from distbench.judge.answer import Scope
-from distbench.judge.features import find_feature
+from distbench.judge.backends import BACKEND_TITLES, DEFAULT_BACKEND, keras_stack, keras_track
+from distbench.judge.features import find_feature, in_words_of
 from distbench.judge.policy import Policy
 from distbench.judge.summary import Summary
+from distbench.project.backend_choice import Origin, users_backend
 from distbench.project.suite import Suite
 from distbench.stacks.offline import release_in_use
+from distbench.stacks.requirements.files import file_named
 from distbench.store.shipped import shipped_summary
 from distbench.store.store import machines
 
@@ -57,13 +61,33 @@ def advice_inputs(
         summary, source, patterns = _shipped_on(machine), _SHIPPED, cases or (() if suite.has_own_files else patterns)
         if suite.has_own_files:
             messages.append("Your own workloads play no part in this answer; `distbench check` trains those.")
+    origin = _origin(start, summary, project, suite, messages, offline=source == _SHIPPED) if start else None
+    backend = backend_name(origin) if origin else _projects_backend(summary, suite, messages)
+    used = list(dict.fromkeys(in_words_of(backend, find_feature(each, summary.features)) for each in features))
+    summary = summary.on_backend(backend)
     selected = {each: [case.case for case in summary.cases if matches(case.case, [each])] for each in patterns}
     if missing := [pattern for pattern, names in selected.items() if not names]:
-        raise DistbenchError(f"no case that matches {missing[0]!r} was ever measured; `distbench run RANGE` does that")
-    chosen = [each for each in summary.cases if matches(each.case, patterns)]
-    scope = Scope.of(chosen, [find_feature(each, summary.features) for each in features], selected)
-    origin = _origin(start, summary, project, suite, messages, offline=source == _SHIPPED) if start else None
-    return AdviceInputs(summary, source, origin, _newer(summary, origin, source), scope, given.policy, messages)
+        raise DistbenchError(
+            f"no case that matches {missing[0]!r} was ever measured on {BACKEND_TITLES[backend]}; "
+            "`distbench run RANGE` does that"
+        )
+    scope = Scope.of([each for each in summary.cases if matches(each.case, patterns)], used, selected)
+    return AdviceInputs(
+        summary, source, origin, _newer(summary, origin, backend, source), scope, given.policy, messages
+    )
+
+
+def _projects_backend(summary: Summary, suite: Suite, messages: list[str]) -> str:
+    """The backend to answer for if no stack is named: the one that the user has set, or the first with results."""
+    choice = users_backend(suite.files)
+    require_measured(choice)
+    # Keras writes the default backend into keras.json by itself, so finding it there says nothing.
+    if choice and (choice.name != DEFAULT_BACKEND or choice.origin is not Origin.CONFIG_FILE):
+        if choice.name != DEFAULT_BACKEND:
+            messages.append(f"The answer is for {BACKEND_TITLES[choice.name]}, since {choice}.")
+        return choice.name
+    measured = {backend_name(each.track) for each in summary.stacks}
+    return next(each for each in BACKEND_TITLES if each in measured)
 
 
 def _shipped_on(machine: str | None) -> Summary:
@@ -97,8 +121,22 @@ def _own_summary(
     return summarise(table, list_faults(table))
 
 
+def _with_backend(start: str, project: Project, suite: Suite, messages: list[str]) -> str:
+    """The user's words for their stack, with the backend that their settings choose if the words name none."""
+    if not (choice := users_backend(suite.files)) or choice.name == DEFAULT_BACKEND:
+        return start
+    if file_named(start):
+        require_measured(choice)
+        return f"{start},{choice.name}"
+    finder = project.finder(None, suite)
+    start = finder.qualified(start)
+    messages += finder.resolved
+    return start
+
+
 def _origin(start: str, summary: Summary, project: Project, suite: Suite, messages: list[str], *, offline: bool) -> str:
     """The stack of the summary that the user is on."""
+    start = _with_backend(start, project, suite, messages)
     if not (offline and (release := release_in_use(start, summary.index_of))):
         finder = project.finder(None, suite)
         stack = finder.find(start)
@@ -109,7 +147,7 @@ def _origin(start: str, summary: Summary, project: Project, suite: Suite, messag
         if suite.has_own_files and not offline:
             raise DistbenchError(f"{name} was never measured; `distbench run {name}..` does that, and the newer ones")
         release = (
-            release_in_use(name if stack.is_keras_2 else f"{KERAS}=={stack.keras}", summary.index_of)
+            release_in_use(name if stack.is_keras_2 else keras_stack(stack.keras, stack.backend), summary.index_of)
             if stack.is_released
             else None
         )
@@ -118,7 +156,7 @@ def _origin(start: str, summary: Summary, project: Project, suite: Suite, messag
     if notes or name != start.replace("==", "-"):
         messages.append("; ".join([f"{start} is taken as {name}", *notes]))
     if name not in summary.index_of:
-        newest = [each.name for each in summary.stacks if each.track == KERAS][-1:]
+        newest = [each.name for each in summary.stacks if each.track == keras_track(backend_name(name))][-1:]
         known = f", which end at {newest[0]}" if newest else ""
         raise DistbenchError(
             f"{name} was never measured in the results of {summary.measured_at[:10]}{known}; "
@@ -127,9 +165,9 @@ def _origin(start: str, summary: Summary, project: Project, suite: Suite, messag
     return name
 
 
-def _newer(summary: Summary, origin: str | None, source: str) -> list[str]:
+def _newer(summary: Summary, origin: str | None, backend: str, source: str) -> list[str]:
     """The stacks to consider, oldest first. With the shipped results, Keras 3 counts as newer than Keras 2."""
-    track = track_of(origin) if origin else KERAS
+    track = track_of(origin) if origin else keras_track(backend)
     newer = [
         each.name for each in summary.stacks if each.track == track and (not origin or order(each.name) > order(origin))
     ]

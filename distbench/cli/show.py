@@ -30,7 +30,10 @@ def show(
 
     project = find_project(results)
     stores = stores_to_read(project.results, machine)
-    wanted = {stack.name for stack in project.finder(repo).select(stacks)} if stacks else None
+    wanted = None
+    if stacks:
+        finder = project.finder(repo)
+        wanted = {stack.name for stack in finder.select(finder.qualified(stacks))}
     measured = read_stacks(stores)
     table = table_of(measured, stores) if measured else None
     for problem in (problem for store in stores for problem in store.problems):

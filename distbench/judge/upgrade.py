@@ -200,8 +200,11 @@ def limits(finding: Finding) -> tuple[float, float]:
 def is_new_or_worse(finding: Finding, before: Judgement) -> bool:
     """Whether `before` has no fault of this kind, or this one is much larger or affects more steps or figures."""
     earlier = next((other for other in before.faults if other.kind == finding.kind), None)
-    if earlier is None or variety_of(earlier) != variety_of(finding):
+    if earlier is None:
         return True
+    if variety_of(earlier) != variety_of(finding):
+        # Unsharded weights take their slots with them, so a move from those to unsharded slots alone is no worse.
+        return not (finding.kind is Kind.NOT_SHARDED and finding.size < earlier.size)
     size, extent = limits(earlier)
     return finding.size > size or finding.extent > extent or not finding.figures <= earlier.figures
 

@@ -1,6 +1,7 @@
 """Confirms a sweep's speed results by timing them in pairs.
 
-That covers changes from one stack to the next, small changes that add up, and cases that are faster but wrong.
+That covers changes from one stack to the next, small changes that add up, cases that are faster but wrong, and the same
+release of Keras on two backends.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -8,7 +9,8 @@ from dataclasses import replace
 
 from distbench.core.errors import StackError
 from distbench.core.schema import ONE_DEVICE, Pairing, Record
-from distbench.core.stack_names import order, track_of
+from distbench.core.stack_names import backend_name, label, order, track_of
+from distbench.judge.backends import DEFAULT_BACKEND, keras_stack, keras_track
 from distbench.judge.faster import drifted_or_collapsed
 from distbench.judge.history import histories
 from distbench.judge.outcome import outcome
@@ -141,6 +143,18 @@ class SweepTimer:
                         old, new = sides if rival.name == ONE_DEVICE else sorted(sides, key=order)
                         if self._is_in_sweep(old, new):
                             yield new, old, cases[name]
+        yield from self._comparisons_between_backends()
+
+    def _comparisons_between_backends(self) -> Iterator[_ComparisonKey]:
+        """Each case that this machine has timed with one release of Keras on the default backend and on another."""
+        for new in self._store.stacks():
+            track = track_of(new)
+            if backend_name(new) == DEFAULT_BACKEND or track != keras_track(backend_name(new)):
+                continue
+            old = keras_stack(label(new, track), DEFAULT_BACKEND)
+            for case in self._cases if self._is_in_sweep(old, new) else ():
+                if all((record := self._record(stack, case)) and record.timing for stack in (old, new)):
+                    yield new, old, case
 
     def _sample(self, keys: list[_ComparisonKey], seconds: float) -> float:
         """Times the comparisons that need pairs, reports the changes, and returns the seconds that are left."""
@@ -161,7 +175,7 @@ class SweepTimer:
 
     def _pairing(self, key: _ComparisonKey) -> Pairing | None:
         new, old, case = key
-        return self._pairings.get((case.name, case.version, old, new))
+        return self._pairings.get((case.name, case.version_on(new), old, new))
 
     def _needs_pairs(self, key: _ComparisonKey) -> bool:
         if (pairing := self._pairing(key)) is None:

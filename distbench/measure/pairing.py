@@ -68,7 +68,14 @@ class SpeedComparison:
         """The pairs so far, in the form in which they are stored."""
         case, stack = self.new.case, self.new.server.installed.stack.name
         return Pairing(
-            case.workload, case.strategy, case.version, self.against, stack, now(), self.comparisons, (*self.pairs,)
+            case.workload,
+            case.strategy,
+            case.version_on(stack),
+            self.against,
+            stack,
+            now(),
+            self.comparisons,
+            (*self.pairs,),
         )
 
 

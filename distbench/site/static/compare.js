@@ -6,7 +6,8 @@ distbench.compare = (() => {
 
   function isNewOrWorse(fault, old) {
     const earlier = old.faults.find(({ kind }) => kind === fault.kind);
-    if (!earlier || earlier.variety !== fault.variety) return true;
+    if (!earlier) return true;
+    if (earlier.variety !== fault.variety) return !(fault.kind === "not sharded" && fault.size < earlier.size);
     const [size, extent] = earlier.limits;
     return fault.size > size || fault.extent > extent || fault.figures.some((name) => !earlier.figures.includes(name));
   }
