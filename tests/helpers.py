@@ -28,6 +28,7 @@ WORKLOADS = ROOT / "tests" / "workloads"
 COMMITTED = ROOT / "results" / "reference-2cpu"
 
 SOUND = "keras-3.10.0"
+SOUND_JAX = "keras-3.10.0,jax"
 
 
 def command(program, *arguments, cwd, status=0, **variables):

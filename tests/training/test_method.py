@@ -9,7 +9,7 @@ import os
 import re
 
 import pytest
-from helpers import DATA, SOUND, WORKLOADS, found_in, measured
+from helpers import DATA, SOUND, SOUND_JAX, WORKLOADS, found_in, measured
 
 from distbench import Workload
 from distbench.backends import backend_of
@@ -18,7 +18,7 @@ from distbench.system.digests import file_digest
 from distbench.system.paths import PACKAGE
 
 VERSION = backend_of(SOUND).method_version
-ADVICE = f"this changes what is measured, so METHOD_VERSION cannot stay {VERSION}"
+ADVICE = "this changes what is measured, so the backend's METHOD_VERSION must be raised"
 
 # These fields say when, where and how fast a case ran, and not what it measured.
 CIRCUMSTANCES = re.compile(r"\.(format|version|stack|measured_at|own_file|rough_step_seconds|rare_crash)\b")
@@ -27,9 +27,9 @@ CIRCUMSTANCES = re.compile(r"\.(format|version|stack|measured_at|own_file|rough_
 LEFT_TO_ROUNDING = re.compile(r"\.(departures|worst|rechecks|variable)\b")
 
 
-def baseline(name, text):
+def baseline(name, text, version=VERSION):
     """The text that is stored for this version of the method. For a new version, `text` is stored first."""
-    path = DATA / "method" / f"{VERSION}{name}"
+    path = DATA / "method" / f"{version}{name}"
     if not path.exists():
         path.write_text(text)
     return path.read_text()
@@ -49,7 +49,7 @@ def values(stored, fresh, place=""):
 
 def as_stored(record):
     """The baseline's own JSON for a record. Writing the record anew would add the defaults of later fields."""
-    lines = (DATA / "method" / f"{VERSION}.jsonl").read_text().splitlines()
+    lines = (DATA / "method" / f"{backend_of(record.stack.name).method_version}.jsonl").read_text().splitlines()
     return next(json.loads(line) for line in lines if loads(line).case == record.case)
 
 
@@ -62,16 +62,26 @@ def differences(stored, fresh, ignored=None, **tolerance):
     ]
 
 
-@pytest.fixture(scope="module")
-def records():
+def stored_and_fresh(stack, *cases):
     """The stored and the fresh record of each case."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(os.environ, "CUDA_VISIBLE_DEVICES", "")
-        fresh = measured(SOUND, files=[WORKLOADS / "method.py"])
-    lines = baseline(".jsonl", "".join(dumps(fresh[case]) for case in sorted(fresh))).splitlines()
+        fresh = measured(stack, *cases, files=[WORKLOADS / "method.py"])
+    text = "".join(dumps(fresh[case]) for case in sorted(fresh))
+    lines = baseline(".jsonl", text, backend_of(stack).method_version).splitlines()
     stored = {record.case: record for record in map(loads, lines)}
     assert stored.keys() == fresh.keys()
     return {case: (stored[case], fresh[case]) for case in stored}
+
+
+@pytest.fixture(scope="module")
+def records():
+    return stored_and_fresh(SOUND)
+
+
+@pytest.fixture(scope="module")
+def jax_records():
+    return stored_and_fresh(SOUND_JAX, "Elementwise", "Defaults")
 
 
 def test_a_model_that_every_processor_rounds_alike_gives_the_stored_numbers(records):
@@ -80,8 +90,8 @@ def test_a_model_that_every_processor_rounds_alike_gives_the_stored_numbers(reco
         assert differences(*records[case], rel=1e-4, abs=1e-12) == [], ADVICE
 
 
-def test_ordinary_models_give_the_stored_records_but_for_rounding(records):
-    for stored, fresh in records.values():
+def test_ordinary_models_give_the_stored_records_but_for_rounding(records, jax_records):
+    for stored, fresh in [*records.values(), *jax_records.values()]:
         assert differences(stored, fresh, LEFT_TO_ROUNDING, rel=1e-3, abs=1e-3) == [], ADVICE
         assert found_in(fresh)[:2] == found_in(stored)[:2]
 
@@ -93,6 +103,16 @@ def test_these_workloads_use_every_part_of_the_method(records):
     assert fresh["Defaults/mirrored-2"].exact.reference.neutralised == ("BatchNormalization", "dropout", "random draws")
     assert fresh["Defaults/mirrored-2"].as_written
     assert fresh["Masked/mirrored-2"].split
+
+
+def test_both_backends_train_the_same_reference_for_other_stacks_to_be_compared_with(records, jax_records):
+    on_tensorflow, on_jax = records["Defaults/mirrored-2"][1], jax_records["Defaults/mirrored-2"][1]
+    assert on_jax.exact.reference.neutralised == ()
+    assert on_jax.exact.reference.left_on == ("BatchNormalization", "random draws")
+    one, other = on_tensorflow.exact.reference, on_jax.for_other_stacks.reference
+    assert one.neutralised == other.neutralised
+    assert one.initial == other.initial
+    assert other.marks[-1].projection == pytest.approx(one.marks[-1].projection, abs=1e-5)
 
 
 def test_the_defaults_of_workload_and_the_shipped_data_are_those_of_this_version():

@@ -126,3 +126,26 @@ def test_the_shipped_data_is_small_and_whole():
 def test_what_a_stack_imports_needs_only_the_standard_library():
     code = "import distbench.runtime.process.server, distbench.runtime.loading"
     subprocess.run([sys.executable, "-S", "-c", code], cwd=PACKAGE.parent, check=True)
+
+
+@pytest.mark.parametrize(
+    ("layout", "message"),
+    [
+        ("kernel", "layout must be like"),
+        ({"kernel(": (None, "model")}, "is not a regular expression"),
+        ({"kernel": "model"}, "must be a tuple"),
+        ({"kernel": (None, "tensor")}, "must be a tuple"),
+    ],
+)
+def test_a_bad_layout_is_refused_only_where_a_strategy_reads_it(layout, message):
+    assert type("Plain", (Workload,), {"layout": layout}).layout == layout
+    with pytest.raises(WorkloadError, match=message):
+        type("Sharded", (Workload,), {"layout": layout, "strategies": ["sharded-2x2"]})
+
+
+def test_a_mesh_counts_all_of_its_devices():
+    strategy = parse_strategy("sharded-2x4+bf16")
+    assert (strategy.replicas, strategy.model_parts, strategy.reference) == (8, 4, "single+bf16")
+    for name in ("sharded-2", "sharded-0x2", "sharded-2x", "sharded-16x16"):
+        with pytest.raises(WorkloadError, match=name):
+            parse_strategy(name)

@@ -2,10 +2,17 @@
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from distbench import Workload
 from distbench.datasets import fashion_mnist
+
+
+def is_distributed():
+    if keras.backend.backend() == "jax":
+        return keras.distribution.distribution() is not None
+    import tensorflow as tf
+
+    return tf.distribute.has_strategy()
 
 
 class Scale(keras.layers.Layer):
@@ -15,8 +22,8 @@ class Scale(keras.layers.Layer):
         self.factors = self.add_weight(shape=shape[1:], initializer=keras.initializers.RandomUniform(0.5, 1.5))
 
     def call(self, inputs):
-        extra = 0.25 if tf.distribute.has_strategy() else 0.0
-        return inputs * (self.factors + extra * (self.factors - tf.stop_gradient(self.factors)))
+        extra = 0.25 if is_distributed() else 0.0
+        return inputs * (self.factors + extra * (self.factors - keras.ops.stop_gradient(self.factors)))
 
 
 class Elementwise(Workload):
@@ -69,6 +76,8 @@ class Masked(Workload):
         return model
 
     def data(self):
+        import tensorflow as tf
+
         random = np.random.RandomState(0)
         tokens = random.randint(1, 6, (64, 5)) * (np.arange(5) < random.randint(1, 6, (64, 1)))
         return tf.data.Dataset.from_tensor_slices((tokens.astype("int32"), tokens.astype("int32")))

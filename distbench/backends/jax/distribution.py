@@ -2,7 +2,7 @@
 
 import contextlib
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -12,7 +12,7 @@ from jax.experimental import multihost_utils
 
 from distbench.backends.framework import Distribution, Layout
 from distbench.backends.jax import sharding, strategy_code
-from distbench.core.errors import Skip
+from distbench.core.errors import Skip, WorkloadError
 from distbench.core.schema import Misplacement
 from distbench.core.strategies import MULTIWORKER, SHARDED, TPU, Strategy
 
@@ -33,6 +33,7 @@ class JaxDistribution(Distribution):
         self._settings = settings
         self._layout: Layout = {}
         self._distribution: Any = None
+        keras.distribution.set_distribution(None)  # importing the workload may have set one
         if settings.kind != SHARDED:
             self._set()
         if settings.kind == MULTIWORKER:
@@ -54,8 +55,11 @@ class JaxDistribution(Distribution):
     def leave_sharding_of_input_to_keras(self) -> None:
         self._set()
 
-    def scope(self) -> Any:
-        return contextlib.nullcontext()
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        yield
+        if keras.distribution.distribution() is not self._distribution:
+            raise WorkloadError("the workload sets a distribution of its own; name it in `strategies` instead")
 
     def wait_for(self, logs: Any) -> None:
         jax.block_until_ready(logs)
