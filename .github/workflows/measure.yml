@@ -30,8 +30,9 @@ jobs:
         run: |
           status=0
           .venv/bin/distbench stacks --refresh || status=1
-          for range in keras-3.15.1.. tensorflow-2.21.0.. keras-nightly==latest tf-nightly==latest; do
-            timeout 75m .venv/bin/distbench run "$range" --machine github-ubuntu --any-machine || status=1
+          for range in keras-3.15.1.. tensorflow-2.21.0.. keras-3.16.0,jax.. jax-0.12.2.. \
+            keras-nightly==latest keras-nightly==latest,jax tf-nightly==latest; do
+            timeout 45m .venv/bin/distbench run "$range" --machine github-ubuntu --any-machine || status=1
           done
           exit "$status"
       - if: ${{ !cancelled() }} # a nightly that does not install loses no other result

@@ -24,7 +24,8 @@ SERVICE_VARIABLE = "DISTBENCH_ASV_SERVICE"
 # The version of the values that `distbench.asv.series` gives for a record. Give it any new value when a change to that
 # module or to the judge alters them, so that asv does not compare them with those it has stored. No record is measured
 # again for that. tests/unit/test_released_results.py checks it against the committed results. Withdrawing a false
-# finding from a few records needs no new value, which would cost every user their history in asv.
+# finding from a few records needs no new value, which would cost every user their history in asv. A new method
+# version of any backend but TensorFlow needs a new value too, since `series_version` does not cover it.
 SERIES_VERSION = "f01aaa66dda47079"
 
 # Each series and its unit. `distbench.asv.series` works out the values.

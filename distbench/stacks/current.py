@@ -28,8 +28,6 @@ from distbench.core.stack_names import (
 )
 from distbench.stacks.locks import is_tensorflow
 
-_NEITHER = "TensorFlow and no JAX, and distbench measures no other backend"
-
 _INSPECTION_SCRIPT = """
 import importlib.util, json, sys
 keras = importlib.util.find_spec("keras")
@@ -79,6 +77,11 @@ def current_stack(backend: str | None = None) -> Stack:
     version, paths, keras_file = _inspect(python)
     packages = {name: each.version for name, each in distributions_in(paths).items()}
     tensorflow = next((version for name, version in packages.items() if is_tensorflow(name)), None)
+    if not (backend or tensorflow or JAX in packages):
+        raise StackError(
+            f"the active environment, that of {python}, has no TensorFlow and no JAX, and distbench measures no other "
+            "backend"
+        )
     backend = backend or (JAX if JAX in packages and not tensorflow else TENSORFLOW)
     framework = packages.get(JAX) if backend == JAX else tensorflow
     keras_2 = backend == TENSORFLOW and os.environ.get("TF_USE_LEGACY_KERAS") == "1" and TF_KERAS in packages
@@ -87,7 +90,7 @@ def current_stack(backend: str | None = None) -> Stack:
         None,
     )
     if not (framework and keras):
-        lacking = "Keras" if framework else backend_of(backend).title if tensorflow or JAX in packages else _NEITHER
+        lacking = "Keras" if framework else backend_of(backend).title
         raise StackError(f"the active environment, that of {python}, has no {lacking}")
     if version < [3, 11]:
         raise StackError("`current` needs Python 3.11 or later; give the output of `pip freeze` as a file in its place")

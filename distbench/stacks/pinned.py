@@ -204,13 +204,14 @@ def _versions(requirements: Requirements, source: str, *, keras_2: bool) -> tupl
     target = locks.this_machine(backend).on(requirements.python)
     distribution = TENSORFLOW if keras_2 else target.distribution  # tf-keras requires the build called `tensorflow`.
     fixed = f"{locks.distribution_of(distribution)}=={FIXED_FRAMEWORK[backend]}"
+    allowed = requirements.versions(backend).specifiers
     beside = (TENSORFLOW,) if backend == JAX and requirements.asks_for(TENSORFLOW) else ()
     lock = _resolve(
         requirements,
         source,
         target,
         (f"{package}{requirements.versions(package).specifiers}", *beside),
-        framework=f"{distribution}{requirements.versions(backend).specifiers}",
+        framework=f"{distribution}{allowed if requirements.has_framework else f'>={FIRST_RELEASE[backend]}'}",
         keras=None,
         prefer=() if requirements.has_framework else (fixed,),
         wheels_only=[":all:"],
