@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from distbench.cli import options
-from distbench.core.errors import DistbenchError
 from distbench.report.choices import ShowFormat
 
 
@@ -29,7 +28,7 @@ def bisect(
     from distbench.backends import require_measured_backend
     from distbench.cli.choosing import resolve_inputs
     from distbench.cli.progress import measuring
-    from distbench.diagnose.bisect.bisector import Bisector, choose_symptom
+    from distbench.diagnose.bisect.bisector import Bisector, choose_symptom, require_comparable
     from distbench.diagnose.bisect.probing import Prober
     from distbench.measure.plan import discover
     from distbench.measure.server_pool import ServerPool
@@ -40,14 +39,15 @@ def bisect(
     inputs = resolve_inputs(workloads, results=results, repo=repo)
     project, suite, finder = inputs.project, inputs.suite, inputs.finder
     require_measured_backend(suite.files)
-    ends = [finder.find(good), finder.find(bad)]
-    if ends[0].name == ends[1].name:
-        raise DistbenchError(f"GOOD and BAD are both {ends[0].name}")
+    ends = [finder.find(finder.qualified(each)) for each in (good, bad)]
+    require_comparable(*ends)
     finder.repository  # noqa: B018  (opening it refuses a wrong --repo before anything is measured)
     with (
         measuring() as (log, progress),
         ServerPool(finder, suite.requires(), log, progress) as servers,
     ):
+        for line in finder.resolved:
+            progress.say(line)
         cases = discover(suite, servers, ends, progress)
         facts = machine_to_write(project.results, machine, progress.say)
         migrate(project.results, suite, facts["machine"])

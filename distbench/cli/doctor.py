@@ -19,7 +19,7 @@ def doctor(
 ) -> None:
     """Test each device and each all-reduce, and name what works. Exits 1 if any test fails."""
     from distbench.cli.progress import measuring
-    from distbench.diagnose.doctor.checkup import Doctor
+    from distbench.diagnose.doctor.checkup import Doctor, users_backends
     from distbench.report.doctor import as_json, as_text
     from distbench.stacks.current import active_python
     from distbench.stacks.finder import Finder
@@ -31,9 +31,13 @@ def doctor(
         environment = dict(os.environ)
         if stack:
             finder = Finder()
-            found = finder.find(stack)
+            found = finder.find(finder.qualified(stack))
             installed = install(found, finder.lock(found), announce=progress.say)
             python, environment = str(installed.python), installed.environment(environment)
-        checkup = Doctor(python or active_python(), environment, timeout, log, progress.say).examine()
+            backends = [installed.backend]
+        else:
+            backends = users_backends()
+        first, *others = backends
+        checkup = Doctor(first, python or active_python(), environment, timeout, log, progress.say).examine(others)
     print(as_json(checkup) if format is ShowFormat.JSON else as_text(checkup))
     raise typer.Exit(0 if checkup.healthy else 1)

@@ -40,7 +40,7 @@ def repro(
     inputs = resolve_inputs(workloads, results=results, repo=repo)
     project, suite, finder = inputs.project, inputs.suite, inputs.finder
     require_measured_backend(suite.files)
-    found_stack = finder.find(stack)
+    found_stack = finder.find(finder.qualified(stack))
     folder = output or Path(re.sub(r"[^\w.+-]+", "-", f"repro-{found_stack.name}-{case}"))
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise DistbenchError(f"{folder} is there already; remove it, or give another --output")

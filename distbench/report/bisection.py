@@ -3,13 +3,15 @@
 import json
 from dataclasses import asdict
 
+from distbench.backends import backend_of
 from distbench.core.schema import Bisection, BisectionStage
 
 _BLAME = {
     "keras": "Keras is to blame.",
     "tensorflow": "TensorFlow is to blame.",
+    "jax": "JAX is to blame.",
     "either": "Either new package does it alone. Keras was followed.",
-    "both": "It takes both new packages. Keras was followed, on the new TensorFlow.",
+    "both": "It takes both new packages. Keras was followed, on the new {framework}.",
 }
 
 
@@ -36,7 +38,7 @@ def as_text(bisection: Bisection) -> str:
     if commit := bisection.commit:
         lines.append("  " + "  ".join(filter(None, [commit.hash, commit.date[:10], commit.url])))
     lines += ["", f"{bisection.case}, {bisection.kind}: {bisection.cause}", *map(_stage_line, bisection.narrowings), ""]
-    lines += [_BLAME[bisection.blamed]] if bisection.blamed else []
+    lines += [_BLAME[bisection.blamed].format(framework=backend_of(bisection.good).title)] if bisection.blamed else []
     if bisection.confirmed:
         lines.append(f"Confirmed against {bisection.narrowings[-1].before}.")
     return "\n".join([*lines, *(f"Note: {note}." for note in bisection.notes)])

@@ -2,6 +2,7 @@
 
 import json
 
+from distbench.core.strategies import TPU_VARIABLE
 from distbench.diagnose.doctor.checkup import Checkup, Test
 from distbench.diagnose.doctor.facts import IOMMU, TRANSLATING
 
@@ -9,7 +10,11 @@ from distbench.diagnose.doctor.facts import IOMMU, TRANSLATING
 def configuration(test: Test) -> str:
     """A test's strategy and environment variables, as the user would write them."""
     variables = "".join(f", with {name}={value} set" for name, value in test.variables.items())
-    return test.strategy_code(test.devices) + variables
+    code = test.strategy_code(test.devices)
+    leaves_one_out = any(not name.endswith(f":{index}") for index, name in enumerate(test.devices))
+    if leaves_one_out and test.devices[0] not in code:
+        code += f", with only {', '.join(test.devices)} visible"
+    return code + variables
 
 
 def advice(checkup: Checkup) -> list[str]:
@@ -18,12 +23,14 @@ def advice(checkup: Checkup) -> list[str]:
     failed = [test for test in checkup.tests if test.failed]
     if broken := [test.devices[0] for test in failed if len(test.devices) == 1]:
         lines.append(f"Leave out {', '.join(broken)}: what fails alone is no matter of the strategy.")
-    if any(test.devices[0].startswith("GPU") for test in failed):
+    if any(test.on_gpus for test in failed):
         if checkup.facts.get(IOMMU, "").startswith(TRANSLATING):
             lines.append("The IOMMU can block copies between GPUs. Try the kernel option iommu=pt, or switch it off.")
         lines.append("A newer kernel and driver have cured such failures for others.")
-    if checkup.tests and not checkup.tests[0].devices[0].startswith("GPU"):
-        lines.append("TensorFlow sees no GPU, so these were logical CPU devices.")
+    if checkup.tests and checkup.tests[0].devices[0].startswith("CPU"):
+        lines.append(f"{checkup.backend.title} sees no GPU, so these were logical CPU devices.")
+        if checkup.facts.get("libtpu"):
+            lines.append(f"libtpu is installed. To test the TPU, set {TPU_VARIABLE}=local.")
     return lines
 
 
@@ -43,6 +50,7 @@ def as_text(checkup: Checkup) -> str:
 def as_json(checkup: Checkup) -> str:
     report = {
         "healthy": checkup.healthy,
+        "backend": checkup.backend.name,
         "works": checkup.working and configuration(checkup.working),
         "advice": advice(checkup),
         "tests": [

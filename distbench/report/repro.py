@@ -2,6 +2,7 @@
 
 import platform
 
+from distbench.backends import backend_of
 from distbench.core.findings import Kind
 from distbench.diagnose.repro.package import PINS, REPORT, SCRIPT, Reproduction
 from distbench.diagnose.repro.workarounds import Attempt
@@ -39,16 +40,19 @@ def _script_results(reproduction: Reproduction) -> list[str]:
 def bug_report(reproduction: Reproduction) -> str:
     """A Markdown issue with the versions, the steps to reproduce, the workarounds and the script."""
     record, info = reproduction.record, reproduction.record.stack
+    built_from = f", commit {info.tensorflow_commit.hash}" if info.tensorflow_commit else ""
     versions = {
         "Keras": f"{info.keras}, commit {info.keras_commit}" if info.keras_commit else info.keras,
-        "TensorFlow": info.tensorflow + (f", commit {info.tensorflow_commit.hash}" if info.tensorflow_commit else ""),
+        backend_of(info.name).title: info.framework + built_from,
         "Python": info.python,
         "System": f"{platform.system()} {platform.machine()}",
         "Devices": str(record.devices or "unknown"),
     }
+    cause = reproduction.finding.cause
+    is_compared = reproduction.finding.kind is not Kind.NOT_SHARDED
     parts = [
         f"# {escape(f'{record.case} on Keras {info.keras}: {reproduction.finding.kind}')}",
-        escape(f"Against the same training on one device: {reproduction.finding.cause}."),
+        escape(f"Against the same training on one device: {cause}." if is_compared else f"Observed: {cause}."),
         "\n".join(f"- {name}: {escape(value)}" for name, value in versions.items()),
         "## To reproduce",
         fenced(f"pip install --no-deps -r {PINS}\npython {SCRIPT}", "sh"),

@@ -13,7 +13,7 @@ import json, os, pathlib, sys, time
 file, question = pathlib.Path(sys.argv[2]), json.loads(sys.argv[3])
 file.touch()
 answer = {}
-if not question:
+if not question["devices"]:
     answer = {"facts": {"CUDA": "12.5"}, "gpus": 3}
 elif "GPU:2" in question["devices"]:
     os.abort()
@@ -46,6 +46,32 @@ def test_it_names_what_works_around_a_bad_device_and_a_hang(tmp_path):
     assert report["works"].endswith("NcclAllReduce()), with NCCL_P2P_DISABLE=1 set")
     assert report["advice"][0].startswith("Leave out GPU:2")
     assert [is_running(int(pid)) for pid in (tmp_path / "hung").read_text().split()] == [False, False]
+
+
+def test_on_jax_nccl_is_the_only_all_reduce(tmp_path, monkeypatch):
+    python = tmp_path / "python"
+    python.write_text(f"#!{sys.executable}{BROKEN.replace('GPU:2', 'GPU:1').replace('NcclAllReduce', 'NCCL')}")
+    python.chmod(0o755)
+    monkeypatch.setenv("KERAS_BACKEND", "jax")
+    report, results = examined("--python", python, "--timeout=2", cwd=tmp_path, status=1)
+    assert list(results.items())[3:] == [("NCCL", "hung"), ("NCCL and NCCL_P2P_DISABLE=1", "ok")]
+    assert report["works"].endswith("[:2]), with only GPU:0, GPU:2 visible, with NCCL_P2P_DISABLE=1 set")
+
+
+@pytest.mark.parametrize(("address", "asks_for_tpu"), [("", False), ("local", True)])
+def test_jax_is_given_a_tpu_only_if_the_user_names_one(tmp_path, monkeypatch, address, asks_for_tpu):
+    python = tmp_path / "python"
+    python.write_text(f"#!{sys.executable}\nimport sys\nopen('asked', 'w').write(sys.argv[3])")
+    python.chmod(0o755)
+    monkeypatch.setenv("KERAS_BACKEND", "jax")
+    monkeypatch.setenv("DISTBENCH_TPU", address)
+    examined("--python", python, cwd=tmp_path, status=1)
+    assert "jax_platforms" in (tmp_path / "asked").read_text()
+    assert ("tpu" in (tmp_path / "asked").read_text()) == asks_for_tpu
+
+
+def test_another_backend_is_refused(tmp_path):
+    assert "measures only" in distbench("doctor", cwd=tmp_path, status=2, KERAS_BACKEND="torch").stderr
 
 
 @pytest.mark.parametrize(

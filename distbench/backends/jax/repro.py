@@ -6,5 +6,13 @@ from distbench.backends.base import ReproTemplates
 
 _HERE = Path(__file__).parent
 
-TEMPLATES = ReproTemplates(_HERE / "templates", frozenset(), ("import jax",))
+# The names that the templates and `strategy_code` define at the top level. See `ReproTemplates.reserved_names`.
+_TEMPLATE_NAMES = """
+    STRATEGY ONE_DEVICE Batches batched use build train evaluate with_weights_of finish show run watch figures
+    not_finite movement model expected observed name wrong lost gap length trained one other apart is_worse last_step
+    stepped said strategy_of worker addresses xla own_host no_detection layout mesh layout_map copies_of misplaced
+    distribution switch
+"""
+
+TEMPLATES = ReproTemplates(_HERE / "templates", frozenset(_TEMPLATE_NAMES.split()), ("import jax",))
 DOCTOR_SCRIPT = _HERE / "standalone" / "doctor.py"

@@ -101,7 +101,7 @@ class Task:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         job, context, progress = submitit.JobEnvironment(), self.context, _JobProgress()
         os.environ.update(context.variables)
-        log = context.folder / f"{job.job_id}_{job.global_rank}_tensorflow.log"
+        log = context.folder / f"{job.job_id}_{job.global_rank}_stack.log"
         try:
             with cache_in_use():
                 launch = self._exchange_addresses(job) if job.num_tasks > 1 else None

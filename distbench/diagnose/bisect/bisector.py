@@ -10,10 +10,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Literal
 
+from distbench.backends import backend_of
 from distbench.core.errors import DistbenchError
-from distbench.core.findings import Difference
+from distbench.core.findings import Difference, Kind
 from distbench.core.schema import Bisection, BisectionStage
-from distbench.core.stack_names import NIGHTLIES, WORK_TREE, Stack
+from distbench.core.stack_names import JAX, NIGHTLIES, ON_JAX, WORK_TREE, Stack
 from distbench.diagnose.bisect import lines
 from distbench.diagnose.bisect.probing import Prober
 from distbench.diagnose.bisect.search import search
@@ -24,13 +25,25 @@ from distbench.stacks.finder import Finder
 from distbench.stacks.git import Repository
 from distbench.store.serialization import now
 
-Blamed = Literal["keras", "tensorflow", "either", "both"]
+Blamed = Literal["keras", "tensorflow", "jax", "either", "both"]
 
 # The probes that a search of n commits may use beyond log2(n): one for the fork point, one for an end whose state was
 # only assumed, and two for commits later than the change, which may have undone it.
 _SPARE_PROBES = 4
 
 _REVERT = re.compile(r"\b(revert|roll(ing|ed)? ?back|back(ed)? out|undo)", re.IGNORECASE)
+
+
+def require_comparable(good: Stack, bad: Stack) -> None:
+    """Raises unless there can be a history between the two ends."""
+    if good.name == bad.name:
+        raise DistbenchError(f"GOOD and BAD are both {good.name}")
+    if good.backend != bad.backend:
+        one, other = (f"{each.name} runs on {backend_of(each.name).title}" for each in (good, bad))
+        raise DistbenchError(
+            f"{one} and {other}, so no release or commit lies between them. Give two stacks on one backend, "
+            "or compare these two with `distbench check`"
+        )
 
 
 def choose_symptom(prober: Prober, good: Stack, bad: Stack, asked: str | None) -> Symptom:
@@ -40,8 +53,13 @@ def choose_symptom(prober: Prober, good: Stack, bad: Stack, asked: str | None) -
     """
     ends = prober.outcome(good), prober.outcome(bad)
     found = symptoms(*ends)
-    matching = (each for each in found if asked in (None, each.kind, each.finding and each.finding.verdict))
-    if chosen := next(matching, None):
+    matching = [each for each in found if asked in (None, each.kind, each.finding and each.finding.verdict)]
+    if matching:
+        # Lost sharding is read off the variables, so it is a surer guide than the numbers that go wrong beside it.
+        of_same_end = (each for each in matching if each.having is matching[0].having)
+        chosen = next((each for each in of_same_end if each.kind is Kind.NOT_SHARDED), matching[0])
+        if not asked and (others := [repr(str(each.kind)) for each in found if each is not chosen]):
+            prober.progress.say(f"The ends also differ in {', '.join(others)}, which --finding can choose instead")
         return chosen
     timing_note = ""
     if asked in (None, Difference.SLOWER) and all(each.judgement.trained for each in ends):
@@ -73,6 +91,7 @@ class Bisector:
     def __init__(self, finder: Finder, prober: Prober, symptom: Symptom, good: Stack, bad: Stack) -> None:
         self._finder, self._prober, self._symptom, self._ends = finder, prober, symptom, (good, bad)
         self._before, self._after = (good, bad) if lines.is_older(finder, good, bad) else (bad, good)
+        self._framework: Blamed = "jax" if good.backend == JAX else "tensorflow"
         self._introduced = symptom.having.stack == self._after.name
         self._narrowings: list[BisectionStage] = []
         self._notes: list[str] = []
@@ -108,7 +127,7 @@ class Bisector:
             change="introduced" if self._introduced else "fixed",
             blamed=blamed,
             narrowings=tuple(self._narrowings),
-            commit=self._after.commit if narrowed and blamed != "tensorflow" and not last.undecided else None,
+            commit=self._after.commit if narrowed and blamed != self._framework and not last.undecided else None,
             confirmed=confirmed,
             monotonic=self._monotonic,
             notes=tuple(self._notes),
@@ -136,6 +155,9 @@ class Bisector:
                 combine(stacks[index]) if combine and (spare_probes or 0 < index < len(stacks) - 1) else stacks[index]
             )
 
+        if combine and len(stacks) > 2 and stack_at(1).name == stacks[1].name + ON_JAX:
+            # The same stacks exist on JAX, where they have their own names and stored results.
+            stacks, combine = list(map(stack_at, range(len(stacks)))), None
         # Stored results of `stacks` apply only if combining leaves them the same stacks.
         unchanged = combine is None or len(stacks) < 3 or stack_at(1).name == stacks[1].name
         stored = self._prober.known(self._symptom, stacks) if unchanged else {}
@@ -159,41 +181,42 @@ class Bisector:
             )
 
     def _blame(self) -> Blamed | None:
-        """Which package made the change, or None if that cannot be attributed to Keras or TensorFlow.
+        """Which package made the change, or None if that cannot be attributed to Keras or the framework.
 
         If both differ, the new version of each is tried with the old version of the other. `_before` or `_after` then
         moves to one of those pairs, so that only one package differs between them.
         """
-        (keras, tensorflow), (new_keras, new_tensorflow) = (self._halves(each) for each in (self._before, self._after))
-        if (keras.name, tensorflow.name) == (new_keras.name, new_tensorflow.name):
-            self._notes.append("They have the same Keras and TensorFlow, so another package is to blame")
+        (keras, framework), (new_keras, new_framework) = (self._halves(each) for each in (self._before, self._after))
+        if (keras.name, framework.name) == (new_keras.name, new_framework.name):
+            title = backend_of(self._after.name).title
+            self._notes.append(f"They have the same Keras and {title}, so another package is to blame")
             return None
-        if keras.name == new_keras.name or tensorflow.name == new_tensorflow.name:
-            return "tensorflow" if keras.name == new_keras.name else "keras"
-        new_keras_only, keras_suffices = self._probe_pair(new_keras, tensorflow)
-        new_tensorflow_only, tensorflow_suffices = self._probe_pair(keras, new_tensorflow)
+        if keras.name == new_keras.name or framework.name == new_framework.name:
+            return self._framework if keras.name == new_keras.name else "keras"
+        new_keras_only, keras_suffices = self._probe_pair(new_keras, framework)
+        new_framework_only, framework_suffices = self._probe_pair(keras, new_framework)
         if new_keras_only and keras_suffices:
             self._after = new_keras_only
-            return "either" if tensorflow_suffices else "keras"
-        if new_tensorflow_only and tensorflow_suffices:
-            self._after = new_tensorflow_only
-            return "tensorflow"
-        if new_tensorflow_only and tensorflow_suffices is False:
-            self._before = new_tensorflow_only
+            return "either" if framework_suffices else "keras"
+        if new_framework_only and framework_suffices:
+            self._after = new_framework_only
+            return self._framework
+        if new_framework_only and framework_suffices is False:
+            self._before = new_framework_only
             return "both" if keras_suffices is False else "keras"
         if new_keras_only and keras_suffices is False:
             self._before = new_keras_only
-            return "tensorflow"
+            return self._framework
         self._notes.append("Both packages differ, and nothing could be told of either beside the other's old version")
         return None
 
     def _halves(self, stack: Stack) -> tuple[Stack, Stack]:
         return lines.halves(self._finder, stack)
 
-    def _probe_pair(self, keras: Stack, tensorflow: Stack) -> tuple[Stack | None, bool | None]:
-        """The stack with this Keras and this TensorFlow, if it can be made, and whether it is like the newer end."""
+    def _probe_pair(self, keras: Stack, framework: Stack) -> tuple[Stack | None, bool | None]:
+        """The stack with this Keras and this framework, if it can be made, and whether it is like the newer end."""
         try:
-            stack = lines.pair(self._finder, keras, tensorflow)
+            stack = lines.pair(self._finder, keras, framework)
         except DistbenchError as error:
             self._prober.progress.say(str(error))
             return None, None
@@ -201,14 +224,14 @@ class Bisector:
 
     def _narrow_package(self, blamed: Blamed) -> None:
         """Searches the blamed package's versions, and for Keras then its commits. The other package stays fixed."""
-        half = int(blamed == "tensorflow")  # The blamed package's index in (Keras, TensorFlow).
+        half = int(blamed == self._framework)  # The blamed package's index in (Keras, framework).
         other = self._halves(self._after)[1 - half]
 
         def combine(stack: Stack) -> Stack:
             return lines.pair(self._finder, *((other, stack) if half else (stack, other)))
 
         older, newer = (self._halves(each)[half] for each in (self._before, self._after))
-        narrowed = self._narrowings and older.track == self._ends[0].track == self._ends[1].track
+        narrowed = self._narrowings and older.track == _plain_track(self._ends[0]) == _plain_track(self._ends[1])
         backwards = not lines.is_older(self._finder, older, newer)
         if not (narrowed or backwards) and (between := lines.along(self._finder, older, newer)):
             self._narrow(_level(newer), [self._before, *between, self._after], combine)
@@ -299,8 +322,13 @@ class Bisector:
         return False
 
 
+def _plain_track(stack: Stack) -> str | None:
+    """The stack's track, without the mark of its backend."""
+    return stack.track and stack.track.removesuffix(ON_JAX)
+
+
 def _level(stack: Stack) -> str:
     """The value of `BisectionStage.level` for a search among stacks of this kind."""
-    if stack.track in NIGHTLIES:
+    if _plain_track(stack) in NIGHTLIES:
         return "nightlies"
     return "releases" if stack.is_released else "commits" if stack.commit else "wheels"

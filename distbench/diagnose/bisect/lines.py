@@ -24,11 +24,11 @@ def is_older(finder: Finder, one: Stack, other: Stack) -> bool:
 
 
 def halves(finder: Finder, stack: Stack) -> tuple[Stack, Stack]:
-    """The two stacks that provide a stack's Keras and its TensorFlow. A Keras 2 stack is not split."""
+    """The two stacks that provide a stack's Keras and its framework. A Keras 2 stack is not split."""
     if stack.is_keras_2:
         return stack, stack
-    keras, tensorflow = finder.parts(stack)
-    return keras or finder.find(locks.keras_in(finder.lock(stack)) or ""), tensorflow
+    keras, framework = finder.parts(stack)
+    return keras or finder.find(locks.keras_in(finder.lock(stack)) or ""), framework
 
 
 def along(finder: Finder, older: Stack, newer: Stack) -> list[Stack]:
@@ -38,9 +38,9 @@ def along(finder: Finder, older: Stack, newer: Stack) -> list[Stack]:
     return finder.select(f"{older.name}..{newer.name}")[1:-1]
 
 
-def pair(finder: Finder, keras: Stack, tensorflow: Stack) -> Stack:
-    """The stack that has the Keras of `keras` and the TensorFlow of `tensorflow`."""
-    return finder.find(name_of(parse_pins(f"{keras.name},{tensorflow.name}")))
+def pair(finder: Finder, keras: Stack, framework: Stack) -> Stack:
+    """The stack that has the Keras of `keras` and the framework of `framework`."""
+    return finder.find(name_of(parse_pins(f"{keras.name},{framework.name}")))
 
 
 def commit_of(repository: Repository, keras: Stack, *, earliest: bool = False) -> str | None:

@@ -1,5 +1,6 @@
 """Runs the doctor's tests, each in a fresh process of the user's Python and under a timeout."""
 
+import contextlib
 import json
 import subprocess
 import tempfile
@@ -10,16 +11,20 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from distbench.backends import DEFAULT_BACKEND
+from distbench.backends import BACKENDS, DEFAULT_BACKEND, backend_of, require_measured
+from distbench.backends.base import Backend
 from distbench.core.errors import DistbenchError
 from distbench.core.failures import describe_exit
-from distbench.core.strategies import MIRRORED, ONE_DEVICE, Strategy
+from distbench.core.strategies import MIRRORED, ONE_DEVICE, SINGLE, TPU, TPU_VARIABLE, Strategy
 from distbench.diagnose.doctor.facts import machine_facts
+from distbench.project.backend_choice import BACKEND_VARIABLE, Origin, users_backend
 from distbench.runtime.protocol import SETUP_SECONDS
 from distbench.system.machine import expects_gpu
+from distbench.system.paths import PACKAGE
 from distbench.system.processes import end_session
 
 _POLL_SECONDS = 0.05
+_SCRIPT = PACKAGE / "backends" / "standalone" / "doctor.py"
 
 
 class Result(StrEnum):
@@ -34,6 +39,7 @@ class Result(StrEnum):
 class Test:
     """A test of one device alone, or of an all-reduce over several devices, with its result."""
 
+    backend: Backend
     devices: tuple[str, ...]
     communication: str = ""
     """The variant of `mirrored` that it tests. Without one, the framework chooses."""
@@ -45,12 +51,23 @@ class Test:
     @property
     def operation(self) -> str | None:
         """The framework's own name for the all-reduce."""
-        return DEFAULT_BACKEND.communication[MIRRORED].get(self.communication)
+        return self.backend.communication[MIRRORED].get(self.communication)
+
+    @property
+    def on_gpus(self) -> bool:
+        return self.devices[0].startswith("GPU")
+
+    @property
+    def set_up_code(self) -> list[str]:
+        """The code that makes the framework see the tested devices."""
+        kind, _, last = self.devices[-1].partition(":")
+        strategy = Strategy(TPU) if kind == "TPU" else Strategy(MIRRORED, int(last) + 1)
+        return self.backend.device_set_up_code(strategy, on_gpus=self.on_gpus)
 
     def strategy_code(self, devices: Sequence[str]) -> str:
         """The code that builds the tested strategy on devices with these names."""
-        kind = ONE_DEVICE if len(devices) == 1 else MIRRORED
-        return DEFAULT_BACKEND.strategy_code(Strategy(kind, len(devices), communication=self.communication), devices)
+        kind = ONE_DEVICE if len(devices) == 1 and not self.backend.runs_one_program else MIRRORED
+        return self.backend.strategy_code(Strategy(kind, len(devices), communication=self.communication), devices)
 
     @property
     def name(self) -> str:
@@ -68,10 +85,11 @@ class Test:
 class Checkup:
     """All that the doctor found: facts about the machine and the environment, and the results of the tests."""
 
+    backend: Backend
     facts: dict[str, str]
     tests: list[Test]
     problem: str = ""
-    """A problem that was found before any test ran, such as a GPU that TensorFlow cannot see."""
+    """A problem that was found before any test ran, such as a GPU that the framework cannot see."""
 
     @property
     def healthy(self) -> bool:
@@ -84,36 +102,58 @@ class Checkup:
         return max(passed, key=lambda test: len(test.devices), default=None)
 
 
+def users_backends() -> list[Backend]:
+    """The backend that the user's settings choose, or all with the default first if they choose none.
+
+    Keras itself writes the default into keras.json, so there it is no choice.
+    """
+    require_measured(choice := users_backend())
+    if not choice or (choice.origin is Origin.CONFIG_FILE and choice.name == DEFAULT_BACKEND.name):
+        return list(BACKENDS)
+    return [backend_of(choice.name)]
+
+
 @dataclass(frozen=True)
 class Doctor:
     """Tests the devices that `python` sees. `timeout` is the seconds that a test may take after its imports."""
 
+    backend: Backend
     python: str
     environment: Mapping[str, str]
     timeout: float
     log: Path
     announce: Callable[[str], None]
 
-    def examine(self) -> Checkup:
-        """Lists the devices, tests each one alone, and then tests all-reduces over those that passed."""
-        survey = self._run_script({}, {})
+    def examine(self, fallbacks: Sequence[Backend] = ()) -> Checkup:
+        """Lists the devices, tests each one alone, and then tests all-reduces over those that passed.
+
+        If `python` lacks the backend, the first of `fallbacks` that it has is tested instead.
+        """
+        backend, title = self.backend, self.backend.title
+        strategy = Strategy(TPU if self.environment.get(TPU_VARIABLE) == "local" else SINGLE)
+        set_up = backend.device_set_up_code(strategy, on_gpus=expects_gpu())
+        survey = self._run_script({"devices": [], "set_up": set_up}, {})
         if "facts" not in survey:
             why = survey.get("error") or survey.get("hung")
             if str(why).startswith("ModuleNotFoundError"):
+                for other in fallbacks:
+                    with contextlib.suppress(DistbenchError):
+                        return replace(self, backend=other).examine()
                 raise DistbenchError(
-                    f"{self.python} cannot import TensorFlow ({why}); give --python the one that you train with, "
-                    "or --stack a version"
+                    f"{self.python} cannot import {title} ({why}); give --python the one that you train with, "
+                    f"set {BACKEND_VARIABLE} to the backend that you use, or give --stack a version"
                 )
-            return Checkup(machine_facts(), [], f"TensorFlow cannot list its devices: {why}")
+            return Checkup(backend, machine_facts(), [], f"{title} cannot list its devices: {why}")
         facts = {name: str(value) for name, value in survey["facts"].items() if value} | machine_facts()
-        devices = [f"GPU:{index}" for index in range(survey["gpus"])] or ["CPU:0", "CPU:1"]
-        gpu_not_seen = expects_gpu() and not survey["gpus"]
-        problem = (
-            "nvidia-smi lists a GPU, but TensorFlow sees none; install tensorflow[and-cuda]" if gpu_not_seen else ""
-        )
-        alone = [self._run(Test((device,))) for device in devices]
+        kind, count = ("TPU", survey["tpus"]) if survey.get("tpus") else ("GPU", survey["gpus"])
+        devices = [f"{kind}:{index}" for index in range(count)] or ["CPU:0", "CPU:1"]
+        problem = ""
+        if expects_gpu() and not count:
+            build = backend.package(linux_x86=True, gpu=True, tpu="")
+            problem = f"nvidia-smi lists a GPU, but {title} sees none; install {build}"
+        alone = [self._run(Test(backend, (device,))) for device in devices]
         working_devices = tuple(test.devices[0] for test in alone if not test.failed)
-        return Checkup(facts, [*alone, *self._all_reduces(working_devices)], problem)
+        return Checkup(backend, facts, [*alone, *self._all_reduces(working_devices)], problem)
 
     def _all_reduces(self, devices: tuple[str, ...]) -> Iterator[Test]:
         """Tests each kind of all-reduce.
@@ -122,15 +162,18 @@ class Doctor:
         """
         if len(devices) < 2:
             return
-        for communication in ("", *DEFAULT_BACKEND.communication[MIRRORED]):
-            test = Test(devices, communication)
-            if communication == "nccl" and devices[0].startswith("CPU"):
+        default, choices = Test(self.backend, devices), ["", *self.backend.communication[MIRRORED]]
+        if choices == ["", "nccl"]:  # The framework offers no choice, so NCCL is its default on GPUs.
+            choices = ["nccl" if default.on_gpus else ""]
+        for communication in choices:
+            test = replace(default, communication=communication)
+            if communication == "nccl" and not test.on_gpus:
                 yield replace(test, detail="NCCL has no CPU kernel")
                 continue
-            yield (test := self._run(test))
-            if communication == "nccl" and test.failed:
+            yield (done := self._run(test))
+            if communication == "nccl" and done.failed:
                 # An IOMMU can break direct copies between GPUs, so NCCL is tried again without them.
-                yield self._run(Test(devices, communication, {"NCCL_P2P_DISABLE": "1"}))
+                yield self._run(replace(test, variables={"NCCL_P2P_DISABLE": "1"}))
 
     def _run(self, test: Test) -> Test:
         self.announce(f"testing {test.name}")
@@ -140,6 +183,7 @@ class Doctor:
             "devices": test.devices,
             "operation": test.operation,
             "visible_as": visible_as,
+            "set_up": test.set_up_code,
             "strategy": test.strategy_code(visible_as),
         }
         answer = self._run_script(request, test.variables)
@@ -149,7 +193,7 @@ class Doctor:
         return replace(test, result=Result.OK)
 
     def _run_script(self, request: dict[str, Any], variables: Mapping[str, str]) -> dict[str, Any]:
-        """Runs the backend's doctor script, and returns its answer. An empty request asks for facts and devices.
+        """Runs the doctor's script, and returns its answer. A request without devices asks for facts and devices.
 
         If the script hangs or dies, the result has the key "hung" or "error" instead.
         """
@@ -157,7 +201,7 @@ class Doctor:
             answer = Path(folder, "answer")
             try:
                 process = subprocess.Popen(
-                    [self.python, DEFAULT_BACKEND.doctor_script, answer, json.dumps(request)],
+                    [self.python, _SCRIPT, answer, json.dumps(request), self.backend.doctor_script],
                     env={**self.environment, **variables},
                     stdin=subprocess.DEVNULL,
                     stdout=log,

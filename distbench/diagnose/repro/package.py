@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from distbench.core.errors import DistbenchError
-from distbench.core.findings import Finding, Judgement
+from distbench.core.findings import Finding, Judgement, Kind
 from distbench.core.schema import Record
 from distbench.diagnose.repro import script
 from distbench.diagnose.repro.slicing import slice_workload
@@ -60,7 +60,10 @@ class Reproducer:
         server, case = self._servers.get(stack), self._case
         self._progress.begin(f"training on {stack}")
         [(_, _, record)] = measure_fidelity([(server, case)])
-        finding = _choose_finding(judge(record), asked, f"{case.name} on {stack}")
+        judgement = judge(record)
+        finding = _choose_finding(judgement, asked, f"{case.name} on {stack}")
+        if not asked and (others := [repr(str(each.kind)) for each in judgement.faults if each is not finding]):
+            self._progress.say(f"The case also has {', '.join(others)}, which --finding can choose instead")
         code = slice_workload(case.file, case.workload, server.installed.backend.repro.reserved_names)
         write_atomically(folder / PINS, _requirements_text(record))
         data = self._copy_data([Path(each) for each in server.read], folder) if case.own_file else {}
@@ -111,8 +114,9 @@ def _choose_finding(judgement: Judgement, asked: str | None, what: str) -> Findi
     if not judgement.faults:
         cause = f" ({judgement.cause})" if judgement.cause else ""
         raise DistbenchError(f"there is no fault to reproduce: {what} is {judgement.verdict}{cause}")
-    if found := next((each for each in judgement.faults if asked in (None, each.kind, each.verdict)), None):
-        return found
+    if matching := [each for each in judgement.faults if asked in (None, each.kind, each.verdict)]:
+        # A script reads lost sharding off the variables, so it shows that more surely than any number beside it.
+        return next((each for each in matching if each.kind is Kind.NOT_SHARDED), matching[0])
     raise DistbenchError(f"--finding can be {', '.join(repr(str(each.kind)) for each in judgement.faults)} here")
 
 
@@ -124,5 +128,6 @@ def _requirements_text(record: Record) -> str:
         public = address and not commit.approximate
         pins["keras"] = f"keras @ git+{address}@{commit.hash}" if public else f"# Install Keras from commit {commit}"
     own_wheel = ["# TensorFlow was a wheel of the reporter's own."] if "tensorflow@" in info.name else []
-    opening = f"# Python {info.python}. Install with --no-deps: the Keras here may lie outside TensorFlow's own bound."
+    opening = f"# Python {info.python}. Install with --no-deps"
+    opening += ": the Keras here may lie outside TensorFlow's own bound." if info.tensorflow else "."
     return "\n".join([opening, *own_wheel, *pins.values()]) + "\n"

@@ -1,29 +1,44 @@
 """Writes the script: the workload's own code, a strategy, and the one check that shows its finding."""
 
+import importlib
+import re
 import sys
+from typing import Any
 
 import jinja2
 
 from distbench.backends import backend_of
 from distbench.backends.base import Backend
+from distbench.core.errors import DistbenchError
 from distbench.core.failures import Phase
 from distbench.core.findings import Finding, Kind, Verdict
 from distbench.core.schema import Record
 from distbench.core.strategies import (
+    PARAMETER_SERVER,
     PRECISION_POLICIES,
     SINGLE,
     XLA,
     XLA_GRAD,
-    Strategy,
     parse_strategy,
 )
 from distbench.diagnose.repro.slicing import Slice
 from distbench.judge import thresholds as t
+from distbench.judge.between_steps import UNSEEDED
 from distbench.judge.quality import accuracy_names
 from distbench.runtime.protocol import SETUP_SECONDS
+from distbench.system.paths import PACKAGE
 
-# Each check is named after a kind of finding, except this one for figures that only evaluate() gets wrong.
-_WRONG_EVALUATION = "wrong evaluation"
+_SHARED_TEMPLATES = PACKAGE / "backends" / "templates"
+
+# The standard modules that the templates may use. A script imports those that it does use.
+_MODULES = (
+    *("contextlib", "faulthandler", "functools", "importlib.util", "itertools", "json", "os", "re", "socket"),
+    *("subprocess", "sys", "threading", "time", "traceback"),
+)
+
+# Each check is named after a kind of finding, except these: one for figures that only evaluate() gets wrong, and one
+# for a crash or a hang in the training that runs as a user's program would.
+_WRONG_EVALUATION, _UNAIDED_FIT = "wrong evaluation", "unaided fit"
 
 # A script trains no twins from which to learn the normal noise. Its tolerance is a tenth of the measured error,
 # clamped to these bounds.
@@ -32,28 +47,32 @@ _TOLERANCE_BOUNDS = (1e-3, 0.05)
 
 def render(record: Record, finding: Finding, code: Slice, *, real_data: bool) -> str:
     """The text of the script for a finding. With `real_data`, it loads Fashion-MNIST from a file beside it."""
-    strategy, check = parse_strategy(record.strategy), _check_name(finding)
+    phase = record.failure.phase if record.failure else ""
+    strategy, check = parse_strategy(record.strategy), _check_name(finding, phase)
     backend = backend_of(record.stack.name)
     on_gpus = record.devices.kind == "GPU" if record.devices else strategy.device == "gpu"
     indices = range(strategy.first_device, strategy.first_device + strategy.replicas)
     devices = [f"{'GPU' if on_gpus else 'CPU'}:{index}" for index in indices]
     reference = record.exact.reference if record.exact else None
     own_loop = "def loop_step(" in code.code
+    keras_2 = "tf-keras" in record.stack.packages
+    if strategy.kind == PARAMETER_SERVER and keras_2 and not (own_loop or strategy.loop):
+        raise DistbenchError(
+            f"there is no script for {record.case} on Keras 2, whose fit() needs a DatasetCreator that keeps the "
+            f"workers in step; try {record.case}+loop"
+        )
     compares = check in (Kind.WRONG_FIGURES, Kind.WRONG_UPDATES)
-    phase = record.failure.phase if record.failure else ""
     reported = reference.run.epochs[-1].figures if reference else {}
     accuracies = accuracy_names(reference.run.on_one_device) if reference else []
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(backend.repro.folder),
+        loader=jinja2.FileSystemLoader([backend.repro.folder, _SHARED_TEMPLATES]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    title = f"{record.case} with Keras {record.stack.keras} and TensorFlow {record.stack.tensorflow}: {finding.kind}."
-    text = environment.get_template("script.py.jinja").render(
-        title=title,
-        imports=_imports(backend, code, strategy, check, keras_2="tf-keras" in record.stack.packages),
-        code=code.code,
+    versions = f"Keras {record.stack.keras} and {backend.title} {record.stack.framework}"
+    values: dict[str, Any] = dict(  # noqa: C408
+        title=f"{record.case} with {versions}: {finding.kind}.",
         name=code.name,
         borrowed=code.from_distbench,
         real_data=real_data,
@@ -61,6 +80,12 @@ def render(record: Record, finding: Finding, code: Slice, *, real_data: bool) ->
         workers=strategy.workers,
         devices=backend.device_set_up_code(strategy, on_gpus=on_gpus),
         strategy=backend.strategy_code(strategy, devices),
+        on_gpus=on_gpus,
+        parsed_strategy=strategy,
+        strategy_code=importlib.import_module(f"distbench.backends.{backend.name}.strategy_code"),
+        packages=record.stack.packages,
+        pattern=finding.pattern,
+        unaided=finding.pattern == UNSEEDED or check == _UNAIDED_FIT,
         is_reference=strategy.is_reference,
         has_strategy=strategy.kind != SINGLE,
         policy=PRECISION_POLICIES.get(strategy.precision),
@@ -83,7 +108,10 @@ def render(record: Record, finding: Finding, code: Slice, *, real_data: bool) ->
         setup_seconds=f"{SETUP_SECONDS:.0f}",
         stall_seconds=f'getattr({code.name}, "stall_timeout", 60)',
     )
-    return text.rstrip() + "\n"
+    template = environment.get_template("script.py.jinja")
+    frame = template.render(values, imports="", code="")
+    imports = _imports(backend, code, frame, keras_2=keras_2)
+    return template.render(values, imports=imports, code=code.code).rstrip() + "\n"
 
 
 def _tolerance(finding: Finding) -> float:
@@ -92,24 +120,22 @@ def _tolerance(finding: Finding) -> float:
     return min(max(finding.size / 10, t.REPLICA_SPREAD if finding.kind is Kind.REPLICAS_APART else lowest), highest)
 
 
-def _check_name(finding: Finding) -> str:
+def _check_name(finding: Finding, phase: str) -> str:
     """The name of the template in checks/ that shows this finding."""
     if finding.kind is Kind.WRONG_FIGURES and not finding.pattern:
         return _WRONG_EVALUATION
-    return (
-        Kind.WRONG_UPDATES
-        if finding.verdict is Verdict.DRIFTED and finding.kind is not Kind.REPLICAS_APART
-        else finding.kind
-    )
+    if finding.kind in (Kind.CRASHED, Kind.HUNG) and phase == Phase.UNAIDED_FIT:
+        return _UNAIDED_FIT
+    has_own_check = finding.verdict is not Verdict.DRIFTED or finding.kind in (Kind.REPLICAS_APART, Kind.NOT_SHARDED)
+    return finding.kind if has_own_check else Kind.WRONG_UPDATES
 
 
-def _imports(backend: Backend, code: Slice, strategy: Strategy, check: str, *, keras_2: bool) -> str:
-    """The script's imports: the standard library, then the code that selects Keras's backend, then the rest."""
-    modules = ["contextlib", "os", "sys", "traceback"]
-    if strategy.workers > 1:
-        modules += ["json", "socket", "subprocess"]
-    if check == Kind.HUNG:
-        modules += ["faulthandler", "threading", "time"]
+def _imports(backend: Backend, code: Slice, frame: str, *, keras_2: bool) -> str:
+    """The script's imports: the standard library, then the code that selects Keras's backend, then the rest.
+
+    `frame` is the script without its imports and the workload's code.
+    """
+    modules = [name for name in _MODULES if re.search(rf"(?<![\w.]){re.escape(name)}\.\w", frame)]
     lines = {*(f"import {name}" for name in modules), "import keras", "import numpy as np", *backend.repro.imports}
     ordered = sorted({*lines, *code.imports}, key=lambda line: ("__future__" not in line, line[0] == "f", line))
     standard = [line for line in ordered if line.split()[1].partition(".")[0] in sys.stdlib_module_names]

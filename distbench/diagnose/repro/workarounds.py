@@ -10,8 +10,8 @@ from distbench.backends import backend_of
 from distbench.core.errors import StackError
 from distbench.core.findings import Judgement, Verdict
 from distbench.core.schema import Record
-from distbench.core.stack_names import FIRST_RELEASE, KERAS, TENSORFLOW, parse_pins
-from distbench.core.strategies import LOOP, MIRRORED, NO_XLA, parse_strategy
+from distbench.core.stack_names import FIRST_RELEASE, KERAS, name_of, parse_pins
+from distbench.core.strategies import LOOP, MIRRORED, MULTIWORKER, NO_XLA, SHARDED, parse_strategy
 from distbench.core.suspects import LAST_BATCH
 from distbench.judge.verdict import judge
 from distbench.measure.fidelity import measure_fidelity
@@ -61,13 +61,19 @@ def _related_strategies(record: Record) -> Iterator[tuple[str, str]]:
         return "+".join(dict.fromkeys([base, *(each for each in variants if each != old), *filter(None, new)]))
 
     on_gpus = record.devices is not None and record.devices.kind == "GPU"
-    for variant, name in reversed(list(backend_of(record.stack.name).communication.get(strategy.kind, {}).items())):
+    backend = backend_of(record.stack.name)
+    choices = backend.communication.get(strategy.kind, {})
+    for variant, name in reversed(list(choices.items())) if len(choices) > 1 else ():
         if variant not in (strategy.communication, "auto") and (on_gpus or variant != "nccl"):
             setting = f"cross_device_ops={name}()" if strategy.kind == MIRRORED else f"{name} collectives"
             yield swapped(strategy.communication, variant), setting
     if strategy.compiles or (record.exact and record.exact.reference.xla and strategy.xla != NO_XLA):
         yield swapped(strategy.xla, NO_XLA, strategy.loop), "no XLA"
-    if not strategy.loop:
+    if backend.runs_one_program:
+        if strategy.kind in (SHARDED, MULTIWORKER):
+            setting = "DataParallel with whole weights" if strategy.kind == SHARDED else "one process for all devices"
+            yield "+".join([f"{MIRRORED}-{strategy.replicas}", *variants]), setting
+    elif not strategy.loop:
         yield swapped("", LOOP), "a custom training loop in place of fit()"
 
 
@@ -98,14 +104,13 @@ def _nearest_releases(finder: Finder, record: Record) -> Iterator[str]:
     Only the package of the stack's track changes, and the other stays as it is.
     """
     stack = finder.find(record.stack.name)
-    keras, tensorflow = finder.parts(stack)
-    track = stack.track if stack.track in FIRST_RELEASE else KERAS if keras else TENSORFLOW
-    own_version = Version(record.stack.tensorflow if track == TENSORFLOW else record.stack.keras)
-    last_patches = {
-        version.release[:2]: version for each in finder.track(track) for version in parse_pins(each.name).values()
-    }
+    keras, framework = finder.parts(stack)
+    track = stack.track if stack.track in FIRST_RELEASE else KERAS if keras else stack.backend
+    own_version = Version(record.stack.framework if track == stack.backend else record.stack.keras)
+    releases = (parse_pins(each.name)[track] for each in finder.track(track))
+    last_patches = {version.release[:2]: version for version in releases}
     newer = [version for version in last_patches.values() if version > own_version]
     older = [version for version in reversed(last_patches.values()) if version < own_version]
-    tensorflow_suffix = f",{tensorflow.name}" if track == KERAS and "," in stack.name else ""
+    fixed = parse_pins(framework.name) if track == KERAS else {}
     for version in filter(None, itertools.chain(*itertools.zip_longest(newer, older))):
-        yield f"{track}-{version}{tensorflow_suffix}"
+        yield name_of({track: version} | fixed)
