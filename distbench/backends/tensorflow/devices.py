@@ -10,9 +10,10 @@ import tensorflow as tf
 from distbench.backends.framework import Distribution
 from distbench.backends.tensorflow import strategy_code
 from distbench.backends.tensorflow.distribution import TensorFlowDistribution
+from distbench.backends.tensorflow.parameter_server import ParameterServerDistribution
 from distbench.core.errors import Skip
 from distbench.core.schema import Devices
-from distbench.core.strategies import GPU_VARIABLE, MULTIWORKER, SHARDED, TPU, TPU_VARIABLE, Strategy, WorkerSlot
+from distbench.core.strategies import GPU_VARIABLE, MULTIWORKER, PARAMETER_SERVER, SHARDED, TPU, TPU_VARIABLE, Strategy, WorkerSlot
 
 
 def set_up(strategy: Strategy, worker: int, slot: WorkerSlot | None) -> tuple[Devices, Callable[[], Distribution]]:
@@ -23,6 +24,8 @@ def set_up(strategy: Strategy, worker: int, slot: WorkerSlot | None) -> tuple[De
         _require_tpu_address()
         tpu = _build(strategy, (), _execute(strategy_code.CONNECT_TO_TPU))
         return Devices("TPU", tuple(f"TPU:{index}" for index in range(tpu.replicas))), lambda: tpu
+    if strategy.kind == PARAMETER_SERVER:
+        return _set_up_parameter_server(strategy)
     indices = range(strategy.first_device, strategy.first_device + strategy.replicas)
     gpus = _usable_gpus(strategy, slot.most_on_node if slot else indices.stop)
     own_gpu = slot.on_node if slot else worker
@@ -40,6 +43,16 @@ def set_up(strategy: Strategy, worker: int, slot: WorkerSlot | None) -> tuple[De
     names = tuple(f"{kind}:{index}" for index in indices)
     is_logical = not gpus and indices.stop > 1
     return Devices("logical CPU" if is_logical else kind, names), functools.partial(_build, strategy, names)
+
+
+def _set_up_parameter_server(strategy: Strategy) -> tuple[Devices, Callable[[], Distribution]]:
+    if strategy.device == "gpu":
+        raise Skip("a parameter server's workers share one process here, so they run only on the CPU")
+    namespace = _execute(strategy_code.use_cpu(strategy))
+    # Connecting to the servers invalidates every tensor made before, and importing a workload may make one.
+    built = eval(strategy_code.build_strategy(strategy, ()), namespace)
+    distribution = ParameterServerDistribution(strategy, built, namespace["on_a_worker"])
+    return Devices("CPU", tuple(f"worker {index}, CPU:0" for index in range(strategy.replicas))), lambda: distribution
 
 
 def _execute(statements: list[str]) -> dict[str, Any]:

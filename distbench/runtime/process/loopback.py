@@ -51,7 +51,7 @@ def local_cluster(workers: int) -> Iterator[Cluster]:
             if inbox.recv():
                 yield Cluster(addresses, tuple(Path(f"/proc/{holder.pid}/ns/{kind}") for kind in kinds))
                 return
-    print(f"No network namespace is allowed here, so the ports of {addresses} are open to the network", flush=True)
+    print("No network namespace is allowed here, so the workers' ports are open to the network", flush=True)
     yield Cluster(addresses)
 
 

@@ -25,7 +25,7 @@ from distbench.core.failures import (
     exit_signal,
 )
 from distbench.core.schema import Devices
-from distbench.core.strategies import MULTIWORKER, parse_strategy
+from distbench.core.strategies import MULTIWORKER, PARAMETER_SERVER, parse_strategy
 from distbench.runtime.fidelity.peers import combine
 from distbench.runtime.process import children, tpu_access
 from distbench.runtime.process.crash import crash_of
@@ -116,14 +116,18 @@ def _start_workers(job: Job[Any], cleanup: contextlib.ExitStack) -> list[_Worker
     if job.slot:
         return [cleanup.enter_context(_running_worker(Cluster(job.slot.addresses), job.slot.worker))]
     strategy = parse_strategy(job.strategy)
-    cluster = cleanup.enter_context(local_cluster(strategy.workers)) if strategy.kind == MULTIWORKER else None
+    cluster = None
+    if strategy.kind == MULTIWORKER:
+        cluster = cleanup.enter_context(local_cluster(strategy.workers))
+    elif strategy.kind == PARAMETER_SERVER:  # its one process starts the servers, and needs only the private network
+        cluster = cleanup.enter_context(local_cluster(0))
     context = tpu_access.prepare_to_start(strategy)
     return [cleanup.enter_context(_running_worker(cluster, index, context)) for index in range(strategy.workers)]
 
 
 @contextlib.contextmanager
 def _running_worker(cluster: Cluster | None, index: int, context: Any = children.CONTEXT) -> Iterator[_Worker]:
-    heartbeat = Heartbeat(index if cluster else None)
+    heartbeat = Heartbeat(index if cluster and cluster.addresses else None)
     watchdog_end, worker_end = children.CONTEXT.Pipe()
     with (
         watchdog_end,
@@ -226,7 +230,7 @@ def _worker_main(cluster: Cluster | None, heartbeat: Heartbeat, watchdog: Connec
         framework = active_framework()
         from distbench.runtime.dispatch import perform  # it imports Keras, so the framework comes first
 
-        if cluster:
+        if cluster and cluster.addresses:
             framework.join_cluster(cluster.addresses, heartbeat.worker or 0)
         if job.watch_reading:
             scratch = [job.scratch.parent] if job.scratch.is_absolute() else []
