@@ -78,6 +78,10 @@ class Distribution(abc.ABC):
     def on_any_worker(self, flag: bool) -> bool:
         """Whether the flag is set on any worker. Every worker must call it at the same point."""
 
+    def feed(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The keyword arguments of fit() or evaluate(), with the input in the form that the strategy asks for."""
+        return arguments
+
     def distribute_dataset(self, dataset: Any) -> Any:
         """Turns a batched dataset into one whose batches the steps of a custom loop take."""
         raise Skip("a custom loop runs only on TensorFlow, since it is built on tf.distribute")

@@ -8,12 +8,21 @@ from typing import Any
 import tensorflow as tf
 
 from distbench.backends.framework import Distribution
-from distbench.backends.tensorflow import strategy_code
+from distbench.backends.tensorflow import patches, strategy_code
 from distbench.backends.tensorflow.distribution import TensorFlowDistribution
 from distbench.backends.tensorflow.parameter_server import ParameterServerDistribution
 from distbench.core.errors import Skip
 from distbench.core.schema import Devices
-from distbench.core.strategies import GPU_VARIABLE, MULTIWORKER, PARAMETER_SERVER, SHARDED, TPU, TPU_VARIABLE, Strategy, WorkerSlot
+from distbench.core.strategies import (
+    GPU_VARIABLE,
+    MULTIWORKER,
+    PARAMETER_SERVER,
+    SHARDED,
+    TPU,
+    TPU_VARIABLE,
+    Strategy,
+    WorkerSlot,
+)
 
 
 def set_up(strategy: Strategy, worker: int, slot: WorkerSlot | None) -> tuple[Devices, Callable[[], Distribution]]:
@@ -48,6 +57,7 @@ def set_up(strategy: Strategy, worker: int, slot: WorkerSlot | None) -> tuple[De
 def _set_up_parameter_server(strategy: Strategy) -> tuple[Devices, Callable[[], Distribution]]:
     if strategy.device == "gpu":
         raise Skip("a parameter server's workers share one process here, so they run only on the CPU")
+    patches.allow_own_batch_callbacks()
     namespace = _execute(strategy_code.use_cpu(strategy))
     # Connecting to the servers invalidates every tensor made before, and importing a workload may make one.
     built = eval(strategy_code.build_strategy(strategy, ()), namespace)

@@ -1,4 +1,4 @@
-"""Patches to TensorFlow and Keras that save time or prevent false hangs, without changing any result."""
+"""Patches to TensorFlow and Keras that save time or prevent false failures, without changing any result."""
 
 import functools
 import sys
@@ -7,6 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -71,3 +72,20 @@ def keep_generated_code_in(folder: Path) -> None:
     loader: Any = sys.modules.get("tensorflow.python.autograph.pyct.loader")
     if hasattr(loader, "tempfile"):
         loader.tempfile = SimpleNamespace(NamedTemporaryFile=functools.partial(tempfile.NamedTemporaryFile, dir=folder))
+
+
+def allow_own_batch_callbacks() -> None:
+    """Lets distbench's callbacks see every step under a parameter server, which Keras 2 refuses to all callbacks.
+
+    Such a callback makes fit() wait for each step, and that is the lockstep. A workload's own are still refused.
+    """
+    callback_list = keras.callbacks.CallbackList
+    refuse = getattr(callback_list, "_disallow_batch_hooks_in_ps_strategy", None)
+    if refuse is None:
+        return
+
+    def refuse_others(self: Any) -> None:
+        others = [each for each in self.callbacks if not type(each).__module__.startswith("distbench.runtime.")]
+        refuse(SimpleNamespace(callbacks=others))
+
+    callback_list._disallow_batch_hooks_in_ps_strategy = refuse_others

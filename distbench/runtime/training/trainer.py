@@ -241,7 +241,7 @@ class Trainer:
                 dataset = self.distribution.distribute_dataset(data.train.dataset(batch_size))
                 loop.run_loop(model, self._loop_step(model), dataset, [heartbeat_callback, *callbacks], options)
             else:
-                model.fit(**options, callbacks=[heartbeat_callback, *callbacks])
+                model.fit(**self.distribution.feed(options), callbacks=[heartbeat_callback, *callbacks])
 
     def _own_part(self, source: Input, batch_size: int) -> tuple[Input, int]:
         """The input that this process gives to Keras, and the size of its batches."""
@@ -264,7 +264,7 @@ class Trainer:
         if own_training and type(model).test_step is keras.Model.test_step and keras_compat.has_no_loss(model):
             return {}
         test, batch_size = self._own_part(self.unshuffled_data.test, self.workload.batch_size)
-        arguments = test.arguments(batch_size)
+        arguments = self.distribution.feed(test.arguments(batch_size))
         self.neutraliser.rewind(model)
         with self._heartbeat_callback(phase) as heartbeat_callback, self.neutralised():
             return keras_compat.figures(
