@@ -32,7 +32,7 @@ from distbench.stacks.install import cache_in_use, install
 from distbench.store.store import Store
 
 PLANTED = Path(__file__).resolve().with_name("planted")
-HEALTHY = "healthy.py"
+HEALTHY, JAX_ONLY = "healthy.py", "jax_only.py"
 LEAST_CAUGHT = 0.95
 QUICK_FAULTS, QUICK_HEALTHY = 2, 2
 
@@ -45,8 +45,8 @@ def _outside_loss_band(trial: Trial) -> bool:
     return outside_band(loss, expected, LOSS_BAND)
 
 
-# Each rule says whether it flags a record. The two common rules get the runs in which Dropout and other random layers
-# are switched off, which spares them many false alarms.
+# Each rule says whether it flags a record. On TensorFlow the two common rules get the runs in which Dropout and other
+# random layers are switched off, which spares them many false alarms.
 RULES: dict[str, Callable[[Record], bool]] = {
     "distbench": lambda record: bool(judge(record).faults),
     "final loss within 0.15 + 10%": lambda record: not record.exact or _outside_loss_band(record.exact),
@@ -65,7 +65,10 @@ def measure(stack_name: str, choose: Callable[[list[Case]], list[Case]], store: 
     catalogue = Catalogue()
     stack = catalogue.find(stack_name)
     with cache_in_use(), StackServer(install(stack, catalogue.lock(stack)), new_log()) as server:
-        declared = find_cases(Suite(tuple(suite_files(PLANTED)), named=False), server)
+        on_jax = server.installed.backend.name == "jax"
+        files = [file for file in suite_files(PLANTED) if not file.name.startswith("_")]
+        files = [file for file in files if on_jax or file.name != JAX_ONLY]
+        declared = find_cases(Suite(tuple(files), named=False), server)
         # The callbacks of these workloads write no files, so they may all train at once.
         cases = choose([replace(case, may_write=False) for case in declared if case.strategy != SINGLE])
         records = {case: store.record_of(case, stack.name) for case in cases}
@@ -112,7 +115,7 @@ def report(records: Sequence[Record]) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--stack", default="keras-3.10.0")
+    parser.add_argument("--stack", default="keras-3.10.0", help="for JAX, such as keras-3.16.0,jax")
     parser.add_argument("--case", action="append", default=[], metavar="GLOB", help="only these")
     parser.add_argument("--quick", type=int, metavar="SEED", help="only a random few, as the tests run")
     parser.add_argument("--processes", type=int, help="default: one for each core")

@@ -1,22 +1,27 @@
 """The training that faults are planted in."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from distbench import Workload
+
+ON_JAX = keras.backend.backend() == "jax"
+
+if ON_JAX and not TYPE_CHECKING:
+    from . import _jax as backend
+else:
+    from . import _tensorflow as backend
+
+__all__ = ["ON_JAX", "_Chaotic", "_Masked", "_Training", "backend", "distributed"]
 
 FEATURES, CLASSES = 8, 3
 
 
 def distributed() -> bool:
-    return bool(tf.distribute.get_strategy().num_replicas_in_sync > 1)
-
-
-def replica() -> Any:
-    return tf.distribute.get_replica_context().replica_id_in_sync_group
+    return backend.replicas() > 1
 
 
 class _Training(Workload):
@@ -66,9 +71,9 @@ class _Masked(_Training):
 
     def model(self) -> keras.Model:
         def masked(labels: Any, scores: Any) -> Any:
-            valid = tf.cast(labels > 0, "float32")
+            valid = ops.cast(labels > 0, "float32")
             losses = keras.losses.sparse_categorical_crossentropy(labels, scores)
-            return tf.math.divide_no_nan(losses * valid, tf.reduce_mean(valid))
+            return ops.divide_no_nan(losses * valid, ops.mean(valid))
 
         model = super().model()
         model.compile(model.optimizer, masked, metrics=["accuracy"])

@@ -6,19 +6,24 @@ from typing import Any
 import keras
 import numpy as np
 
-from .base import _Masked, _Training
+from .base import ON_JAX, _Masked, _Training
 
 layers = keras.layers
 
 WORKLOADS = 50
-_MODELS = ("Relu", "Tanh", "Dropout", "Conv", "Masked")
+_MODELS: tuple[str, ...] = ("Relu", "Tanh", "Dropout", "Conv", "Masked")
 _PRECISIONS = ("", "+bf16", "+fp16")
 _RATES = {"Calm": 1, "Chaotic": 30}
 # Those in a row share a reference, which is half the cost.
-_STRATEGIES = (
+_STRATEGIES: tuple[tuple[str, ...], ...] = (
     ("mirrored-2", "mirrored-3", "mirrored-4", "single+xla"),
     ("mirrored-2+loop", "mirrored-3+loop", "multiworker-2+loop", "mirrored-2+xla-grad"),
 )
+if ON_JAX:
+    # Only on JAX is BatchNormalization compared as written. Each model runs once at each precision and rate.
+    _MODELS += ("BatchNorm",)
+    WORKLOADS = len(_MODELS) * len(_PRECISIONS) * len(_RATES)
+    _STRATEGIES = (("mirrored-2", "mirrored-4", "sharded-2x2"), ("mirrored-3", "sharded-1x2", "multiworker-2"))
 
 
 class _Healthy(_Training):
@@ -31,6 +36,8 @@ class _Healthy(_Training):
             return [layers.RepeatVector(32), *convolutions, layers.GlobalAveragePooling1D()]  # it has long sums
         activation = "tanh" if self.kind == "Tanh" else "relu"
         dense = [layers.Dense(32, activation=activation) for _ in range(3)]
+        if self.kind == "BatchNorm":
+            return [dense[0], layers.BatchNormalization(), dense[1], layers.BatchNormalization(), layers.Dropout(0.1)]
         # Normalising keeps float16 from overflowing on one replica, which Keras 3 really gets wrong.
         body = [dense[0], dense[1], layers.LayerNormalization(), dense[2]]
         return [*body, layers.Dropout(0.3)] if self.kind == "Dropout" else body

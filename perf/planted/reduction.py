@@ -4,9 +4,9 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from .base import _Chaotic, _Masked, _Training, replica
+from .base import _Chaotic, _Masked, _Training, backend
 
 
 class _Tampered(_Training):
@@ -19,20 +19,11 @@ class _Tampered(_Training):
         return total
 
     def step(self) -> Any:
-        return tf.cast(self.trained.optimizer.iterations, "int32") + 1
+        return ops.cast(self.trained.optimizer.iterations, "int32") + 1
 
     def plant(self, model: keras.Model) -> None:
         self.trained = model
-        shapes = [tuple(weight.shape) for weight in model.trainable_weights]
-        all_reduce = tf.distribute.ReplicaContext.all_reduce
-
-        def tampered(context: Any, operation: Any, values: Any, *args: Any, **kwargs: Any) -> Any:
-            if not isinstance(values, list) or [tuple(value.shape) for value in values] != shapes:
-                return all_reduce(context, operation, values, *args, **kwargs)
-            totals = all_reduce(context, operation, [self.sent(value, index) for index, value in enumerate(values)])
-            return [self.received(total, values[index], index) for index, total in enumerate(totals)]
-
-        tf.distribute.ReplicaContext.all_reduce = tampered
+        backend.change_all_reduce(model, self.sent, self.received)
 
 
 class _Scaled(_Tampered):
@@ -104,70 +95,68 @@ class ShardDropped(_Tampered):
     strategies = ["mirrored-4"]
 
     def sent(self, gradient: Any, index: int) -> Any:
-        return gradient * tf.where(replica() == 3, 0.0, 4 / 3)
+        return gradient * backend.where(backend.replica() == 3, 0.0, 4 / 3)
 
 
 class ShardDoubled(_Tampered):
     strategies = ["mirrored-4"]
 
     def sent(self, gradient: Any, index: int) -> Any:
-        return gradient * tf.where(replica() == 0, 8 / 5, 4 / 5)
+        return gradient * backend.where(backend.replica() == 0, 8 / 5, 4 / 5)
 
 
 class StaleReplica(_Tampered):
     """It misses one update, and never catches up."""
 
     def received(self, total: Any, own: Any, index: int) -> Any:
-        return total * tf.where((replica() == 1) & (self.step() == 20), 0.0, 1.0)
+        return total * backend.where((backend.replica() == 1) & (self.step() == 20), 0.0, 1.0)
 
 
 class StaleWorker(StaleReplica):
-    strategies = ["multiworker-2+loop"]
+    strategies = [backend.TWO_WORKERS]
 
     def received(self, total: Any, own: Any, index: int) -> Any:
         """Only the last step, after which the first worker cannot notice."""
-        return total * tf.where((replica() == 1) & (self.step() == self.steps), 0.0, 1.0)
+        return total * backend.where((backend.replica() == 1) & (self.step() == self.steps), 0.0, 1.0)
 
 
 class StaleGradient(_Tampered):
     """One replica sends its gradient a step late."""
 
     def plant(self, model: keras.Model) -> None:
-        on_read = {"synchronization": tf.VariableSynchronization.ON_READ, "trainable": False}
-        self.kept = [tf.Variable(tf.zeros(weight.shape), **on_read) for weight in model.trainable_weights]
+        self.delayed = [backend.delay_line(tuple(weight.shape)) for weight in model.trainable_weights]
         super().plant(model)
 
     def sent(self, gradient: Any, index: int) -> Any:
-        earlier = tf.identity(self.kept[index])
-        self.kept[index].assign(gradient)
-        return tf.where((replica() == 1) & (self.step() > 1), earlier, gradient)
+        earlier = self.delayed[index](gradient)
+        return backend.where((backend.replica() == 1) & (self.step() > 1), earlier, gradient)
 
 
 class StartsLate(_Tampered):
     def sent(self, gradient: Any, index: int) -> Any:
-        return gradient * tf.where(self.step() > 42, 1.02, 1.0)
+        return gradient * backend.where(self.step() > 42, 1.02, 1.0)
 
 
 class OneBadStep(_Tampered):
     """In one bias, at a step that is not sampled."""
 
     def sent(self, gradient: Any, index: int) -> Any:
-        return gradient * tf.where(self.step() == 25, 3.0, 1.0) if index == 1 else gradient
+        return gradient * backend.where(self.step() == 25, 3.0, 1.0) if index == 1 else gradient
 
 
 class EveryTenthStepLost(_Tampered):
     def sent(self, gradient: Any, index: int) -> Any:
-        return gradient * tf.where(self.step() % 10 == 0, 0.0, 1.0)
+        return gradient * backend.where(self.step() % 10 == 0, 0.0, 1.0)
 
 
 class SentInBfloat16(_Tampered):
     def sent(self, gradient: Any, index: int) -> Any:
-        return tf.cast(tf.cast(gradient, "bfloat16"), "float32")
+        return backend.rounded_to_bfloat16(gradient)
 
 
 class SmallValuesLost(_Tampered):
     def sent(self, gradient: Any, index: int) -> Any:
-        return tf.where(tf.abs(gradient) < 2e-4, 0.0, gradient)
+        return backend.where(ops.abs(gradient) < 2e-4, 0.0, gradient)
 
 
 class LastElementLost(_Tampered):
@@ -181,14 +170,14 @@ class LastElementLost(_Tampered):
 
 class Transposed(_Tampered):
     def received(self, total: Any, own: Any, index: int) -> Any:
-        return tf.transpose(total) if index == 2 else total
+        return ops.transpose(total) if index == 2 else total
 
 
 class ClippedOnEachReplica(_Tampered):
     def sent(self, gradient: Any, index: int) -> Any:
-        return tf.clip_by_norm(gradient, 0.5)
+        return gradient * 0.5 / ops.maximum(ops.sqrt(ops.sum(gradient * gradient)), 0.5)
 
 
 class NotFiniteOnce(_Tampered):
     def sent(self, gradient: Any, index: int) -> Any:
-        return gradient * tf.where(self.step() == 30, np.nan, 1.0)
+        return gradient * backend.where(self.step() == 30, np.nan, 1.0)

@@ -4,9 +4,9 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from .base import _Training, replica
+from .base import _Training, backend
 
 
 class _Logs(_Training):
@@ -54,13 +54,13 @@ class _Tracker(_Training):
         tracker = model.metrics[0]
         update = tracker.update_state
         tracker.update_state = lambda value, sample_weight=1: update(
-            *self.altered(value, tf.cast(sample_weight, "float32"))
+            *self.altered(value, ops.cast(sample_weight, "float32"))
         )
 
 
-class LossOfTheFirstReplica(_Tracker):
-    def altered(self, value: Any, weight: Any) -> tuple[Any, Any]:
-        return value, weight * tf.cast(replica() == 0, "float32")
+class LossOfTheFirstReplica(_Training):
+    def plant(self, model: keras.Model) -> None:
+        backend.track_loss_of_first_replica(model)
 
 
 class LossSummed(_Tracker):
@@ -83,8 +83,7 @@ class MetricsNeverReset(_Training):
 
 class PredictionsOutOfOrder(_Training):
     def plant(self, model: keras.Model) -> None:
-        step = model.predict_step
-        model.predict_step = lambda batch: tf.where(replica() == 1, step(batch)[::-1], step(batch))
+        backend.change_predictions(model, lambda own: backend.where(backend.replica() == 1, own[::-1], own))
 
     def after_fit(self, model: keras.Model) -> dict[str, Any]:
         return {"predictions": model.predict(self.data()[0][:32], batch_size=16, verbose=0)}

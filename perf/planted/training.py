@@ -4,9 +4,9 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from .base import _Training, distributed, replica
+from .base import _Training, backend, distributed
 
 
 class _Input(_Training):
@@ -14,8 +14,7 @@ class _Input(_Training):
         raise NotImplementedError
 
     def plant(self, model: keras.Model) -> None:
-        step = model.train_step
-        model.train_step = lambda batch: step(self.altered(*batch))
+        backend.change_input(model, self.altered)
 
 
 class LabelsOutOfStep(_Input):
@@ -23,7 +22,7 @@ class LabelsOutOfStep(_Input):
 
     def altered(self, *batch: Any) -> Any:
         x, y = batch
-        return x, tf.where(replica() == 1, tf.concat([y[1:2], y[:1], y[2:]], 0), y)
+        return x, backend.where(backend.replica() == 1, ops.concatenate([y[1:2], y[:1], y[2:]], 0), y)
 
 
 class SampleWeightsIgnored(_Input):
@@ -37,9 +36,7 @@ class SampleWeightsIgnored(_Input):
 
 class LastBatchDropped(_Training):
     def plant(self, model: keras.Model) -> None:
-        strategy = model.distribute_strategy
-        distribute = strategy.experimental_distribute_dataset
-        strategy.experimental_distribute_dataset = lambda dataset: distribute(dataset.take(self.steps - 1))
+        backend.keep_first_batches(model, self.steps - 1)
 
 
 class PenaltyOnEveryReplica(_Training):
@@ -72,15 +69,14 @@ class MomentumForgotten(_Training):
         def forgetful(gradient: Any, variable: Any, rate: Any) -> None:
             update(gradient, variable, rate)
             for momentum in model.optimizer.momentums[-1:]:
-                momentum.assign(tf.zeros(momentum.shape))
+                momentum.assign(ops.zeros(momentum.shape))
 
         model.optimizer.update_step = forgetful
 
 
 class ReplicasStartApart(_Training):
     def plant(self, model: keras.Model) -> None:
-        copy = model.trainable_weights[0].value.values[1]
-        copy.assign(copy * 1.001)
+        backend.scale_second_copy(model.trainable_weights[0], 1.001)
 
 
 class _BetweenSteps(_Training):
