@@ -80,3 +80,31 @@ def test_a_seeded_part_of_the_detection_benchmark():
     """This seed draws float32 cases, which are much quicker than those in 16 bits."""
     output = command(Path(sys.executable), "perf/detection.py", "--quick=34", "--processes=1", cwd=ROOT).stdout
     assert re.search(r"distbench +2 of 2 +0 of 2\n", output)
+
+
+ON_JAX = {
+    "OnePercentBehindDropout/mirrored-2": ("wrong updates", "from step 1, updates are 1.01x"),
+    "ReplicasStartApart/mirrored-2": ("replicas apart", "from step 1"),
+    "OneSlotNotSharded/sharded-1x2": ("not sharded", "each device holds (16, 16)"),
+}
+
+
+@pytest.fixture(scope="module")
+def jax_records():
+    files = [ROOT / f"perf/planted/{name}.py" for name in ("reduction", "training", "jax_only")]
+    return measured("keras-3.16.0,jax", *ON_JAX, files=files)
+
+
+@pytest.mark.parametrize("case", ON_JAX)
+def test_planted_faults_are_found_on_jax(jax_records, case):
+    kind, words = ON_JAX[case]
+    verdict, kinds, cause = found_in(jax_records[case])
+    assert verdict == "drifted"
+    assert kind in kinds
+    assert words in cause
+
+
+def test_a_part_of_the_detection_benchmark_on_jax():
+    cases = ["--case=MovingMeanOfOneShard/*", "--case=BatchNormCalm30/mirrored-3"]
+    output = command(Path(sys.executable), "perf/detection.py", "--stack=keras-3.16.0,jax", *cases, cwd=ROOT).stdout
+    assert re.search(r"distbench +1 of 1 +0 of 1\n", output)

@@ -22,7 +22,7 @@ def notes(tmp_path_factory):
 def records(notes):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STALLING_NOTES", str(notes))
-        return measured(SOUND, "*/parameter-server*", files=FILES)
+        return measured(SOUND, "*/parameter-server*", "*/sharded*", files=FILES)
 
 
 @pytest.mark.parametrize("case", ["Served/parameter-server-2+loop", "OwnStep/parameter-server-2"])
@@ -51,6 +51,15 @@ def test_the_servers_have_a_network_of_their_own(records, notes):
         if not cluster.namespaces:
             pytest.skip("this machine allows no network namespace")
     assert json.loads(notes.read_text())["network"] != Path("/proc/self/ns/net").stat().st_ino
+
+
+@pytest.mark.parametrize(
+    ("strategy", "reason"), [("parameter-server-2+gpu", "only on the CPU"), ("sharded-1x2", "needs the JAX backend")]
+)
+def test_what_tensorflow_cannot_run_is_skipped(records, strategy, reason):
+    verdict, _, cause = found_in(records[f"Served/{strategy}"])
+    assert verdict == "skipped"
+    assert reason in cause
 
 
 def test_keras_3_cannot_fit(records):
