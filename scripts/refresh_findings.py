@@ -15,7 +15,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from distbench.core.schema import Commit
-from distbench.core.stack_names import FRAMEWORKS
+from distbench.core.stack_names import FRAMEWORKS, KERAS
 from distbench.judge.backends import keras_track
 from distbench.judge.faults.listing import list_faults
 from distbench.judge.faults.model import Fault
@@ -33,7 +33,7 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _versions(fault: Fault) -> str:
-    return fault.range.removeprefix(f"{keras_track(fault.backend)} ")
+    return fault.range.removeprefix(f"{KERAS} ")
 
 
 def _commits(fault: Fault) -> str:

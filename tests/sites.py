@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 from helpers import COMMITTED, DATA, ROOT, distbench
 from playwright.sync_api import expect, sync_playwright
+from tables import answer
 from variants import failed, on, pairing, timed, variants_of
 
 from distbench.store.serialization import loads
@@ -116,3 +117,44 @@ def page(browser):
     assert page.evaluate("window.ran") is None
     context.close()
     assert problems == [], problems
+
+
+_EVERY_PAIR = """async ([pairs, features, machine]) => {
+  const { answer, summary } = distbench;
+  const data = await summary.load();
+  const cases = summary.onMachine(data, data.cases, machine);
+  return pairs.map((names) => {
+    const [from, to] = names.map((name) => data.stackNamed.get(name));
+    const used = features.map((each) => summary.inWordsOf(data, to.backend, each));
+    const scope = answer.scope(summary.onBackend(data, cases, to.backend, from.backend), used, new Map());
+    const found = answer(data, scope, from.at, to.at);
+    const changes = found.cases.map(({ worst, blocks }) => `${worst?.change ?? ""}${blocks ? "!" : ""}`).join();
+    const { word, likely, isRecommended, isSafe, onlySpeedBlocks, unless, notTested, doubts } = found;
+    return [word, likely, isRecommended, isSafe, onlySpeedBlocks, unless, notTested, doubts, changes];
+  });
+}"""
+
+
+def _in_python(found):
+    changes = ",".join(f"{each.worst.change if each.worst else ''}{'!' * each.blocks}" for each in found.cases)
+    unless = [list(each) for each in found.unless]
+    return [
+        found.word,
+        found.likely,
+        found.is_recommended,
+        found.is_safe,
+        found.only_speed_blocks,
+        unless,
+        found.not_tested,
+        found.doubts(),
+        changes,
+    ]
+
+
+def agreed_answers(page, site, summary, pairs, features=(), machine=""):
+    """Asserts that the upgrade page answers for each pair of stacks as Python does, and gives the words used."""
+    page.visit(site, "upgrade.html")
+    on_page = page.evaluate(_EVERY_PAIR, [[list(each) for each in pairs], list(features), machine])
+    for pair, found in zip(pairs, on_page, strict=True):
+        assert found == _in_python(answer(summary, *pair, *features)), pair
+    return {found[0] for found in on_page}

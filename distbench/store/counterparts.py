@@ -7,12 +7,12 @@ import contextlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from distbench.backends import DEFAULT_BACKEND, backend_of
+from distbench.backends import BACKENDS, DEFAULT_BACKEND
 from distbench.core.errors import WorkloadError
 from distbench.core.stack_names import backend_name
 from distbench.judge.outcome import Outcome
 from distbench.project.sources import suite_files
-from distbench.project.versions import workload_version
+from distbench.project.versions import workload_versions
 from distbench.store.recognition import possible_workloads
 from distbench.system.paths import builtin_dir
 
@@ -22,15 +22,15 @@ def counterpart_versions(outcomes: Iterable[Outcome], own_files: Sequence[Path])
 
     Only a workload that is built in or lies in `own_files`, and is still as it was measured, has one.
     """
-    measured: dict[str, dict[str, str]] = {}
+    measured: dict[str, set[str]] = {}
     for each in outcomes:
         if backend_name(each.stack) != DEFAULT_BACKEND.name:
-            measured.setdefault(each.workload, {})[each.version] = each.stack
+            measured.setdefault(each.workload, set()).add(each.version)
+    methods = dict.fromkeys(each.method_version for each in (DEFAULT_BACKEND, *BACKENDS))
     found = {}
     for file in [*suite_files(builtin_dir()), *own_files] if measured else ():
         with contextlib.suppress(WorkloadError):  # a user's file may be gone, or no longer parse
             for workload in possible_workloads(file, set(measured)):
-                for version, stack in measured[workload].items():
-                    if version == workload_version(file, workload, backend_of(stack).method_version):
-                        found[version] = workload_version(file, workload, DEFAULT_BACKEND.method_version)
+                default, *others = workload_versions(file, workload, methods)
+                found |= dict.fromkeys(measured[workload].intersection(others), default)
     return found

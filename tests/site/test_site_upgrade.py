@@ -8,41 +8,13 @@ from urllib.parse import urlencode
 import pytest
 from helpers import COMMITTED
 from playwright.sync_api import expect
-from sites import NASTY_MACHINE
-from tables import answer, committed, read, summary_of
-
-EVERY_PAIR = """async ([pairs, features, machine]) => {
-  const { answer, summary } = distbench;
-  const data = await summary.load();
-  const scope = answer.scope(summary.onMachine(data, data.cases, machine), features, new Map());
-  return pairs.map(([from, to]) => {
-    const found = answer(data, scope, data.stackNamed.get(from).at, data.stackNamed.get(to).at);
-    const changes = found.cases.map(({ worst, blocks }) => `${worst?.change ?? ""}${blocks ? "!" : ""}`).join();
-    const { word, likely, isRecommended, isSafe, onlySpeedBlocks, unless, notTested, doubts } = found;
-    return [word, likely, isRecommended, isSafe, onlySpeedBlocks, unless, notTested, doubts, changes];
-  });
-}"""
+from sites import NASTY_MACHINE, agreed_answers
+from tables import committed, read, summary_of
 
 
 def pick(page, site, old, new, **others):
     page.visit(site, f"upgrade.html?{urlencode({'from': old, 'to': new, **others}, doseq=True)}")
     return page.locator("[data-decision]").get_attribute("data-decision")
-
-
-def in_python(found):
-    changes = ",".join(f"{each.worst.change if each.worst else ''}{'!' * each.blocks}" for each in found.cases)
-    unless = [list(each) for each in found.unless]
-    return [
-        found.word,
-        found.likely,
-        found.is_recommended,
-        found.is_safe,
-        found.only_speed_blocks,
-        unless,
-        found.not_tested,
-        found.doubts(),
-        changes,
-    ]
 
 
 @pytest.mark.parametrize(
@@ -65,11 +37,7 @@ def test_the_page_gives_the_answer_of_advise(page, request, site, features, mach
     pairs = list(itertools.product(names, repeat=2))
     pairs = random.Random(0).sample(pairs, sample) if sample else pairs
     summary = summary.on_machine(machine) if machine else summary
-    page.visit(folder, "upgrade.html")
-    on_page = page.evaluate(EVERY_PAIR, [[list(each) for each in pairs], features, machine])
-    for pair, found in zip(pairs, on_page, strict=True):
-        assert found == in_python(answer(summary, *pair, *features)), pair
-    assert len({found[0] for found in on_page}) > 1
+    assert len(agreed_answers(page, folder, summary, pairs, features, machine)) > 1
 
 
 def test_the_answer_comes_first_and_names_features_until_the_reader_does(page, full_site):

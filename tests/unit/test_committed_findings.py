@@ -1,5 +1,6 @@
 """What the committed results of all machines say, and what is derived from them."""
 
+import functools
 import itertools
 import json
 import subprocess
@@ -10,7 +11,9 @@ import pytest
 from helpers import DATA, ROOT, WORKLOADS
 from tables import committed, summary_of
 
+from distbench.core.stack_names import backend_name
 from distbench.judge.answer import Answer, Scope
+from distbench.judge.backends import keras_track
 from distbench.judge.faults.listing import list_faults
 from distbench.judge.faults.titles import NOTES
 from distbench.judge.policy import Policy
@@ -26,8 +29,14 @@ def faults():
 
 
 def answers(summary):
-    comparer, scope = StoredComparer(summary, Policy()), Scope.of(summary.cases, [], {})
-    return lambda old, new: Answer.of(scope, comparer, summary.index_of[old], summary.index_of[new])
+    @functools.cache
+    def view(old_backend, new_backend):
+        on_backend = summary.on_backend(new_backend, old_backend)
+        return Scope.of(on_backend.cases, [], {}), StoredComparer(on_backend, Policy())
+
+    return lambda old, new: Answer.of(
+        *view(backend_name(old), backend_name(new)), summary.index_of[old], summary.index_of[new]
+    )
 
 
 @pytest.mark.slow
@@ -45,12 +54,14 @@ def test_no_machine_contradicts_a_go_between_any_two_stacks():
         if found.decision != "go":
             continue
         for case, machine in on[old].keys() & on[new].keys():
+            if case in table.lacking[backend_name(new)]:
+                continue
             one, other, speeds = on[old][case, machine], on[new][case, machine], table.speeds[machine]
             backwards = speeds.get((case, one.version, new, old))
-            speed = speeds.get((case, one.version, old, new)) or (backwards and backwards.inverse)
+            speed = speeds.get((case, other.version, old, new)) or (backwards and backwards.inverse)
             moved = differences[one.workload].between(one.fingerprint, other.fingerprint)
             if compare_given(one, other, moved, speed).blocks:
-                ways = table.features[case].ways_to_use
+                ways = table.features_on(backend_name(new), case).ways_to_use
                 assert found.word == "go-unless", (old, new, case)
                 assert all(any(set(named) <= set(way) for named in found.unless) for way in ways), (old, new, case)
     assert seen == {"go", "go-unless", "no-go", "undecided"}
@@ -90,7 +101,7 @@ def test_a_real_fault_is_one_entry_with_its_own_range(faults, case, verdict, ver
 
 
 def test_the_nan_and_the_summed_gradients_are_not_listed_again_for_another_machine_or_track(faults):
-    assert sum("DenseSGD/mirrored-2" in each.cases for each in faults) == 4
+    assert sum("DenseSGD/mirrored-2" in each.cases for each in faults if each.backend == "tensorflow") == 4
     [nan] = (each for each in faults if each.verdict == "nan" and not each.triggers)
     assert (nan.introduced_by.hash[:10], nan.fixed_by.hash[:10], len(nan.machines)) == ("28d39c0cc7", "4aae578b7f", 3)
     assert len({each.title for each in faults}) == len(faults)
@@ -123,9 +134,10 @@ def test_every_built_in_workload_says_what_it_tests():
 def test_results_on_one_device_are_the_same_on_every_machine():
     """The answer relies on this where two stacks were measured on different machines."""
     table, compared = committed(), 0
-    keras = table.histories[0]
+    by_track = {each.track: each for each in table.histories}
     for cell in (cell for history in table.histories for row in history.cases.values() for cell in row.values()):
-        same_keras = keras.cases[cell.outcome.case].get(table.keras_release(cell.outcome.stack))
+        keras = by_track[keras_track(backend_name(cell.outcome.stack))]
+        same_keras = keras.cases.get(cell.outcome.case, {}).get(table.keras_release(cell.outcome.stack))
         for one, other in itertools.product(cell.outcomes, same_keras.outcomes if same_keras else ()):
             compared += one.machine != other.machine
             assert keras.differences[one.workload].between(one.fingerprint, other.fingerprint) is None

@@ -6,6 +6,7 @@ from enum import StrEnum
 from distbench.core.findings import Difference, Kind
 from distbench.core.schema import Commit
 from distbench.core.stack_names import backend_name, label, order, track_of
+from distbench.judge.backends import backend_title
 
 
 class Status(StrEnum):
@@ -63,8 +64,13 @@ class Span:
     @property
     def range(self) -> str:
         """The range with the track's name, unless the stacks' own names already have it."""
-        is_shortened = label(self.last_bad, self.track) != self.last_bad
-        return f"{self.track} {self.labels}" if is_shortened else self.labels
+        return self.with_track(self.labels)
+
+    def with_track(self, labels: str) -> str:
+        if label(self.last_bad, self.track) == self.last_bad:
+            return labels
+        line, _, backend = self.track.partition(",")
+        return f"{line} {labels} on {backend_title(self.track)}" if backend else f"{line} {labels}"
 
     @property
     def introduced(self) -> str:
@@ -153,8 +159,7 @@ class Fault:
     @property
     def range(self) -> str:
         """The stacks of the main track that have it, in words."""
-        first, *later = self.main_spans
-        return " and ".join([first.range, *(each.labels for each in later)])
+        return self.spans[0].with_track(" and ".join(each.labels for each in self.main_spans))
 
     @property
     def outlook(self) -> str:

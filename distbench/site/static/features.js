@@ -67,7 +67,8 @@
     const others = data.stacks.filter((each) => each.backend !== stack.backend && each.measured && each.label === stack.label
       && [each, stack].every(({ track, backend }) => track === data.mainTracks.get(backend))).map((each) => ({ stack: each, cases: casesOn(each.backend) }));
     function beside(feature, other) {
-      const own = data.backendNamed.get(other.stack.backend).kinds.filter((kind) => feature !== ORDINARY || data.ordinary.includes(kind)).flatMap((kind) => casesFor(feature, kind, other.cases));
+      const isTelling = (each) => summary.isSpread(each) || each.byStack.get(other.stack.at)?.[0].state.faults.length; // one device does not speak for a strategy
+      const own = data.backendNamed.get(other.stack.backend).kinds.flatMap((kind) => casesFor(feature, kind, other.cases)).filter(isTelling);
       return cell(own.length > 0 && judge(data, own, other.stack), feature, `on ${titleOf(other)}`, other.stack, machine);
     }
     const titleOf = (other) => data.backendNamed.get(other.stack.backend).title;

@@ -52,8 +52,9 @@
     }
     if (!runs.length) return [];
     const texts = runs.reverse().slice(0, MOST_RANGES).map((run) => range(run.map(({ label }) => label)));
+    const [line, backend] = [track.split(",")[0], data.backendNamed.get(track.split(",")[1])];
     const subject = narrowed ? "The matching cases are" : judged.some(({ features }) => features.own) ? "Your models are" : "Ordinary training is";
-    return [`${subject} `, verdict("ok"), " on ", element("strong", {}, `${track} ${texts.join(", ")}`), runs.length > MOST_RANGES ? " and more." : "."];
+    return [`${subject} `, verdict("ok"), " on ", element("strong", {}, backend ? `${line} ${texts.join(", ")} on ${backend.title}` : `${track} ${texts.join(", ")}`), runs.length > MOST_RANGES ? " and more." : "."];
   }
 
   onView(async () => {
@@ -63,7 +64,8 @@
       const block = [...document.querySelectorAll("#newest [data-stack]")].find(({ dataset }) => dataset.onlyTrack === track);
       const { at } = selected.data.stackNamed.get(block.dataset.stack);
       const open = block.querySelector(".names").querySelectorAll("li:not([hidden])").length;
-      block.querySelector("[data-sentence]").textContent = sentence(ofTrack, at, open);
+      const [text, colon] = sentence(ofTrack, at, open).split(/(:)$/);
+      block.querySelector("[data-sentence]").replaceChildren(text, colon ? element("span", { class: "colon" }, colon) : "");
       block.querySelector("[data-counts]").replaceChildren(...counts(ofTrack, at), ...slowdown(ofTrack, at));
       return soundRanges(ofTrack);
     });

@@ -55,15 +55,14 @@ distbench.upgradeReport = (() => {
   function aboutTheMove(data, { cases }, { from, to }) {
     const [old, next] = [from, to].map(({ backend }) => data.backendNamed.get(backend).title);
     const kept = new Set(summary.featuresOf(summary.onBackend(data, data.cases, to.backend)));
-    const left = summary.onBackend(data, data.cases, from.backend).filter(({ lacking }) => lacking.includes(to.backend));
-    const lost = summary.featuresOf(left).filter((name) => !kept.has(summary.inWordsOf(data, to.backend, name)));
+    const lost = summary.featuresOf(summary.onBackend(data, data.cases, from.backend)).filter((name) => !kept.has(summary.inWordsOf(data, to.backend, name)));
     const fixed = cases.filter(({ measured, worst }) => measured && worst.gone.length && !worst.next.faults.length);
     const ended = faultsOf(data, fixed.map(({ worst }) => worst.old));
     const ratios = cases.filter(({ worst }) => worst?.speed).map(({ worst }) => worst.speed.ratio.toFixed(2));
     return element("div", { id: "move" },
       element("p", {}, `This is a move between backends, from ${old} to ${next}. `,
         ratios.length > 0 && `In ${count(ratios.length, "case")} timed in pairs, a step on ${next} takes ${numberRange(ratios)} times as long.`),
-      lost.length > 0 && element("p", {}, `No case runs on ${next} with: ${lost.join(", ")}.`),
+      lost.length > 0 && element("p", {}, `The answer does not cover what has no case on ${next}: ${lost.join(", ")}.`),
       ended.length > 0 && element("details", {}, element("summary", {}, `The move leaves ${count(ended.length, "fault")} behind`),
         element("ul", {}, ended.map((fault) => element("li", {}, summary.faultLink(fault))))));
   }
@@ -97,6 +96,7 @@ distbench.upgradeReport = (() => {
     const acrossMachines = cases.some(({ measured, worst }) => measured && worst.before.machine !== worst.after.machine && worst.givesEvidence);
     return [
       ...(decision === "go" ? [worse, ...opening] : [...opening, worse]),
+      from.backend !== to.backend && aboutTheMove(data, found, { from, to }),
       nearest && element("p", {}, `${from.name} was not measured. The nearest that was is `,
         element("a", { href: withQuery("", { from: nearest.name }, location.search) }, nearest.name), "."),
       slowerElsewhere.length > 0 && element("p", { id: "slower-elsewhere" }, `Other cases are confirmed to take ${numberRange(slowerElsewhere.map(({ speed }) => speed.ratio.toFixed(2)))}x as long `,
@@ -135,7 +135,6 @@ distbench.upgradeReport = (() => {
     return element("section", { class: `card decision ${word}${wrong.length ? " still-wrong" : ""}`, "data-decision": word },
       element("h2", {}, element("strong", {}, headline), ` ${ends.from.name} to ${ends.to.name}`,
         ordinary.length > 0 ? ", but ordinary training is still wrong" : word === "go" && wrong.length > 0 && `, but it keeps ${count(wrong.length, "fault")}`),
-      ends.from.backend !== ends.to.backend && aboutTheMove(data, found, ends),
       explanation(data, found, scope.named.size > 0 || found.counted.some(({ of }) => !of.features.ordinary), ends),
       shown.length > 0 && element("ul", {}, shown.map((fault) => element("li", {}, "Still wrong: ", summary.faultLink(fault)))),
       wrong.length > shown.length && element("p", {}, ends.from.backend === ends.to.backend ? `Both versions have ${count(wrong.length, "fault")} in common. ` : "Some cases are wrong on both backends. ",
@@ -162,7 +161,7 @@ distbench.upgradeReport = (() => {
       element("div", {}, element("a", { href: link }, of.case), element("br", {}),
         verdict(verdicts[0]?.verdict ?? "not measured"), " to ", verdict(verdicts[1]?.verdict ?? "not measured")),
       element("div", {}, faultsOf(data, worst ? [worst.next] : []).map((fault) => element("p", {}, summary.faultLink(fault))),
-        texts.filter(Boolean).map((text) => element("p", {}, text)),
+        texts.filter(Boolean).map((text) => element("p", {}, distbench.withCode(text))),
         (worst?.gone ?? []).map(({ cause }) => element("p", { class: "muted" }, `No longer found: ${cause}`))));
   }
 
