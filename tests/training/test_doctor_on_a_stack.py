@@ -17,6 +17,7 @@ def test_a_sound_stack_passes(tmp_path):
     assert (report["facts"]["TensorFlow"], report["facts"]["Keras"]) == ("2.18.0", "3.10.0")
 
 
+@pytest.mark.usefixtures("no_backend_chosen")
 def test_a_python_with_only_jax_is_tested_on_jax(tmp_path):
     finder = Finder()
     stack = finder.find("keras-3.16.0,jax")
