@@ -30,7 +30,7 @@ def test_the_script_for_adams_slots_fails_on_its_release_and_passes_on_the_next(
     pins = (tmp_path / "out" / "requirements.txt").read_text()
     assert {"keras==3.9.2", "jax==0.5.3"} <= set(pins.splitlines())
     assert "tensorflow" not in pins.lower()
-    assert "- JAX: 0.5.3" in (tmp_path / "out" / "report.md").read_text()
+    assert r"- JAX: 0\.5.3" in (tmp_path / "out" / "report.md").read_text()
     python = installed(NEXT).python
     assert subprocess.run([python, "-I", "-c", "import distbench"], capture_output=True).returncode
     assert subprocess.run([python, "-I", "repro.py"], cwd=tmp_path / "out", capture_output=True).returncode == 0
