@@ -48,10 +48,11 @@ def check(
     failure_reason = _NOT_RUN
     try:
         inputs = resolve_inputs(workloads, cases, tier, repo=repo)
-        old, new = inputs.finder.qualified(old), inputs.finder.qualified(new)
+        old = inputs.finder.qualified(old)
         failure_reason = _NO_BASELINE
         inputs.finder.find(old)
         failure_reason, suite, selection = _NOT_RUN, inputs.suite, inputs.selection
+        new = inputs.finder.qualified(new, after=old)
         is_builtin_quick_tier = not (suite.has_own_files or selection.patterns) and selection.tier in (None, Tier.QUICK)
         seconds = (
             timing_seconds

@@ -51,7 +51,8 @@ def resolve(
     from distbench.stacks.pair import side_of
 
     finder = resolve_inputs(workloads, repo=repo).finder
-    stack, against = finder.qualified(stack), against and finder.qualified(against)
+    against = against and finder.qualified(against)
+    stack = finder.qualified(stack, after=against)
     old, new = side_of(finder, against or stack), side_of(finder, stack)
     for line in finder.resolved:
         print(line, file=sys.stderr)

@@ -222,7 +222,6 @@ class StackServer:
                 "run `distbench clean` to install it again"
             )
         keras, framework = (wanted or found for wanted, found in versions)
-        info = StackInfo(stack.name, keras, "", hello.python, self.installed.packages(), stack.commit)
-        if stack.backend == JAX:
-            return replace(info, jax=framework)
-        return replace(info, tensorflow=framework, tensorflow_commit=self.installed.framework_commit())
+        tensorflow, jax = ("", framework) if stack.backend == JAX else (framework, "")
+        commits = stack.commit, self.installed.framework_commit()
+        return StackInfo(stack.name, keras, tensorflow, hello.python, self.installed.packages(), *commits, jax=jax)

@@ -34,7 +34,7 @@ from distbench.core.stack_names import (
     split_backend,
     unmarked,
 )
-from distbench.project.backend_choice import BackendChoice, users_backend
+from distbench.project.backend_choice import BackendChoice, Origin, users_backend
 from distbench.stacks import builds, commits, locks, nightlies, pythons, wheels
 from distbench.stacks.catalogue import Catalogue
 from distbench.stacks.current import current_stack
@@ -117,16 +117,34 @@ class Finder:
     def _setting(self) -> BackendChoice | None:
         return users_backend(self._needs.files)
 
-    def qualified(self, text: str) -> str:
-        """The user's words for a stack or a range, with ",jax" added if they name no backend and the settings do."""
+    def qualified(self, text: str, after: str | None = None) -> str:
+        """The user's words for a stack or a range, with ",jax" added if they name no backend and the settings do.
+
+        `after` is the stack that the user would leave for this one. See `_stays_on_jax`.
+        """
         if _names_framework(text):
             return text
         require_measured(self._setting)
-        if not (self._setting and self._setting.name == JAX) or _is_project(text):
+        if self._setting and self._setting.name == JAX:
+            reason = None if _is_project(text) else str(self._setting)
+        else:
+            reason = f"{after} is on JAX" if after and self._stays_on_jax(after, text) else None
+        if not reason:
             return text
-        if (note := f"{text} is taken as {text}{ON_JAX}, since {self._setting}") not in self.resolved:
+        if (note := f"{text} is taken as {text}{ON_JAX}, since {reason}") not in self.resolved:
             self.resolved.append(note)
         return text + ON_JAX
+
+    def _stays_on_jax(self, old: str, new: str) -> bool:
+        """Whether an upgrade to `new`, which names no backend, keeps the JAX of `old`.
+
+        `latest` does, and so does a Keras that follows the user's own pins. Only keras.json does not count against it,
+        since Keras writes TensorFlow there by itself.
+        """
+        if self._setting and self._setting.origin is not Origin.CONFIG_FILE:
+            return False
+        follows = new.strip().lower() == "latest" or (_is_project(old) and not _is_project(new))
+        return follows and self.find(old).backend == JAX
 
     def find(self, text: str) -> Stack:
         """The one stack that `text` names. For a nightly track or a folder of wheels, that is the newest."""

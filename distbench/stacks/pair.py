@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from distbench.core.errors import StackError
-from distbench.core.stack_names import KERAS, TENSORFLOW, Stack
+from distbench.core.stack_names import KERAS, Stack
 from distbench.core.wording import listing
 from distbench.project.suite import Suite
 from distbench.stacks import left_out, locks, pythons
@@ -99,7 +99,7 @@ def _on_one_python(stacks: list[Stack], sides: list[Side]) -> list[Side]:
 
 def _lacking(side: Side, sides: list[Side], requires: tuple[str, ...]) -> tuple[str, ...]:
     """The requirements for the packages that the workloads import from either side's files, and this side lacks."""
-    present = {*side.pins, *map(locks.distribution_of, requires), TENSORFLOW}  # `requires` has it if it is imported.
+    present = {*side.pins, *map(locks.distribution_of, requires)}
     found: dict[str, str] = {}
     for lender in sorted(sides, key=lambda each: each is not side):
         for package in lender.pinned.needed if lender.pinned else ():

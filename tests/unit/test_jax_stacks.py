@@ -111,6 +111,22 @@ def test_a_files_backend_follows_from_its_pins_and_the_settings(
     assert note in finder.resolved[0]
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("requirements.txt", "keras==3.16.0", "keras==3.16.0,jax"),
+        ("requirements.txt", "keras==3.16.0,tensorflow", "keras==3.16.0,tensorflow"),
+        ("keras==3.10.0,jax", "latest", "latest,jax"),
+        ("keras==3.10.0,jax", "keras==3.10.0", "keras==3.10.0"),
+        ("keras==3.10.0", "latest", "latest"),
+    ],
+)
+def test_an_upgrade_from_a_project_on_jax_stays_on_jax(tmp_path, write, monkeypatch, old, new, expected):
+    write({"requirements.txt": "keras==3.10.0\njax==0.5.3", "keras-home/keras.json": '{"backend": "tensorflow"}'})
+    monkeypatch.chdir(tmp_path)
+    assert Finder().qualified(new, after=old) == expected
+
+
 def test_a_file_on_jax_keeps_its_tensorflow_as_the_cpu_build(tmp_path, write):
     write({"requirements.txt": BOTH})
     finder = Finder()
