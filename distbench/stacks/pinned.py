@@ -56,6 +56,10 @@ def stack_for(
     needed = needed_packages(requirements, needs)
     if backend == TENSORFLOW and requirements.asks_for(JAX):
         requirements.notes.append(f"it also has JAX, which {source},jax would test")
+    if requirements.is_complete and (
+        lacking := [each for each in backend_of(backend).companions if each not in requirements.packages]
+    ):
+        requirements.notes.append(f"it lacks {listing(lacking)}, which the stack has, since Keras may import it")
     nightlies = [KERAS_NIGHTLY] if backend == JAX else list(NIGHTLIES)
     if any(map(requirements.asks_for, nightlies)):
         requirements.notes.append("beside a nightly, no other pin counts")

@@ -43,7 +43,7 @@ class JaxBackend(Backend):
     communication = strategy_code.COMMUNICATION
     repro = TEMPLATES
     doctor_script = DOCTOR_SCRIPT
-    companions = ("packaging",)
+    companions = ("packaging", "scipy")
     commit_script = "import jaxlib.version as v; print(v._git_hash)"
     commit_address = "https://github.com/jax-ml/jax/commit/"
 
