@@ -54,7 +54,12 @@ def test_the_servers_have_a_network_of_their_own(records, notes):
 
 
 @pytest.mark.parametrize(
-    ("strategy", "reason"), [("parameter-server-2+gpu", "only on the CPU"), ("sharded-1x2", "needs the JAX backend")]
+    ("strategy", "reason"),
+    [
+        ("parameter-server-2+gpu", "only on the CPU"),
+        ("parameter-server-2+xla-grad", "XLA cannot compile"),
+        ("sharded-1x2", "needs the JAX backend"),
+    ],
 )
 def test_what_tensorflow_cannot_run_is_skipped(records, strategy, reason):
     verdict, _, cause = found_in(records[f"Served/{strategy}"])

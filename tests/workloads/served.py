@@ -15,7 +15,13 @@ class Served(Workload):
     """Its last batch is short, and it validates after each epoch."""
 
     batch_size, epochs = 16, 2
-    strategies = ["parameter-server-2", "parameter-server-2+loop", "parameter-server-2+gpu", "sharded-1x2"]
+    strategies = [
+        "parameter-server-2",
+        "parameter-server-2+loop",
+        "parameter-server-2+gpu",
+        "parameter-server-2+xla-grad",
+        "sharded-1x2",
+    ]
 
     def model(self):
         layers = [keras.layers.Dense(8, activation="relu"), keras.layers.Dense(3, activation="softmax")]

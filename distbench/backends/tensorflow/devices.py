@@ -57,6 +57,8 @@ def set_up(strategy: Strategy, worker: int, slot: WorkerSlot | None) -> tuple[De
 def _set_up_parameter_server(strategy: Strategy) -> tuple[Devices, Callable[[], Distribution]]:
     if strategy.device == "gpu":
         raise Skip("a parameter server's workers share one process here, so they run only on the CPU")
+    if strategy.compiles:
+        raise Skip("XLA cannot compile a step whose variables are on a parameter server")
     patches.allow_own_batch_callbacks()
     namespace = _execute(strategy_code.use_cpu(strategy))
     # Connecting to the servers invalidates every tensor made before, and importing a workload may make one.

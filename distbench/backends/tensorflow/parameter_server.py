@@ -51,11 +51,6 @@ class ParameterServerDistribution(TensorFlowDistribution):
     def replicas(self) -> int:
         return self._settings.replicas
 
-    @property
-    def can_compile_whole_step(self) -> bool:
-        """XLA cannot reach variables that another task holds."""
-        return False
-
     def synchronise(self) -> None:
         """There is nothing to wait for, since every step has been waited for."""
 
