@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from ..backends import tensorflow
 from .base import FEATURES, _Probe, blobs
 
 layers = keras.layers
@@ -30,6 +31,7 @@ class SynchronizedBatchNorm(_Probe):
     features = ["BatchNormalization(synchronized=True)"]
 
     def hidden(self) -> list[Any]:
+        tensorflow("synchronized=True")
         return [*super().hidden(), layers.BatchNormalization(momentum=0.9, synchronized=True)]
 
 
