@@ -27,7 +27,7 @@ def counterpart_versions(outcomes: Iterable[Outcome], own_files: Sequence[Path])
         if backend_name(each.stack) != DEFAULT_BACKEND.name:
             measured.setdefault(each.workload, set()).add(each.version)
     methods = dict.fromkeys(each.method_version for each in (DEFAULT_BACKEND, *BACKENDS))
-    found = {}
+    found: dict[str, str] = {}
     for file in [*suite_files(builtin_dir()), *own_files] if measured else ():
         with contextlib.suppress(WorkloadError):  # a user's file may be gone, or no longer parse
             for workload in possible_workloads(file, set(measured)):
