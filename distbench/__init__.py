@@ -1,4 +1,4 @@
-"""Does this TensorFlow/Keras version train my model correctly under my distribution strategy, and how fast?"""
+"""Does this Keras, on TensorFlow or JAX, train my model correctly under my strategy, and how fast?"""
 
 from distbench.core.errors import Skip
 from distbench.workload import Workload

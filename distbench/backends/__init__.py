@@ -26,12 +26,8 @@ def backend_of(stack_name: str) -> Backend:
     return next((each for each in BACKENDS if each.name in parts), DEFAULT_BACKEND)
 
 
-def require_measured_backend(files: Iterable[Path]) -> None:
-    """Raises WorkloadError if the user asks for a backend that distbench does not measure. It needs no stack."""
-    require_measured(users_backend(files))
-
-
 def require_measured(choice: BackendChoice | None) -> None:
+    """Raises WorkloadError if the user asks for a backend that distbench does not measure."""
     if choice and not _is_measured(choice.name):
         raise backend_refusal(choice, DEFAULT_BACKEND)
 

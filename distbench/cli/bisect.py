@@ -25,7 +25,6 @@ def bisect(
     from distbench.asv.export import export
     from distbench.asv.migration import migrate
     from distbench.asv.project import machine_to_write
-    from distbench.backends import require_measured_backend
     from distbench.cli.choosing import resolve_inputs
     from distbench.cli.progress import measuring
     from distbench.diagnose.bisect.bisector import Bisector, choose_symptom, require_comparable
@@ -38,7 +37,6 @@ def bisect(
 
     inputs = resolve_inputs(workloads, results=results, repo=repo)
     project, suite, finder = inputs.project, inputs.suite, inputs.finder
-    require_measured_backend(suite.files)
     ends = [finder.find(finder.qualified(each)) for each in (good, bad)]
     require_comparable(*ends)
     finder.repository  # noqa: B018  (opening it refuses a wrong --repo before anything is measured)

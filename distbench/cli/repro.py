@@ -24,7 +24,6 @@ def repro(
     results: options.Results = None,
 ) -> None:
     """Write a standalone script, its pins and a bug report. Exits 1 if the script does not show the fault."""
-    from distbench.backends import require_measured_backend
     from distbench.cli.choosing import resolve_inputs
     from distbench.cli.progress import measuring
     from distbench.diagnose.repro.package import REPORT, Reproducer
@@ -39,7 +38,6 @@ def repro(
 
     inputs = resolve_inputs(workloads, results=results, repo=repo)
     project, suite, finder = inputs.project, inputs.suite, inputs.finder
-    require_measured_backend(suite.files)
     found_stack = finder.find(finder.qualified(stack))
     folder = output or Path(re.sub(r"[^\w.+-]+", "-", f"repro-{found_stack.name}-{case}"))
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):

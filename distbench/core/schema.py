@@ -367,7 +367,7 @@ class StackInfo:
     keras_commit: Commit | None = None
     """The commit from which Keras was built, or None for a release."""
     tensorflow_commit: Commit | None = None
-    """The commit that TensorFlow's wheel says it was built from."""
+    """The commit that the framework's wheel says it was built from. On JAX it is jaxlib's."""
     jax: str = ""
     """JAX's version if Keras ran on JAX. `tensorflow` is then empty, even if it is among the packages."""
 

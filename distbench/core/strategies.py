@@ -28,6 +28,9 @@ CPU = "cpu"
 # The environment variable with the TPU's address. Without one, a framework would ask a cloud's metadata server.
 TPU_VARIABLE = "DISTBENCH_TPU"
 
+# With "0", the framework neither locks the TPU nor initialises libtpu.
+TPU_LOAD_VARIABLE = "TPU_LOAD_LIBRARY"
+
 # The environment variable that says whether a cluster's jobs ask for GPUs, as 1 or 0. With it, the login node and the
 # jobs install the same stacks, whichever GPUs each of them can see.
 GPU_NODES_VARIABLE = "DISTBENCH_GPU_NODES"

@@ -95,7 +95,8 @@ class WorkloadJobs:
 
     def _measure(self, strategy: str) -> None:
         case, parsed = self._case, parse_strategy(strategy)
-        self._record = Record(case.workload, strategy, case.version, self._server.info, now(), own_file=case.own_file)
+        version = case.version_on(self._server.installed.stack.name)
+        self._record = Record(case.workload, strategy, version, self._server.info, now(), own_file=case.own_file)
         # A TPU multiplies in bfloat16, whatever the model's dtypes.
         setup = _ReferenceSetup(parsed.reference, rounding=SPACING["bfloat16"] if parsed.kind == TPU else 0.0)
         try:

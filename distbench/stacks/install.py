@@ -23,7 +23,7 @@ from distbench.backends.base import Backend
 from distbench.core.errors import StackError, WorkloadError, hide_credentials
 from distbench.core.schema import Commit
 from distbench.core.stack_names import FIXED_TENSORFLOW, KERAS, TENSORFLOW, Stack, unmarked
-from distbench.core.strategies import GPU_VARIABLE
+from distbench.core.strategies import GPU_VARIABLE, TPU_LOAD_VARIABLE
 from distbench.stacks import local_packages, locks, pythons
 from distbench.stacks.bridge import bridge
 from distbench.stacks.bytecode import compile_bytecode
@@ -134,7 +134,7 @@ class Installed:
         path = cache_dir() / "stacks" / f"{hashlib.sha256(wheel.encode()).hexdigest()[:16]}.commit"
         if not path.is_file():
             command = [str(self.python), "-P", "-c", self.backend.commit_script]
-            environment = self.environment(os.environ) | {"TPU_LOAD_LIBRARY": "0"}  # a training may need the TPU
+            environment = self.environment(os.environ) | {TPU_LOAD_VARIABLE: "0"}  # a training may need the TPU
             done = subprocess.run(command, env=environment, capture_output=True, text=True)
             if done.returncode:
                 return None

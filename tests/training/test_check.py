@@ -70,7 +70,7 @@ def test_what_moves_on_one_device_and_a_gross_slowdown_are_no_go(tmp_path):
     assert min(slow["new"]["timing"][name] for name in ("first_step_seconds", "peak_bytes", "examples_per_second")) > 0
 
     again = distbench("check", *arguments, "--format=json", "--timing-seconds=0", cwd=tmp_path, status=1)
-    assert "TensorFlow's output" not in again.stderr, "nothing was started"
+    assert "The framework's output" not in again.stderr, "nothing was started"
     assert [case["speed"]["ratio"] for case in json.loads(again.stdout)["cases"]] == pytest.approx(
         [case["speed"]["ratio"] for case in cases.values()], rel=1e-5
     )

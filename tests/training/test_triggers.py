@@ -24,7 +24,7 @@ def test_two_features_are_named_as_two_triggers_each_with_its_known_fault(tmp_pa
     assert "<code>synchronized=True</code>" in (tmp_path / "report.html").read_text()
 
     again = distbench("check", *arguments[:-1], "--format=json", cwd=tmp_path)
-    assert "TensorFlow's output" not in again.stderr, "nothing was started"
+    assert "The framework's output" not in again.stderr, "nothing was started"
     assert json.loads(again.stdout)["cases"][0]["advice"] == case["advice"]
 
 

@@ -8,12 +8,14 @@ from typing import Any
 import tensorflow as tf
 
 from distbench.backends.framework import Distribution
+from distbench.backends.gpus import gpu_unseen, runs_on_gpus
 from distbench.backends.tensorflow import patches, strategy_code
 from distbench.backends.tensorflow.distribution import TensorFlowDistribution
 from distbench.backends.tensorflow.parameter_server import ParameterServerDistribution
 from distbench.core.errors import Skip
 from distbench.core.schema import Devices
 from distbench.core.strategies import (
+    CPU,
     GPU_VARIABLE,
     MULTIWORKER,
     PARAMETER_SERVER,
@@ -81,24 +83,15 @@ def _build(strategy: Strategy, devices: Sequence[str], namespace: dict[str, Any]
 
 def _usable_gpus(strategy: Strategy, needed: int) -> list[Any]:
     """Returns as many GPUs as are needed, or none if the case is to run on the CPU."""
-    gpus = [] if strategy.device == "cpu" else tf.config.list_physical_devices("GPU")
-    if not gpus and strategy.device != "cpu" and os.environ.get(GPU_VARIABLE):
-        raise Skip(
-            "this machine has a GPU, but the stack's TensorFlow sees none; `distbench doctor --stack` may say why, "
-            "and an empty CUDA_VISIBLE_DEVICES runs on the CPU"
-        )
-    if len(gpus) >= needed:
-        # Without memory growth, the first of two processes that take turns would leave the other no memory.
-        for gpu in gpus:
-            tf.config.experimental.set_memory_growth(gpu, True)
-        return list(gpus[:needed])
-    noun, verb = "GPU" if needed == 1 else "GPUs", "is" if len(gpus) == 1 else "are"
-    shortage = f"it needs {needed} {noun}, and there {verb} {len(gpus)}"
-    if strategy.communication == "nccl":
-        raise Skip(f"NCCL has no CPU kernel: {shortage}")
-    if strategy.device == "gpu":
-        raise Skip(shortage)
-    return []
+    found = [] if strategy.device == CPU else tf.config.list_physical_devices("GPU")
+    if not found and strategy.device != CPU and os.environ.get(GPU_VARIABLE):
+        raise gpu_unseen("TensorFlow")
+    if not runs_on_gpus(strategy, len(found), needed):
+        return []
+    # Without memory growth, the first of two processes that take turns would leave the other no memory.
+    for gpu in found:
+        tf.config.experimental.set_memory_growth(gpu, True)
+    return list(found[:needed])
 
 
 def _require_tpu_address() -> None:

@@ -9,24 +9,22 @@ import multiprocessing
 import os
 from typing import Any
 
-from distbench.core.strategies import TPU, TPU_VARIABLE, Strategy
+from distbench.core.strategies import TPU, TPU_LOAD_VARIABLE, TPU_VARIABLE, Strategy
 from distbench.runtime.process import children
 
-# With "0", the framework neither locks the TPU nor initialises libtpu.
-_LOAD_VARIABLE = "TPU_LOAD_LIBRARY"
-_USERS_VALUE = os.environ.get(_LOAD_VARIABLE)
+_USERS_VALUE = os.environ.get(TPU_LOAD_VARIABLE)
 
 
 def leave_tpu_free() -> None:
     """Keeps this process and its forks off the TPU. Call it before the framework is imported."""
-    os.environ[_LOAD_VARIABLE] = "0"
+    os.environ[TPU_LOAD_VARIABLE] = "0"
 
 
 def prepare_to_start(strategy: Strategy) -> Any:
     """Prepares a watchdog's environment for the strategy's workers, and returns the context to start them with."""
     if strategy.kind != TPU or os.environ.get(TPU_VARIABLE) != "local":
         return children.CONTEXT
-    os.environ.pop(_LOAD_VARIABLE, None)
+    os.environ.pop(TPU_LOAD_VARIABLE, None)
     if _USERS_VALUE is not None:
-        os.environ[_LOAD_VARIABLE] = _USERS_VALUE
+        os.environ[TPU_LOAD_VARIABLE] = _USERS_VALUE
     return multiprocessing.get_context("spawn")
