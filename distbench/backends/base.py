@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from distbench.backends.file_functions import FileFunction
@@ -16,11 +16,13 @@ class ReproTemplates:
     """What `distbench repro` builds its standalone script from."""
 
     folder: Path
-    """It holds script.py.jinja, and a template in checks/ for each way to show a finding."""
+    """It holds script.py.jinja and the backend's own checks/. The rest comes from `backends/templates`."""
     reserved_names: frozenset[str]
     """The names that the templates define at the top level. The workload's code is renamed to avoid them."""
     imports: tuple[str, ...]
     """The import statements of the framework."""
+    values: Mapping[str, object] = field(default_factory=dict)
+    """Further names that the backend's own templates use."""
 
 
 class Backend(abc.ABC):
@@ -47,7 +49,7 @@ class Backend(abc.ABC):
     """For each kind of strategy, its communication variants, each with the framework's own name for it."""
     repro: ReproTemplates
     doctor_script: Path
-    """The script that runs one test of `distbench doctor` in the user's own Python."""
+    """The backend's part of `backends/standalone/doctor.py`, which runs in the user's own Python."""
     companions: tuple[str, ...] = ()
     """Packages that every stack gets, since Keras on this backend imports them without requiring them."""
     commit_script: str

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from distbench.backends.base import ReproTemplates
+from distbench.backends.jax import strategy_code
 
 _HERE = Path(__file__).parent
 
@@ -14,5 +15,7 @@ _TEMPLATE_NAMES = """
     distribution switch
 """
 
-TEMPLATES = ReproTemplates(_HERE / "templates", frozenset(_TEMPLATE_NAMES.split()), ("import jax",))
+TEMPLATES = ReproTemplates(
+    _HERE / "templates", frozenset(_TEMPLATE_NAMES.split()), ("import jax",), {"strategy_code": strategy_code}
+)
 DOCTOR_SCRIPT = _HERE / "standalone" / "doctor.py"

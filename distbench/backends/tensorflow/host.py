@@ -35,7 +35,7 @@ _LIBTPU_PAGE = "https://storage.googleapis.com/libtpu-tf-releases/index.html"
 _TEMPLATE_NAMES = """
     STRATEGY ONE_DEVICE batched build train evaluate with_weights_of finish show run watch figures not_finite
     movement model expected observed name wrong lost gap length trained one other apart weight variable first others
-    is_worse last_step stepped normalize module cpu resolver said
+    is_worse last_step stepped normalize module cpu resolver said start_servers on_a_worker
 """
 
 

@@ -1,6 +1,5 @@
 """Writes the script: the workload's own code, a strategy, and the one check that shows its finding."""
 
-import importlib
 import re
 import sys
 from typing import Any
@@ -71,7 +70,8 @@ def render(record: Record, finding: Finding, code: Slice, *, real_data: bool) ->
         lstrip_blocks=True,
     )
     versions = f"Keras {record.stack.keras} and {backend.title} {record.stack.framework}"
-    values: dict[str, Any] = dict(  # noqa: C408
+    values: dict[str, Any] = dict(
+        backend.repro.values,
         title=f"{record.case} with {versions}: {finding.kind}.",
         name=code.name,
         borrowed=code.from_distbench,
@@ -82,7 +82,6 @@ def render(record: Record, finding: Finding, code: Slice, *, real_data: bool) ->
         strategy=backend.strategy_code(strategy, devices),
         on_gpus=on_gpus,
         parsed_strategy=strategy,
-        strategy_code=importlib.import_module(f"distbench.backends.{backend.name}.strategy_code"),
         packages=record.stack.packages,
         pattern=finding.pattern,
         unaided=finding.pattern == UNSEEDED or check == _UNAIDED_FIT,
