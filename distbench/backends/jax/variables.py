@@ -34,7 +34,8 @@ def _copies(array: Any) -> Iterator[Any]:
     if not isinstance(array, jax.Array):
         yield array
     elif array.is_fully_replicated:
-        yield from map(array.addressable_data, range(len(array.sharding.addressable_devices)))
+        # addressable_data() would give the first copy for every index.
+        yield from (shard.data for shard in array.addressable_shards)
     elif not array.is_fully_addressable:
         yield multihost_utils.process_allgather(array, tiled=True)
     else:
