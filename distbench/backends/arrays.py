@@ -1,8 +1,10 @@
 """Helpers for a workload's data, held as nests (tuples, lists and dicts) of arrays. They work only inside a stack."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from distbench.backends import active_framework
 from distbench.core.errors import Skip
@@ -41,6 +43,14 @@ def equal_part(batch: Any, index: int, count: int) -> Any:
             "drop the last batch, or change batch_size"
         )
     return batch[index * size : (index + 1) * size]
+
+
+def undo_order(batch: Any, order: Sequence[int]) -> Any:
+    """Arranges an array of a batch so that taking its equal parts in this order restores it, if it has such parts."""
+    if len(batch) % len(order):
+        return batch
+    parts = np.split(batch, len(order))
+    return np.concatenate([parts[index] for index in np.argsort(order)])
 
 
 def is_text(array: Any) -> bool:

@@ -63,6 +63,10 @@ class Distribution(abc.ABC):
         """Which of how many equal parts of each batch this process gives to Keras."""
         return 0, 1
 
+    def order_of_parts(self) -> tuple[int, ...]:
+        """Which part of a batch each place in the program's batch holds, or nothing if Keras keeps their order."""
+        return ()
+
     def leave_sharding_of_input_to_keras(self) -> None:  # noqa: B027
         """From now on, this process gives Keras the whole input, whatever `input_part` says."""
 

@@ -131,6 +131,8 @@ class Run:
     """
     misplaced: tuple[Misplacement, ...] = ()
     """What was not sharded as asked at the end of the training."""
+    reordered: bool = False
+    """Whether Keras gave the parts of each batch to the devices in another order, which distbench made up for."""
 
     @property
     def steps(self) -> int:

@@ -35,6 +35,11 @@ def judge(record: Record) -> Judgement:
         replica_dependence(record),
         describe_bands(trial) if trial else "",
     ]
+    if record.exact and record.exact.subject.reordered:
+        asides.append(
+            "Keras gave the parts of each batch to the devices in another order, which distbench made up for in "
+            "training, but which shuffles the rows that `predict` returns"
+        )
     if record.rare_crash:
         asides.append(f"once, {describe_failure(record.rare_crash)}, but never when that was repeated")
     return Judgement(tuple(findings), remark or "", tuple(filter(None, asides)))

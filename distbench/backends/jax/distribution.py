@@ -52,6 +52,16 @@ class JaxDistribution(Distribution):
     def input_part(self) -> tuple[int, int]:
         return (jax.process_index(), jax.process_count()) if self._settings.kind == MULTIWORKER else (0, 1)
 
+    def order_of_parts(self) -> tuple[int, ...]:
+        """Some releases deal the parts out to a set of devices, whose order differs from process to process."""
+        parts = self.replicas // self._settings.model_parts
+        if parts == 1 or self._settings.kind == MULTIWORKER:
+            return ()
+        identity = keras.Sequential([keras.Input((1,)), keras.layers.Identity()])
+        rows = identity.predict(np.arange(parts, dtype="float32")[:, None], batch_size=parts, verbose=0)
+        order, in_order = tuple(int(row[0]) for row in rows), tuple(range(parts))
+        return order if order != in_order and tuple(sorted(order)) == in_order else ()
+
     def leave_sharding_of_input_to_keras(self) -> None:
         self._set()
 

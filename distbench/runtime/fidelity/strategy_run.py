@@ -40,7 +40,9 @@ def train(trainer: Trainer, seed: int) -> TrainedRun:
     if to_restart:
         trainer.fit_around(model, restarts.restart_and_compare(to_restart))
     steps = tuple(each for _, each in sorted(restarts.results.items()))
-    run = replace(summarise(trace, expected, evaluated, {}), misplaced=misplaced)
+    run = replace(
+        summarise(trace, expected, evaluated, {}), misplaced=misplaced, reordered=bool(trainer.order_of_parts)
+    )
     return TrainedRun(run, not trainer.uses_custom_loop, steps, tuple(trace.sketches), trace.step_seconds)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from distbench.backends import active_framework, keras_compat
-from distbench.backends.arrays import digest, equal_part, leaves, map_arrays
+from distbench.backends.arrays import digest, leaves, map_arrays
 from distbench.core.errors import Skip, WorkloadError
 from distbench.runtime.training.limits import MAX_DATASET_BYTES, MAX_DATASET_EXAMPLES, too_long
 
@@ -45,9 +45,8 @@ class Batches:
         is_short = _batch_size(self.batches[-1]) < _batch_size(self.batches[0])
         return replace(self, batches=self.batches[:-1]) if is_short else self
 
-    def part(self, index: int, count: int, batch_size: int) -> "Batches":
-        """Returns one of `count` equal parts of each batch."""
-        return self.map(lambda batch: map_arrays(lambda array: equal_part(array, index, count), batch))
+    def rearranged(self, rows: Callable[[Any], Any], batch_size: int) -> "Batches":
+        return self.map(lambda batch: map_arrays(rows, batch))
 
     def digest(self) -> str:
         return digest(self.batches)

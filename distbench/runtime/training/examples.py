@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from distbench.backends import active_framework
-from distbench.backends.arrays import digest, equal_part, is_text, leaves, map_arrays
+from distbench.backends.arrays import digest, is_text, leaves, map_arrays
 from distbench.core.errors import WorkloadError
 from distbench.runtime.training.limits import MAX_DATASET_BYTES, MAX_DATASET_EXAMPLES, too_long
 
@@ -43,10 +43,10 @@ class Examples:
             self if self.endless or len(self) < batch_size else self.select(slice(len(self) - len(self) % batch_size))
         )
 
-    def part(self, index: int, count: int, batch_size: int) -> "Examples":
-        """Returns the examples that make up one of `count` equal parts of each batch."""
+    def rearranged(self, rows: Callable[[Any], Any], batch_size: int) -> "Examples":
+        """Returns the examples with the rows of each batch chosen by `rows`, which takes and returns an array."""
         batches = np.split(np.arange(len(self)), range(batch_size, len(self), batch_size))
-        return self.select(np.concatenate([equal_part(each, index, count) for each in batches]))
+        return self.select(np.concatenate([rows(each) for each in batches]))
 
     def digest(self) -> str:
         return digest(self.arrays)

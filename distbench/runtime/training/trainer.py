@@ -9,7 +9,7 @@ from typing import Any
 import keras
 
 from distbench.backends import active_framework, keras_compat
-from distbench.backends.arrays import is_text, named_arrays
+from distbench.backends.arrays import equal_part, is_text, named_arrays, undo_order
 from distbench.backends.framework import Distribution, StepFunction
 from distbench.backends.seeding import seed_everything
 from distbench.core.errors import Skip, WorkloadError
@@ -246,9 +246,16 @@ class Trainer:
     def _own_part(self, source: Input, batch_size: int) -> tuple[Input, int]:
         """The input that this process gives to Keras, and the size of its batches."""
         index, count = self.distribution.input_part
-        if count == 1 or self.keras_shards_input:
-            return source, batch_size
-        return source.part(index, count, batch_size), batch_size // count
+        if count > 1 and not self.keras_shards_input:
+            return source.rearranged(lambda rows: equal_part(rows, index, count), batch_size), batch_size // count
+        if order := self.order_of_parts:
+            return source.rearranged(lambda rows: undo_order(rows, order), batch_size), batch_size
+        return source, batch_size
+
+    @functools.cached_property
+    def order_of_parts(self) -> tuple[int, ...]:
+        """The order that distbench undoes, since the examples would otherwise meet other dropout masks."""
+        return () if self.job.as_written else self.distribution.order_of_parts()
 
     def _loop_step(self, model: Any) -> StepFunction:
         """The step of the custom loop. It is cached on the model, as fit() caches its own traced step."""
