@@ -18,6 +18,7 @@ def not_tested(cases: Sequence[CaseComparison], *, same_stack: bool, shared_batc
         *(sentence for case in cases for sentence in case.diagnosis.hidden_faults),
         *_hardware(trained),
         *_input(cases, trained, shared_batches),
+        *([] if same_stack else _switched_off_between_stacks(trained)),
         *_cases(cases),
         *_speed(cases, same_stack=same_stack),
     ]
@@ -70,6 +71,15 @@ def _input(cases: Sequence[CaseComparison], records: Sequence[Record], shared: C
         yield (
             f"The exact effect of {listing(neutralised)}: steps were compared with that switched off. As written, "
             "a model only has to learn as well as on one device, with replicas that agree."
+        )
+
+
+def _switched_off_between_stacks(records: Sequence[Record]) -> Iterator[str]:
+    trials = (each.for_other_stacks for each in records if each.own_file)
+    if names := [name for each in trials if each for name in each.reference.neutralised]:
+        yield (
+            f"A change in the effect of {listing(names)} between the stacks: their results on one device were compared "
+            "with that switched off."
         )
 
 

@@ -62,18 +62,22 @@ def timing_json(outcome: Outcome) -> dict[str, float | None] | None:
         "step_seconds": outcome.scores.step_seconds,
         "examples_per_second": outcome.throughput,
         "first_step_seconds": outcome.scores.first_step_seconds,
-        "compile_seconds": compile_seconds(outcome),
         "peak_bytes": outcome.scores.peak_bytes,
         "scaling": outcome.scaling,
     }
     return {name: value if math.isfinite(value) else None for name, value in figures.items()} if outcome.timed else None
 
 
+def _timing_with_compiling(outcome: Outcome) -> dict[str, float | None] | None:
+    timing = timing_json(outcome)
+    return timing and timing | {"compile_seconds": compile_seconds(outcome)}
+
+
 def _case_json(case: CaseComparison) -> dict[str, Any]:
     return {
         "case": case.case,
-        "old": judgement_json(case.old) | {"timing": timing_json(case.outcomes[0])},
-        "new": judgement_json(case.new) | {"timing": timing_json(case.outcomes[1])},
+        "old": judgement_json(case.old) | {"timing": _timing_with_compiling(case.outcomes[0])},
+        "new": judgement_json(case.new) | {"timing": _timing_with_compiling(case.outcomes[1])},
         "change": case.change,
         "reference_change": case.reference_change,
         "blocks": case.blocks,

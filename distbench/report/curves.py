@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from distbench.core.schema import Record, Run
+from distbench.core.schema import Record, Run, Trial
 from distbench.judge.upgrade import CaseComparison
 
 # The plot's area, in the units of the SVG picture. The labels lie outside it.
@@ -58,17 +58,28 @@ def evidence(case: CaseComparison) -> Evidence | None:
         for name in list(dict.fromkeys(name for table in tables.values() for name in table))[:_MOST_FIGURES]
     ]
     labels = {"old": old.stack, "new": new.stack, "reference": f"one device, {new.stack}"}
-    neutralised = {name for each in case.records or () if each.exact for name in each.exact.reference.neutralised}
+    trials = filter(None, _comparable_trials(*case.records) if case.records else ())
+    neutralised = {name for each in trials for name in each.reference.neutralised}
     return Evidence(_plot(runs, labels), [labels[style] for style in runs], rows, sorted(neutralised))
 
 
+def _comparable_trials(old: Record, new: Record) -> list[Trial | None]:
+    """The trials with randomness switched off, so that healthy curves lie on top of each other.
+
+    If a backend has left it on, the other side's trial as written is the one that matches.
+    """
+    is_left_on = any(each.exact and each.exact.reference.left_on for each in (old, new))
+    return [(each.as_written or each.exact) if is_left_on else each.exact for each in (old, new)]
+
+
 def _runs(old: Record, new: Record) -> Iterator[tuple[str, Run]]:
-    """The trainings in which randomness was switched off, so that healthy curves lie on top of each other."""
-    for style, record in ({"old": old, "new": new} if old.stack != new.stack else {"new": new}).items():
-        if record.exact:
-            yield style, record.exact.subject
-    if new.exact and new.exact.run:
-        yield "reference", new.exact.reference.run
+    before, after = _comparable_trials(old, new)
+    if before and old.stack != new.stack:
+        yield "old", before.subject
+    if after:
+        yield "new", after.subject
+    if after and after.run:
+        yield "reference", after.reference.run
 
 
 def _number(value: float | None) -> str:

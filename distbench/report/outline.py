@@ -128,6 +128,7 @@ def opening(upgrade: Upgrade) -> list[str]:
     """The sentences under the headline: what to do next, and a summary of speed."""
     step, counts = _next_step(upgrade), _speed_summary(upgrade)
     if upgrade.is_move:
+        counts = "" if all(case.speed.changed for case in upgrade.cases if case.speed) else counts
         return [
             f"{move.introduction(upgrade)} {step}",
             move.effects(upgrade),

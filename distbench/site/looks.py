@@ -22,7 +22,7 @@ LOOKS: dict[str, Look] = {
         "inconclusive", "M0-1L1 0L0 1L-1 0ZM0-.5L-.5 0L0 .5L.5 0Z", "too chaotic to tell, or without a reference"
     ),
     Verdict.MISREPORTED: Look("misreported", "M-.75-.75H.75V.75H-.75Z", "right weights, wrong reported figures"),
-    Verdict.DRIFTED: Look("drifted", "M-.8-.95L1 0L-.8 .95Z", "weights differ beyond rounding"),
+    Verdict.DRIFTED: Look("drifted", "M-.8-.95L1 0L-.8 .95Z", "weights differ, or are not sharded as asked"),
     Verdict.NAN: Look("nan", "M0-1L1 0L0 1L-1 0Z", "a reported loss or metric is not finite"),
     Verdict.COLLAPSED: Look("collapsed", "M-1-.8H1L0 1Z", "the trained model is materially worse"),
     Verdict.CRASHED: Look(

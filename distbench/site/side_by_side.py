@@ -27,6 +27,13 @@ class Row:
     """How the results on one device differ."""
 
     @property
+    def step_seconds(self) -> list[float]:
+        """Each side's step time: from the pairs if there are any, so that the two agree with their ratio."""
+        if self.speed:
+            return [self.speed.old_seconds, self.speed.old_seconds * self.speed.ratio]
+        return [each.scores.step_seconds for each in self.timed or ()]
+
+    @property
     def differs(self) -> bool:
         return bool(self.change) or self.cells[0].judgement.verdict is not self.cells[1].judgement.verdict
 

@@ -91,7 +91,7 @@ def test_features_are_shown_by_the_backends_own_strategies_beside_the_other_back
 def test_the_pages_of_a_case_a_stack_and_a_fault_show_the_other_backend(page, two_backends_site):
     page.visit(two_backends_site, case_page("DenseSGD/mirrored-2"))
     expect(page.locator("#tests")).to_contain_text("On JAX it tests Dense, SGD, DataParallel.")
-    expect(page.locator("#backends tbody tr")).to_contain_text(["0.50x faster", "not timed in pairs"])
+    expect(page.locator("#backends tbody tr")).to_contain_text(["0.50x as long", "not timed in pairs"])
     page.visit(two_backends_site, case_page("ShardedAdam/sharded-2x2"))
     expect(page.locator("#track option")).to_have_text(["keras,jax"])
 

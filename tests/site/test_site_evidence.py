@@ -71,7 +71,9 @@ def test_cases_that_never_ran_give_no_comfort(page, full_site, filters):
         page.visit(full_site, f"{address}?{filters}")
         expect(page.locator("main")).to_contain_text("Nothing was measured for these filters.", use_inner_text=True)
         expect(page.locator("main")).not_to_contain_text("No fault was found", use_inner_text=True)
-    expect(page.locator("#newest .lead:visible")).to_have_text("keras-3.16.0 has no evidence for these filters.")
+    leads = page.locator("#newest .lead:visible")
+    expect(leads.first).to_have_text("keras-3.16.0 has no evidence for these filters.")
+    expect(leads.filter(has_not_text="has no evidence")).to_have_count(0)
 
 
 def test_a_feature_is_never_called_ok_on_a_release_that_was_not_measured(page, full_site):
@@ -98,7 +100,8 @@ def test_a_finding_behind_a_nan_is_not_called_gone(page, real_site):
 
 def test_a_strategy_that_never_ran_shows_no_other_strategys_marks(page, full_site):
     page.visit(full_site, "features.html?feature=TPU")
-    expect(page.locator("#matrix .cell")).to_have_text(["skipped", "skipped"])
+    expect(page.locator("#matrix [data-kind=TPUStrategy]")).to_have_text(["skipped", "skipped"])
+    assert set(page.locator("#matrix .cell").all_text_contents()) == {"skipped"}
 
 
 def test_a_patch_release_lists_the_faults_that_it_was_not_measured_for(page, full_site):

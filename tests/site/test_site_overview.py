@@ -4,7 +4,7 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from sites import NASTY_WORKLOAD
+from sites import NASTY_WORKLOAD, listed
 
 PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
 
@@ -21,11 +21,13 @@ STRAY_MARKS = """cells => cells.filter((cell) => {
 def test_the_first_screen_has_the_answer_and_nothing_hides_in_a_scroll_box(page, full_site, screen):
     page.set_viewport_size(screen)
     page.visit(full_site, "index.html")
-    expect(page.locator("#newest .lead:visible")).to_have_text(
-        "keras-3.16.0 trains ordinary models correctly, but has 13 open faults:"
+    newest = page.locator("#newest [data-stack='keras-3.16.0']")
+    faults = [each for each in listed(full_site) if (each["track"], each["status"]) == ("keras", "present")]
+    expect(newest.locator(".lead")).to_have_text(
+        f"keras-3.16.0 trains ordinary models correctly, but has {len(faults)} open faults:"
     )
-    expect(page.locator("#newest .names li:visible")).to_have_count(13)
-    expect(page.locator(".avoid li:visible strong")).to_have_text(
+    expect(newest.locator(".names li:visible")).to_have_count(len(faults))
+    expect(page.locator(".avoid[data-only-track=keras] li:visible strong")).to_have_text(
         ["3.7.0 to 3.9.2", "3.5.0 to 3.7.0", "3.0.2 to 3.7.0", "3.0.2 to 3.4.1"]
     )
     for part in ("#newest", "#avoid", ".headline"):
@@ -51,7 +53,7 @@ def test_each_mark_lies_inside_its_cell(page, full_site, screen, scheme):
 def test_a_click_in_the_map_opens_the_stack_of_its_column(page, full_site, screen, stack):
     page.set_viewport_size(screen)
     page.visit(full_site, "index.html?workload=DenseSGD")
-    lane = page.locator(".map [data-case='DenseSGD/mirrored-2'] .lane")
+    lane = page.locator("[data-map=keras] [data-case='DenseSGD/mirrored-2'] .lane")
     lane.scroll_into_view_if_needed()
     column = page.locator(f"[data-column='{stack}']").bounding_box()
     lane.click(position={"x": column["x"] + column["width"] / 2 - lane.bounding_box()["x"], "y": 10})
@@ -67,19 +69,19 @@ def test_one_click_says_whether_global_clipnorm_is_right_since_when_and_what_to_
 
 
 def test_the_search_narrows_every_list_and_count_and_keeps_the_newest_release(page, full_site):
-    page.visit(full_site, "index.html")
+    page.visit(full_site, "index.html?track=keras")
     page.get_by_role("combobox", name="Feature").fill("global_clip")
     expect(page.locator("#newest .lead:visible")).to_have_text("keras-3.16.0 has 1 open fault for these filters:")
     expect(page.locator("#newest .count:visible")).to_have_text(["1 ok", "1 drifted"])
     expect(page.locator(".map [data-case]")).to_have_count(2)
     expect(page.locator(".timeline .row:visible")).to_have_count(4)
     page.get_by_role("link", name="Faults", exact=True).click()
-    expect(page.locator("#open h2")).to_have_text("Open (1)")
+    expect(page.locator("#open h2")).to_have_text(re.compile(r"Open( on TensorFlow)? \(1\)"))
 
 
 def test_a_feature_is_not_blamed_for_another_in_the_same_case(page, full_site):
     page.visit(full_site, "features.html?feature=bfloat")
-    expect(page.locator("#matrix .cell")).to_have_text(["ok", "ok"])
+    expect(page.locator("#matrix .cell:not([data-kind='on JAX'])")).to_have_text(["ok", "ok"])
     page.get_by_role("combobox", name="Feature").fill("BatchNorm")
     page.locator("[data-feature=BatchNormalization] [data-kind=MirroredStrategy]").click()
     expect(page.locator("#workaround")).to_contain_text("synchronized=True")

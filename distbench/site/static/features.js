@@ -68,7 +68,8 @@
       && [each, stack].every(({ track, backend }) => track === data.mainTracks.get(backend))).map((each) => ({ stack: each, cases: casesOn(each.backend) }));
     function beside(feature, other) {
       const isTelling = (each) => summary.isSpread(each) || each.byStack.get(other.stack.at)?.[0].state.faults.length; // one device does not speak for a strategy
-      const own = data.backendNamed.get(other.stack.backend).kinds.flatMap((kind) => casesFor(feature, kind, other.cases)).filter(isTelling);
+      const { name, kinds: ofOther } = data.backendNamed.get(other.stack.backend);
+      const own = (named.length ? named.map((kind) => summary.inWordsOf(data, name, kind)) : ofOther).flatMap((kind) => casesFor(feature, kind, other.cases)).filter(isTelling);
       return cell(own.length > 0 && judge(data, own, other.stack), feature, `on ${titleOf(other)}`, other.stack, machine);
     }
     const titleOf = (other) => data.backendNamed.get(other.stack.backend).title;
