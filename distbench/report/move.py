@@ -23,6 +23,8 @@ def effects(upgrade: Upgrade) -> str:
         f"It fixes {_names(fixed) or 'none of these cases'}.",
         f"It breaks {_names([case for case in regressed if not case.only_on_new_backend]) or 'none'}.",
     ]
+    if not any(case.gives_evidence for case in cases):
+        sentences = [f"No case could be judged on {new}."]
     if wrong := _names([case for case in regressed if case.only_on_new_backend]):
         sentences.append(f"Of the cases that only {new} runs, it trains {wrong} wrongly.")
     if changed := listing(case.outcomes[1].workload for case in cases if case.reference_change):
