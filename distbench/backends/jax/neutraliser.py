@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
+import jax
 import jax.numpy as jnp
 import keras
 
@@ -22,19 +23,33 @@ from distbench.backends.seeding import DISTRIBUTIONS
 
 _NORMALIZATION = keras.layers.BatchNormalization
 
+# What jax.random calls the lower and the upper bound of a uniform and of a truncated normal distribution.
+_BOUNDS = (("minval", "lower"), ("maxval", "upper"))
+
 
 class JaxNeutraliser(KerasNeutraliser):
     """Switches off the same things as on TensorFlow."""
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
+        call, may_change = self._normalise_per_example(_NORMALIZATION.call), False
+
+        @functools.wraps(call)
+        def noted_call(layer: Any, *args: Any, **kwargs: Any) -> Any:
+            nonlocal may_change
+            outputs = call(layer, *args, **kwargs)
+            may_change |= layer.trainable and layer.name not in self.normalising
+            return outputs
+
         with (
-            mock.patch.object(_NORMALIZATION, "call", self._normalise_per_example(_NORMALIZATION.call)),
+            mock.patch.object(_NORMALIZATION, "call", noted_call),
             mock.patch.object(randomness.KERAS_RANDOM, "dropout", self._dropout),
             randomness.wrapping_draws(DISTRIBUTIONS, lambda *draw: functools.partial(self._central_value, *draw)),
             randomness.wrapping_draws(randomness.OTHER_DRAWS, self._record_calls),
         ):
             yield
+        if may_change:  # JAX keeps a step's trace even for a new jit, so evaluation would miss what training changes
+            jax.clear_caches()
 
     def _central_value(self, function: Any, kind: str, *args: Any, **kwargs: Any) -> Any:
         self.neutralised.add("random draws")
@@ -46,10 +61,6 @@ class JaxNeutraliser(KerasNeutraliser):
         values = inputs.astype("float32")
         square = jnp.mean(jnp.square(values), tuple(range(1, values.ndim)), keepdims=True)
         return (values / jnp.sqrt(square + epsilon)).astype(inputs.dtype)
-
-
-# What jax.random calls the lower and the upper bound of a uniform and of a truncated normal distribution.
-_BOUNDS = (("minval", "lower"), ("maxval", "upper"))
 
 
 class JaxWatcher(JaxNeutraliser):

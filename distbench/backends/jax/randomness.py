@@ -17,6 +17,7 @@ from distbench.backends.seeding import DISTRIBUTIONS, Streams
 OTHER_DRAWS = ("bernoulli", "beta", "binomial", "categorical", "choice", "gamma", "permutation", "poisson", "randint")
 
 KERAS_RANDOM = keras_compat.private_module("backend").random
+_STATELESS_SCOPE = keras_compat.private_module("backend.common.stateless_scope")
 
 
 @contextlib.contextmanager
@@ -52,16 +53,20 @@ def arguments_of(function: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
 @contextlib.contextmanager
 def numpy_initializers(seed: int) -> Iterator[None]:
     """Makes initializers draw from NumPy inside this context, the very values that they get on TensorFlow."""
-    streams = Streams(seed)
+    kept, discarded = Streams(seed), Streams(seed)
+
+    def streams() -> Streams:
+        """While Keras traces a model to build it, each variable gets a stand-in, which must not use up its numbers."""
+        return discarded if _STATELESS_SCOPE.in_stateless_scope() else kept
 
     def draw(original: Any, kind: str, *args: Any, **kwargs: Any) -> Any:
         arguments = arguments_of(original, *args, **kwargs)
         if any(isinstance(each, jax.core.Tracer) for each in arguments.values()):
             return original(*args, **kwargs)
-        return _tensor(streams.draw(kind, arguments), arguments["dtype"])
+        return _tensor(streams().draw(kind, arguments), arguments["dtype"])
 
     def orthogonal(initializer: Any, shape: Any, dtype: Any = None, **kwargs: Any) -> Any:
-        return _tensor(streams.orthogonal(shape, initializer.gain), dtype)
+        return _tensor(streams().orthogonal(shape, initializer.gain), dtype)
 
     draws: dict[str, Any] = {kind: functools.partial(draw, getattr(KERAS_RANDOM, kind), kind) for kind in DISTRIBUTIONS}
     with (
