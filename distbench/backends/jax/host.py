@@ -7,6 +7,7 @@ from distbench.backends.base import Backend
 from distbench.backends.framework import Framework
 from distbench.backends.jax import strategy_code
 from distbench.backends.jax.repro import DOCTOR_SCRIPT, TEMPLATES
+from distbench.backends.tensorflow.file_functions import FILE_FUNCTIONS
 from distbench.core.failures import OutsideCause
 from distbench.core.strategies import Strategy
 from distbench.project.backend_choice import backend_variables
@@ -39,7 +40,7 @@ class JaxBackend(Backend):
         "JAX_COMPILATION_CACHE_DIR",
         "TF_USE_LEGACY_KERAS",
     )
-    file_functions = ()
+    file_functions = FILE_FUNCTIONS  # JAX reads no files itself, but TensorFlow may run beside it for tf.data
     communication = strategy_code.COMMUNICATION
     repro = TEMPLATES
     doctor_script = DOCTOR_SCRIPT
