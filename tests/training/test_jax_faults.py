@@ -24,6 +24,8 @@ EXPECTED = {
         "LastBatchOfSix/mirrored-4": (Kind.CRASHED, "equal division"),
     },
     "keras-3.10.0,jax": {"ShardedAdam/sharded-2x2": None, "Strategies/multiworker-2": None},
+    "jax-0.4.35": {"Seeded/multiworker-2": None},
+    "keras-3.16.0,jax-0.10.2": {"Healthy/multiworker-2": None, "Healthy/sharded-2x2": None},
     "keras-3.13.2,jax": {"OutKernel/sharded-2x2": None},
     "keras-3.15.1,jax": {"OneBatchOfSeveralSteps/single": None, "EightRows/single": None},
     "keras-3.16.0,jax": {
@@ -31,7 +33,7 @@ EXPECTED = {
         "EightRows/single": None,  # one device has nothing to differ from, but see the last test
         "LastBatchOfSix/mirrored-4": (Kind.CRASHED, NOT_DIVISIBLE),
         "OutKernel/sharded-2x2": (Kind.NOT_SHARDED, "(16, 4) of sequential/out/kernel, which `out.*kernel` matches"),
-        "ThreeBatches/multiworker-2": (Kind.HUNG, "step 2"),
+        "ThreeBatches/multiworker-2": (Kind.HUNG, "worker 1 has finished, and left the others waiting"),
         "PredictOnWorkers/multiworker-2": (Kind.CRASHED, "non-addressable"),
     },
 }

@@ -26,14 +26,9 @@ def set_up(
         return _set_up_tpu(), build
     own_gpu = slot.on_node if slot else worker
     on_gpus = gpus.runs_on_gpus(strategy, _gpu_count(strategy), slot.most_on_node if slot else strategy.replicas)
-    if not on_gpus:
-        execute(strategy_code.use_cpu(strategy))
-    elif strategy.kind == MULTIWORKER:
-        execute(strategy_code.use_gpu(str(own_gpu)))
-    else:
-        execute(strategy_code.use_platform("cuda"))
+    execute(strategy_code.use_platform("cuda") if on_gpus else strategy_code.use_cpu(strategy))
     if strategy.kind == MULTIWORKER:
-        execute(strategy_code.JOIN_CLUSTER, addresses=addresses, worker=worker)
+        execute(strategy_code.JOIN_CLUSTER, addresses=addresses, worker=worker, own_device=own_gpu if on_gpus else 0)
     if on_gpus and not _starts_on("gpu"):
         raise gpus.gpu_unseen("JAX")
     kind = "GPU" if on_gpus else "CPU"

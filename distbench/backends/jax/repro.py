@@ -12,7 +12,7 @@ _TEMPLATE_NAMES = """
     STRATEGY ONE_DEVICE Batches batched use build train evaluate with_weights_of finish show run watch figures
     not_finite movement model expected observed name wrong lost gap length trained one other apart is_worse last_step
     stepped said strategy_of worker addresses xla own_host no_detection layout mesh layout_map copies_of misplaced
-    distribution switch
+    distribution switch own_device join
 """
 
 TEMPLATES = ReproTemplates(

@@ -13,15 +13,17 @@ COMMUNICATION = {MIRRORED: {"nccl": "NCCL"}, MULTIWORKER: {"nccl": "NCCL"}}
 
 KINDS = (SINGLE, MIRRORED, MULTIWORKER, SHARDED, TPU)
 
-# It needs `addresses`, with a HOST:PORT for each process, and this process's index in `worker`. Left alone, the
-# coordinator would listen on every interface, and gloo on whichever address the machine's name has.
+# It needs `addresses`, with a HOST:PORT for each process, this process's index in `worker`, and that of its device on
+# its machine in `own_device`. Left alone, the coordinator would listen on every interface, and gloo on whichever address
+# the machine's name has. Releases that do not know "deactivate" look for nothing if every argument is given.
 JOIN_CLUSTER = [
     'xla = importlib.import_module("jaxlib._jax" if importlib.util.find_spec("jaxlib._jax") else "jaxlib.xla_extension")',  # noqa: E501
     'own_host = addresses[worker].rpartition(":")[0].strip("[]")',
     "xla.make_gloo_tcp_collectives = functools.partial(xla.make_gloo_tcp_collectives, hostname=own_host)",
     'jax.config.update("jax_cpu_collectives_implementation", "gloo")',
     'no_detection = {"cluster_detection_method": "deactivate", "coordinator_bind_address": addresses[0]}',
-    "jax.distributed.initialize = functools.partial(jax.distributed.initialize, **no_detection)",
+    "join = functools.partial(jax.distributed.initialize, local_device_ids=[own_device], **no_detection)",
+    "jax.distributed.initialize = join",
     "keras.distribution.initialize(addresses[0], len(addresses), worker)",
 ]
 
@@ -47,18 +49,14 @@ def use_cpu(strategy: Strategy) -> list[str]:
     ]
 
 
-def use_gpu(index: str) -> list[str]:
-    """The statements that give one of several processes the GPU whose index is this expression."""
-    return [*use_platform("cuda"), f'jax.config.update("jax_cuda_visible_devices", str({index}))']
-
-
 def set_up_script_devices(strategy: Strategy, *, on_gpus: bool) -> list[str]:
     """The statements that set up the devices in a standalone script, whose processes all run on one machine."""
     if strategy.kind == TPU:
         return use_platform("tpu")
+    lines = use_platform("cuda") if on_gpus else use_cpu(strategy)
     if strategy.kind == MULTIWORKER:
-        return [*(use_gpu("worker") if on_gpus else use_cpu(strategy)), *JOIN_CLUSTER]
-    return use_platform("cuda") if on_gpus else use_cpu(strategy)
+        lines += [f"own_device = {'worker' if on_gpus else 0}", *JOIN_CLUSTER]
+    return lines
 
 
 def build_strategy(strategy: Strategy) -> str:

@@ -33,6 +33,8 @@ def _copies(array: Any) -> Iterator[Any]:
     """Yields each whole copy that this process's devices hold. Reading the array itself would show only the first."""
     if not isinstance(array, jax.Array):
         yield array
+    elif array.is_fully_replicated and len(array.sharding.addressable_devices) == 1:
+        yield array.addressable_data(0)  # later releases cannot list the shards of an array that spans processes
     elif array.is_fully_replicated:
         # addressable_data() would give the first copy for every index.
         yield from (shard.data for shard in array.addressable_shards)

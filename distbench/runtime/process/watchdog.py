@@ -185,9 +185,13 @@ def _describe_hang(workers: list[_Worker], reason: str) -> Failure:
     It blames a worker that was stopped by a signal, or else the one that has made the least progress.
     """
     stopped = [each for each in workers if children.is_stopped(each.process.pid)]
-    culprit = min(stopped or workers, key=lambda each: each.heartbeat.beats)
+    culprit = min(
+        stopped or [each for each in workers if not each.reply] or workers, key=lambda each: each.heartbeat.beats
+    )
     if stopped:
         reason += ": the process was stopped by a signal"
+    elif finished := [index for index, each in enumerate(workers) if each.reply]:
+        reason += f": worker {finished[0]} has finished, and left the others waiting"
     elif len(workers) > 1 and len({each.heartbeat.beats for each in workers}) == 1:
         reason += ": every worker waits at the same place"
     failure = culprit.heartbeat.failure(FailureKind.HUNG, reason)
