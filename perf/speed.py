@@ -7,7 +7,7 @@ import argparse
 import sys
 from collections.abc import Callable
 
-from timing import cost, harness, power, releases
+from timing import backends, cost, harness, power, releases
 
 from distbench.stacks.install import cache_in_use
 
@@ -15,6 +15,7 @@ from distbench.stacks.install import cache_in_use
 def main() -> None:
     parts: dict[str, Callable[[], list[bool]]] = {
         "cost": cost.run,
+        "backends": backends.run,
         "harness": harness.run,
         "releases": releases.run,
         "power": lambda: power.run(arguments.trials, arguments.strategy),

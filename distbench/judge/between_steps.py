@@ -32,17 +32,15 @@ def judge_replicas(run: Run, exact: Reference | None) -> Iterator[Finding]:
 
 
 def judge_unseeded_start(spread: ReplicaSpread | None) -> Iterator[Finding]:
-    """Yields a finding if workers without a seed hold different weights. Rounding cannot part them so far so soon."""
-    if spread and (size := magnitude(spread.size)) > t.CALM_GAP:
-        yield Finding(
-            Kind.REPLICAS_APART,
-            f"without a seed, the workers start from different weights, which stay apart by {percent(size)} of their "
-            f"size (most in {spread.variable}); call `keras.utils.set_random_seed` in every process",
-            # How far apart random weights are is chance, so it must not count as better or worse.
-            size=1.0,
-            step=spread.step,
-            pattern=UNSEEDED,
-        )
+    """Yields a finding if workers hold different weights when distbench has neither seeded nor set them."""
+    if spread and (size := magnitude(spread.size)) > t.REPLICA_SPREAD:
+        apart = f"different weights, which stay apart by {percent(size)} of their size (most in {spread.variable})"
+        if size < t.GROSS_REPLICA_SPREAD:  # weights that were drawn separately would be further apart
+            yield Finding(Kind.REPLICAS_APART, f"the workers start from {apart}", size, step=spread.step)
+            return
+        cause = f"without a seed, the workers start from {apart}; call `keras.utils.set_random_seed` in every process"
+        # How far apart random weights are is chance, so it must not count as better or worse.
+        yield Finding(Kind.REPLICAS_APART, cause, 1.0, step=spread.step, pattern=UNSEEDED)
 
 
 def _twins_round_like_weights(reference: Reference) -> bool:

@@ -14,8 +14,8 @@ COMMUNICATION = {MIRRORED: {"nccl": "NCCL"}, MULTIWORKER: {"nccl": "NCCL"}}
 KINDS = (SINGLE, MIRRORED, MULTIWORKER, SHARDED, TPU)
 
 # It needs `addresses`, with a HOST:PORT for each process, this process's index in `worker`, and that of its device on
-# its machine in `own_device`. Left alone, the coordinator would listen on every interface, and gloo on whichever address
-# the machine's name has. Releases that do not know "deactivate" look for nothing if every argument is given.
+# its machine in `own_device`. Left alone, the coordinator would listen on every interface, and gloo on the address of
+# the machine's name. Releases that do not know "deactivate" look for nothing if every argument is given.
 JOIN_CLUSTER = [
     'xla = importlib.import_module("jaxlib._jax" if importlib.util.find_spec("jaxlib._jax") else "jaxlib.xla_extension")',  # noqa: E501
     'own_host = addresses[worker].rpartition(":")[0].strip("[]")',
