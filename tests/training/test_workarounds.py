@@ -7,6 +7,7 @@ pytestmark = pytest.mark.slow
 
 CASES = [
     "LoopOnWorkers/multiworker-2",
+    "LoopWithParameterServer/parameter-server-2",
     "LoopWithCentralStorage/central-storage-2",
     "DropRemainder/mirrored-2",
     "EqualShares/mirrored-3",

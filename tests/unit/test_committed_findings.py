@@ -122,8 +122,9 @@ def test_every_id_of_the_first_release_leads_to_one_entry(faults):
 def test_every_note_has_its_fault_and_every_open_fault_a_tested_workaround(faults):
     notes = tomllib.loads(NOTES.read_text())
     assert notes.keys() <= {name for each in faults for name in (each.id, *each.also_known_as)}
-    for fault in (each for each in faults if each.is_open and each.track == "keras"):
-        assert f"class {notes[fault.id]['tested_by']}(" in (WORKLOADS / "workarounds.py").read_text()
+    files = {"keras": "workarounds.py", "keras,jax": "on_jax.py"}
+    for fault in (each for each in faults if each.is_open and each.track in files):
+        assert f"class {notes[fault.id]['tested_by']}(" in (WORKLOADS / files[fault.track]).read_text()
 
 
 def test_every_built_in_workload_says_what_it_tests():

@@ -40,6 +40,10 @@ class LoopOnWorkers(_Loop):
     strategies = ["multiworker-2"]
 
 
+class LoopWithParameterServer(_Loop):
+    strategies = ["parameter-server-2"]
+
+
 class LoopWithCentralStorage(_Loop):
     """The loop adds up the replicas' losses itself, so no Keras metric is involved."""
 
