@@ -99,22 +99,22 @@ class Restarts:
     """A folder with the reference's states around some steps, and the callbacks that save or repeat those steps."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self.results: dict[int, ComparedStep] = {}
         self.noise: Noise = {}
 
     @property
     def steps(self) -> set[int]:
         """The steps whose states are in the folder."""
-        return {int(path.name) for path in self._folder.glob("*") if path.name.isdigit()}
+        return {int(path.name) for path in self.folder.glob("*") if path.name.isdigit()}
 
     def capture(self, steps: Collection[int], *, jitter: float = 0.0, stop: bool = True) -> tuple[Any, Any]:
         """Returns callbacks that save the states around these steps, in place of any that were saved before.
 
         With `jitter`, each weight is first moved by that share of its value.
         """
-        self._folder.mkdir(exist_ok=True)
-        for stale in self._folder.iterdir():
+        self.folder.mkdir(exist_ok=True)
+        for stale in self.folder.iterdir():
             stale.unlink()
         starts: dict[int, State] = {}
 
@@ -126,7 +126,7 @@ class Restarts:
                 write_state(model, starts[step])
 
         def after(step: int, model: Any) -> None:
-            save(self._folder / str(step), _SavedStep(starts.pop(step), read_state(model)))
+            save(self.folder / str(step), _SavedStep(starts.pop(step), read_state(model)))
 
         return around_steps(steps, before, after, stop=stop)
 
@@ -177,7 +177,7 @@ class Restarts:
         pending: dict[int, tuple[State, _SavedStep]] = {}
 
         def before(step: int, model: Any) -> None:
-            expected = load(self._folder / str(step))
+            expected = load(self.folder / str(step))
             if step == 1:
                 start_from(model, expected.before)
             pending[step] = start(step, model, expected.before), expected

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from distbench.runtime.fidelity.own_rounding import without_own_rounding
 from distbench.runtime.fidelity.restarts import Restarts
 from distbench.runtime.fidelity.trace import Trace, summarise, trace_path, train_with_trace
 from distbench.runtime.fidelity.updates import ComparedStep
@@ -39,7 +40,7 @@ def train(trainer: Trainer, seed: int) -> TrainedRun:
         to_restart = restarts.steps - {1}
     if to_restart:
         trainer.fit_around(model, restarts.restart_and_compare(to_restart))
-    steps = tuple(each for _, each in sorted(restarts.results.items()))
+    steps = without_own_rounding(trainer, restarts.folder, (each for _, each in sorted(restarts.results.items())))
     run = replace(
         summarise(trace, expected, evaluated, {}), misplaced=misplaced, reordered=bool(trainer.order_of_parts)
     )
@@ -51,4 +52,4 @@ def recheck(trainer: Trainer) -> tuple[ComparedStep, ...]:
     restarts = Restarts(trainer.job.scratch / "rechecks")
     if restarts.steps:
         trainer.fit_around(trainer.build(), restarts.restart_and_compare(restarts.steps))
-    return tuple(restarts.results.values())
+    return without_own_rounding(trainer, restarts.folder, restarts.results.values())
