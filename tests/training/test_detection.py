@@ -85,6 +85,7 @@ def test_a_seeded_part_of_the_detection_benchmark():
 ON_JAX = {
     "OnePercentBehindDropout/mirrored-2": ("wrong updates", "from step 1, updates are 1.01x"),
     "ReplicasStartApart/mirrored-2": ("replicas apart", "from step 1"),
+    "WorkersStartApart/multiworker-2": ("replicas apart", "the workers start from different weights"),
     "OneSlotNotSharded/sharded-1x2": ("not sharded", "each device holds (16, 16)"),
 }
 
@@ -105,6 +106,7 @@ def test_planted_faults_are_found_on_jax(jax_records, case):
 
 
 def test_a_part_of_the_detection_benchmark_on_jax():
-    cases = ["--case=MovingMeanOfOneShard/*", "--case=BatchNormCalm30/mirrored-3"]
+    """The healthy model's long sums in float16 round far worse on two devices than on one."""
+    cases = ["--case=MovingMeanOfOneShard/*", "--case=ConvChaotic23/mirrored-2+fp16"]
     output = command(Path(sys.executable), "perf/detection.py", "--stack=keras-3.16.0,jax", *cases, cwd=ROOT).stdout
     assert re.search(r"distbench +1 of 1 +0 of 1\n", output)
