@@ -71,7 +71,7 @@ class Distribution(abc.ABC):
         """From now on, this process gives Keras the whole input, whatever `input_part` says."""
 
     def lay_out(self, layout: Layout | None, build_model: Callable[[], Any]) -> None:
-        """Completes `sharded-AxB` before any model is built under it. A default layout is made from `build_model`."""
+        """Completes `sharded-AxB` before any model is built under it. `build_model` builds one on one device."""
         raise Skip("this backend cannot shard a model")
 
     def misplaced(self, model: Any) -> tuple[Misplacement, ...]:

@@ -154,11 +154,18 @@ def _unusual(names: Iterable[str]) -> tuple[str, ...]:
 def cases_testing(feature: str, used: Collection[str], cases: Mapping[str, Features]) -> list[str]:
     """The cases that speak for a feature: of those that have it, the ones that need the least besides.
 
-    A fault of BatchNormalization thus does not count against mixed_bfloat16, although one case has both.
+    A fault of BatchNormalization thus does not count against mixed_bfloat16, although one case has both. One device never
+    speaks alone for a feature that is also tested under a strategy, since a layout means nothing there.
     """
-    distances = {case: each.distance(used) for case, each in cases.items() if feature in each.names}
-    least = min(distances.values(), default=None)
-    return [case for case, distance in distances.items() if distance == least]
+
+    def nearest(among: Mapping[str, Features]) -> list[str]:
+        distances = {case: each.distance(used) for case, each in among.items() if feature in each.names}
+        least = min(distances.values(), default=None)
+        return [case for case, distance in distances.items() if distance == least]
+
+    distributed = {case: each for case, each in cases.items() if each.kind != ONE_DEVICE_KIND}
+    chosen = {*nearest(cases), *nearest(distributed)}
+    return [case for case in cases if case in chosen]
 
 
 def cases_of_other_backends(backend: str, own: Mapping[str, bool]) -> set[str]:

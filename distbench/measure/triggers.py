@@ -49,7 +49,11 @@ def find_triggers_of_change(
 ) -> TriggerSearch:
     """Like `find_triggers`, for a case on one device whose results differ between the stacks."""
     searcher = _Searcher(new, seconds, progress, old)
-    suspects = _in_order(_list_suspects(new, replicas=1), likely)
+    listed = _list_suspects(new, replicas=1)
+    # Metrics and callbacks seldom change an update, so they are tried last.
+    suspects = _in_order(
+        sorted(listed, key=lambda each: each.switch is Switch.CALLBACK or each.name == "metrics"), likely
+    )
     searcher.attempt([(each,) for each in suspects])
     return searcher.result(suspects)
 

@@ -159,7 +159,7 @@ def _next_step(upgrade: Upgrade) -> str:
         advice = f"Stay on {upgrade.old}, or check another version."
         if all(case.grounds == [Difference.SLOWER] and gone_between(case.old, case.new) for case in blocking):
             advice = f"Only speed blocks, and only where {upgrade.old} is wrong: weigh the fixes against it."
-        elif all(_may_be_a_correction(case, upgrade) for case in blocking):
+        elif not upgrade.is_move and all(_may_be_a_correction(case, upgrade) for case in blocking):
             advice = f"Only a change blocks, in a workload that {upgrade.old} trains wrongly: it may be the correction."
         elif any(case.diagnosis.triggers for case in blocking):
             advice = f'See "{ADVICE}" below, or stay on {upgrade.old}.'

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from distbench.core.errors import StackError
-from distbench.core.stack_names import KERAS, Stack
+from distbench.core.stack_names import KERAS, TENSORFLOW, Stack, split_backend
 from distbench.core.wording import listing
 from distbench.project.suite import Suite
 from distbench.stacks import left_out, locks, pythons
@@ -41,6 +41,7 @@ def install_pair(finder: Finder, old: str, new: str, suite: Suite, say: Callable
     stacks = [finder.find(old), finder.find(new)]
     for line in finder.resolved:
         say(line)
+    _refuse_move_to_itself(old, new, stacks)
     sides, requires = _on_one_python(stacks, [side_of(finder, old), side_of(finder, new)]), suite.requires()
     _refuse_hidden_keras(stacks, sides)
     lacking = {stack: _lacking(side, sides, requires) for stack, side in zip(stacks, sides, strict=True)}
@@ -66,6 +67,16 @@ def install_pair(finder: Finder, old: str, new: str, suite: Suite, say: Callable
     if all(each.python for each in sides) and sides[0].python != sides[1].python:
         notes.append(f"{old} runs on Python {sides[0].python}, and {new} on Python {sides[1].python}")
     return InstalledPair(tuple(installs.values()), tuple(notes), tuple(left_out.not_tested(*sides)))
+
+
+def _refuse_move_to_itself(old: str, new: str, stacks: list[Stack]) -> None:
+    """Refuses `X X,jax` if X is on JAX too. A go would pass for the answer about a move."""
+    plain = [text for text in (old, new) if not split_backend(text)[1]]
+    if len(plain) == 1 and stacks[0] == stacks[1] and stacks[0].backend != TENSORFLOW:
+        raise StackError(
+            f"{old} and {new} are the same stack, {stacks[0].name}. To compare the backends, write "
+            f"{plain[0]},{TENSORFLOW}; to test this stack alone, use `distbench verify`"
+        )
 
 
 def _refuse_hidden_keras(stacks: list[Stack], sides: list[Side]) -> None:

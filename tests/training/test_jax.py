@@ -32,6 +32,7 @@ SKIPPED = {
     "OnlyOnTensorFlow/tpu": "set DISTBENCH_TPU",
     "Text/single": "JAX has no string tensors",
     "Indivisible/sharded-1x3": "give the workload a `layout`",
+    "TooManyAxes/sharded-2x2": "cannot split sequential/out/bias, of shape (4,), into (1, 2) equal parts",
     "OddLastBatch/multiworker-2": "one batch has 1 examples",
     "OwnDistribution/mirrored-2": "sets a distribution of its own",
 }

@@ -179,3 +179,15 @@ def test_advice_is_for_the_users_backend(tmp_path, variants):
     assert safe() == "keras-3.15.0"
     assert safe("keras==3.14.0,jax") == "keras-3.16.0,jax"
     assert safe(KERAS_BACKEND="jax") == safe("keras==3.14.0", KERAS_BACKEND="jax") == "keras-3.16.0,jax"
+
+
+def test_a_fault_of_a_layout_counts_against_the_feature_although_one_device_has_the_feature_too(tmp_path):
+    arguments = "keras==3.13.2,jax", "--feature=LayoutMap key that matches part of a path"
+    advice = distbench("advise", *arguments, cwd=tmp_path, status=1).stdout
+    assert "no-go" in advice
+    assert "newest safe version is keras-3.16.0" not in advice
+
+
+def test_a_move_to_jax_is_refused_if_the_settings_put_both_sides_on_jax(tmp_path):
+    done = distbench("check", "keras==3.16.0", "keras==3.16.0,jax", cwd=tmp_path, status=2, KERAS_BACKEND="jax")
+    assert "write keras==3.16.0,tensorflow" in done.stderr

@@ -87,6 +87,10 @@ class MisspeltKey(OutKernel):
     layout = {".*out/kernel": (None, "model"), ".*dence/kernel": (None, "model")}
 
 
+class TooManyAxes(OutKernel):
+    layout = {".*out/bias": (None, "model")}
+
+
 class Indivisible(_Plain):
     strategies = ["sharded-1x3"]
 

@@ -82,12 +82,14 @@ class JaxDistribution(Distribution):
         return bool(multihost_utils.process_allgather(np.array(flag)).any())
 
     def lay_out(self, layout: Layout | None, build_model: Callable[[], Any]) -> None:
+        model = build_model()
         if layout is None:
             default = f"layout = {strategy_code.default_layout(self._settings)}"
-            layout = execute([default], model=build_model())["layout"]
+            layout = execute([default], model=model)["layout"]
         if not layout:
             parts = self._settings.model_parts
             raise Skip(f"no kernel's last axis can be split into {parts} equal parts; give the workload a `layout`")
+        sharding.require_fit(model, layout, self._settings)
         self._layout = layout
         self._set(strategy_code.lay_out(self._settings))
 

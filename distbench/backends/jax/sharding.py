@@ -12,10 +12,24 @@ import numpy as np
 
 from distbench.backends import keras_compat
 from distbench.backends.framework import Layout
+from distbench.core.errors import Skip
 from distbench.core.schema import Misplacement
+from distbench.core.strategies import BATCH_AXIS, MODEL_AXIS, Strategy
 
 # A record keeps this many of each sort, which is enough to show the pattern.
 _MOST_KEPT = 8
+
+
+def require_fit(model: Any, layout: Layout, strategy: Strategy) -> None:
+    """Raises Skip if the layout asks for a split that no release could make of this model's weights."""
+    lengths = {None: 1, BATCH_AXIS: strategy.replicas // strategy.model_parts, MODEL_AXIS: strategy.model_parts}
+    shapes = {each.path: tuple(each.shape) for each in model.weights}
+    for key, axes in layout.items():
+        parts = tuple(lengths[axis] for axis in axes)
+        for path in _matches(key, list(shapes)):
+            shape = shapes[path]
+            if len(parts) > len(shape) or any(size % count for size, count in zip(shape, parts, strict=False)):
+                raise Skip(f"the layout's `{key}` cannot split {path}, of shape {shape}, into {parts} equal parts")
 
 
 def misplaced(model: Any, layout: Layout, keras_mesh: Any) -> tuple[Misplacement, ...]:

@@ -53,13 +53,17 @@ distbench.summary = (() => {
       .filter(({ byStack }) => byStack.size);
   }
 
-  // As in judge/features.py: of the cases that have the feature, those that need the least besides.
+  const isSpread = ({ features }) => features.kind !== "one device";
+
+  // As in judge/features.py: of the cases that have the feature, those that need the least besides, and
+  // those that need the least under a strategy.
   function casesTesting(feature, used, cases) {
     const distance = ({ features: { of_workload, of_strategy } }) =>
       100 * (of_workload.length > 0 && !of_workload.some((name) => used.includes(name))) + of_strategy.filter((name) => !used.includes(name)).length;
     const having = cases.filter(({ features }) => features.names.includes(feature));
     const least = Math.min(...having.map(distance));
-    return having.filter((each) => distance(each) === least);
+    const leastDistributed = Math.min(...having.filter(isSpread).map(distance));
+    return having.filter((each) => distance(each) === (isSpread(each) ? leastDistributed : least));
   }
 
   const squeezed = (text) => text.toLowerCase().replace(/[\s_`]/g, "");
@@ -84,7 +88,7 @@ distbench.summary = (() => {
     load: async () => (ready ??= prepare(await load("data/summary.js"))),
     onMachine, onBackend, backendOfTrack, inWordsOf, featuresOf, casesTesting, hasText, offerStacks, alphabetically,
     ran: ({ state }) => state.verdict !== "skipped",
-    isSpread: ({ features }) => features.kind !== "one device",
+    isSpread,
     isEssential: ({ features }) => features.own || features.ordinary,
     faultLink: (fault) => element("a", { href: root + fault.page }, distbench.withCode(fault.title)),
     repoOption: (...stacks) => stacks.filter((each) => each?.repository).slice(0, 1).map(({ repository }) => `--repo=${repository}`),
