@@ -40,6 +40,7 @@ def check(
     from distbench.measure import check as checking
     from distbench.report.comment import not_run_report
     from distbench.report.formats import RENDERERS
+    from distbench.stacks.pair import refuse_move_to_itself
     from distbench.system.files import write_atomically
 
     if unsupported := [path for path in reports or [] if path.suffix.lower() not in SUFFIXES]:
@@ -48,11 +49,12 @@ def check(
     failure_reason = _NOT_RUN
     try:
         inputs = resolve_inputs(workloads, cases, tier, repo=repo)
-        old = inputs.finder.qualified(old)
+        as_written, old = (old, new), inputs.finder.qualified(old)
         failure_reason = _NO_BASELINE
         inputs.finder.find(old)
         failure_reason, suite, selection = _NOT_RUN, inputs.suite, inputs.selection
         new = inputs.finder.qualified(new, after=old)
+        refuse_move_to_itself(inputs.finder, *as_written)
         is_builtin_quick_tier = not (suite.has_own_files or selection.patterns) and selection.tier in (None, Tier.QUICK)
         seconds = (
             timing_seconds

@@ -154,8 +154,8 @@ def _unusual(names: Iterable[str]) -> tuple[str, ...]:
 def cases_testing(feature: str, used: Collection[str], cases: Mapping[str, Features]) -> list[str]:
     """The cases that speak for a feature: of those that have it, the ones that need the least besides.
 
-    A fault of BatchNormalization thus does not count against mixed_bfloat16, although one case has both. One device never
-    speaks alone for a feature that is also tested under a strategy, since a layout means nothing there.
+    A fault of BatchNormalization thus does not count against mixed_bfloat16, although one case has both. One device
+    never speaks alone for a feature that is also tested under a strategy, since a layout means nothing there.
     """
 
     def nearest(among: Mapping[str, Features]) -> list[str]:

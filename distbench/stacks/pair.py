@@ -41,7 +41,6 @@ def install_pair(finder: Finder, old: str, new: str, suite: Suite, say: Callable
     stacks = [finder.find(old), finder.find(new)]
     for line in finder.resolved:
         say(line)
-    _refuse_move_to_itself(old, new, stacks)
     sides, requires = _on_one_python(stacks, [side_of(finder, old), side_of(finder, new)]), suite.requires()
     _refuse_hidden_keras(stacks, sides)
     lacking = {stack: _lacking(side, sides, requires) for stack, side in zip(stacks, sides, strict=True)}
@@ -69,12 +68,15 @@ def install_pair(finder: Finder, old: str, new: str, suite: Suite, say: Callable
     return InstalledPair(tuple(installs.values()), tuple(notes), tuple(left_out.not_tested(*sides)))
 
 
-def _refuse_move_to_itself(old: str, new: str, stacks: list[Stack]) -> None:
-    """Refuses `X X,jax` if X is on JAX too. A go would pass for the answer about a move."""
+def refuse_move_to_itself(finder: Finder, old: str, new: str) -> None:
+    """Refuses the words `X X,jax` if X is on JAX too. A go would pass for the answer about a move."""
     plain = [text for text in (old, new) if not split_backend(text)[1]]
-    if len(plain) == 1 and stacks[0] == stacks[1] and stacks[0].backend != TENSORFLOW:
+    if len(plain) != 1:
+        return
+    one, other = (finder.find(finder.qualified(text)) for text in (old, new))
+    if one == other and one.backend != TENSORFLOW:
         raise StackError(
-            f"{old} and {new} are the same stack, {stacks[0].name}. To compare the backends, write "
+            f"{old} and {new} are the same stack, {one.name}. To compare the backends, write "
             f"{plain[0]},{TENSORFLOW}; to test this stack alone, use `distbench verify`"
         )
 
