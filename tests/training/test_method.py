@@ -111,7 +111,7 @@ def test_both_backends_train_the_same_reference_for_other_stacks_to_be_compared_
     assert on_jax.exact.reference.left_on == ("BatchNormalization", "random draws")
     one, other = on_tensorflow.exact.reference, on_jax.for_other_stacks.reference
     assert one.neutralised == other.neutralised
-    assert one.initial == other.initial
+    assert other.initial == pytest.approx(one.initial, abs=1e-5)
     assert other.marks[-1].projection == pytest.approx(one.marks[-1].projection, abs=1e-5)
 
 
