@@ -62,10 +62,14 @@ class Kind(StrEnum):
     """The training has another number of steps or epochs than the reference."""
     NOT_SHARDED = "not sharded", Verdict.DRIFTED
     """A variable or an optimizer's slot is not split over the devices as the layout asks."""
+    STATE_LOST = "state lost", Verdict.DRIFTED
+    """A variable of the model or its optimizer does not come back from a checkpoint as it was saved."""
     WRONG_FIGURES = "wrong figures", Verdict.MISREPORTED
     """A reported loss or metric is not what the weights give."""
     WRONG_OUTPUTS = "wrong outputs", Verdict.MISREPORTED
     """An array from after_fit() is not what one device gives."""
+    NOT_EQUAL = "not equal", Verdict.MISREPORTED
+    """The two sides of a pair from must_equal() differ, or steps, examples or hooks are miscounted."""
     NO_REFERENCE = "no reference", Verdict.INCONCLUSIVE
     """The training on one device failed, or its weights are not finite."""
     BAD_DATA = "bad data", Verdict.INCONCLUSIVE
@@ -122,6 +126,8 @@ class Finding:
     """A label for the symptom, by which the same fault is recognised in other cases if the kind is not enough."""
     error: str = ""
     """For a crash, its message without the place at which it happened."""
+    trigger: str = ""
+    """In a workload that has `parts`: the part that shows the finding by itself, if splitting found one."""
 
     @property
     def verdict(self) -> Verdict:

@@ -267,6 +267,18 @@ class Output:
 
 
 @dataclass(frozen=True, slots=True)
+class Equality:
+    """Two arrays that must agree on every stack, such as a pair from the workload's must_equal()."""
+
+    name: str
+    gap: float
+    """Their distance beyond the pair's own tolerance, as a share of the longer one. It is infinite for other shapes."""
+    got: str = ""
+    """The shape if that differs, or else the value that differs most. It is empty if the gap is negligible."""
+    expected: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Timing:
     """The speed and the peak memory of one training."""
 
@@ -489,6 +501,14 @@ class Record:
     outputs_for_other_stacks: tuple[Output, ...] = ()
     unseeded_spread: ReplicaSpread | None = None
     """How far apart the workers' weights were, as a share of their size, when distbench had set no seed."""
+    equalities: tuple[Equality, ...] = ()
+    """The pairs from must_equal(), and the counts of the law `counted`."""
+    lost_state: tuple[Equality, ...] = ()
+    """The variables that did not come back from a law's checkpoint exactly as they were saved."""
+    parts: tuple[str, ...] = ()
+    """The workload's `parts` on this stack. Another release of Keras may give it others."""
+    culprits: tuple["Record", ...] = ()
+    """If a workload with parts has a fault: the records of the smallest sets of parts that have one by themselves."""
 
     @property
     def case(self) -> str:

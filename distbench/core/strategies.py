@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from distbench.core.errors import WorkloadError
+from distbench.core.laws import Law
 
 SINGLE = "single"
 MIRRORED, MULTIWORKER, CENTRAL_STORAGE = "mirrored", "multiworker", "central-storage"
@@ -58,6 +59,7 @@ _VARIANTS = {
     "auto": _Variant("communication", (MULTIWORKER,)),
     "gpu": _Variant("device", _CPU_OR_GPU_KINDS),
     CPU: _Variant("device", _CPU_OR_GPU_KINDS),
+    **{law.value: _Variant("law") for law in Law},
 }
 
 
@@ -77,6 +79,7 @@ class Strategy:
     loop: str = ""
     communication: str = ""
     device: str = ""
+    law: str = ""
 
     @property
     def workers(self) -> int:
