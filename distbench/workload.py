@@ -6,8 +6,10 @@ from typing import Any
 
 from distbench.asv.methods import add_track_methods
 from distbench.core.errors import WorkloadError
+from distbench.core.laws import CHECKPOINT_LAWS
 from distbench.core.strategies import BATCH_AXIS, MODEL_AXIS, SHARDED, SINGLE, parse_strategy
 from distbench.core.tiers import Tier
+from distbench.project.checkpointing import saves_checkpoints
 
 # The arguments of fit() that distbench passes itself, each with the part of a workload that supplies it instead.
 OWNED_FIT_OPTIONS = {
@@ -48,6 +50,12 @@ class Workload(abc.ABC):
 
     The mesh's axes are "batch" and "model". Without a layout, the last axis of every kernel is split. The name is read
     only if the workload has such a strategy.
+    """
+    chosen_parts: Any
+    """Set it to `[]`, and define a method `parts()` that returns names, if one model holds many independent parts.
+
+    distbench fills it before it calls data() or model(): with all the names, and after a fault with fewer, to find
+    the parts that are to blame.
     """
     bands: dict[str, tuple[float, float]] = {}
     """Fixed tolerances for the last step's loss and metrics, as `{name: (absolute, relative)}`.
@@ -100,6 +108,13 @@ class Workload(abc.ABC):
         """
         return {}
 
+    def must_equal(self, model: Any) -> dict[str, Any]:
+        """Returns `{name: (got, expected)}`: pairs of arrays that must agree on every stack, one device included.
+
+        It gets the trained model. A third item in a pair is an absolute tolerance for each value.
+        """
+        return {}
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         try:
@@ -122,8 +137,13 @@ def tier_of(workload: type[Workload]) -> Tier:
 
 
 def strategies_of(workload: type[Workload]) -> tuple[str, ...]:
-    """The names of all the workload's strategies, with `single` first."""
-    return tuple(dict.fromkeys([SINGLE, *workload.strategies]))
+    """The names of all the workload's strategies, with `single` first, and the laws that it gets unasked."""
+    laws = CHECKPOINT_LAWS if saves_checkpoints(workload) else ()
+    return tuple(dict.fromkeys([SINGLE, *workload.strategies, *(f"{SINGLE}+{law}" for law in laws)]))
+
+
+def has_parts(workload: type[Workload]) -> bool:
+    return hasattr(workload, "chosen_parts") and callable(getattr(workload, "parts", None))
 
 
 def is_sharded(workload: type[Workload]) -> bool:

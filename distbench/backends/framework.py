@@ -114,6 +114,7 @@ class Neutraliser(abc.ABC):
         """The things that need not be switched off here, but must be for a comparison with another stack."""
         self.normalising: set[str] = set()
         """The names of the BatchNormalization layers that were changed in training, and must be in evaluation too."""
+        self.keeps_batch_statistics = False
 
     @abc.abstractmethod
     def active(self) -> AbstractContextManager[None]:
@@ -129,6 +130,8 @@ class Neutraliser(abc.ABC):
 
 class Inputs(abc.ABC):
     """The framework's nests, tensors and datasets."""
+
+    has_tf_data = False
 
     @abc.abstractmethod
     def flatten(self, nest: Any) -> list[Any]: ...
@@ -203,6 +206,14 @@ class Framework(abc.ABC):
     @abc.abstractmethod
     def optimizer_variables(self, optimizer: Any) -> list[Any]:
         """All of an optimizer's state, including its learning rate."""
+
+    def has_sparse_gradients(self, model: Any, x: Any) -> bool:
+        """Whether the gradient of the model's output for this input is sparse for any of its weights."""
+        return False
+
+    def dense(self, gradient: Any) -> Any:
+        """The gradient as a dense tensor. None stays None."""
+        return gradient
 
     @abc.abstractmethod
     def numpy_initializers(self, seed: int) -> AbstractContextManager[None]:

@@ -5,6 +5,7 @@ Differences are found by feature, never by version number. This module is used o
 
 import importlib
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -38,6 +39,29 @@ def build_optimizer(optimizer: Any, variables: list[Any]) -> None:
     """Creates the optimizer's own variables, unless it has them already."""
     if hasattr(optimizer, "build") and not getattr(optimizer, "built", False):
         optimizer.build(variables)
+
+
+def has_schedule(optimizer: Any) -> bool:
+    return callable(getattr(optimizer, "_learning_rate", None))
+
+
+def without_accumulators(optimizer: Any, variables: list[Any]) -> tuple[Any, list[Any]]:
+    """An optimizer's counter of all the gradients that it was given, and its variables but for the gradients' sums."""
+    sums = {id(each) for each in getattr(optimizer, "_accumulated_gradients", ())}
+    counter = optimizer._iterations if hasattr(optimizer, "_iterations") else optimizer.iterations
+    return counter, [each for each in variables if id(each) not in sums]
+
+
+def transform_gradients(optimizer: Any, function: Callable[[Any], Any]) -> None:
+    """Makes the optimizer pass each gradient through the function before it does anything else with it."""
+    if hasattr(optimizer, "apply"):
+        apply = optimizer.apply
+        vars(optimizer)["apply"] = lambda grads, *args, **kwargs: apply(list(map(function, grads)), *args, **kwargs)
+    else:
+        apply_gradients = optimizer.apply_gradients
+        vars(optimizer)["apply_gradients"] = lambda pairs, *args, **kwargs: apply_gradients(
+            [(function(gradient), variable) for gradient, variable in pairs], *args, **kwargs
+        )
 
 
 def cap_loss_scale(optimizer: Any, cap: float) -> bool:

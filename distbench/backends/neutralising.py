@@ -36,7 +36,7 @@ class KerasNeutraliser(Neutraliser):
 
         @functools.wraps(call)
         def neutral_call(layer: Any, inputs: Any, training: Any = None, **kwargs: Any) -> Any:
-            if keras_compat.uses_own_batch_statistics(layer, training):
+            if not self.keeps_batch_statistics and keras_compat.uses_own_batch_statistics(layer, training):
                 self.neutralised.add("BatchNormalization")
                 self.normalising.add(layer.name)
             if layer.name not in self.normalising:

@@ -33,6 +33,7 @@ def check(
     timing_seconds: options.TimingSeconds = None,
     repo: options.Repo = None,
     trigger_seconds: options.TriggerSeconds = TRIGGER_SECONDS,
+    laws: options.Laws = False,
 ) -> None:
     """Train on two stacks and decide: go (exit 0), no-go (1) or undecided (2)."""
     from distbench.cli.choosing import resolve_inputs
@@ -48,7 +49,7 @@ def check(
     files = {path: SUFFIXES[path.suffix.lower()] for path in reports or []}
     failure_reason = _NOT_RUN
     try:
-        inputs = resolve_inputs(workloads, cases, tier, repo=repo)
+        inputs = resolve_inputs(workloads, cases, tier, repo=repo, laws=laws)
         as_written, old = (old, new), inputs.finder.qualified(old)
         failure_reason = _NO_BASELINE
         inputs.finder.find(old)

@@ -1,6 +1,6 @@
 """Works out a command's inputs. Its options take precedence over [tool.distbench], and that over asv.conf.json."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,14 +33,19 @@ class CommandInputs(ProjectInputs):
 
 
 def resolve_project(
-    workloads: list[Path] | None, cases: list[str] | None, tier: Tier | None = None, *, results: Path | None
+    workloads: list[Path] | None,
+    cases: list[str] | None,
+    tier: Tier | None = None,
+    *,
+    results: Path | None,
+    laws: bool = False,
 ) -> ProjectInputs:
     """Combines a command's options with the project's settings.
 
     The cases in the settings refer to the workloads in the settings, so --workload overrides both.
     """
     project, settings = find_project(results), read_settings()
-    suite = Suite.of(workloads or settings.workloads, project.benchmarks)
+    suite = replace(Suite.of(workloads or settings.workloads, project.benchmarks), laws=laws or settings.laws)
     selection = Selection(cases or (() if workloads else settings.cases), tier or settings.tier)
     return ProjectInputs(project, suite, selection, Policy.of(settings))
 
@@ -52,7 +57,8 @@ def resolve_inputs(
     *,
     results: Path | None = None,
     repo: str | None = None,
+    laws: bool = False,
 ) -> CommandInputs:
-    found = resolve_project(workloads, cases, tier, results=results)
+    found = resolve_project(workloads, cases, tier, results=results, laws=laws)
     finder = found.project.finder(repo, found.suite)
     return CommandInputs(found.project, found.suite, found.selection, found.policy, finder)

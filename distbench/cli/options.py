@@ -63,6 +63,9 @@ TriggerSeconds = Annotated[
         "--trigger-seconds", min=0, metavar="SECONDS", help="Time to spend on finding what triggers your cases' faults."
     ),
 ]
+Laws = Annotated[
+    bool, typer.Option("--laws", help="Also train in other ways that must give the same result, on one device.")
+]
 Force = Annotated[bool, typer.Option("--force", help="Also measure what is already measured.")]
 Repo = Annotated[
     str | None,

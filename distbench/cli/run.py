@@ -52,6 +52,7 @@ def run(
         list[str] | None,
         typer.Option(metavar="OPTION", help="Slurm: another option, such as mem=16G. May be repeated."),
     ] = None,
+    laws: options.Laws = False,
 ) -> None:
     """Measure a range of stacks into the results folder. Run it again to resume."""
     from distbench.cli.choosing import resolve_inputs
@@ -64,7 +65,7 @@ def run(
         given := [name for name, value in slurm_options.items() if value is not None]
     ):
         raise DistbenchError(f"--{given[0]} needs --executor slurm")
-    inputs = resolve_inputs(workloads, cases, tier, results=results, repo=repo)
+    inputs = resolve_inputs(workloads, cases, tier, results=results, repo=repo, laws=laws)
     stacks = inputs.finder.qualified(stacks)
     request = Request(stacks, inputs.selection, Shard.parse(shard), force, timing, timing_seconds, any_machine)
     if executor is Executor.SLURM:

@@ -18,6 +18,7 @@ def verify(
     force: options.Force = False,
     repo: options.Repo = None,
     trigger_seconds: options.TriggerSeconds = TRIGGER_SECONDS,
+    laws: options.Laws = False,
 ) -> None:
     """Train on one stack, against one device: right (exit 0), wrong (1) or undecided (2)."""
     from distbench.cli.choosing import resolve_inputs
@@ -26,7 +27,7 @@ def verify(
     from distbench.measure.check import check
     from distbench.report.verification import as_text, exit_status
 
-    inputs = resolve_inputs(workloads, cases, tier, repo=repo)
+    inputs = resolve_inputs(workloads, cases, tier, repo=repo, laws=laws)
     stack = inputs.finder.qualified(stack)
     with measuring() as (log, progress):
         found = check(

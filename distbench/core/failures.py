@@ -43,6 +43,7 @@ class Phase(StrEnum):
     EVALUATE = "evaluate"
     EVALUATE_ON_ONE_DEVICE = "evaluate on one device"
     AFTER_FIT = "after_fit()"
+    MUST_EQUAL = "must_equal()"
     TIMING = "timing"
 
 

@@ -144,6 +144,8 @@ class Judgement:
     """A sentence that is shown in place of the findings if there are none."""
     asides: tuple[str, ...] = ()
     """Further sentences that are shown whatever the verdict is."""
+    parts: tuple[str, ...] = ()
+    """The workload's `parts` on this stack. A part that is not among them was not tested."""
 
     @functools.cached_property
     def verdict(self) -> Verdict:

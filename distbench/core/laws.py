@@ -26,9 +26,9 @@ class Law(StrEnum):
     WEIGHTED = "weighted", "class_weight", "with sample weights in place of `class_weight`"
     PADDED = "padded", "mask_zero", "with more masked padding"
     ONE_BATCH = "one-batch", "evaluate in one batch", "evaluated in one batch"
-    COUNTED = "counted", "callback hooks", "with steps, examples and hooks counted"
+    COUNTED = "counted", "callback hooks", "with steps and hooks counted"
 
-    def __new__(cls, name: str, feature: str, way: str) -> Self:
+    def __new__(cls, name: str, feature: str = "", way: str = "") -> Self:
         member = str.__new__(cls, name)
         member._value_, member.feature, member.way = name, feature, way
         return member

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from distbench.core import strategies
 from distbench.core.errors import DistbenchError
+from distbench.core.laws import Law
 from distbench.judge.backends import DEFAULT_BACKEND
 
 ONE_DEVICE_KIND = "one device"
@@ -31,7 +32,13 @@ STRATEGY_KINDS = {
 }
 
 # The variants that each backend has, with the feature that each stands for. Those with None ask for the default.
-_COMMON_VARIANTS = {**strategies.PRECISION_POLICIES, "nccl": "NCCL", "gpu": "GPU", strategies.CPU: None}
+_COMMON_VARIANTS = {
+    **strategies.PRECISION_POLICIES,
+    "nccl": "NCCL",
+    "gpu": "GPU",
+    strategies.CPU: None,
+    **{law.value: law.feature for law in Law},
+}
 _VARIANTS: dict[str, dict[str, str | None]] = {
     "tensorflow": {
         **_COMMON_VARIANTS,
@@ -55,9 +62,8 @@ ORDINARY = frozenset(
 
 
 def _variants_of(strategy: strategies.Strategy) -> list[str]:
-    return list(
-        filter(None, [strategy.loop, strategy.xla, strategy.precision, strategy.communication, strategy.device])
-    )
+    variants = strategy.loop, strategy.xla, strategy.precision, strategy.communication, strategy.device, strategy.law
+    return list(filter(None, variants))
 
 
 def has_strategy(backend: str, strategy: str) -> bool:

@@ -9,8 +9,10 @@ from distbench.core.wording import listing
 from distbench.judge import thresholds as t
 from distbench.judge.bands import describe_bands
 from distbench.judge.between_steps import judge_between_steps, judge_replicas, judge_unseeded_start
+from distbench.judge.equalities import judge_equalities
 from distbench.judge.failures import describe_failure, failure_finding
 from distbench.judge.figures import judge_misreports, judge_nans
+from distbench.judge.laws import in_terms_of_law
 from distbench.judge.outputs import judge_outputs
 from distbench.judge.quality import failure_to_learn, quality_standard, random_shortfall, shortfall
 from distbench.judge.sharding import judge_sharding
@@ -19,16 +21,16 @@ from distbench.judge.steps import biased_steps, judge_steps, wrong_steps
 # The findings that NaN or infinity in the data accounts for.
 _FROM_BAD_DATA = (Kind.WEIGHTS_NOT_FINITE, Kind.NOT_A_NUMBER, Kind.NO_REFERENCE)
 
+# A larger set of parts is what splitting has left over, and is no trigger.
+_MOST_PARTS_NAMED = 3
+
 
 def judge(record: Record) -> Judgement:
-    """Judges a record. The judgement holds the first finding of each kind, ordered worst first."""
-    by_kind: dict[Kind, Finding] = {}
-    for finding in _findings(record):
-        by_kind.setdefault(finding.kind, finding)
-    if record.exact and (bad_data := record.exact.reference.bad_data):
-        by_kind = {kind: finding for kind, finding in by_kind.items() if kind not in _FROM_BAD_DATA}
-        by_kind[Kind.BAD_DATA] = Finding(Kind.BAD_DATA, f"{bad_data}, so results are not finite on one device either")
-    findings = sorted(by_kind.values(), key=lambda finding: -finding.verdict.severity)
+    """Judges a record. The judgement holds the first finding of each kind and trigger, ordered worst first."""
+    distinct: dict[tuple[Kind, str], Finding] = {}
+    for finding in _of_parts(record) if record.culprits else _of_whole(record):
+        distinct.setdefault((finding.kind, finding.trigger), finding)
+    findings = sorted(distinct.values(), key=lambda finding: -finding.verdict.severity)
     trial = record.as_written or record.exact
     remark = failure_to_learn(trial.reference) if trial else None
     asides = [
@@ -42,7 +44,33 @@ def judge(record: Record) -> Judgement:
         )
     if record.rare_crash:
         asides.append(f"once, {describe_failure(record.rare_crash)}, but never when that was repeated")
-    return Judgement(tuple(findings), remark or "", tuple(filter(None, asides)))
+    return Judgement(tuple(findings), remark or "", tuple(filter(None, asides)), record.parts)
+
+
+def _of_whole(record: Record) -> list[Finding]:
+    found = list(_findings(record))
+    if record.exact and (bad_data := record.exact.reference.bad_data):
+        found = [each for each in found if each.kind not in _FROM_BAD_DATA]
+        found.append(Finding(Kind.BAD_DATA, f"{bad_data}, so results are not finite on one device either"))
+    if record.lost_state:  # that explains why a step agrees once it is restarted from the right state
+        found = [each for each in found if each.kind not in (Kind.DOES_NOT_REPEAT, Kind.CHAOTIC_END)]
+    return [in_terms_of_law(each, record.strategy) for each in found]
+
+
+def _of_parts(record: Record) -> Iterator[Finding]:
+    """Yields each culprit's findings under the names of its parts, and then those of the whole that name a part.
+
+    A kind of fault that shows with no part at all is put down to none.
+    """
+    general = {each.kind for culprit in record.culprits if not culprit.parts for each in _of_whole(culprit)}
+    for culprit in record.culprits:
+        trigger = " and ".join(culprit.parts) if len(culprit.parts) <= _MOST_PARTS_NAMED else ""
+        for finding in _of_whole(culprit):
+            if trigger and finding.verdict.is_fault and not finding.trigger and finding.kind not in general:
+                yield replace(finding, trigger=trigger, cause=f"{trigger}: {finding.cause}")
+            else:
+                yield finding
+    yield from (each for each in _of_whole(record) if each.trigger)
 
 
 def judged_trial(record: Record) -> Trial | None:
@@ -103,6 +131,7 @@ def _findings(record: Record) -> Iterator[Finding]:
     yield from judge_unseeded_start(record.unseeded_spread)
     if trial:
         yield from judge_sharding(trial.subject)
+    yield from judge_equalities(record)
 
 
 def _judge_soundness(trial: Trial, exact: Reference | None) -> Iterator[Finding]:

@@ -27,7 +27,7 @@ from distbench.measure.follow_up import FollowUp
 from distbench.measure.pairing import SpeedComparison, sample
 from distbench.measure.progress import Progress
 from distbench.measure.server import StackServer
-from distbench.measure.timing import BothSides, CaseOnStack, TimingFailed, time_alone
+from distbench.measure.timing import BothSides, CaseOnStack, TimingFailed, is_timed, time_alone
 from distbench.project.cases import Selection
 from distbench.project.suite import Suite
 from distbench.runtime.protocol import Reply
@@ -178,7 +178,7 @@ class _Check:
 
     def _speed_comparisons_of(self, old: CaseOnStack, new: CaseOnStack) -> list[SpeedComparison]:
         """The case's speed comparisons: the new stack against the old, and against one device if the case collapsed."""
-        if self._records[new].failure:
+        if self._records[new].failure or not is_timed(new.case.strategy):
             return []
         speed_comparisons, result = [], outcome(self._records[new])
         if not self._records[old].failure:
@@ -224,7 +224,7 @@ class _Check:
                 self._speed_comparisons.get((sides[1].on_one_device, sides[1])),
             )
             speed = None
-            if not any(self._records[side].failure for side in sides):
+            if is_timed(new.strategy) and not any(self._records[side].failure for side in sides):
                 speed = comparison.speed if comparison else IDENTICAL
             compared = compare(old, new, speed, against_one_device.speed if against_one_device else None)
             essential = features_of(new, {}).essential  # A user's case is essential whatever it declares.

@@ -100,7 +100,10 @@ class CheckCache:
 
     def cases(self) -> list[Case]:
         """The suite's cases. The stack is asked to load the workload files only if their cases are not cached."""
-        path = self._folder / f"cases-{digest(*map(file_version, self._suite.files), self._suite.named)}.json"
+        path = (
+            self._folder
+            / f"cases-{digest(*map(file_version, self._suite.files), self._suite.named, self._suite.laws)}.json"
+        )
         with contextlib.suppress(OSError, msgspec.DecodeError):
             return msgspec.json.decode(path.read_bytes(), type=list[Case], dec_hook=lambda _, text: Path(text))
         cases = find_cases(self._suite, self._server)

@@ -19,7 +19,7 @@ from distbench.judge.speed_history import pairing_key, speed_history, speeds_of
 from distbench.measure.pairing import SpeedComparison, deserves_more_pairs, sample
 from distbench.measure.progress import Progress
 from distbench.measure.server_pool import ServerPool
-from distbench.measure.timing import CaseOnStack, lacks_reference_timing, lacks_timing, with_timings
+from distbench.measure.timing import CaseOnStack, is_timed, lacks_reference_timing, lacks_timing, with_timings
 from distbench.project.cases import Case
 from distbench.store.store import Store
 
@@ -56,6 +56,7 @@ class SweepTimer:
         With `resume_unsettled`, comparisons that an earlier run left unsettled get further pairs too.
         `cases_in_all_shards` includes the cases of other jobs, since they all share one chance of a false alarm.
         """
+        cases = [case for case in cases if is_timed(case.strategy)]
         self._servers, self._store, self._cases, self._stacks, self._progress = servers, store, cases, stacks, progress
         self._seconds, self._resume_unsettled, self._since = seconds, resume_unsettled, since
         self._comparison_count = _COMPARISONS_PER_CASE * max(len(cases), cases_in_all_shards) * len(stacks)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from distbench.backends import BACKENDS, require_backend
 from distbench.core.errors import WorkloadError
+from distbench.core.laws import Law
 from distbench.core.strategies import SINGLE
 from distbench.measure.server import StackServer
 from distbench.project.cases import Case
@@ -47,7 +48,9 @@ def find_cases(suite: Suite, server: StackServer) -> list[Case]:
             version = versions[backend.name]
             may_write = workload.may_write and not file.is_relative_to(builtin_dir())
             case = Case(file, workload.name, SINGLE, version, workload.tier, may_write, code, inputs, workload.mistake)
-            cases += [replace(case, strategy=each, versions=tuple(versions.items())) for each in workload.strategies]
+            strategies = dict.fromkeys([*workload.strategies, *(f"{SINGLE}+{law}" for law in Law if suite.laws)])
+            case = replace(case, versions=tuple(versions.items()), has_parts=workload.has_parts)
+            cases += [replace(case, strategy=each) for each in strategies]
     return cases
 
 

@@ -144,15 +144,20 @@ def _run_rounds(processes: list[_TimedProcess]) -> None:
             each.end_block()
 
 
+def is_timed(strategy: str) -> bool:
+    """A law is never timed, since it trains in a way that the user does not."""
+    return not parse_strategy(strategy).law
+
+
 def lacks_timing(record: Record) -> bool:
     """Whether the case trained without a failure and is still to be timed."""
-    return not (record.timing or record.failure)
+    return is_timed(record.strategy) and not (record.timing or record.failure)
 
 
 def lacks_reference_timing(record: Record) -> bool:
     """Whether the record still needs the timing of its reference."""
     needless = record.failure or record.reference_failure or parse_strategy(record.strategy).is_reference
-    return not (needless or record.reference_timing)
+    return is_timed(record.strategy) and not (needless or record.reference_timing)
 
 
 def with_timings(record: Record, side: CaseOnStack, stored: Callable[[Case], Record | None]) -> Record:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from distbench.core.failures import Failure, FailureKind
+from distbench.core.failures import Failure, FailureKind, Phase
+from distbench.core.laws import CHECKPOINT_LAWS, Law
 from distbench.core.schema import SPACING, Record, Run, Trial
 from distbench.core.strategies import CPU, NO_XLA, SINGLE, TPU, parse_strategy
 from distbench.core.suspects import Suspect
@@ -14,8 +15,10 @@ from distbench.judge.quality import random_shortfall
 from distbench.judge.steps import steps_to_recheck
 from distbench.judge.verdict import differs_from_reference
 from distbench.measure.crashes import repeat_after_native_crash
+from distbench.measure.reference_setup import ReferenceSetup
 from distbench.measure.server import StackServer
 from distbench.measure.session import Session
+from distbench.measure.splitting import find_culprits
 from distbench.project.cases import Case
 from distbench.runtime import tasks
 from distbench.runtime.fidelity.updates import with_noise
@@ -28,22 +31,14 @@ from distbench.system.sharing import shared_turn
 
 
 @dataclass(frozen=True)
-class _ReferenceSetup:
-    """One way of training a workload's reference. The fields mean what those of a `Job` do."""
-
-    strategy: str
-    batch_parts: int = 1
-    rounding: float = 0.0
-    for_other_stacks: bool = False
-
-
-@dataclass(frozen=True)
 class Alteration:
     """How a workload is to be trained other than as it is written."""
 
     switched_off: tuple[Suspect, ...] = ()
     data: Path | None = None
     """A file from `DrawData`, to train on in place of the data that this stack reads."""
+    parts: tuple[str, ...] | None = None
+    """The only ones of the workload's parts to train."""
 
 
 UNALTERED = Alteration()
@@ -59,19 +54,24 @@ class _JobFailed(Exception):
         self.on_one_device = on_one_device
 
 
+def _skipped(reason: str) -> Failure:
+    return Failure(FailureKind.SKIPPED, Phase.MODEL, None, reason)
+
+
 class WorkloadJobs:
     """Runs the jobs of one workload on one stack. Its cases share the reference, its twins and its saved states."""
 
     def __init__(self, server: StackServer, case: Case, alteration: Alteration = UNALTERED) -> None:
         self._case = case
-        self._switched_off = alteration.switched_off
+        self._alteration = alteration
         self._server = server
         self._cleanup = contextlib.ExitStack()
         self._scratch = self._cleanup.enter_context(scratch_folder())
         if alteration.data:
             (self._scratch / DATA_FILE).symlink_to(alteration.data)
-        self._shared_replies: dict[tuple[Task[Any], _ReferenceSetup, bool], Reply[Any]] = {}
-        self._sessions: dict[tuple[_ReferenceSetup, bool], Session] = {}
+        self._shared_replies: dict[tuple[Task[Any], ReferenceSetup, bool], Reply[Any]] = {}
+        self._sessions: dict[tuple[ReferenceSetup, bool], Session] = {}
+        self._listed_parts: tuple[str, ...] | None = () if case.has_parts is False else None
         self._record: Record
 
     def close(self) -> None:
@@ -85,21 +85,29 @@ class WorkloadJobs:
         """
         with shared_turn():
             self._measure(strategy)
+            self._update_record(culprits=find_culprits(self._record, lambda parts: self._with_only(parts, strategy)))
         self._case.require_unchanged()
         return self._record
+
+    def _with_only(self, parts: tuple[str, ...], strategy: str) -> Record:
+        alteration = replace(self._alteration, parts=parts, data=None)
+        with contextlib.closing(WorkloadJobs(self._server, self._case, alteration)) as jobs:
+            jobs._measure(strategy)
+            return jobs._record
 
     def ask(self, task: Task[Result]) -> Reply[Result]:
         """Runs a task on one device that belongs to no record."""
         with shared_turn():
-            return self._server.run(self._job(task, SINGLE, _ReferenceSetup(SINGLE)))
+            return self._server.run(self._job(task, SINGLE, ReferenceSetup(SINGLE)))
 
     def _measure(self, strategy: str) -> None:
         case, parsed = self._case, parse_strategy(strategy)
         version = case.version_on(self._server.installed.stack.name)
         self._record = Record(case.workload, strategy, version, self._server.info, now(), own_file=case.own_file)
         # A TPU multiplies in bfloat16, whatever the model's dtypes.
-        setup = _ReferenceSetup(parsed.reference, rounding=SPACING["bfloat16"] if parsed.kind == TPU else 0.0)
+        setup = ReferenceSetup(parsed.reference, rounding=SPACING["bfloat16"] if parsed.kind == TPU else 0.0)
         try:
+            self._update_record(parts=self._parts(setup))
             if parsed.is_reference:
                 self._measure_reference(setup)
             else:
@@ -111,7 +119,13 @@ class WorkloadJobs:
         if (failure := record.failure if parsed.is_reference else record.reference_failure) and failure.is_mistake:
             self._update_record(failure=replace(failure, kind=FailureKind.SKIPPED), reference_failure=None)
 
-    def _measure_reference(self, setup: _ReferenceSetup) -> None:
+    def _parts(self, setup: ReferenceSetup) -> tuple[str, ...]:
+        """If they cannot be listed, the trainings will fail in the same way, and record why."""
+        if self._listed_parts is None:
+            self._listed_parts = self._on_one_device(tasks.ListParts(), setup).value or ()
+        return self._listed_parts
+
+    def _measure_reference(self, setup: ReferenceSetup) -> None:
         found = self._shared_reference_job(tasks.TrainReference(), setup)
         self._update_record(exact=Trial(found.reference), rough_step_seconds=found.step_seconds)
         if found.reference.neutralised or found.reference.random_left or found.reference.left_on:
@@ -121,8 +135,10 @@ class WorkloadJobs:
         if found.has_outputs:
             self._update_record(outputs=self._shared_reference_job(tasks.ExpectOutputs(), setup))
         self._measure_for_other_stacks(setup)
+        if found.has_equalities:
+            self._update_record(equalities=self._shared_reference_job(tasks.CheckEqualities(), setup))
 
-    def _measure_for_other_stacks(self, setup: _ReferenceSetup) -> None:
+    def _measure_for_other_stacks(self, setup: ReferenceSetup) -> None:
         """Trains the reference once more if it has left something on that would differ on another stack."""
         if not self._shared_reference_job(tasks.TrainReference(), setup).reference.left_on:
             return
@@ -132,19 +148,27 @@ class WorkloadJobs:
         if found.has_outputs:
             self._update_record(outputs_for_other_stacks=self._shared_reference_job(tasks.ExpectOutputs(), setup))
 
-    def _measure_strategy(self, setup: _ReferenceSetup) -> None:
-        if "+" in self._record.strategy or self._record.strategy == TPU or expects_gpu():
+    def _measure_strategy(self, setup: ReferenceSetup) -> None:
+        strategy = self._record.strategy
+        law = parse_strategy(strategy).law
+        if strategy.count("+") > bool(law) or strategy.startswith(TPU) or expects_gpu():
             setup = self._on_the_same_device(setup)
         try:
-            self._measure_fidelity(setup)
+            if law:
+                self._measure_law(Law(law), setup)
+            else:
+                self._measure_fidelity(setup)
         except _JobFailed as failed:
             if not failed.on_one_device:
                 raise
             self._update_record(reference_failure=failed.failure)
-            if not failed.failure.is_mistake:
+            if law:
+                reason = f"there is no plain run to compare with: {failed.failure.message or failed.failure.reason}"
+                self._update_record(failure=_skipped(reason), reference_failure=None)
+            elif not failed.failure.is_mistake:
                 self._strategy_job(tasks.TrainWithoutReference(), setup, as_written=True)
 
-    def _on_the_same_device(self, setup: _ReferenceSetup) -> _ReferenceSetup:
+    def _on_the_same_device(self, setup: ReferenceSetup) -> ReferenceSetup:
         """Moves the reference to the CPU if the case runs there for want of enough GPUs.
 
         It raises if the case is skipped, such as for lack of devices, since a large reference could take hours.
@@ -165,7 +189,7 @@ class WorkloadJobs:
     def _runs_one_program(self) -> bool:
         return self._server.installed.backend.runs_one_program
 
-    def _needs_reference_without_xla(self, setup: _ReferenceSetup) -> bool:
+    def _needs_reference_without_xla(self, setup: ReferenceSetup) -> bool:
         """Whether a reference that uses XLA must do without: if XLA is the case's subject, or the case does without.
 
         On a machine with a GPU, `jit_compile="auto"` turns XLA on for one device, but not under a strategy.
@@ -177,23 +201,14 @@ class WorkloadJobs:
             return False
         return self._run(self._server.run, self._job(tasks.UsesXla(), strategy, setup)).value is False
 
-    def _measure_fidelity(self, setup: _ReferenceSetup) -> None:
+    def _measure_fidelity(self, setup: ReferenceSetup) -> None:
         found = self._shared_reference_job(tasks.TrainReference(), setup)
         if found.reference.xla and self._needs_reference_without_xla(setup):
             setup = replace(setup, strategy=f"{setup.strategy}+{NO_XLA}")
         exact = self._trial(setup)
         self._update_record(exact=exact)
         self._measure_for_other_stacks(setup)
-        replicas = self._record.replicas
-        if replicas > 1 and not self._runs_one_program and differs_from_reference(exact, replicas):
-            try:
-                coupling = self._shared_reference_job(tasks.FindCoupling(), setup)
-                self._update_record(coupling=coupling)
-                if coupling.is_by_design and self._splitting_matters(setup, exact):
-                    self._update_record(split=self._trial(replace(setup, batch_parts=replicas)))
-            except _JobFailed as failed:  # if splitting fails, the case is judged against the plain reference
-                if failed.failure.may_be_caused_by_machine:
-                    raise
+        self._excuse_by_splitting(setup, exact)
         if exact.reference.neutralised or exact.reference.random_left:
             self._measure_as_written(setup)
         if self._runs_one_program and parse_strategy(self._record.strategy).workers > 1:
@@ -201,8 +216,39 @@ class WorkloadJobs:
         if found.has_outputs:
             self._shared_reference_job(tasks.ExpectOutputs(), setup)
             self._update_record(outputs=self._strategy_job(tasks.CheckOutputs(), setup))
+        if found.has_equalities:
+            self._update_record(equalities=self._strategy_job(tasks.CheckEqualities(), setup))
 
-    def _measure_as_written(self, setup: _ReferenceSetup) -> None:
+    def _measure_law(self, law: Law, setup: ReferenceSetup) -> None:
+        """Compares the steps and the figures. The training as written and after_fit() are left to the other cases."""
+        strategy = parse_strategy(self._record.strategy)
+        if reason := self._shared_reference_job(tasks.FindReasonAgainst(law), setup):
+            raise _JobFailed(_skipped(reason), on_one_device=False)
+        plain = self._shared_reference_job(tasks.TrainReference(), setup)
+        if plain.reference.xla and self._needs_reference_without_xla(setup):
+            setup = replace(setup, strategy=f"{setup.strategy}+{NO_XLA}")
+        is_split = not self._runs_one_program and (strategy.replicas > 1 or strategy.kind == TPU)
+        setup = setup.for_law(law, plain.reference, sees_whole_batches=not is_split)
+        self._update_record(exact=(exact := self._trial(setup)))
+        self._excuse_by_splitting(setup, exact)
+        if law is Law.RELOAD and plain.has_equalities:
+            self._update_record(equalities=self._strategy_job(tasks.CheckEqualities(), setup))
+
+    def _excuse_by_splitting(self, setup: ReferenceSetup, exact: Trial) -> None:
+        """If the replicas differ from one device by design, compares them with a reference that splits each batch."""
+        replicas = self._record.replicas
+        if replicas == 1 or self._runs_one_program or not differs_from_reference(exact, replicas):
+            return
+        try:
+            coupling = self._shared_reference_job(tasks.FindCoupling(), setup)
+            self._update_record(coupling=coupling)
+            if coupling.is_by_design and self._splitting_matters(setup, exact):
+                self._update_record(split=self._trial(replace(setup, batch_parts=replicas)))
+        except _JobFailed as failed:  # if splitting fails, the case is judged against the plain reference
+            if failed.failure.may_be_caused_by_machine:
+                raise
+
+    def _measure_as_written(self, setup: ReferenceSetup) -> None:
         """Trains with randomness left on.
 
         If the model ends up worse than the reference's, repeats that from other seeds.
@@ -218,10 +264,13 @@ class WorkloadJobs:
                 as_written=replace(trial, repeats=tuple(run(seed).on_one_device for seed in OTHER_SEEDS))
             )
 
-    def _trial(self, setup: _ReferenceSetup) -> Trial:
+    def _trial(self, setup: ReferenceSetup) -> Trial:
+        if parse_strategy(self._record.strategy).law in CHECKPOINT_LAWS:
+            self._shared_reference_job(tasks.TrainReference(), setup)
+            self._strategy_job(tasks.TrainFirstEpoch(), setup)
         return self._train_with_restarts(setup, lambda task: self._strategy_job(task, setup))
 
-    def _splitting_matters(self, setup: _ReferenceSetup, exact: Trial) -> bool:
+    def _splitting_matters(self, setup: ReferenceSetup, exact: Trial) -> bool:
         """Whether training on one device gives another result when each batch is split as the replicas split it."""
         replicas = self._record.replicas
 
@@ -233,7 +282,7 @@ class WorkloadJobs:
         run = replace(trial.subject, on_one_device=exact.reference.run.on_one_device)
         return differs_from_reference(replace(trial, run=run), replicas)
 
-    def _train_with_restarts(self, setup: _ReferenceSetup, run_task: _TaskRunner) -> Trial:
+    def _train_with_restarts(self, setup: ReferenceSetup, run_task: _TaskRunner) -> Trial:
         """Trains, compares the restarted steps with the reference's, and rechecks the doubtful ones.
 
         `run_task` runs the tasks of the training that is being tested.
@@ -241,6 +290,8 @@ class WorkloadJobs:
         reference = self._shared_reference_job(tasks.TrainReference(), setup).reference
         trained = run_task(tasks.Train())
         self._update_record(rough_step_seconds=self._record.rough_step_seconds or trained.step_seconds)
+        if trained.equalities or trained.lost_state:
+            self._update_record(equalities=trained.equalities, lost_state=trained.lost_state)
         run = self._with_evaluation(trained, setup, False)
         noise = (
             {}
@@ -253,7 +304,7 @@ class WorkloadJobs:
             trial = replace(trial, rechecks=with_noise(run_task(tasks.Recheck()), noise))
         return trial
 
-    def _with_evaluation(self, trained: TrainedRun, setup: _ReferenceSetup, as_written: bool) -> Run:
+    def _with_evaluation(self, trained: TrainedRun, setup: ReferenceSetup, as_written: bool) -> Run:
         """Returns the run with the figures that its trained weights give on one device.
 
         If the strategy did not call evaluate() itself, as in a custom loop, these figures stand in for its own too.
@@ -264,14 +315,14 @@ class WorkloadJobs:
             return run
         return replace(run, evaluated=figures, peers=tuple(replace(peer, evaluated=figures) for peer in run.peers))
 
-    def _job(self, task: Task[Result], strategy: str, setup: _ReferenceSetup, **options: Any) -> Job[Result]:
+    def _job(self, task: Task[Result], strategy: str, setup: ReferenceSetup, **options: Any) -> Job[Result]:
         scratch = self._scratch / "-".join(map(str, vars(setup).values()))
         scratch.mkdir(exist_ok=True)
         options = {name: value for name, value in vars(setup).items() if name != "strategy"} | options
-        case = self._case
-        return Job(task, case.file, case.workload, strategy, scratch, switched_off=self._switched_off, **options)
+        options |= {"switched_off": self._alteration.switched_off, "parts": self._alteration.parts}
+        return Job(task, self._case.file, self._case.workload, strategy, scratch, **options)
 
-    def _on_one_device(self, task: Task[Result], setup: _ReferenceSetup, *, as_written: bool = False) -> Reply[Result]:
+    def _on_one_device(self, task: Task[Result], setup: ReferenceSetup, *, as_written: bool = False) -> Reply[Result]:
         """Runs a task in the reference's session.
 
         The session stays open, so that its traced model is reused, unless it would hold a GPU or memory is short.
@@ -298,7 +349,7 @@ class WorkloadJobs:
         while self._sessions:
             self._sessions.popitem()[1].close()
 
-    def _shared_reference_job(self, task: Task[Result], setup: _ReferenceSetup, *, as_written: bool = False) -> Result:
+    def _shared_reference_job(self, task: Task[Result], setup: ReferenceSetup, *, as_written: bool = False) -> Result:
         """Runs a task on one device the first time that a case needs it. Later cases get the same result or failure."""
         key = task, setup, as_written
         if key not in self._shared_replies:
@@ -306,7 +357,7 @@ class WorkloadJobs:
         reply: Reply[Result] = self._shared_replies[key]
         return self._result_of(reply, setup.strategy)
 
-    def _strategy_job(self, task: Task[Result], setup: _ReferenceSetup, **options: Any) -> Result:
+    def _strategy_job(self, task: Task[Result], setup: ReferenceSetup, **options: Any) -> Result:
         """Runs a task under the strategy of the current case, in a new session."""
         strategy = self._record.strategy
         return self._result_of(self._run(self._server.run, self._job(task, strategy, setup, **options)), strategy)

@@ -32,6 +32,8 @@ class Case:
     """A message about a misspelt name in the workload. Selecting the case raises it, so the file's others still run."""
     versions: tuple[tuple[str, str], ...] = ()
     """The version on each backend."""
+    has_parts: bool | None = None
+    """Whether the workload has `parts`, or None if the stack has not described it."""
 
     def version_on(self, stack: str) -> str:
         """The version of the case's records on a stack. Each backend has its own method, and so its own version."""

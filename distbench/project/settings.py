@@ -31,6 +31,7 @@ class Settings:
     workloads: tuple[Path, ...] = ()
     cases: tuple[str, ...] = ()
     tier: Tier | None = None
+    laws: bool = False
     slowdown_budget: float | None = None
     accepted: tuple[Accepted, ...] = ()
 

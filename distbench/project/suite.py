@@ -16,6 +16,8 @@ class Suite:
     files: tuple[Path, ...]
     named: bool
     """Whether the user named each file, so that each must hold a workload."""
+    laws: bool = False
+    """Whether each workload also gets a case on one device for each law."""
 
     @classmethod
     def of(cls, files: Sequence[Path], folder: Path | None = None) -> "Suite":

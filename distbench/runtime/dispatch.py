@@ -12,14 +12,15 @@ from distbench.core.schema import Devices, Timing
 from distbench.core.strategies import parse_strategy
 from distbench.runtime import tasks
 from distbench.runtime.backend_guard import BackendGuard
-from distbench.runtime.fidelity import coupling, outputs, reference, strategy_run, unaided
+from distbench.runtime.fidelity import coupling, must_equal, outputs, reference, strategy_run, unaided
+from distbench.runtime.laws.table import reason_against
 from distbench.runtime.loading import load_workloads, mistake_in
 from distbench.runtime.process.heartbeat import Heartbeat
 from distbench.runtime.protocol import Job
 from distbench.runtime.training import drawing, suspects
 from distbench.runtime.training.timing import time_steps
 from distbench.runtime.training.trainer import Trainer
-from distbench.workload import defines, strategies_of, tier_of
+from distbench.workload import defines, has_parts, strategies_of, tier_of
 
 
 def perform(
@@ -68,8 +69,9 @@ def _describe(file: Path) -> tuple[tasks.DeclaredWorkload, ...]:
             strategies_of(cls),
             tuple(cls.requires),
             tier_of(cls),
-            may_write=defines(cls, "callbacks") or defines(cls, "after_fit"),
+            may_write=any(defines(cls, each) for each in ("callbacks", "after_fit", "must_equal")),
             mistake=mistake_in(cls),
+            has_parts=has_parts(cls),
         )
         for name, cls in load_workloads(file).items()
     )
@@ -87,6 +89,10 @@ _HANDLERS: dict[type[tasks.Task[Any]], Callable[..., object]] = {
     tasks.SetUp: lambda trainer: None,
     tasks.TrainReference: reference.train_reference,
     tasks.Train: strategy_run.train,
+    tasks.TrainFirstEpoch: strategy_run.train_first_epoch,
+    tasks.FindReasonAgainst: reason_against,
+    tasks.CheckEqualities: must_equal.check_equalities,
+    tasks.ListParts: lambda trainer: trainer.parts,
     tasks.TrainUnaided: unaided.train_unaided,
     tasks.Evaluate: reference.evaluate,
     tasks.MeasureStepNoise: reference.step_noise,

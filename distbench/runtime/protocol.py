@@ -53,6 +53,14 @@ class Job(Generic[Result]):
     for_other_stacks: bool = False
     """Whether to switch off all that could differ on another stack, even if it is the same for replicas here."""
     switched_off: tuple[Suspect, ...] = ()
+    batch_statistics: bool = False
+    """Whether BatchNormalization stays as it is, since both trainings that are compared see whole batches."""
+    least_epochs: int = 1
+    """A workload with fewer epochs trains for this many."""
+    stride: int = 1
+    """A training without a law is watched only after every this many batches, and at the end of each epoch."""
+    parts: tuple[str, ...] | None = None
+    """The parts of the workload to train, or None for all that it has."""
 
 
 @dataclass(frozen=True)

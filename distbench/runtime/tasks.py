@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from distbench.core.schema import Coupling, Figures, Output, Reference, ReplicaSpread, Run, Timing
+from distbench.core.schema import Coupling, Equality, Figures, Output, Reference, ReplicaSpread, Run, Timing
 from distbench.core.suspects import Suspect
 from distbench.core.tiers import Tier
 from distbench.runtime.fidelity.updates import ComparedStep, Noise
@@ -28,9 +28,10 @@ class DeclaredWorkload:
     requires: tuple[str, ...]
     tier: Tier
     may_write: bool
-    """Whether it has callbacks or after_fit(), which may keep checkpoints at a fixed path."""
+    """Whether it has callbacks, after_fit() or must_equal(), which may keep checkpoints at a fixed path."""
     mistake: str = ""
     """A message about a misspelt setting or method, which keeps the workload from being measured."""
+    has_parts: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class TrainedRun:
     steps: tuple[ComparedStep, ...]
     sketches: tuple[Sketch, ...]
     step_seconds: float
+    equalities: tuple[Equality, ...] = ()
+    lost_state: tuple[Equality, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,8 @@ class TrainedReference:
     has_outputs: bool
     """Whether the workload defines after_fit()."""
     step_seconds: float
+    has_equalities: bool = False
+    """Whether the workload defines must_equal()."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +129,28 @@ class Train(Task[TrainedRun]):
 
     seed: int = SEED
     """The seed of the initial weights, the batch order and the random draws of a training as written."""
+
+
+@dataclass(frozen=True)
+class TrainFirstEpoch(Task[None]):
+    """Under `reload` or `resume`: trains one epoch, and leaves the checkpoint from which later tasks go on."""
+
+
+@dataclass(frozen=True)
+class FindReasonAgainst(Task[str]):
+    """Says why a law does not apply to the workload, or gives "" if it does. It runs on one device."""
+
+    law: str
+
+
+@dataclass(frozen=True)
+class CheckEqualities(Task[tuple[Equality, ...]]):
+    """Runs the workload's must_equal() on a model with the reference's trained state."""
+
+
+@dataclass(frozen=True)
+class ListParts(Task[tuple[str, ...]]):
+    """Lists the workload's parts that this job trains. There are none unless it has `parts`."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from distbench.backends import keras_compat
 from distbench.backends.framework import Distribution, Framework, Neutraliser, Variable
 from distbench.backends.tensorflow import devices, patches, randomness, variables
 from distbench.backends.tensorflow.inputs import TensorFlowInputs
@@ -47,6 +48,17 @@ class TensorFlow(Framework):
 
     def optimizer_variables(self, optimizer: Any) -> list[Any]:
         return variables.optimizer_variables(optimizer)
+
+    def has_sparse_gradients(self, model: Any, x: Any) -> bool:
+        if type(model).call is keras.Model.call:
+            return any(isinstance(each, keras.layers.Embedding) for each in keras_compat.layers(model))
+        with tf.GradientTape() as tape:
+            outputs = model(x, training=True)
+        gradients = tape.gradient(outputs, model.trainable_weights)
+        return any(isinstance(each, tf.IndexedSlices) for each in gradients)
+
+    def dense(self, gradient: Any) -> Any:
+        return tf.convert_to_tensor(gradient) if isinstance(gradient, tf.IndexedSlices) else gradient
 
     def numpy_initializers(self, seed: int) -> AbstractContextManager[None]:
         return randomness.numpy_initializers(seed)

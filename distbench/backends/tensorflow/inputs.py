@@ -20,6 +20,8 @@ def run_only_tf_data() -> None:
 
 
 class TensorFlowInputs(Inputs):
+    has_tf_data = True
+
     def flatten(self, nest: Any) -> list[Any]:
         return list(tf.nest.flatten(nest))
 

@@ -10,7 +10,7 @@ import numpy as np
 from distbench.backends import active_framework, keras_compat
 from distbench.backends.arrays import leaves, map_arrays
 from distbench.core.schema import AGREEMENT, Coupling
-from distbench.runtime.training.observing import LossCall, is_own, loss_calls
+from distbench.runtime.training.observing import LossCall, is_own, loss_calls, own_metrics
 from distbench.runtime.training.trainer import Trainer
 from distbench.workload import defines
 
@@ -88,6 +88,4 @@ def _own_code(model: Any) -> Iterator[str]:
         if is_own(type(layer)) or keras_compat.wraps_a_function(layer):
             yield type(layer).__name__
         yield from (type(each).__name__ for each in keras_compat.bare_operations(layer))
-    for metric in keras_compat.metrics(model):
-        if is_own(getattr(metric, "_fn", type(metric))):
-            yield metric.name
+    yield from own_metrics(model)

@@ -26,7 +26,7 @@ def without_own_rounding(trainer: Trainer, folder: Path, steps: Iterable[Compare
     steps = tuple(steps)
     if not (steps and active_backend().runs_one_program and trainer.rounding > SPACING["float32"]):
         return steps
-    model, restarts = trainer.build(), Restarts(folder)
+    model, restarts = trainer.build(), Restarts(folder, trainer.law.steps_taken)
     if keras_compat.rounding(model) == SPACING["float32"]:  # only the device rounds coarsely, as a TPU does
         return steps
     try:

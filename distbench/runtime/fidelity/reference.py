@@ -6,6 +6,7 @@ from typing import Any
 
 from distbench.backends import keras_compat
 from distbench.backends.seeding import seed_everything
+from distbench.core.errors import Skip
 from distbench.core.failures import Phase, describe_exception
 from distbench.core.schema import SPACING, Figures, Reference
 from distbench.runtime.fidelity.projections import Projector
@@ -13,6 +14,7 @@ from distbench.runtime.fidelity.restarts import Restarts, sample_steps
 from distbench.runtime.fidelity.trace import Trace, marks, starts_alike, summarise, trace_path, train_with_trace
 from distbench.runtime.fidelity.twins import nudges
 from distbench.runtime.fidelity.updates import Noise
+from distbench.runtime.laws.table import reason_against
 from distbench.runtime.tasks import OTHER_SEEDS, SEED, TrainedReference
 from distbench.runtime.training.batches import Batches
 from distbench.runtime.training.handover import load, save
@@ -32,6 +34,8 @@ def train_reference(trainer: Trainer) -> TrainedReference:
 
     In a training as written, the twins are trainings from other seeds, and no steps are saved.
     """
+    if trainer.strategy.law and (reason := reason_against(trainer, trainer.strategy.law)):
+        raise Skip(reason)
     job, model = trainer.job, trainer.build()
     untrained = trainer.evaluate(model)
     restarts = Restarts(job.scratch / "restarts")
@@ -44,8 +48,8 @@ def train_reference(trainer: Trainer) -> TrainedReference:
         model.test_function = model.test_function or test_function
     save(trace_path(job), trace)
     save(trace_path(job).with_name(f"{trace_path(job).name}-normalising"), trainer.neutraliser.normalising)
-    has_outputs = defines(type(trainer.workload), "after_fit")
-    if has_outputs and not job.as_written:
+    has_outputs, has_equalities = (defines(type(trainer.workload), each) for each in ("after_fit", "must_equal"))
+    if (has_outputs or has_equalities) and not job.as_written:
         save(job.scratch / "trained", read_state(model))
     first = trace, trainer.evaluate(model)
 
@@ -79,15 +83,15 @@ def train_reference(trainer: Trainer) -> TrainedReference:
         bad_data="" if run.finite and all(map(math.isfinite, figures)) else data.first_non_finite(),
         from_generator=isinstance(data.train, Batches) and data.train.from_generator,
     )
-    return TrainedReference(reference, has_outputs, trace.step_seconds)
+    return TrainedReference(reference, has_outputs, trace.step_seconds, has_equalities)
 
 
 def _planned_last_steps(trainer: Trainer, model: Any) -> list[int]:
     """The last step of each epoch, provided that no callback ends the training early."""
     workload, train = trainer.workload, trainer.data().train
     batches = workload.fit_options.get("steps_per_epoch") or len(train) / max(train.first_size(workload.batch_size), 1)
-    steps = math.ceil(batches / trainer.steps_per_execution(model))
-    epochs = max(workload.epochs - workload.fit_options.get("initial_epoch", 0), 1)
+    steps = math.ceil(batches / (trainer.steps_per_execution(model) * trainer.stride))
+    epochs = max(trainer.epochs - workload.fit_options.get("initial_epoch", 0), 1)
     return [steps * epoch for epoch in range(1, epochs + 1)]
 
 

@@ -62,14 +62,16 @@ def around_steps(
     after: Callable[[int, Any], None],
     *,
     stop: bool = True,
+    taken: int = 0,
 ) -> tuple[Any, Any]:
     """Returns two callbacks that call `before(step, model)` and `after(step, model)` at each of the given steps.
 
     They belong first and last in the list of callbacks. With `stop`, training ends after the last of the steps.
+    `taken` is the number of steps that an earlier process has taken.
     """
 
     class First(keras.callbacks.Callback):
-        step = 0
+        step = taken
 
         def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
             self.step += 1
@@ -98,15 +100,17 @@ class _SavedStep:
 class Restarts:
     """A folder with the reference's states around some steps, and the callbacks that save or repeat those steps."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, taken: int = 0) -> None:
+        """`taken` is the number of steps that an earlier process has taken. They cannot be repeated."""
+        self.folder, self._taken = folder, taken
         self.results: dict[int, ComparedStep] = {}
         self.noise: Noise = {}
 
     @property
     def steps(self) -> set[int]:
-        """The steps whose states are in the folder."""
-        return {int(path.name) for path in self.folder.glob("*") if path.name.isdigit()}
+        """The steps whose states are in the folder, and that this process can take."""
+        saved = (int(path.name) for path in self.folder.glob("*") if path.name.isdigit())
+        return {step for step in saved if step > self._taken}
 
     def capture(self, steps: Collection[int], *, jitter: float = 0.0, stop: bool = True) -> tuple[Any, Any]:
         """Returns callbacks that save the states around these steps, in place of any that were saved before.
@@ -185,7 +189,7 @@ class Restarts:
         def after(step: int, model: Any) -> None:
             on_result(ComparedStep(step, _compare(model, *pending.pop(step))))
 
-        return around_steps(steps, before, after, stop=stop)
+        return around_steps(steps, before, after, stop=stop, taken=self._taken)
 
 
 def _restart(nudge: float, step: int, model: Any, expected: State) -> State:

@@ -1,6 +1,7 @@
 """The tasks that run under the strategy: its whole training, and single steps restarted from the reference's state."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from distbench.runtime.fidelity.own_rounding import without_own_rounding
 from distbench.runtime.fidelity.restarts import Restarts
@@ -19,14 +20,15 @@ def train(trainer: Trainer, seed: int) -> TrainedRun:
     """
     job = trainer.job
     expected: Trace = load(trace_path(job))
-    restarts = Restarts(job.scratch / "restarts")
+    restarts = Restarts(job.scratch / "restarts", trainer.law.steps_taken)
 
     model = trainer.build(seed)
-    if seed == SEED:
+    so_far = load(_first_epoch_path(trainer)) if trainer.law.steps_taken else None
+    if seed == SEED and not so_far:
         start_from(model, expected.initial)
-    trace = train_with_trace(
-        trainer, model, seed=seed, around=() if job.as_written else restarts.compare_without_restart(restarts.steps)
-    )
+    around = () if job.as_written else restarts.compare_without_restart(restarts.steps)
+    trace = train_with_trace(trainer, model, seed=seed, around=around, so_far=so_far)
+    counts, lost_state = trainer.law.equalities, trainer.law.lost_state
     misplaced = trainer.distribution.misplaced(model)
     if not trainer.heartbeat.worker:
         save(job.scratch / "to-evaluate", trace.final)
@@ -44,12 +46,25 @@ def train(trainer: Trainer, seed: int) -> TrainedRun:
     run = replace(
         summarise(trace, expected, evaluated, {}), misplaced=misplaced, reordered=bool(trainer.order_of_parts)
     )
-    return TrainedRun(run, not trainer.uses_custom_loop, steps, tuple(trace.sketches), trace.step_seconds)
+    return TrainedRun(
+        run, not trainer.uses_custom_loop, steps, tuple(trace.sketches), trace.step_seconds, counts, lost_state
+    )
+
+
+def train_first_epoch(trainer: Trainer) -> None:
+    """Trains until the law stops the training and saves it, and keeps the trace for `train` to go on with."""
+    model = trainer.build()
+    start_from(model, load(trace_path(trainer.job)).initial)
+    save(_first_epoch_path(trainer), train_with_trace(trainer, model))
+
+
+def _first_epoch_path(trainer: Trainer) -> Path:
+    return trainer.job.scratch / f"first-epoch-{trainer.job.strategy}-{trainer.heartbeat.worker or 0}"
 
 
 def recheck(trainer: Trainer) -> tuple[ComparedStep, ...]:
     """Restarts under the strategy the steps that `reference.prepare_recheck` has saved."""
-    restarts = Restarts(trainer.job.scratch / "rechecks")
+    restarts = Restarts(trainer.job.scratch / "rechecks", trainer.law.steps_taken)
     if restarts.steps:
         trainer.fit_around(trainer.build(), restarts.restart_and_compare(restarts.steps))
     return without_own_rounding(trainer, restarts.folder, restarts.results.values())

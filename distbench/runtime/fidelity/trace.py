@@ -73,9 +73,9 @@ class Trace:
 class Tracer(keras.callbacks.Callback):
     """The callback that fills a Trace. Put it after the workload's callbacks, and call `finish` after fit()."""
 
-    def __init__(self, initial: State, band_names: Collection[str], *, with_sketches: bool) -> None:
+    def __init__(self, trace: Trace, band_names: Collection[str], *, with_sketches: bool) -> None:
         super().__init__()
-        self.trace = Trace(initial)
+        self.trace, initial = trace, trace.initial
         self._weights: list[ModelVariable] = []
         self._project = Projector(trainable(initial))
         self._band_names = band_names
@@ -157,16 +157,23 @@ class _Stopwatch(keras.callbacks.Callback):
 
 
 def train_with_trace(
-    trainer: Trainer, model: Any, *, seed: int = SEED, around: tuple[Any, ...] = (), must_match: Trace | None = None
+    trainer: Trainer,
+    model: Any,
+    *,
+    seed: int = SEED,
+    around: tuple[Any, ...] = (),
+    must_match: Trace | None = None,
+    so_far: Trace | None = None,
 ) -> Trace:
     """Trains the model, and returns the trace of that training.
 
     Of the callbacks in `around`, the first goes before the workload's own and the rest go after them. If `must_match`
-    is given, training stops early unless its first steps match that trace.
+    is given, training stops early unless its first steps match that trace. `so_far` is an earlier process's trace, to
+    go on with.
     """
-    tracer = Tracer(
-        read_state(model, optimizer=False), trainer.workload.bands, with_sketches=trainer.strategy.workers > 1
-    )
+    start = so_far or Trace(read_state(model, optimizer=False))
+    del start.moved_after[-1:]  # the next epoch records that point again
+    tracer = Tracer(start, trainer.workload.bands, with_sketches=trainer.strategy.workers > 1)
     stopwatch = _Stopwatch()
 
     class Last(keras.callbacks.Callback):

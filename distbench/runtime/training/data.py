@@ -58,6 +58,21 @@ class Data:
         return replace(self, train=self.train.select(np.random.RandomState(seed).permutation(len(self.train))))
 
 
+def as_batches(source: Input, batch_size: int) -> Batches:
+    """The input as the batches that Keras would make of it. They are replayed as a dataset if they were examples."""
+    if isinstance(source, Batches):
+        return source
+    parts = (source.select(slice(start, start + batch_size)) for start in range(0, len(source), batch_size))
+    return Batches(tuple(with_tuples(each.arrays) for each in parts), from_py_dataset=False, endless=source.endless)
+
+
+def with_tuples(nest: Any) -> Any:
+    """Turns a nest's lists into tuples and drops a missing `sample_weight`, as tf.data needs."""
+    if isinstance(nest, dict):
+        return {name: with_tuples(each) for name, each in nest.items()}
+    return tuple(with_tuples(each) for each in nest if each is not None) if isinstance(nest, list | tuple) else nest
+
+
 def read_data(workload: Any) -> Data:
     """Reads a workload's training and validation input into memory, and applies any `validation_split`."""
     options = workload.fit_options

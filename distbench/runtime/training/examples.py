@@ -65,17 +65,17 @@ class Examples:
         """
         if self.from_dataset:
             return {"x": self.dataset(batch_size)}
-        return dict(zip(("x", "y", "sample_weight"), self._for_keras(), strict=False), batch_size=batch_size)
+        return dict(
+            zip(("x", "y", "sample_weight"), with_text_tensors(self.arrays), strict=False), batch_size=batch_size
+        )
 
     def validation_arguments(self, batch_size: int) -> dict[str, Any]:
-        return {"validation_data": self.dataset(batch_size) if self.from_dataset else self._for_keras()}
+        return {"validation_data": self.dataset(batch_size) if self.from_dataset else with_text_tensors(self.arrays)}
 
-    def _for_keras(self) -> Any:
-        """The arrays, with strings converted to tensors, since only then does Keras accept them in any shape."""
-        return map_arrays(
-            lambda array: active_framework().inputs.text_tensor(array) if is_text(array) else array,
-            self.arrays,
-        )
+
+def with_text_tensors(arrays: Any) -> Any:
+    """The arrays, with strings converted to tensors, since only then does Keras accept them in any shape."""
+    return map_arrays(lambda array: active_framework().inputs.text_tensor(array) if is_text(array) else array, arrays)
 
 
 def read_examples(data: Any, method: str, needed: int | None, steps_option: str) -> Examples:

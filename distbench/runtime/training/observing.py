@@ -17,6 +17,11 @@ def is_own(code: Any) -> bool:
     return str(getattr(code, "__module__", "")).partition(".")[0] not in FRAMEWORK_PACKAGES
 
 
+def own_metrics(model: Any) -> list[str]:
+    """The names of the user's own metrics, among those that the model has built."""
+    return [each.name for each in keras_compat.metrics(model) if is_own(getattr(each, "_fn", type(each)))]
+
+
 @dataclass(frozen=True)
 class LossCall:
     """One call of a Keras loss object."""

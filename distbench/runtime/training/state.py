@@ -16,6 +16,9 @@ from distbench.runtime.fidelity.updates import Key
 TRAINABLE = "weights"
 FIXED = "other weights"
 
+# The attribute that marks an optimizer to which the law `accumulate` has added that many accumulation steps.
+ADDED_ACCUMULATION = "_distbench_accumulation"
+
 State = dict[Key, Any]
 """The values of a model's variables, as NumPy arrays."""
 
@@ -39,18 +42,35 @@ class ModelVariable:
         return next(self.values.read_replicas())
 
 
+class _WholeSteps(Variable):
+    """Shows a counter of the parts of batches as a counter of whole batches."""
+
+    def __init__(self, counter: Variable, parts: int) -> None:
+        self._counter, self._parts = counter, parts
+
+    def read_replicas(self) -> Iterator[Any]:
+        return (np.asarray(each // self._parts) for each in self._counter.read_replicas())
+
+    def assign(self, value: Any) -> None:
+        self._counter.assign(value * self._parts)
+
+
 def model_variables(model: Any, *, optimizer: bool = True) -> Iterator[ModelVariable]:
     """Yields the model's numeric variables, followed by those of its optimizers if `optimizer` is set."""
     framework = active_framework()
     owners = {TRAINABLE: model.trainable_weights, FIXED: model.non_trainable_weights}
-    if optimizer:
-        owners |= {
-            f"optimizer {n}": framework.optimizer_variables(each)
-            for n, each in enumerate(keras_compat.optimizers(model))
-        }
+    counted_in_parts = {}
+    for number, each in enumerate(keras_compat.optimizers(model) if optimizer else ()):
+        variables = framework.optimizer_variables(each)
+        if parts := vars(each).get(ADDED_ACCUMULATION):  # it is shown as the plain optimizer that it must equal
+            counter, variables = keras_compat.without_accumulators(each, variables)
+            counted_in_parts[id(counter)] = parts
+        owners[f"optimizer {number}"] = variables
     for owner, variables in owners.items():
         for index, variable in enumerate(variables):
             if values := framework.variable(variable):
+                if id(variable) in counted_in_parts:
+                    values = _WholeSteps(values, counted_in_parts[id(variable)])
                 yield ModelVariable((owner, index), keras_compat.variable_name(variable), values)
 
 

@@ -14,8 +14,10 @@ from distbench.backends.framework import Distribution, StepFunction
 from distbench.backends.seeding import seed_everything
 from distbench.core.errors import Skip, WorkloadError
 from distbench.core.failures import Phase
+from distbench.core.laws import Law
 from distbench.core.schema import Figures
-from distbench.core.strategies import PRECISION_POLICIES, SHARDED, TPU, XLA, XLA_GRAD, parse_strategy
+from distbench.core.strategies import PARAMETER_SERVER, PRECISION_POLICIES, SHARDED, TPU, XLA, XLA_GRAD, parse_strategy
+from distbench.runtime.laws.table import RUNS
 from distbench.runtime.loading import load_workloads
 from distbench.runtime.process.heartbeat import Heartbeat
 from distbench.runtime.protocol import DATA_FILE, SETUP_SECONDS, Job
@@ -26,8 +28,9 @@ from distbench.runtime.training.data import Data, Input, read_data
 from distbench.runtime.training.handover import load, save
 from distbench.runtime.training.heartbeat_callback import HeartbeatCallback
 from distbench.runtime.training.state import State, read_state, write_state
+from distbench.runtime.training.striding import Strided
 from distbench.runtime.training.switches import Switches
-from distbench.workload import defines
+from distbench.workload import defines, has_parts
 
 
 def _shapes(state: State) -> dict[Any, Any]:
@@ -41,14 +44,19 @@ class Trainer:
         self.job = job
         self.heartbeat = heartbeat
         self.neutraliser = active_framework().new_neutraliser(for_other_stacks=job.for_other_stacks)
+        self.neutraliser.keeps_batch_statistics = job.batch_statistics
         self._is_unaided = isinstance(job.task, TrainUnaided)
         heartbeat.enter(Phase.IMPORT)
         self._seed(SEED)
         self.workload = load_workloads(job.file)[job.workload]()
+        self.parts = self._choose_parts()
         self._switches = Switches(job.switched_off)
         self._switches.change_settings(self.workload)
         self.distribution = build_distribution()
         self.strategy = parse_strategy(job.strategy)
+        self.law = RUNS[self.strategy.law](self)
+        self.stride = self.law.batches_per_step if self.strategy.law else job.stride
+        """How many of Keras's steps distbench's own callbacks are shown as one."""
         self.rounding = job.rounding
         """The spacing of numbers near 1 in the model's coarsest dtype. It is known once a model has been built."""
         self.reusable_model: Any = None
@@ -61,6 +69,9 @@ class Trainer:
         self._check_variants()
         self._setup_seconds = max(SETUP_SECONDS, self.workload.stall_timeout)
         self.unshuffled_data = self._switches.change_data(self._read_data(), self.workload.batch_size)
+        self.epochs = self.workload.epochs
+        if job.least_epochs > 1:
+            self.epochs = max(self.epochs, self.workload.fit_options.get("initial_epoch", 0) + job.least_epochs)
         self._describe_for_crashes()
         self._shuffled: tuple[int, Data] | None = None
         self._initial_name_counters = dict(keras_compat.name_counters())
@@ -76,12 +87,24 @@ class Trainer:
         if not self._is_unaided:
             seed_everything(seed)
 
+    def _choose_parts(self) -> tuple[str, ...]:
+        if not has_parts(type(self.workload)):
+            return ()
+        workload: Any = self.workload
+        chosen = [str(each) for each in workload.parts() if self.job.parts is None or each in self.job.parts]
+        workload.chosen_parts = chosen
+        return tuple(chosen)
+
     def _check_variants(self) -> None:
         """Raises Skip if a variant of the strategy cannot work with this workload or these devices."""
         if self.strategy.xla == XLA and not self.distribution.can_compile_whole_step:
             raise Skip("XLA can compile a whole step over replicas only with NCCL or on a TPU; +xla-grad runs here")
         if self.strategy.xla == XLA_GRAD and self._has_loop_step:
             raise Skip("+xla-grad cannot reach into loop_step(); compile the passes there with tf.function")
+        if self.strategy.law and self.strategy.kind == PARAMETER_SERVER:
+            raise Skip("no law runs under a parameter server")
+        if self.strategy.law == Law.BY_BATCH and self.strategy.workers > 1:
+            raise Skip("train_on_batch() does not divide a batch among workers")
         if self.uses_custom_loop and "class_weight" in self.workload.fit_options:
             raise Skip("a custom loop takes no class_weight; return sample weights from data()")
 
@@ -144,6 +167,7 @@ class Trainer:
             has_call = type(model).call is not keras.Model.call
             if has_call and not all(layer.built for layer in [model, *model.layers]):
                 model(self.first_batch()[0])
+            model = self.law.change_model(model)
             self._switches.change_layers(model)
             self._apply_variants(model)
         self.rounding = max(self.rounding, keras_compat.rounding(model))
@@ -224,27 +248,35 @@ class Trainer:
         self.heartbeat.enter(phase, self._setup_seconds)
         with self.distribution.scope():
             own_callbacks = self._switches.change_callbacks(self.workload.callbacks() or [])
-        callbacks = [*first, *own_callbacks, *last]
+        if self.stride > 1:
+            first, last = ([Strided(each, self.stride) for each in side] for side in (first, last))
         batch_size = self.workload.batch_size
-        train, own_batch_size = self._own_part(data.train, batch_size)
+        train, own_batch_size = self._own_part(data.train, batch_size, training=True)
         options = train.arguments(own_batch_size) | self.workload.fit_options
         # The data is already shuffled and split.
-        options |= {"epochs": self.workload.epochs, "shuffle": False, "validation_split": 0.0, "verbose": 0}
+        options |= {"epochs": self.epochs, "shuffle": False, "validation_split": 0.0, "verbose": 0}
         if data.validation is not None and (own_callbacks or not steps_only):
             validation, size = self._own_part(data.validation, options.get("validation_batch_size") or batch_size)
             options |= validation.validation_arguments(size)
-            if options.get("validation_batch_size"):
+            takes_arrays = isinstance(options["validation_data"], tuple)
+            if options.get("validation_batch_size") or (self.strategy.law and takes_arrays):
                 options["validation_batch_size"] = size
         self.neutraliser.rewind(model)
         with self._heartbeat_callback(phase) as heartbeat_callback, self.neutralised():
             if self.uses_custom_loop:
-                dataset = self.distribution.distribute_dataset(data.train.dataset(batch_size))
-                loop.run_loop(model, self._loop_step(model), dataset, [heartbeat_callback, *callbacks], options)
-            else:
-                model.fit(**self.distribution.feed(options), callbacks=[heartbeat_callback, *callbacks])
+                options["x"] = self.distribution.distribute_dataset(train.dataset(own_batch_size))
+            self.law.fit(model, options, [heartbeat_callback, *first, *own_callbacks, *last])
 
-    def _own_part(self, source: Input, batch_size: int) -> tuple[Input, int]:
+    def run_steps(self, model: Any, options: dict[str, Any], callbacks: list[Any]) -> None:
+        """Calls fit() with these arguments, or runs the custom loop on the dataset in `options["x"]`."""
+        if self.uses_custom_loop:
+            loop.run_loop(model, self._loop_step(model), options["x"], callbacks, options)
+        else:
+            model.fit(**self.distribution.feed(options), callbacks=callbacks)
+
+    def _own_part(self, source: Input, batch_size: int, *, training: bool = False) -> tuple[Input, int]:
         """The input that this process gives to Keras, and the size of its batches."""
+        source, batch_size = self.law.change_input(source, batch_size, training=training)
         index, count = self.distribution.input_part
         if count > 1 and not self.keras_shards_input:
             return source.rearranged(lambda rows: equal_part(rows, index, count), batch_size), batch_size // count
@@ -274,9 +306,7 @@ class Trainer:
         arguments = self.distribution.feed(test.arguments(batch_size))
         self.neutraliser.rewind(model)
         with self._heartbeat_callback(phase) as heartbeat_callback, self.neutralised():
-            return keras_compat.figures(
-                model.evaluate(**arguments, verbose=0, return_dict=True, callbacks=[heartbeat_callback])
-            )
+            return keras_compat.figures(self.law.evaluate(model, arguments, [heartbeat_callback]))
 
     def after_fit(self, model: Any) -> Any:
         self.heartbeat.enter(Phase.AFTER_FIT, self._setup_seconds)
@@ -284,6 +314,11 @@ class Trainer:
         self.neutraliser.rewind(model)
         with self.neutralised():
             return self.workload.after_fit(model)
+
+    def must_equal(self, model: Any) -> Any:
+        self.heartbeat.enter(Phase.MUST_EQUAL, self._setup_seconds)
+        self._seed(SEED)
+        return self.workload.must_equal(model)
 
     def neutralised(self) -> Any:
         """The context that switches off dropout and the like, unless the job trains as written."""
