@@ -15,6 +15,7 @@ from distbench.runtime.backend_guard import BackendGuard
 from distbench.runtime.fidelity import coupling, must_equal, outputs, reference, strategy_run, unaided
 from distbench.runtime.laws.table import reason_against
 from distbench.runtime.loading import load_workloads, mistake_in
+from distbench.runtime.members import list_members
 from distbench.runtime.process.heartbeat import Heartbeat
 from distbench.runtime.protocol import Job
 from distbench.runtime.training import drawing, suspects
@@ -46,6 +47,8 @@ def perform(
 
     while isinstance(job.task, tasks.Describe):
         job = answer(_describe(job.file))
+    while isinstance(job.task, tasks.ListMembers):
+        job = answer(list_members(job.file))
     framework, strategy = active_framework(), parse_strategy(job.strategy)
     devices, build_distribution = framework.set_up_devices(strategy, heartbeat.worker or 0, job.slot)
     report_devices(devices)

@@ -25,7 +25,7 @@ _loaded_files: list[Path] = []
 def load_workloads(file: Path) -> dict[str, type[Workload]]:
     """The workloads that the file itself defines. Abstract bases and names with a leading _ are left out."""
     _loaded_files.append(file)
-    module = _import(file)
+    module = import_file(file)
     found = {}
     for name, value in vars(module).items():
         if not (inspect.isclass(value) and issubclass(value, Workload)) or name.startswith("_"):
@@ -57,7 +57,7 @@ def mistake_in(workload: type[Workload]) -> str:
         return find_misspelling(workload, read_code)
 
 
-def _import(file: Path) -> ModuleType:
+def import_file(file: Path) -> ModuleType:
     """Imports a workload file, as part of its package if it has one, so that its own imports work."""
     root = import_root(file)
     with unwatched():  # or an edit to the project's settings would have every case measured again

@@ -95,6 +95,22 @@ class DrawnData:
     """What Python's and NumPy's generators give after the reading. They differ if a stack has drawn more often."""
 
 
+@dataclass(frozen=True)
+class ApiMember:
+    """One of Keras's classes with values for its arguments, as the sweep of the API lists it."""
+
+    family: str
+    name: str
+    source: str
+    takes: str | tuple[int, ...]
+    """For a loss or a metric, the kind of its targets. For a layer, the shape of one example."""
+    is_random: bool
+    call: str = ""
+    """For a layer, what follows `source` to apply it to `x`, such as "([x, other])". It is empty if that fails."""
+    gives: tuple[int, ...] = ()
+    """For a layer, the shape of one example of its output."""
+
+
 Result = TypeVar("Result", covariant=True)
 
 
@@ -111,6 +127,11 @@ class Task(Generic[Result]):
 @dataclass(frozen=True)
 class Describe(Task[tuple[DeclaredWorkload, ...]]):
     """Imports the file and lists its workloads."""
+
+
+@dataclass(frozen=True)
+class ListMembers(Task[tuple[ApiMember, ...]]):
+    """Imports the file, which is the sweep's members.py, and lists the members that this Keras has."""
 
 
 @dataclass(frozen=True)
