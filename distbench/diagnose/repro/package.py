@@ -5,10 +5,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from distbench.core.errors import DistbenchError
 from distbench.core.findings import Finding, Judgement, Kind
 from distbench.core.schema import Record
 from distbench.diagnose.repro import script
+from distbench.diagnose.repro.script import NoScript
 from distbench.diagnose.repro.slicing import slice_workload
 from distbench.diagnose.repro.trying import ScriptRun, try_script
 from distbench.diagnose.repro.workarounds import Attempt, other_releases, other_settings
@@ -113,11 +113,11 @@ class Reproducer:
 def _choose_finding(judgement: Judgement, asked: str | None, what: str) -> Finding:
     if not judgement.faults:
         cause = f" ({judgement.cause})" if judgement.cause else ""
-        raise DistbenchError(f"there is no fault to reproduce: {what} is {judgement.verdict}{cause}")
+        raise NoScript(f"there is no fault to reproduce: {what} is {judgement.verdict}{cause}")
     if matching := [each for each in judgement.faults if asked in (None, each.kind, each.verdict)]:
         # A script reads lost sharding off the variables, so it shows that more surely than any number beside it.
         return next((each for each in matching if each.kind is Kind.NOT_SHARDED), matching[0])
-    raise DistbenchError(f"--finding can be {', '.join(repr(str(each.kind)) for each in judgement.faults)} here")
+    raise NoScript(f"--finding can be {', '.join(repr(str(each.kind)) for each in judgement.faults)} here")
 
 
 def _requirements_text(record: Record) -> str:

@@ -44,6 +44,10 @@ _WRONG_EVALUATION, _UNAIDED_FIT = "wrong evaluation", "unaided fit"
 _TOLERANCE_BOUNDS = (1e-3, 0.05)
 
 
+class NoScript(DistbenchError):
+    """The case has no such finding, or no script can be written for it."""
+
+
 def render(record: Record, finding: Finding, code: Slice, *, real_data: bool) -> str:
     """The text of the script for a finding. With `real_data`, it loads Fashion-MNIST from a file beside it."""
     phase = record.failure.phase if record.failure else ""
@@ -56,7 +60,7 @@ def render(record: Record, finding: Finding, code: Slice, *, real_data: bool) ->
     own_loop = "def loop_step(" in code.code
     keras_2 = "tf-keras" in record.stack.packages
     if strategy.kind == PARAMETER_SERVER and keras_2 and not (own_loop or strategy.loop):
-        raise DistbenchError(
+        raise NoScript(
             f"there is no script for {record.case} on Keras 2, whose fit() needs a DatasetCreator that keeps the "
             f"workers in step; try {record.case}+loop"
         )

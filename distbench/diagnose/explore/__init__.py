@@ -1,0 +1,1 @@
+"""`distbench explore`: a seeded search over combinations of features, strategies and laws."""
