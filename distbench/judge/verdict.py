@@ -44,7 +44,9 @@ def judge(record: Record) -> Judgement:
         )
     if record.rare_crash:
         asides.append(f"once, {describe_failure(record.rare_crash)}, but never when that was repeated")
-    return Judgement(tuple(findings), remark or "", tuple(filter(None, asides)), record.parts)
+    return Judgement(
+        tuple(in_terms_of_law(findings, record.strategy)), remark or "", tuple(filter(None, asides)), record.parts
+    )
 
 
 def _of_whole(record: Record) -> list[Finding]:
@@ -54,7 +56,7 @@ def _of_whole(record: Record) -> list[Finding]:
         found.append(Finding(Kind.BAD_DATA, f"{bad_data}, so results are not finite on one device either"))
     if record.lost_state:  # that explains why a step agrees once it is restarted from the right state
         found = [each for each in found if each.kind not in (Kind.DOES_NOT_REPEAT, Kind.CHAOTIC_END)]
-    return [in_terms_of_law(each, record.strategy) for each in found]
+    return found
 
 
 def _of_parts(record: Record) -> Iterator[Finding]:
