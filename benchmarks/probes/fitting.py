@@ -41,6 +41,7 @@ class UnevenShares(_Probe):
 
 class SampleWeights(_Validated):
     features = ["sample_weight", "weighted_metrics"]
+    strategies = ["mirrored-2", "single+by-batch", "single+one-batch", "single+py-dataset"]
 
     def options(self) -> dict[str, Any]:
         return {"weighted_metrics": [keras.metrics.SparseCategoricalAccuracy(name="weighted_accuracy")]}
@@ -51,11 +52,13 @@ class SampleWeights(_Validated):
 
 class ClassWeights(_Probe):
     features = ["class_weight"]
+    strategies = ["mirrored-2", "single+weighted"]
     fit_options = {"class_weight": {0: 0.5, 1: 1.0, 2: 3.0}}
 
 
 class ValidationOptions(_Probe):
     features = ["validation_split", "validation_freq", "initial_epoch"]
+    strategies = ["mirrored-2", "single+counted"]
     epochs = 5
     fit_options = {"initial_epoch": 1, "validation_split": 0.25, "validation_freq": 2, "validation_batch_size": 8}
 

@@ -93,6 +93,7 @@ class SparseAdam(_Probe):
     """An Embedding's gradients are sparse, and each optimizer has its own code for those."""
 
     features = ["Embedding", "Adam"]
+    strategies = ["mirrored-2", "single+dense"]
 
     def network(self) -> keras.Model:
         body = [layers.Embedding(40, 4), layers.Flatten(), layers.Dense(3, activation="softmax")]

@@ -26,6 +26,7 @@ class CenteredRMSprop(_Probe):
 
 class AdamW(_Probe):
     features = ["AdamW", "amsgrad"]
+    strategies = ["mirrored-2", "single+accumulate", "single+resume"]
 
     def optimizer(self) -> Any:
         return optimizers.AdamW(0.01, weight_decay=0.1, amsgrad=True)
@@ -84,6 +85,7 @@ class ClipValue(_Probe):
 
 class ClipNorm(_Probe):
     features = ["clipnorm", "gradient clipping"]
+    strategies = ["mirrored-2", "single+accumulate"]
 
     def optimizer(self) -> Any:
         return optimizers.SGD(1.0, clipnorm=0.01)
@@ -99,6 +101,7 @@ class GlobalClipNorm(_Probe):
 
 class MovingAverage(_Probe):
     features = ["use_ema"]
+    strategies = ["mirrored-2", "single+accumulate", "single+reload"]
 
     def optimizer(self) -> Any:
         return optimizers.SGD(0.1, use_ema=True, ema_momentum=0.8, ema_overwrite_frequency=5)

@@ -45,4 +45,12 @@ class Variants(Strategies):
         "sharded-2x2+bf16",
         "sharded-2x2+fp16",
         "tpu",
+        "single+reload",
+        "single+resume",
+        "single+accumulate",
+        "single+grouped",
+        "single+eager",
+        "single+by-batch",
+        "single+dataset",
+        "mirrored-2+resume",
     ]

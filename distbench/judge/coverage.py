@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from distbench.core.findings import Verdict
+from distbench.core.laws import CHECKPOINT_LAWS
 from distbench.core.schema import Record
+from distbench.core.strategies import parse_strategy
 from distbench.core.wording import listing
 from distbench.judge.backends import BACKEND_TITLES, backend_title
 from distbench.judge.speed import SpeedChange
@@ -19,7 +21,8 @@ def not_tested(cases: Sequence[CaseComparison], *, same_stack: bool, shared_batc
         *_hardware(trained),
         *_input(cases, trained, shared_batches),
         *([] if same_stack else _switched_off_between_stacks(trained)),
-        *_cases(cases),
+        *_laws(cases),
+        *_cases([case for case in cases if not (_law(case) and case.new.verdict is Verdict.SKIPPED)]),
         *_speed(cases, same_stack=same_stack),
     ]
 
@@ -83,6 +86,18 @@ def _switched_off_between_stacks(records: Sequence[Record]) -> Iterator[str]:
         )
 
 
+def _law(case: CaseComparison) -> str:
+    return parse_strategy(case.outcomes[1].strategy).law
+
+
+def _laws(cases: Sequence[CaseComparison]) -> Iterator[str]:
+    own = [case for case in cases if case.own]
+    if own and {_law(case) for case in own} <= {"", *CHECKPOINT_LAWS}:
+        yield "Faults that one device has too, on both stacks: pass --laws to look for those."
+    if skipped := [case.case for case in cases if _law(case) and case.new.verdict is Verdict.SKIPPED]:
+        yield f"Laws that do not apply: {listing(skipped)}."
+
+
 def _cases(cases: Sequence[CaseComparison]) -> Iterator[str]:
     groups = {
         "were skipped": [
@@ -98,7 +113,7 @@ def _cases(cases: Sequence[CaseComparison]) -> Iterator[str]:
         "have no results from the old stack to compare with": [
             case
             for case in cases
-            if case.new.trained and not (case.outcomes[0].fingerprint or case.only_on_new_backend)
+            if case.new.trained and not (case.outcomes[0].fingerprint or case.only_on_new_backend or _law(case))
         ],
     }
     for reason, group in groups.items():
