@@ -56,7 +56,9 @@ def repro(
             for store in stores:
                 recognise_earlier_versions(store, [chosen_case.file])
             stored = filter(None, (store.record_of(chosen_case, name) for store in stores for name in store.stacks()))
-            reproducer.add_workarounds(reproduction, {each.stack.name for each in stored if judge(each).faults})
+            part = reproduction.finding.trigger
+            wrong = {each.stack.name for each in stored if any(found.trigger == part for found in judge(each).faults)}
+            reproducer.add_workarounds(reproduction, wrong)
         write_atomically(folder / REPORT, report.bug_report(reproduction))
     print(report.summary(reproduction))
     raise typer.Exit(0 if reproduction.tried.shows_fault else 1)

@@ -4,6 +4,7 @@ import platform
 
 from distbench.backends import backend_of
 from distbench.core.findings import Kind
+from distbench.core.strategies import parse_strategy
 from distbench.diagnose.repro.package import PINS, REPORT, SCRIPT, Reproduction
 from distbench.diagnose.repro.workarounds import Attempt
 from distbench.report.markdown import escape, fenced, folded
@@ -37,6 +38,14 @@ def _script_results(reproduction: Reproduction) -> list[str]:
     return lines
 
 
+def _opening(reproduction: Reproduction) -> str:
+    """The words that say what the finding's cause compares the training with."""
+    strategy = parse_strategy(reproduction.record.strategy)
+    if strategy.is_reference or reproduction.finding.kind in (Kind.NOT_SHARDED, Kind.NOT_EQUAL, Kind.STATE_LOST):
+        return "Observed"
+    return "Against a plain fit() on one device" if strategy.law else "Against the same training on one device"
+
+
 def bug_report(reproduction: Reproduction) -> str:
     """A Markdown issue with the versions, the steps to reproduce, the workarounds and the script."""
     record, info = reproduction.record, reproduction.record.stack
@@ -49,10 +58,9 @@ def bug_report(reproduction: Reproduction) -> str:
         "Devices": str(record.devices or "unknown"),
     }
     cause = reproduction.finding.cause
-    is_compared = reproduction.finding.kind is not Kind.NOT_SHARDED
     parts = [
         f"# {escape(f'{record.case} on Keras {info.keras}: {reproduction.finding.kind}')}",
-        escape(f"Against the same training on one device: {cause}." if is_compared else f"Observed: {cause}."),
+        escape(f"{_opening(reproduction)}: {cause}."),
         "\n".join(f"- {name}: {escape(value)}" for name, value in versions.items()),
         "## To reproduce",
         fenced(f"pip install --no-deps -r {PINS}\npython {SCRIPT}", "sh"),

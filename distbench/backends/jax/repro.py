@@ -11,7 +11,7 @@ _HERE = Path(__file__).parent
 _TEMPLATE_NAMES = """
     STRATEGY ONE_DEVICE Batches batched use build train evaluate with_weights_of finish show run watch figures
     not_finite movement model expected observed name wrong lost gap length trained one other apart is_worse last_step
-    stepped said strategy_of worker addresses xla own_host no_detection layout mesh layout_map copies_of misplaced
+    stepped said worker addresses xla own_host no_detection layout mesh layout_map copies_of misplaced
     distribution switch own_device join
 """
 

@@ -18,6 +18,7 @@ from distbench.core.stack_names import JAX, NIGHTLIES, ON_JAX, WORK_TREE, Stack
 from distbench.diagnose.bisect import lines
 from distbench.diagnose.bisect.probing import Prober
 from distbench.diagnose.bisect.search import search
+from distbench.diagnose.choosing import choices, is_asked_for
 from distbench.judge.outcome import Outcome
 from distbench.judge.speed import SpeedChange
 from distbench.judge.symptom import Symptom, symptoms
@@ -53,13 +54,13 @@ def choose_symptom(prober: Prober, good: Stack, bad: Stack, asked: str | None) -
     """
     ends = prober.outcome(good), prober.outcome(bad)
     found = symptoms(*ends)
-    matching = [each for each in found if asked in (None, each.kind, each.finding and each.finding.verdict)]
+    matching = [each for each in found if is_asked_for(each.finding or each.kind, asked)]
     if matching:
         # Lost sharding is read off the variables, so it is a surer guide than the numbers that go wrong beside it.
         of_same_end = (each for each in matching if each.having is matching[0].having)
         chosen = next((each for each in of_same_end if each.kind is Kind.NOT_SHARDED), matching[0])
-        if not asked and (others := [repr(str(each.kind)) for each in found if each is not chosen]):
-            prober.progress.say(f"The ends also differ in {', '.join(others)}, which --finding can choose instead")
+        if not asked and (others := choices(each.finding or each.kind for each in found if each is not chosen)):
+            prober.progress.say(f"The ends also differ in {others}, which --finding can choose instead")
         return chosen
     timing_note = ""
     if asked in (None, Difference.SLOWER) and all(each.judgement.trained for each in ends):
@@ -70,7 +71,9 @@ def choose_symptom(prober: Prober, good: Stack, bad: Stack, asked: str | None) -
             return Symptom(Difference.SLOWER, cause, slow, fast)
         timing_note = f", and the step time is {speed.ratio:.2f}x ({speed.interval})"
     if found:
-        raise DistbenchError(f"--finding can be {', '.join(repr(str(each.kind)) for each in found)} here{timing_note}")
+        raise DistbenchError(
+            f"--finding can be {choices(each.finding or each.kind for each in found)} here{timing_note}"
+        )
     raise DistbenchError(
         f"there is nothing to follow: {prober.case.name} is {' and '.join(map(_describe_end, ends))}{timing_note}"
     )

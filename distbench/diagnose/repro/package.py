@@ -1,12 +1,15 @@
 """Measures a case, writes its script and pins into a folder, and tries the script."""
 
+import itertools
 import shutil
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from distbench.core.findings import Finding, Judgement, Kind
 from distbench.core.schema import Record
+from distbench.core.strategies import parse_strategy
+from distbench.diagnose.choosing import choices, is_asked_for
 from distbench.diagnose.repro import script
 from distbench.diagnose.repro.script import NoScript
 from distbench.diagnose.repro.slicing import slice_workload
@@ -62,17 +65,19 @@ class Reproducer:
         [(_, _, record)] = measure_fidelity([(server, case)])
         judgement = judge(record)
         finding = _choose_finding(judgement, asked, f"{case.name} on {stack}")
-        if not asked and (others := [repr(str(each.kind)) for each in judgement.faults if each is not finding]):
-            self._progress.say(f"The case also has {', '.join(others)}, which --finding can choose instead")
-        code = slice_workload(case.file, case.workload, server.installed.backend.repro.reserved_names)
+        if not asked and (others := choices(each for each in judgement.faults if each is not finding)):
+            self._progress.say(f"The case also has {others}, which --finding can choose instead")
+        record = _culprit(record, finding)
+        code = slice_workload(case.file, case.workload, script.reserved_names(server.installed.backend))
         write_atomically(folder / PINS, _requirements_text(record))
         data = self._copy_data([Path(each) for each in server.read], folder) if case.own_file else {}
         self._progress.begin("trying the script")
-        for real_data in (False, True) if "fashion_mnist" in code.from_distbench else (False,):
+        data_choices = (False, True) if "fashion_mnist" in code.from_distbench else (False,)
+        for real_data, checked in itertools.product(data_choices, _ways_to_check(record, finding)):
             if real_data:
                 for name in ("fashion_mnist.npz", "FASHION-MNIST-LICENSE"):
                     shutil.copyfile(PACKAGE / "datasets" / name, folder / name)
-            text = script.render(record, finding, code, real_data=real_data)
+            text = script.render(record, checked, code, real_data=real_data)
             write_atomically(folder / SCRIPT, text)
             if (tried := try_script(folder / SCRIPT, server.installed, server.log)).shows_fault:
                 break
@@ -114,10 +119,25 @@ def _choose_finding(judgement: Judgement, asked: str | None, what: str) -> Findi
     if not judgement.faults:
         cause = f" ({judgement.cause})" if judgement.cause else ""
         raise NoScript(f"there is no fault to reproduce: {what} is {judgement.verdict}{cause}")
-    if matching := [each for each in judgement.faults if asked in (None, each.kind, each.verdict)]:
+    if matching := [each for each in judgement.faults if is_asked_for(each, asked)]:
         # A script reads lost sharding off the variables, so it shows that more surely than any number beside it.
         return next((each for each in matching if each.kind is Kind.NOT_SHARDED), matching[0])
-    raise NoScript(f"--finding can be {', '.join(repr(str(each.kind)) for each in judgement.faults)} here")
+    raise NoScript(f"--finding can be {choices(judgement.faults)} here")
+
+
+def _culprit(record: Record, finding: Finding) -> Record:
+    """The record of the fewest of the workload's parts that show the finding."""
+    for culprit in record.culprits:
+        has_parts = not finding.trigger or " and ".join(culprit.parts) == finding.trigger
+        if has_parts and any(each.kind is finding.kind for each in judge(culprit).faults):
+            return culprit
+    return replace(record, parts=(finding.trigger,)) if finding.trigger in record.parts else record
+
+
+def _ways_to_check(record: Record, finding: Finding) -> list[Finding]:
+    """A law may spoil an optimizer's variable at a step, which reaches the weights only in the later steps."""
+    has_step = finding.kind is Kind.WRONG_UPDATES and finding.step and parse_strategy(record.strategy).law
+    return [finding, replace(finding, step=None)] if has_step else [finding]
 
 
 def _requirements_text(record: Record) -> str:

@@ -1,5 +1,6 @@
 """Writes the script: the workload's own code, a strategy, and the one check that shows its finding."""
 
+import ast
 import re
 import sys
 from typing import Any
@@ -11,6 +12,7 @@ from distbench.backends.base import Backend
 from distbench.core.errors import DistbenchError
 from distbench.core.failures import Phase
 from distbench.core.findings import Finding, Kind, Verdict
+from distbench.core.laws import GROUPED_STEPS, Law
 from distbench.core.schema import Record
 from distbench.core.strategies import (
     PARAMETER_SERVER,
@@ -24,6 +26,7 @@ from distbench.diagnose.repro.slicing import Slice
 from distbench.judge import thresholds as t
 from distbench.judge.between_steps import UNSEEDED
 from distbench.judge.quality import accuracy_names
+from distbench.project.statements import DEFINITIONS
 from distbench.runtime.protocol import SETUP_SECONDS
 from distbench.system.paths import PACKAGE
 
@@ -31,13 +34,24 @@ _SHARED_TEMPLATES = PACKAGE / "backends" / "templates"
 
 # The standard modules that the templates may use. A script imports those that it does use.
 _MODULES = (
-    *("contextlib", "faulthandler", "functools", "importlib.util", "itertools", "json", "os", "re", "socket"),
-    *("subprocess", "sys", "threading", "time", "traceback"),
+    *("collections", "contextlib", "faulthandler", "functools", "importlib.util", "inspect", "itertools", "json", "os"),
+    *("re", "socket", "subprocess", "sys", "tempfile", "threading", "time", "traceback"),
 )
 
-# Each check is named after a kind of finding, except these: one for figures that only evaluate() gets wrong, and one
-# for a crash or a hang in the training that runs as a user's program would.
-_WRONG_EVALUATION, _UNAIDED_FIT = "wrong evaluation", "unaided fit"
+# The names that the shared templates define at the top level, besides those that each backend lists.
+_SHARED_NAMES = """
+    WORKLOAD FIRST_EPOCH FOLDER OWN_OBJECTS Batches GoOn Stop Stopped arguments calls changed dense evaluate_by_law fit
+    later_input listed load map_arrays pairs restored running_figures saved scope_of state_of test_by_batch
+    after allowed before count epochs every is_exact options place size stage steps
+"""
+
+# Under these laws, Keras's steps are not those of the plain run, so a script compares whole trainings.
+_OTHER_STEPS = (Law.ACCUMULATE, Law.GROUPED)
+
+# Each check is named after a kind of finding, except these: one for figures that only evaluate() gets wrong, one
+# for a crash or a hang in the training that runs as a user's program would, and one for the law `counted`.
+_WRONG_EVALUATION, _UNAIDED_FIT, _WRONG_COUNTS = "wrong evaluation", "unaided fit", "wrong counts"
+_OWN_CHECKS = (Kind.REPLICAS_APART, Kind.NOT_SHARDED, Kind.STATE_LOST)
 
 # A script trains no twins from which to learn the normal noise. Its tolerance is a tenth of the measured error,
 # clamped to these bounds.
@@ -48,10 +62,20 @@ class NoScript(DistbenchError):
     """The case has no such finding, or no script can be written for it."""
 
 
+def reserved_names(backend: Backend) -> frozenset[str]:
+    """The names that a workload's code must not define at the top level of a script."""
+    return backend.repro.reserved_names | set(_SHARED_NAMES.split())
+
+
 def render(record: Record, finding: Finding, code: Slice, *, real_data: bool) -> str:
-    """The text of the script for a finding. With `real_data`, it loads Fashion-MNIST from a file beside it."""
+    """The text of the script for a finding. With `real_data`, it loads Fashion-MNIST from a file beside it.
+
+    If the workload has parts, the script trains those of the record.
+    """
     phase = record.failure.phase if record.failure else ""
-    strategy, check = parse_strategy(record.strategy), _check_name(finding, phase)
+    strategy = parse_strategy(record.strategy)
+    law = Law(strategy.law) if strategy.law else None
+    check = _WRONG_COUNTS if finding.kind is Kind.NOT_EQUAL and law is Law.COUNTED else _check_name(finding, phase)
     backend = backend_of(record.stack.name)
     on_gpus = record.devices.kind == "GPU" if record.devices else strategy.device == "gpu"
     indices = range(strategy.first_device, strategy.first_device + strategy.replicas)
@@ -81,6 +105,18 @@ def render(record: Record, finding: Finding, code: Slice, *, real_data: bool) ->
         borrowed=code.from_distbench,
         real_data=real_data,
         check=check,
+        law=law,
+        grouped_steps=GROUPED_STEPS,
+        # Under `dense` it is the plain run that takes the unusual path, and so is at fault.
+        sides=("STRATEGY", "ONE_DEVICE") if law is Law.DENSE else ("ONE_DEVICE", "STRATEGY"),
+        in_reference="with dense gradients" if law is Law.DENSE else "in the plain run" if law else "on one device",
+        parts=list(record.parts) if record.parts or "chosen_parts" in code.code else None,
+        keeps_state=_sets_attributes(code, "data"),
+        has_own_step="def train_step(" in code.code,
+        has_callbacks="def callbacks(" in code.code,
+        definitions=_savable_definitions(code),
+        keras_2=keras_2,
+        test_examples=reference.test_examples if reference else 0,
         workers=strategy.workers,
         devices=backend.device_set_up_code(strategy, on_gpus=on_gpus),
         strategy=backend.strategy_code(strategy, devices),
@@ -103,18 +139,30 @@ def render(record: Record, finding: Finding, code: Slice, *, real_data: bool) ->
         or phase == Phase.EVALUATE
         or (check == Kind.NOT_A_NUMBER and not finding.pattern),
         phase=phase,
-        step=finding.step if finding.kind is Kind.WRONG_UPDATES else None,
+        step=finding.step if finding.kind is Kind.WRONG_UPDATES and law not in _OTHER_STEPS else None,
         tolerance=f"{_tolerance(finding):.1g}",
         accuracy=repr(accuracies[0]) if accuracies else None,
         accuracy_drop=t.ACCURACY_DROP,
         outputs=sorted(finding.figures),
         setup_seconds=f"{SETUP_SECONDS:.0f}",
-        stall_seconds=f'getattr({code.name}, "stall_timeout", 60)',
+        stall_seconds='getattr(WORKLOAD, "stall_timeout", 60)',
     )
     template = environment.get_template("script.py.jinja")
     frame = template.render(values, imports="", code="")
     imports = _imports(backend, code, frame, keras_2=keras_2)
     return template.render(values, imports=imports, code=code.code).rstrip() + "\n"
+
+
+def _sets_attributes(code: Slice, method: str) -> bool:
+    """Whether a method of this name assigns to an attribute."""
+    methods = (each for each in ast.walk(ast.parse(code.code)) if isinstance(each, ast.FunctionDef))
+    nodes = (node for each in methods if each.name == method for node in ast.walk(each))
+    return any(isinstance(each, ast.Attribute) and isinstance(each.ctx, ast.Store) for each in nodes)
+
+
+def _savable_definitions(code: Slice) -> list[str]:
+    """The classes and functions that a saved model may refer to."""
+    return [each.name for each in ast.parse(code.code).body if isinstance(each, DEFINITIONS) and each.name != code.name]
 
 
 def _tolerance(finding: Finding) -> float:
@@ -129,7 +177,7 @@ def _check_name(finding: Finding, phase: str) -> str:
         return _WRONG_EVALUATION
     if finding.kind in (Kind.CRASHED, Kind.HUNG) and phase == Phase.UNAIDED_FIT:
         return _UNAIDED_FIT
-    has_own_check = finding.verdict is not Verdict.DRIFTED or finding.kind in (Kind.REPLICAS_APART, Kind.NOT_SHARDED)
+    has_own_check = finding.verdict is not Verdict.DRIFTED or finding.kind in _OWN_CHECKS
     return finding.kind if has_own_check else Kind.WRONG_UPDATES
 
 

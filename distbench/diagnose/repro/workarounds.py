@@ -9,10 +9,12 @@ from packaging.version import Version
 from distbench.backends import backend_of
 from distbench.core.errors import StackError
 from distbench.core.findings import Judgement, Verdict
+from distbench.core.laws import Law
 from distbench.core.schema import Record
 from distbench.core.stack_names import FIRST_RELEASE, KERAS, name_of, parse_pins
-from distbench.core.strategies import LOOP, MIRRORED, MULTIWORKER, NO_XLA, SHARDED, parse_strategy
+from distbench.core.strategies import LOOP, MIRRORED, MULTIWORKER, NO_XLA, SHARDED, SINGLE, parse_strategy
 from distbench.core.suspects import LAST_BATCH
+from distbench.core.wording import listing
 from distbench.judge.verdict import judge
 from distbench.measure.fidelity import measure_fidelity
 from distbench.measure.progress import Progress
@@ -44,13 +46,19 @@ def other_settings(servers: ServerPool, case: Case, record: Record, progress: Pr
     nearby = {replace(case, strategy=strategy): setting for strategy, setting in _related_strategies(record)}
     progress.begin("trying other settings")
     server = servers.get(record.stack.name)
-    found = {each: judge(got) for _, each, got in measure_fidelity([(server, each) for each in nearby])}
+    same_parts = _same_parts(record)
+    found = {each: judge(got) for _, each, got in measure_fidelity([(server, each) for each in nearby], same_parts)}
     attempts = [Attempt(setting, found[each]) for each, setting in nearby.items()]
     reference = record.exact and record.exact.reference
     if reference and 0 < reference.train_examples % reference.batch_size < reference.train_examples:
-        [(_, _, whole)] = measure_fidelity([(server, case)], Alteration((LAST_BATCH,)))
+        [(_, _, whole)] = measure_fidelity([(server, case)], replace(same_parts, switched_off=(LAST_BATCH,)))
         attempts.append(Attempt("dropping the last partial batch", judge(whole)))
-    return attempts
+    return [each for each in attempts if each.judgement.verdict is not Verdict.SKIPPED]
+
+
+def _same_parts(record: Record) -> Alteration:
+    """Trains only the parts that the record has, so that another part's fault does not hide a workaround."""
+    return Alteration(parts=record.parts)
 
 
 def _related_strategies(record: Record) -> Iterator[tuple[str, str]]:
@@ -60,6 +68,9 @@ def _related_strategies(record: Record) -> Iterator[tuple[str, str]]:
     def swapped(old: str, *new: str) -> str:
         return "+".join(dict.fromkeys([base, *(each for each in variants if each != old), *filter(None, new)]))
 
+    # On one device that would be the plain run itself, and under `dense` it is the plain run that is at fault.
+    if strategy.law and strategy.law != Law.DENSE and strategy.kind != SINGLE:
+        yield swapped(strategy.law), f"the same strategy without {Law(strategy.law).feature}"
     on_gpus = record.devices is not None and record.devices.kind == "GPU"
     backend = backend_of(record.stack.name)
     choices = backend.communication.get(strategy.kind, {})
@@ -87,9 +98,12 @@ def other_releases(
     ):
         progress.begin(f"trying {name}")
         try:
-            [(_, _, measured)] = measure_fidelity([(servers.get(name), case)])
+            [(_, _, measured)] = measure_fidelity([(servers.get(name), case)], _same_parts(record))
         except StackError as error:
             progress.say(str(error))
+            continue
+        if measured.parts != record.parts:
+            progress.say(f"{measured.stack.name} lacks {listing(set(record.parts) - set(measured.parts))}")
             continue
         attempts.append(Attempt(measured.stack.name, judge(measured), measured.stack.name))
         progress.say(f"{measured.stack.name}: {attempts[-1].judgement.verdict}")
