@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from distbench.core.schema import AGREEMENT, Equality
-from distbench.runtime.training.state import l2_norm, safe_ratio
 
 # Values may always differ by this much, so that a result which is zero but for rounding agrees with zero.
 LEAST_TOLERANCE = 1e-6
@@ -23,10 +22,10 @@ def compare(name: str, got: Any, expected: Any, tolerance: float = 0.0, *, exact
         return Equality(name, math.inf, f"of shape {got.shape}", f"one of shape {expected.shape}")
     got, expected = (each.astype("float64").ravel() for each in np.broadcast_arrays(got, expected))
     same = (got == expected) | (np.isnan(got) & np.isnan(expected))
-    errors = np.nan_to_num(np.where(same, 0, np.abs(got - expected)), nan=math.inf, posinf=math.inf)
+    errors = np.nan_to_num(np.abs(np.where(same, 0, got) - np.where(same, 0, expected)), nan=math.inf, posinf=math.inf)
     errors = np.maximum(errors - max(tolerance, 0 if exactly else LEAST_TOLERANCE), 0)
-    length = max(l2_norm(each[np.isfinite(each)]) for each in (got, expected))
-    gap = float(errors.any()) if exactly else safe_ratio(l2_norm(errors), length)
+    length = max(float(np.linalg.norm(each[np.isfinite(each)])) for each in (got, expected))
+    gap = float(np.linalg.norm(errors)) / length if length and not exactly else float(errors.any())
     if gap <= AGREEMENT:
         return Equality(name, 0.0)
     worst = int(np.argmax(errors))
