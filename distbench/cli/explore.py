@@ -59,7 +59,7 @@ def explore(
     with measuring() as (log, progress), scratch_folder() as scratch, ServerPool(finder, (), log, progress) as servers:
         server = servers.get(name)
         known = KnownFailures(shipped_summary().faults, server.info)
-        explorer = Explorer(exploration, features_of(server), Trials(server, scratch, exploration), known, progress)
+        explorer = Explorer(exploration, features_of(server), Trials(servers, scratch, exploration), known, progress)
         began = time.monotonic()
 
         def save() -> None:

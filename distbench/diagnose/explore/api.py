@@ -67,14 +67,16 @@ def as_feature(member: ApiMember) -> Iterator[Feature]:
         yield replace(feature, excludes=(Slot.SCHEDULE.any, Slot.OPTIMIZER_OPTION.any, Slot.CALLBACK.any))
     elif feature.slot is Slot.SCHEDULE:
         yield replace(feature, also=("LearningRateSchedule",), excludes=("LearningRateScheduler", "ReduceLROnPlateau"))
+    elif feature.slot is Slot.CONSTRAINT:
+        yield replace(feature, excludes=("lora_rank",))
     else:
         yield replace(feature, needs=("use_ema",) if member.takes == "use_ema" else ())
 
 
 def _layer(feature: Feature, member: ApiMember) -> Iterator[Feature]:
     assert isinstance(member.takes, tuple)
-    # Image augmentation does nothing but draw, and distbench switches random draws off in order to compare.
-    if not member.call or (member.is_random and member.takes != SEQUENCE and "dropout" not in member.source.lower()):
+    # Random draws are switched off in order to compare, so they would only add the costly trainings as written.
+    if not member.call or member.is_random:
         return
     feature = replace(feature, call=member.call, takes=member.takes, gives=member.gives)
     if len(member.takes) == 1:
@@ -93,5 +95,7 @@ def _loss_or_metric(feature: Feature, member: ApiMember) -> Iterator[Feature]:
     excludes = [options.STEP_TARGETS.name] if _ONE_ROW.intersection(arguments) or "R2" in member.name else []
     if not takes_logits and member.takes != "real" and "Accuracy" not in member.name:
         excludes.append(_LOGITS)
+    if "IoU" in member.name:  # it takes a weight for each output, and not one for each example
+        excludes.append(options.WEIGHTED_METRICS.name)
     also = (_LOGITS,) if takes_logits and feature.slot is Slot.LOSS else ()
     yield replace(feature, also=also, excludes=tuple(excludes), targets=targets)

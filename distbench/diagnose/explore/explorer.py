@@ -5,15 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from distbench.core.failures import Phase
 from distbench.core.findings import Finding, Kind, Verdict
 from distbench.core.schema import Record
 from distbench.core.strategies import parse_strategy
 from distbench.diagnose.explore.calls import keeping, keywords
 from distbench.diagnose.explore.drawing import Candidate, draw, strategy_name
-from distbench.diagnose.explore.features import Combination, Feature, Slot, in_slot, is_valid
+from distbench.diagnose.explore.features import Combination, Feature, Slot, in_slot, is_valid, of_workload
 from distbench.diagnose.explore.known import KnownFailures, is_same_symptom
-from distbench.diagnose.explore.options import RUN_EAGERLY
 from distbench.diagnose.explore.outcomes import Exploration, Find, Status
 from distbench.diagnose.explore.shrinking import shrink
 from distbench.diagnose.explore.trials import Trials
@@ -100,8 +98,10 @@ class Explorer:
     def _investigate(self, find: Find) -> Find:
         self._exploration.finds.append(find)
         self._progress.begin(f"shrinking a failure of candidate {find.candidate}")
+        way = in_slot(find.features, Slot.STRATEGY, Slot.LAW)
         guesses = list(self._known.guesses(find.features, find.finding))
-        shrink(find.features, lambda features: self._still_fails(find, features), guesses)
+        needed = shrink(of_workload(find.features), lambda kept: self._still_fails(find, (*kept, *way)), guesses)
+        shrink(way, lambda kept: self._still_fails(find, (*needed, *kept)))
         status, find.same_as = self._recognise(find)
         if status is Status.NEW:
             self._shrink_arguments(find)
@@ -138,16 +138,11 @@ class Explorer:
             return Status.LISTED, tuple(each.id for each in listed)
         if earlier := self._known.repeated(find.features, find.finding):
             return Status.REPEAT, (earlier.workload,)
-        if not in_slot(find.features, Slot.STRATEGY, Slot.LAW) and not self._trains_eagerly(find):
-            return Status.INVALID, ()
-        return Status.NEW, ()
-
-    def _trains_eagerly(self, find: Find) -> bool:
-        """Whether a workload that crashes on one device trains with `run_eagerly`, which shows that it is valid."""
-        failure = self._trials.record(find.features).failure
-        if not failure or find.finding.kind is not Kind.CRASHED or failure.phase not in (Phase.FIT, Phase.EVALUATE):
-            return False
-        return self._trials.record((*find.features, RUN_EAGERLY)).failure is None
+        if find.features != of_workload(find.features):
+            return Status.NEW, ()
+        # One device has no reference. A crash there is Keras's fault only if another backend shows the workload valid.
+        is_fault = find.finding.kind is Kind.CRASHED and self._trials.trains_on_other_backend(find.features)
+        return Status.NEW if is_fault else Status.INVALID, ()
 
     def _write(self, find: Find) -> None:
         name = class_name(find.features)

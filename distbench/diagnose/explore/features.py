@@ -25,7 +25,7 @@ class Slot(StrEnum):
 
     INPUT = "model input", 0.55
     OUTPUT = "model output", 0.35
-    LAYER = "layer", 0.75, 2
+    LAYER = "layer", 0.65, 2
     STRUCTURE = "structure", 0.35
     REGULARIZER = "regularizer", 0.3
     CONSTRAINT = "constraint", 0.3

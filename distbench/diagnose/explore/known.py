@@ -8,15 +8,13 @@ from distbench.core.laws import Law
 from distbench.core.schema import StackInfo
 from distbench.core.strategies import SINGLE, Strategy, parse_strategy
 from distbench.diagnose.explore.drawing import strategy_name
-from distbench.diagnose.explore.features import Combination, Feature, Slot, in_slot, words_of
+from distbench.diagnose.explore.features import Combination, Feature, Slot, in_slot, of_workload, words_of
 from distbench.diagnose.explore.outcomes import Find, Status
 from distbench.judge.faults.families import is_same_error
 from distbench.judge.faults.matching import KnownFaults
 from distbench.judge.faults.model import Fault
 from distbench.judge.faults.model import Status as FaultStatus
 from distbench.judge.features import kind_feature
-
-_WAY = (Slot.STRATEGY, Slot.LAW)
 
 
 def is_same_symptom(one: Finding, other: Finding) -> bool:
@@ -86,7 +84,7 @@ class KnownFailures:
         return None
 
     def guesses(self, features: Combination, finding: Finding) -> Iterator[Combination]:
-        """Parts of a failing combination that are likely to fail alone, the smallest first."""
+        """Those of a failing workload's features that are likely to fail alone, under the same strategy and law."""
         known = {name for fault in self._listed.matching(finding, words_of(features)) for name in fault.triggers}
         earlier = [each.features for each in self._new if is_same_symptom(each.finding, finding)]
         slots = {each.slot for found in earlier for each in found}
@@ -95,8 +93,7 @@ class KnownFailures:
             [each for each in features if each.slot in slots],
             [each for each in features if _is_named(each, finding.cause)],
         ]
-        for suspected in filter(None, suspects):
-            yield tuple(each for each in features if each in suspected or each.slot in _WAY)
+        return (of_workload(each) for each in suspects if each)
 
 
 def _strategies(fault: Fault) -> list[Strategy]:
@@ -111,9 +108,8 @@ def _explains(fault: Fault, shown_under: Strategy, needed: Strategy) -> bool:
 
 def _split(features: Combination) -> tuple[set[str], set[str]]:
     """The names of the strategy and the law, and the words for the other features."""
-    way = in_slot(features, *_WAY)
-    others = [each for each in features if each not in way]
-    return {each.name for each in way}, {word for each in others for word in (each.name, *each.also)}
+    way = in_slot(features, Slot.STRATEGY, Slot.LAW)
+    return {each.name for each in way}, {word for each in of_workload(features) for word in (each.name, *each.also)}
 
 
 def _is_named(feature: Feature, text: str) -> bool:

@@ -40,8 +40,6 @@ DATASET = Feature("tf.data.Dataset", Slot.SOURCE)
 ENDLESS = Feature("steps_per_epoch", Slot.SOURCE, "steps_per_epoch=5", (DATASET.name,))
 PARTIAL_BATCH = Feature("partial last batch", Slot.LAST_BATCH)
 
-# It is not drawn, since the law `eager` covers it.
-RUN_EAGERLY = Feature("run_eagerly", Slot.COMPILE_OPTION, "run_eagerly=True")
 XLA = Feature("jit_compile", Slot.LAW, strategies.XLA)
 
 _OPTIONS = (
@@ -69,7 +67,7 @@ _OPTIONS = (
         for name in ("sum", "mean", "mean_with_sample_weight")
     ),
     Feature("steps_per_execution", Slot.COMPILE_OPTION, "steps_per_execution=2"),
-    Feature("validation_split", Slot.FIT_OPTION, "validation_split=0.14", excludes=(Slot.SOURCE.any,)),
+    Feature("validation_split", Slot.FIT_OPTION, "validation_split=0.25", excludes=(Slot.SOURCE.any,)),
     Feature("validation_freq", Slot.FIT_OPTION, "validation_freq=2", (VALIDATION.name,)),
     Feature("validation_batch_size", Slot.FIT_OPTION, "validation_batch_size=4", (VALIDATION.name,)),
     Feature("validation_steps", Slot.FIT_OPTION, "validation_steps=1", (VALIDATION.name,)),

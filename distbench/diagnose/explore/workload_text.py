@@ -22,8 +22,8 @@ from distbench.diagnose.explore.features import (
     words_of,
 )
 
-# Seven batches are no multiple of any group of steps, and two replicas can share the partial batch equally.
-_BATCH_SIZE, _EXAMPLES, _PARTIAL_BATCH, _HELD_OUT = 8, 56, 6, 16
+# Four batches leave a short last group under the law `grouped`. Two replicas can share the partial batch equally.
+_BATCH_SIZE, _EXAMPLES, _PARTIAL_BATCH, _HELD_OUT = 8, 32, 6, 16
 
 # For each form of targets: the last layer's activation, and the targets as a function of `scores`.
 _TARGETS = {
