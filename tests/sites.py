@@ -126,7 +126,7 @@ _EVERY_PAIR = """async ([pairs, features, machine]) => {
   return pairs.map((names) => {
     const [from, to] = names.map((name) => data.stackNamed.get(name));
     const used = features.map((each) => summary.inWordsOf(data, to.backend, each));
-    const scope = answer.scope(summary.onBackend(data, cases, to.backend, from.backend), used, new Map());
+    const scope = answer.scope(data, summary.onBackend(data, cases, to.backend, from.backend), used, new Map());
     const found = answer(data, scope, from.at, to.at);
     const changes = found.cases.map(({ worst, blocks }) => `${worst?.change ?? ""}${blocks ? "!" : ""}`).join();
     const { word, likely, isRecommended, isSafe, onlySpeedBlocks, unless, notTested, doubts } = found;

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from distbench.core.failures import Failure, FailureKind
-from distbench.core.schema import Misplacement, Pairing, Timing
+from distbench.core.schema import Equality, Misplacement, Output, Pairing, Timing, Trial
 
 MARKUP = "<img src=x> @team **bold** [a](b)"
 
@@ -83,4 +83,45 @@ def variants_of(record):
         "moved": moved(ok, 12e-4),
         "inconclusive": replace(record, exact=None, as_written=None),
         **{kind: failed(record, kind) for kind in ("crashed", "hung", "skipped")},
+    }
+
+
+def plain(record):
+    """The record as the case `single` would have it."""
+    return replace(record, strategy="single", exact=Trial(record.exact.reference), as_written=None, devices=None)
+
+
+def with_parts(record, parts=("Huber", "Dice", "Adam"), unequal=(), crashing=(), values=None):
+    """A record without findings, given parts. Each has a pair and an array, whose value is 1 unless `values` has it."""
+    pairs = [
+        Equality(f"{each}(a=1)", 0.5, "1", "2") if each in unequal else Equality(f"{each}(a=1)", 0) for each in parts
+    ]
+    arrays = [Output(f"{each}(a=1)", (1,), ((values or {}).get(each, 1.0),), 0.0, (1,), 0.0) for each in parts]
+    whole = replace(record, parts=parts, equalities=tuple(pairs), outputs=tuple(arrays))
+    if not crashing:
+        return whole
+    culprits = [replace(failed(record, "crashed", f"ValueError: {each}"), parts=(each,)) for each in crashing]
+    return replace(failed(record, "crashed"), parts=parts, culprits=tuple(culprits))
+
+
+def sweep_lines(ok):
+    """A workload with parts on four releases, beside ordinary training on six.
+
+    Huber's pair fails on the first two, Dice comes with the second and crashes there under a strategy, and Adam's array
+    changes with the fourth.
+    """
+
+    def line(record, crashing=()):
+        return [
+            with_parts(record, ("Huber", "Adam"), unequal=["Huber"]),
+            with_parts(record, unequal=["Huber"], crashing=crashing),
+            with_parts(record),
+            with_parts(record, values={"Adam": 2.0}),
+        ]
+
+    return {
+        "DenseSGD": [ok] * 6,
+        "Swept/single": line(plain(ok)),
+        "Swept/mirrored-2": line(ok, crashing=["Dice"]),
+        "Swept/single+reload": line(replace(ok, strategy="single+reload")),
     }

@@ -60,7 +60,10 @@ TimingSeconds = Annotated[
 TriggerSeconds = Annotated[
     int,
     typer.Option(
-        "--trigger-seconds", min=0, metavar="SECONDS", help="Time to spend on finding what triggers your cases' faults."
+        "--trigger-seconds",
+        min=0,
+        metavar="SECONDS",
+        help="Time for finding your faults' triggers, and as much again for the right side of a change.",
     ),
 ]
 Laws = Annotated[

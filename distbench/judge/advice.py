@@ -75,11 +75,14 @@ class Advice:
     def faults_on(self, stack: str) -> list[Fault]:
         """The known faults of a stack that concern the cases in scope. It need not have been measured itself."""
         index, shown = self.summary.index_of.get(stack, -1), set[str]()
+        by_id = {each.id: each for each in self.summary.faults}
+        around = [each for each in self.summary.faults if each.holds(stack)]
         for case in self.scope.cases:
             if results := case.by_stack.get(index):
-                shown.update(name for each in results for name in case.states[each.state].faults)
+                found = [by_id[name] for each in results for name in case.states[each.state].faults if name in by_id]
             else:
-                shown.update(each.id for each in self.summary.faults if each.holds(stack) and case.case in each.cases)
+                found = [each for each in around if case.case in each.cases]
+            shown.update(each.id for each in found if case.concerns(each))
         return [each for each in self.summary.faults if each.id in shown and not each.is_change]
 
 

@@ -34,10 +34,21 @@ class Scope:
         essential = {name for name, each in tested.items() if each.essential}
         if not features:
             return cls(cases, frozenset(tested if patterns or not essential else essential), patterns)
-        named = {feature: cases_testing(feature, features, tested) for feature in features}
+        named = {feature: _cases_for(feature, features, cases) for feature in features}
         counted = frozenset(essential.union(*named.values()))
         chosen = {pattern: [each for each in names if each in counted] for pattern, names in patterns.items()}
-        return cls([each for each in cases if each.case in counted], counted, {**chosen, **named})
+        narrowed = [each.for_features(features) for each in cases if each.case in counted]
+        return cls(narrowed, counted, {**chosen, **named})
+
+
+def _cases_for(feature: str, used: Collection[str], cases: list[CaseSummary]) -> list[str]:
+    """The cases that speak for a feature. A part is also spoken for by every case in which it fails on some stack."""
+    nearest = cases_testing(feature, used, {each.case: each.features for each in cases})
+    return [each.case for each in cases if each.case in nearest or feature in each.failing_parts]
+
+
+def _features_in_scope(case: CaseSummary) -> tuple[str, ...]:
+    return case.chosen_parts + case.features.of_strategy if case.chosen_parts else case.features.distinctive
 
 
 @dataclass(frozen=True)
@@ -81,16 +92,22 @@ class Answer:
     @property
     def unless(self) -> list[tuple[str, ...]]:
         """The sets of features that get worse, or that do so somewhere between the nearest measured stacks."""
-        worse = (each.case for each in self.cases if each.may_block and each.case.case not in self.scope.counted)
-        return fewest_features(way for each in worse for way in each.features.ways_to_use)
+        worse = (each for each in self.cases if each.may_block and each.case.case not in self.scope.counted)
+        return fewest_features(way for each in worse for way in each.ways_to_get_worse)
 
     @property
     def not_tested(self) -> list[str]:
         """The features whose every case was skipped or is too chaotic to judge, and those named that have no case."""
-        compared = [(each.case.features.distinctive, each.worst.gives_evidence) for each in self.cases if each.worst]
-        tested = {name for names, gives_evidence in compared if gives_evidence for name in names}
+        compared = [(each, _features_in_scope(each.case)) for each in self.cases if each.worst]
+        tested = {
+            name
+            for each, names in compared
+            if each.worst and each.worst.gives_evidence
+            for name in names
+            if each.has_tested(name) or name not in self.scope.named
+        }
         without_cases = {name for name, cases in self.scope.named.items() if not cases}
-        return sorted({name for names, _ in compared for name in names} - tested | without_cases, key=str.lower)
+        return sorted({name for _, names in compared for name in names} - tested | without_cases, key=str.lower)
 
     @property
     def leaves_ordinary_training_wrong(self) -> bool:
@@ -126,7 +143,7 @@ class Answer:
 
         def has_evidence(group: Sequence[StoredComparison], *, must_train: bool) -> bool:
             """One device does not speak for a strategy, so it counts only in a group that has nothing else."""
-            spread = [each for each in group if each.case.features.kind != ONE_DEVICE_KIND]
+            spread = [each for each in group if each.case.features.kind != ONE_DEVICE_KIND and not each.dispensable]
             compared = [each.worst for each in spread or group if is_known(each) and each.worst]
             return any(
                 each.gives_evidence and (each.old.trained or each.new.trained or not must_train) for each in compared
@@ -134,17 +151,24 @@ class Answer:
 
         counted, named = self.counted, set().union(*self.scope.named.values())
         found = [doubt for each in counted if each.measured and each.worst and (doubt := each.worst.doubt)]
+        unproven = [
+            name
+            for name, cases in self.scope.named.items()
+            if not has_evidence(
+                [each for each in counted if each.case.case in cases and each.has_tested(name)], must_train=False
+            )
+        ]
+        needed = {case for name in unproven for case in self.scope.named[name]}
         # Ordinary training has many cases, and needs only some of them. One without features might test anything.
         required = (
             each
             for each in counted
             if each.case.case in named or not (each.case.features.ordinary and each.case.features.declared)
+            if each.case.case in needed or not each.dispensable
         )
         found += [f"{each.case.case} was not measured on both stacks" for each in required if not is_known(each)]
         if not found:
-            for name, cases in self.scope.named.items():
-                if not has_evidence([each for each in counted if each.case.case in cases], must_train=False):
-                    found.append(f"no case for {name} could be run and judged")
+            found += [f"no case for {name} could be run and judged" for name in unproven]
         if not found and not has_evidence(counted, must_train=True):
             found.append("no case under a strategy was measured on both stacks and trains on either")
         return found

@@ -5,13 +5,15 @@ from dataclasses import replace
 
 from distbench.backends import backend_of
 from distbench.core.findings import Finding, Judgement, Kind, Verdict
+from distbench.core.laws import Law
 from distbench.core.schema import LOSS_SCALE_SEARCH, Record
-from distbench.core.strategies import parse_strategy
+from distbench.core.strategies import SINGLE, parse_strategy
 from distbench.core.wording import listing
 from distbench.judge.failures import describe_failure
 from distbench.judge.faults.matching import KnownFaults
 from distbench.judge.faults.model import Fault
 from distbench.judge.faults.titles import as_code
+from distbench.judge.narrowing import parts_of
 from distbench.judge.quality import accuracy_names
 from distbench.judge.triggers import Diagnosis, Suspects, TriggerSearch, root_findings
 
@@ -24,10 +26,12 @@ def diagnose(
     sentences: list[str] = []
     matched: dict[str, Fault] = {}
     for finding in findings:
-        faults = known.matching(finding, search.triggers_of([finding]) or features)
+        faults = known.matching(
+            finding, parts_of(finding) or search.triggers_of([finding]) or features, record.strategy
+        )
         if cures := search.cures_of(finding):
             sentences.append(f'the finding "{finding.kind}" goes away {", or ".join(map(_switched_off, cures))}')
-        elif record.own_file and not faults:
+        elif record.own_file and not (faults or finding.trigger):
             sentences += _unexplained_sentences(finding, record, search)
         for fault in faults:
             if fault.id not in matched:
@@ -40,7 +44,8 @@ def diagnose(
     if record.own_file:
         sentences += _harm(record, judgement)
     untried = tuple(each.name for each in search.untried)
-    return Diagnosis(tuple(search.triggers_of(findings)), tuple(matched), tuple(dict.fromkeys(sentences)), untried)
+    triggers = dict.fromkeys([*(part for each in findings for part in parts_of(each)), *search.triggers_of(findings)])
+    return Diagnosis(tuple(triggers), tuple(matched), tuple(dict.fromkeys(sentences)), untried)
 
 
 def diagnose_change(
@@ -52,16 +57,20 @@ def diagnose_change(
     names = old.changes.keys() ^ new.changes.keys() if old.backend == new.backend else set()
     between = [each for name, each in (old.changes | new.changes).items() if name in names]
     listed = [each for each in between if set(each.triggers) & set(triggers or features)]
-    sentences = [f"known change {each.id}: {each.title} ({each.spans[0].introduced})" for each in listed]
+    sentences = [
+        f"known change {each.id}: {each.title} ({each.spans[0].introduced})"
+        if each.is_change
+        else f"known fault {each.id}: {each.title} ({each.range}; {each.outlook})"
+        for each in listed
+    ]
     if triggers:
         sentences.insert(
             0, f"the change goes away {', or '.join(each.switched_off for each in search.cures_of_change)}"
         )
     elif search.attempts:
         sentences.insert(0, f"no trigger was found for the change by switching off {_tried(search)}")
-    return Diagnosis(
-        triggers, tuple(each.id for each in listed), tuple(sentences), tuple(each.name for each in search.untried)
-    )
+    untried = tuple(each.name for each in search.untried)
+    return Diagnosis(triggers, tuple(each.id for each in listed), tuple(sentences), untried, of_change=triggers)
 
 
 def hidden_faults(record: Record, old: KnownFaults, new: KnownFaults) -> Diagnosis:
@@ -126,8 +135,15 @@ def _known_fault_sentences(fault: Fault, *, with_workaround: bool) -> Iterator[s
 def _harm(record: Record, judgement: Judgement) -> Iterator[str]:
     """Says whether one device fails too, and whether the trained model is worse than one device's."""
     trial = record.as_written or record.exact
-    if parse_strategy(record.strategy).is_reference:
+    strategy = parse_strategy(record.strategy)
+    if strategy.is_reference:
         yield "this happens on one device, without any strategy"
+    elif all(each.kind is Kind.NOT_EQUAL or each.trigger for each in judgement.faults):
+        return  # only the record of `single` can tell whether one device has these too
+    elif strategy.law == Law.DENSE and strategy.kind == SINGLE and judgement.trained:
+        yield "your plain training is the one at fault, since dense gradients must give the same updates"
+    elif strategy.law and not record.reference_failure:
+        yield f"the reference is a plain `fit` on one device, which should give the same as one {Law(strategy.law).way}"
     elif failure := record.reference_failure:
         same = record.failure and record.failure.reason == failure.reason
         yield f"one device fails too, {'with the same error' if same else f'with {describe_failure(failure)}'}"

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from distbench.core.findings import Judgement
 from distbench.core.schema import Figures, Record, Timing
+from distbench.core.strategies import parse_strategy
 from distbench.judge.quality import accuracy_names
-from distbench.judge.references import Fingerprint, fingerprint
+from distbench.judge.references import Check, Fingerprint, fingerprint, reported_figures
 from distbench.judge.speed import step_time
 from distbench.judge.verdict import judge
 
@@ -41,6 +42,10 @@ class Outcome(NamedTuple):
     scores: Scores
     reference_scores: Scores
     machine: str = ""
+    pairs: tuple[str, ...] = ()
+    """The names of all pairs from must_equal(), whether they hold or not."""
+    law_figures: dict[Check, float] | None = None
+    """For the case of a law: the losses and metrics of the law's own run."""
 
     @property
     def case(self) -> str:
@@ -67,7 +72,12 @@ def outcome(record: Record) -> Outcome:
 
 
 def _for_other_stacks(record: Record) -> Record:
-    """The record with the reference and the outputs that other stacks are compared with, as far as it has any."""
+    """The record with the reference and the outputs that other stacks are compared with, as far as it has any.
+
+    A law's case has none, because its reference may be set up differently. The plain run reports any change.
+    """
+    if parse_strategy(record.strategy).law:
+        return replace(record, exact=None)
     if not (record.exact and record.exact.reference.left_on):
         return record
     return replace(record, exact=record.for_other_stacks, outputs=record.outputs_for_other_stacks)
@@ -88,11 +98,20 @@ class OutcomeCache:
     def outcome(self, record: Record) -> Outcome:
         case, workload, trials = record.case, record.workload, (record.exact, record.as_written)
         failures = record.failure, record.reference_failure, record.rare_crash
-        evidence = trials, record.split, record.coupling, record.outputs, record.unseeded_spread, failures
+        evidence: tuple[object, ...] = (
+            trials,
+            record.split,
+            record.coupling,
+            record.outputs,
+            record.unseeded_spread,
+            failures,
+        )
+        evidence += record.equalities, record.lost_state, record.parts, record.culprits
         if case not in self._last_judgement or self._last_judgement[case][0] != evidence:
             self._last_judgement[case] = evidence, judge(record)
         compared = _for_other_stacks(record)
-        references = [trial and trial.reference for trial in (compared.exact, record.as_written)], compared.outputs
+        both = [trial and trial.reference for trial in (compared.exact, record.as_written)]
+        references = both, compared.outputs, record.parts
         same = workload in self._last_fingerprint and self._last_fingerprint[workload][0] == references
         self._last_fingerprint[workload] = (
             references,
@@ -105,6 +124,7 @@ def _outcome(
     record: Record, judgement: Judgement, reference_fingerprint: Fingerprint | None, machine: str = ""
 ) -> Outcome:
     trial = record.as_written or record.exact
+    law_run = record.exact.run if record.exact and parse_strategy(record.strategy).law else None
     return Outcome(
         record.workload,
         record.strategy,
@@ -118,6 +138,8 @@ def _outcome(
         _scores(trial.subject.on_one_device if trial else {}, record.timing),
         _scores(trial.reference.run.on_one_device if trial else {}, record.reference_timing),
         machine,
+        tuple(each.name for each in record.equalities),
+        reported_figures(law_run) if law_run else None,
     )
 
 

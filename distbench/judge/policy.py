@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime
 from distbench.core.accepted import Accepted
 from distbench.core.findings import BlockReason, Difference, Finding, Kind
 from distbench.judge import thresholds as t
+from distbench.judge.narrowing import forerunners
 from distbench.judge.upgrade import CaseComparison, is_new_or_worse
 from distbench.project.settings import Settings
 
@@ -44,6 +45,7 @@ class Policy:
         speed = case.speed and replace(case.speed, budget=self.budget)
         excused: dict[BlockReason, str] = {}
         worse: list[BlockReason] = []
+        accepted: set[Finding] = set()
         for entry in self._entries_in_force(case.case, stack):
             reason = f"{entry.reason} (until {entry.expires})" if entry.expires else entry.reason
             for finding in filter(entry.names, case.new.faults):
@@ -51,6 +53,7 @@ class Policy:
                     worse.append(finding.kind)
                 elif not (finding.error and entry.error) or entry.names_error(finding.error):
                     excused[finding.kind] = reason
+                    accepted.add(finding)
             if entry.finding == Difference.CHANGED and case.reference_change:
                 excused[Difference.CHANGED] = reason
             if entry.finding == Difference.SLOWER and speed and speed.over_budget:
@@ -58,6 +61,10 @@ class Policy:
                     worse.append(Difference.SLOWER)
                 else:
                     excused[Difference.SLOWER] = reason
+        # Several parts of a workload may fail in the same way, and accepting one of them excuses no other.
+        for finding in (each for each in case.new.faults if each not in accepted):
+            if is_new_or_worse(finding, case.old):
+                excused.pop(finding.kind, None)
         return replace(case, speed=speed, excused=excused, outgrown=frozenset(worse) - excused.keys())
 
     def stale(self, cases: Sequence[CaseComparison], declared: Sequence[str]) -> Iterator[str]:
@@ -83,8 +90,9 @@ def _is_worse(finding: Finding, entry: Accepted, case: CaseComparison) -> bool:
     If the entry gives no size, extent or figures, the finding is compared with that of the old stack, if it has one.
     A crash is worse unless it has the error of the entry or of the old stack.
     """
+    earlier = forerunners(finding, case.old)
     if finding.kind is Kind.CRASHED:
-        as_before = any(each.kind is Kind.CRASHED and each.pattern == finding.pattern for each in case.old.faults)
+        as_before = any(each.pattern == finding.pattern for each in earlier)
         return not (as_before or entry.names_error(finding.error))
     if entry.size is None and entry.extent is None and entry.figures is None:
         return any(each.kind == finding.kind for each in case.old.faults) and is_new_or_worse(finding, case.old)

@@ -1,23 +1,29 @@
 """Compares one workload's references across stacks, because a fault can affect training on one device too."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from distbench.core.findings import magnitude, percent
-from distbench.core.schema import Output, Record, Reference
+from distbench.core.schema import Figures, Output, Record, Reference, Run
+from distbench.core.wording import listing
 from distbench.judge import thresholds as t
-from distbench.judge.figures import reference_readings
+from distbench.judge.figures import EVALUATE, reference_readings
+from distbench.judge.parts import part_named_in
 from distbench.judge.quality import QualityStandard, quality_standard, shortfall
 
 _OLD = "the old stack's"
 _WEIGHTS, _STEPS = "the weights", "the number of steps"
 _START, _OUTPUTS = "at the start", "from after_fit()"
 _QUALITY = "the quality of the trained model"
+
+Check = tuple[str, str]
+"""The subject and the moment of a landmark."""
 
 
 class Landmark(NamedTuple):
@@ -31,6 +37,19 @@ class Landmark(NamedTuple):
     values: tuple[float, ...]
     tolerance: float
 
+    @property
+    def is_output(self) -> bool:
+        return self.moment.endswith(_OUTPUTS)
+
+    @property
+    def is_training(self) -> bool:
+        """Whether it is about the weights, and not about what was reported."""
+        return self.subject == _WEIGHTS
+
+    @property
+    def is_start(self) -> bool:
+        return self.moment == _START
+
 
 @dataclass(frozen=True, eq=False)
 class Fingerprint:
@@ -43,6 +62,23 @@ class Fingerprint:
     as_written: QualityStandard | None
     """The quality that the model reaches as written, with its randomness on, if it was also trained that way."""
     data_digest: str
+    untrained: Figures = field(default_factory=dict)
+    quality: QualityStandard | None = None
+    """The quality that the model reaches: as written if it was also trained that way."""
+    parts: dict[str, "Fingerprint"] = field(default_factory=dict)
+    """A workload with parts has no landmarks of its own, since another release gives it other parts.
+
+    Each part has those of its arrays from after_fit() instead. Arrays that belong to no part are listed under "".
+    """
+
+    @functools.cached_property
+    def by_check(self) -> dict[Check, Landmark]:
+        return {(each.subject, each.moment): each for each in self.landmarks}
+
+    @property
+    def content(self) -> object:
+        """A key that is the same for fingerprints that compare alike."""
+        return self.landmarks, repr(self.as_written), tuple((name, each.landmarks) for name, each in self.parts.items())
 
 
 def fingerprint(record: Record) -> Fingerprint | None:
@@ -51,9 +87,37 @@ def fingerprint(record: Record) -> Fingerprint | None:
         return None
     reference = record.exact.reference
     comparable = reference.run.finite and not reference.random_left
+    if record.parts:
+        by_part: dict[str, list[Landmark]] = {}
+        for output in record.outputs if comparable else ():
+            # With a moment of its own, an array that one stack lacks is no difference.
+            by_part.setdefault(part_named_in(output.name, record.parts), []).extend(
+                each._replace(subject=subject, moment=f"of {output.name} {_OUTPUTS}")
+                for subject, each in zip(
+                    ("the size", "the values"), _output_landmarks([output], reference), strict=True
+                )
+            )
+        parts = {name: Fingerprint(tuple(own), None, "") for name, own in by_part.items()}
+        return Fingerprint((), None, reference.data_digest, parts=parts)
     landmarks = (*_landmarks(reference), *_output_landmarks(record.outputs, reference)) if comparable else ()
     as_written = quality_standard(record.as_written.reference) if record.as_written else None
-    return Fingerprint(landmarks, as_written, reference.data_digest)
+    quality = as_written or quality_standard(reference)
+    return Fingerprint(landmarks, as_written, reference.data_digest, reference.untrained, quality)
+
+
+def of_part(whole: Fingerprint | None, part: str | None) -> Fingerprint | None:
+    """The fingerprint of one part, or the whole one if `part` is None."""
+    return whole.parts.get(part) if whole and part is not None else whole
+
+
+def reported_figures(run: Run) -> dict[Check, float]:
+    """A run's losses and metrics, under the names that a reference's landmarks have."""
+    reports = {f"in epoch {number}": each.figures for number, each in enumerate(run.epochs, 1)}
+    return {
+        (f"the reported {name}", moment): value
+        for moment, figures in (reports | {EVALUATE: run.evaluated}).items()
+        for name, value in figures.items()
+    }
 
 
 def _landmarks(reference: Reference) -> Iterator[Landmark]:
@@ -95,9 +159,7 @@ class ReferenceDifferences:
         self._rows: dict[Fingerprint | None, int] = {None: 0}
         for each in fingerprints:
             if each and each not in self._rows:
-                self._rows[each] = row_of_content.setdefault(
-                    (each.landmarks, repr(each.as_written)), len(row_of_content)
-                )
+                self._rows[each] = row_of_content.setdefault(each.content, len(row_of_content))
         distinct = list({row: each for each, row in self._rows.items()}.values())
         self._checks: list[tuple[str, str]] = []
         self._first_difference = np.full((len(distinct),) * 2, -1, "int16")
@@ -105,9 +167,26 @@ class ReferenceDifferences:
             if (found := differs & (self._first_difference < 0)).any():
                 self._first_difference[found] = len(self._checks)
                 self._checks.append(check)
+        wholes = list(filter(None, self._rows))
+        by_part = {
+            part: ReferenceDifferences(each.parts.get(part) for each in wholes)
+            for part in dict.fromkeys(part for each in wholes for part in each.parts)
+        }
+        self.of_parts = {part: each for part, each in by_part.items() if each._checks}
+        """The differences in each part that has any."""
+
+    def by_part(self, old: Fingerprint | None, new: Fingerprint | None) -> dict[str | None, str]:
+        """The first difference in each part that has one. That of a workload without parts is listed under None."""
+        found: dict[str | None, str | None] = {
+            part: each.between(of_part(old, part), of_part(new, part)) for part, each in self.of_parts.items()
+        }
+        return {part: text for part, text in (found | {None: self._whole(old, new)}).items() if text}
 
     def between(self, old: Fingerprint | None, new: Fingerprint | None) -> str | None:
         """Describes the first difference between the two in words, with figures, or returns None if there is none."""
+        return describe_changes(self.by_part(old, new)) if self.of_parts else self._whole(old, new)
+
+    def _whole(self, old: Fingerprint | None, new: Fingerprint | None) -> str | None:
         check = int(self._first_difference[self._rows[old], self._rows[new]])
         if check < 0 or not (old and new):
             return None
@@ -125,11 +204,25 @@ class ReferenceDifferences:
         class_numbers = []
         for each in fingerprints:
             if (row := self._rows[each]) not in class_of_row:
-                behaviour = self._first_difference[row].tobytes() + self._first_difference[:, row].tobytes()
+                of_parts = (own._behaviour(of_part(each, part)) for part, own in self.of_parts.items())
+                behaviour = b"".join([self._behaviour(each), *of_parts])
                 class_of_row[row], _ = classes.setdefault(behaviour, (len(classes), each))
             class_numbers.append(class_of_row[row])
         members = [each for _, each in classes.values()]
         return class_numbers, [[self.between(old, new) for new in members] for old in members]
+
+    def _behaviour(self, fingerprint: Fingerprint | None) -> bytes:
+        row = self._rows[fingerprint]
+        return bytes(self._first_difference[row].tobytes() + self._first_difference[:, row].tobytes())
+
+
+def describe_changes(by_part: dict[str | None, str]) -> str | None:
+    """One sentence for the differences in some parts, which gives the first in full and names the other parts."""
+    if not by_part:
+        return None
+    first, *others = by_part
+    named = listing(filter(None, others))
+    return f"{by_part[first]} (also changed: {named})" if named else by_part[first]
 
 
 def _compare_landmarks(fingerprints: list[Fingerprint | None]) -> Iterator[tuple[tuple[str, str], Any]]:
@@ -194,5 +287,5 @@ def _explain(subject: str, moment: str, old: Fingerprint, new: Fingerprint) -> s
     if len(before) == 1 or not after:
         return f"{subject} {moment} is {f'{after[0]:.5g}' if after else 'missing'}, against {_OLD} {before[0]:.5g}"
     gap = percent(magnitude(math.dist(before, after) / max(math.hypot(*before), math.hypot(*after))))
-    scale = "" if moment in (_START, _OUTPUTS) else " of the distance trained"
+    scale = "" if moment.endswith((_START, _OUTPUTS)) else " of the distance trained"
     return f"{subject} {moment} differ from {_OLD} by {gap}{scale}"

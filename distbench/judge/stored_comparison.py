@@ -5,9 +5,10 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from distbench.core.findings import Judgement, Verdict
+from distbench.core.findings import Difference, Judgement, Verdict
 from distbench.core.stack_names import backend_name
 from distbench.judge.history import split_case
+from distbench.judge.narrowing import parts_of
 from distbench.judge.outcome import Outcome, Scores
 from distbench.judge.policy import Policy
 from distbench.judge.speed import Speed
@@ -27,6 +28,10 @@ class StoredComparison:
     blocks: bool
     likely: bool
     """Whether only the old stack lacks results, and the move from each of its stand-ins would pass."""
+    dispensable: bool = False
+    """Whether it is a supplementary case that lacks results, and nothing that was measured speaks against the move."""
+    worse_parts: tuple[str, ...] = ()
+    """The parts that get worse or change. There are none if the workload as a whole does."""
 
     @property
     def may_block(self) -> bool:
@@ -34,7 +39,17 @@ class StoredComparison:
 
     @property
     def in_doubt(self) -> bool:
-        return not (self.measured and self.worst) or bool(self.worst and self.worst.doubt)
+        return not self.dispensable and (not (self.measured and self.worst) or bool(self.worst and self.worst.doubt))
+
+    @property
+    def ways_to_get_worse(self) -> list[tuple[str, ...]]:
+        """Each combination of features that is hit if the case blocks."""
+        features = self.case.features
+        return [(part, *features.of_strategy) for part in self.worse_parts] or features.ways_to_use
+
+    def has_tested(self, feature: str) -> bool:
+        """Whether the case had the feature on the new stack. It may be a part that the release lacks."""
+        return feature not in self.case.parts or bool(self.worst and feature in self.worst.new.parts)
 
 
 class StoredComparer:
@@ -42,7 +57,7 @@ class StoredComparer:
 
     def __init__(self, summary: Summary, policy: Policy) -> None:
         self._summary, self._policy = summary, policy
-        self._compared: dict[tuple[str, int, int, bool], CaseComparison | None] = {}
+        self._compared: dict[tuple[str, tuple[str, ...], int, int, bool], CaseComparison | None] = {}
 
     def compare(self, case: CaseSummary, old: int | None, new: int) -> StoredComparison:
         """Without an `old` stack, or if its backend cannot run the case, every fault of the new one counts as new."""
@@ -55,7 +70,7 @@ class StoredComparer:
             pairs = [(one, other) for one in olds for other in news if (other - one) * (new - old) >= 0]
         found = []
         for pair in pairs:  # one stack stands in for many, so the same pairs come up again
-            if (key := (case.case, *pair, old is None)) not in self._compared:
+            if (key := (case.case, case.chosen_parts, *pair, old is None)) not in self._compared:
                 self._compared[key] = self._between(case, *pair, from_nothing=old is None)
             found.append(self._compared[key])
         compared = list(filter(None, found))
@@ -64,7 +79,33 @@ class StoredComparer:
         measured = is_complete and (old is None or olds == [old])
         blocks = is_complete and all(each.blocks for each in compared)
         likely = is_complete and not measured and not any(each.blocks or each.doubt for each in compared)
-        return StoredComparison(case, worst, measured, blocks, likely)
+        if worst:
+            is_harmless = not any(each.blocks for each in compared)
+        else:
+            is_harmless = not any(case.states[each.state].judgement.faults for at in news for each in case.by_stack[at])
+        dispensable = case.is_supplementary and not measured and is_harmless
+        parts = (
+            [part for each in compared if each.blocks for part in self._worse_parts(case, each)] if case.parts else []
+        )
+        worse_parts = () if "" in parts else tuple(dict.fromkeys(parts))
+        return StoredComparison(case, worst, measured, blocks, likely, dispensable, worse_parts)
+
+    def _worse_parts(self, case: CaseSummary, compared: CaseComparison) -> Iterator[str]:
+        """Yields the parts for which a comparison blocks, and "" if it does for the workload as a whole."""
+        for finding in compared.blocking_findings:
+            yield from parts_of(finding) or [""]
+        if Difference.CHANGED in compared.grounds:
+            old, new = (
+                next(
+                    result.reference
+                    for result in case.by_stack[self._summary.index_of[each.stack]]
+                    if self._summary.machines[result.machine] == each.machine
+                )
+                for each in compared.outcomes
+            )
+            yield from case.changed_parts(old, new)
+        if Difference.SLOWER in compared.grounds:
+            yield ""
 
     def _stand_ins(self, case: CaseSummary, stack: int) -> list[int]:
         """The stack itself if it has results, or else the measured stacks on both sides of it on its track.

@@ -5,14 +5,19 @@ It is small enough to ship in the wheel and to load in a browser, so `advise` an
 
 import functools
 import sys
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from distbench.core.findings import Judgement
+from distbench.core.laws import Law
 from distbench.core.stack_names import backend_name, order
+from distbench.core.strategies import parse_strategy
 from distbench.judge.backends import BACKEND_TITLES
 from distbench.judge.faults.model import Fault
 from distbench.judge.features import Features
+from distbench.judge.narrowing import about, parts_of
+from distbench.judge.references import describe_changes, of_part
 from distbench.judge.speed import Speed
 
 if TYPE_CHECKING:
@@ -50,6 +55,14 @@ class TimedPair(NamedTuple):
     speed: Speed
 
 
+class PartChanges(NamedTuple):
+    """How the results of one part of a workload differ between stacks."""
+
+    rows: list[int]
+    """For each `Result.reference`, the part's row and column in `changes`."""
+    changes: list[list[str | None]]
+
+
 @dataclass(frozen=True)
 class CaseSummary:
     case: str
@@ -63,6 +76,46 @@ class CaseSummary:
     speeds: list[TimedPair]
     lacking: tuple[str, ...] = ()
     """The backends that can never run the case."""
+    parts: tuple[str, ...] = ()
+    """The parts that the workload has on any stack. They are among its features."""
+    part_changes: dict[str, PartChanges] = field(default_factory=dict)
+    """The changes of each part that has any. Those that belong to no part are listed under ""."""
+    chosen_parts: tuple[str, ...] = ()
+    """The parts to which `for_features` has narrowed the case. There are none if it is whole."""
+
+    @functools.cached_property
+    def failing_parts(self) -> set[str]:
+        """The parts that have a finding in this case, on any stack."""
+        return {part for state in self.states for each in state.judgement.faults for part in parts_of(each)}
+
+    @property
+    def is_supplementary(self) -> bool:
+        """Whether it is a built-in case of a law or of parts. Those are measured on fewer releases than the others."""
+        return not self.features.own and bool(self.parts or parse_strategy(self.case.rpartition("/")[2]).law)
+
+    def for_features(self, used: Collection[str]) -> "CaseSummary":
+        """The case without the findings and the changes of other parts, if some of its parts are all that is used."""
+        chosen = tuple(each for each in self.features.of_workload if each in used)
+        if not (chosen and set(chosen) <= set(self.parts)):
+            return self
+        states = [replace(each, judgement=about(each.judgement, chosen)) for each in self.states]
+        references = range(len(self.changes))
+        changes = [
+            [describe_changes(self._changed(old, new, ("", *chosen))) for new in references] for old in references
+        ]
+        return replace(self, states=states, changes=changes, chosen_parts=chosen)
+
+    def _changed(self, old: int, new: int, parts: Collection[str]) -> dict[str | None, str]:
+        texts = ((part, own.changes[own.rows[old]][own.rows[new]]) for part, own in self.part_changes.items())
+        return {part: text for part, text in texts if text and part in parts}
+
+    def changed_parts(self, old: int, new: int) -> list[str]:
+        """The parts that differ between two values of `Result.reference`."""
+        return [part or "" for part in self._changed(old, new, self.part_changes)]
+
+    def concerns(self, fault: Fault) -> bool:
+        """Whether a fault of this case is one of its chosen parts, or of the workload as a whole."""
+        return not (self.chosen_parts and fault.parts) or not set(fault.parts).isdisjoint(self.chosen_parts)
 
     @functools.cached_property
     def by_stack(self) -> dict[int, list[Result]]:
@@ -161,9 +214,13 @@ def _case_summary(
 ) -> CaseSummary:
     cells = (cell for history in table.histories for cell in history.cases.get(case, {}).values())
     outcomes: list[Outcome] = [each for cell in cells for each in cell.outcomes]
-    references, changes = (
-        table.histories[0].differences[outcomes[0].workload].table(each.fingerprint for each in outcomes)
-    )
+    differences = table.histories[0].differences[outcomes[0].workload]
+    references, changes = differences.table(each.fingerprint for each in outcomes)
+    members = dict(zip(references, (each.fingerprint for each in outcomes), strict=True)).values()
+    part_changes = {
+        part: PartChanges(*own.table(of_part(each, part) for each in members))
+        for part, own in differences.of_parts.items()
+    }
     states: dict[tuple[Judgement, str, str | None, tuple[str, ...]], int] = {}
     results = [
         Result(
@@ -187,7 +244,22 @@ def _case_summary(
     ]
     listed = [State(_with_finite_sizes(judgement), *rest) for judgement, *rest in states]  # type: ignore[arg-type]
     lacking = tuple(backend for backend, cases in table.lacking.items() if case in cases)
-    return CaseSummary(case, table.features[case], listed, results, changes, current, lacking)
+    parts = tuple(dict.fromkeys(part for each in listed for part in each.judgement.parts))
+    features = _with_parts(table.features[case], parts, outcomes[0].strategy)
+    return CaseSummary(case, features, listed, results, changes, current, lacking, parts, part_changes)
+
+
+def _with_parts(features: Features, parts: tuple[str, ...], strategy: str) -> Features:
+    """Adds a workload's parts to its features.
+
+    Nobody chooses sparse gradients, and under `dense` it is the plain run that is at fault. So that law's case speaks
+    for the workload's features with no further condition.
+    """
+    of_workload, of_strategy = tuple(dict.fromkeys(features.of_workload + parts)), features.of_strategy
+    if of_workload and parse_strategy(strategy).law == Law.DENSE:
+        of_strategy = tuple(each for each in of_strategy if each != Law.DENSE.feature)
+    names = tuple(dict.fromkeys(features.names + parts))
+    return replace(features, names=names, of_workload=of_workload, of_strategy=of_strategy)
 
 
 def _rounded(speed: Speed) -> Speed:

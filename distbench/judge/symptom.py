@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from distbench.core.findings import BlockReason, Difference, Finding, Judgement, Verdict
 from distbench.judge.faults.families import is_far_larger, is_same_error, rules_out
+from distbench.judge.narrowing import about, has_parts, parts_of
 from distbench.judge.outcome import Outcome
 from distbench.judge.references import ReferenceDifferences
 from distbench.judge.upgrade import is_new_or_worse
@@ -30,7 +31,9 @@ class Symptom:
         """
         if self.finding is None:
             return _reference_change(self.lacking, outcome) is not None if outcome.fingerprint else None
-        judgement = outcome.judgement
+        if not has_parts(outcome.judgement, parts := parts_of(self.finding)):
+            return None
+        judgement = about(outcome.judgement, parts)
         if any(
             _is_same_fault(each, self.finding) and _distinguishes(each, self.lacking.judgement)
             for each in judgement.faults
@@ -43,7 +46,7 @@ class Symptom:
 
 
 def _is_same_fault(finding: Finding, sought: Finding) -> bool:
-    if finding.kind != sought.kind:
+    if (finding.kind, finding.trigger) != (sought.kind, sought.trigger):
         return False
     if sought.verdict is Verdict.CRASHED:
         return is_same_error(finding.pattern, sought.pattern)
@@ -87,4 +90,9 @@ def symptoms(good: Outcome, bad: Outcome) -> list[Symptom]:
 
 def _may_hide(judgement: Judgement, finding: Finding) -> bool:
     failure = finding.verdict in (Verdict.CRASHED, Verdict.HUNG)
-    return judgement.verdict is Verdict.SKIPPED or not (failure or judgement.conclusive)
+    if not has_parts(judgement, parts := parts_of(finding)):
+        return True
+    judgement = about(judgement, parts)
+    # A fault of the whole workload is not split, so a part may have the same one behind it.
+    is_unsplit = bool(parts) and any(each.kind is finding.kind and not each.trigger for each in judgement.faults)
+    return judgement.verdict is Verdict.SKIPPED or is_unsplit or not (failure or judgement.conclusive)

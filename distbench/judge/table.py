@@ -173,4 +173,6 @@ def features_of(outcome: Outcome, own_features: DeclaredFeatures) -> Features:
 def _default_features(outcome: Outcome, own_features: DeclaredFeatures) -> Features:
     own = outcome.own_file is not None
     declared = (own_features if own else builtin_features()).get(outcome.workload, ())
+    if outcome.judgement.parts and not (own or declared):
+        declared = (outcome.workload,)  # whatever its parts are, they are no ordinary training
     return Features.of(outcome.workload, outcome.strategy, declared, own=own)

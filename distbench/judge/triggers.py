@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass
 from distbench.core.findings import Finding, Judgement, Verdict
 from distbench.core.suspects import Suspect
 from distbench.judge.faults.families import family_of, rules_out
+from distbench.judge.narrowing import about, parts_of
 
 Suspects = tuple[Suspect, ...]
 
@@ -21,7 +22,8 @@ class Attempt:
 
     def cures(self, finding: Finding) -> bool:
         """Whether the finding is seen to be gone, and has not merely become smaller or taken another form."""
-        remains = any(family_of(each)[0] is family_of(finding)[0] for each in self.judgement.faults)
+        faults = about(self.judgement, parts_of(finding)).faults
+        remains = any(family_of(each)[0] is family_of(finding)[0] for each in faults)
         return not remains and rules_out(self.judgement, finding)
 
 
@@ -71,6 +73,8 @@ class Diagnosis:
     """Sentences on the known faults that the case may meet, but that the way in which it is measured hides."""
     new_hidden_faults: tuple[str, ...] = ()
     """The names of those of them that the old stack does not have."""
+    of_change: tuple[str, ...] = ()
+    """Those of the triggers without which the results on one device no longer change."""
 
     def joined(self, other: "Diagnosis") -> "Diagnosis":
         return Diagnosis(*(tuple(dict.fromkeys(a + b)) for a, b in zip(astuple(self), astuple(other), strict=True)))
@@ -78,5 +82,8 @@ class Diagnosis:
 
 def root_findings(judgement: Judgement) -> list[Finding]:
     """The faults to find triggers for. A collapse that follows from a drift is left out, as any change may end it."""
-    drifts = judgement.has(Verdict.DRIFTED)
-    return [each for each in judgement.faults if not (drifts and each.verdict is Verdict.COLLAPSED)]
+    return [
+        each
+        for each in judgement.faults
+        if not (each.verdict is Verdict.COLLAPSED and about(judgement, parts_of(each)).has(Verdict.DRIFTED))
+    ]

@@ -8,13 +8,15 @@ from enum import StrEnum
 from distbench.core.findings import BlockReason, Difference, Finding, Judgement, Kind, Verdict
 from distbench.core.patterns import matches
 from distbench.core.schema import ONE_DEVICE, Record
-from distbench.core.strategies import SINGLE
+from distbench.core.strategies import SINGLE, parse_strategy
 from distbench.judge import thresholds as t
 from distbench.judge.backends import changes_backend
 from distbench.judge.faster import SpeedBaseline, faster_but_wrong
 from distbench.judge.faults.families import variety_of
+from distbench.judge.narrowing import about, forerunners, has_parts, parts_of
 from distbench.judge.outcome import Outcome
 from distbench.judge.references import ReferenceDifferences
+from distbench.judge.sides import Side
 from distbench.judge.speed import Speed
 from distbench.judge.triggers import Diagnosis
 
@@ -71,13 +73,19 @@ class CaseComparison:
     """Whether it is ordinary training or the user's own. Chaos in any other case is no reason for doubt."""
     of_other_backend: bool = False
     """Whether neither stack's backend has the case's strategy, and the decision can do without it."""
+    right: Side | None = None
+    """If the results on one device differ: the side that witnesses show to be right, if they do."""
+
+    @property
+    def blocking_findings(self) -> list[Finding]:
+        """The faults that are new, worse, or worse than the project has accepted."""
+        worse = (each for each in self.new.faults if is_new_or_worse(each, self.old) or each.kind in self.outgrown)
+        return [each for each in worse if each.kind not in self.excused]
 
     @functools.cached_property
     def grounds(self) -> list[BlockReason]:
         """The kinds of finding and difference for which this case blocks the upgrade."""
-        kinds: list[BlockReason] = [
-            each.kind for each in self.new.faults if is_new_or_worse(each, self.old) or each.kind in self.outgrown
-        ]
+        kinds: list[BlockReason] = list(dict.fromkeys(each.kind for each in self.blocking_findings))
         if self.reference_change:
             kinds.append(Difference.CHANGED)
         if self.speed and self.speed.over_budget:
@@ -97,13 +105,22 @@ class CaseComparison:
         return not self.essential and is_only_chaotic(self.new)
 
     @property
+    def is_of_law(self) -> bool:
+        return bool(parse_strategy(self.outcomes[1].strategy).law)
+
+    @property
+    def is_skipped_law(self) -> bool:
+        return self.is_of_law and self.new.verdict is Verdict.SKIPPED
+
+    @property
     def is_move(self) -> bool:
         """Whether the two stacks have different backends."""
         return changes_backend(self.outcomes[0].stack, self.outcomes[1].stack)
 
     @property
     def only_on_old_backend(self) -> bool:
-        return self.is_move and self.new.verdict is Verdict.SKIPPED and self.old.verdict is not Verdict.SKIPPED
+        is_lost = self.new.verdict is Verdict.SKIPPED and self.old.verdict is not Verdict.SKIPPED
+        return self.is_move and is_lost and not self.is_of_law
 
     @property
     def only_on_new_backend(self) -> bool:
@@ -119,6 +136,8 @@ class CaseComparison:
         """Why this case gives too little evidence for a go, or None if it gives enough."""
         if self.new.inconclusive and not self.set_aside:
             return f"{self.case} is inconclusive on the new stack"
+        if self.is_of_law:
+            return None  # a law need not apply, and a crash under it is a finding like any other
         if self.only_on_old_backend and not self.essential:
             return None  # some built-in cases are about one backend, and would leave every move undecided
         if self.new.verdict is Verdict.SKIPPED and self.old.verdict is not Verdict.SKIPPED:
@@ -177,8 +196,13 @@ def change_between(before: Judgement, after: Judgement, *, moved: bool) -> Chang
 
 def gone_between(before: Judgement, after: Judgement) -> list[Finding]:
     """The faults of `before` that `after` is seen to be rid of."""
-    remaining = {*(fault.kind for fault in after.faults), *hidden_kinds(after)}
-    return [fault for fault in before.faults if after.conclusive and fault.kind not in remaining]
+
+    def is_gone(fault: Finding) -> bool:
+        rest = about(after, parts_of(fault))
+        remaining = {*(each.kind for each in rest.faults), *hidden_kinds(rest)}
+        return rest.conclusive and has_parts(after, parts_of(fault)) and fault.kind not in remaining
+
+    return list(filter(is_gone, before.faults))
 
 
 def hidden_kinds(judgement: Judgement) -> list[Kind]:
@@ -198,10 +222,11 @@ def limits(finding: Finding) -> tuple[float, float]:
 
 
 def is_new_or_worse(finding: Finding, before: Judgement) -> bool:
-    """Whether `before` has no fault of this kind, or this one is much larger or affects more steps or figures."""
-    earlier = next((other for other in before.faults if other.kind == finding.kind), None)
-    if earlier is None:
-        return True
+    """Whether `before` has no such fault, or this one is much larger or affects more steps or figures."""
+    return all(_is_worse(finding, earlier) for earlier in forerunners(finding, before))
+
+
+def _is_worse(finding: Finding, earlier: Finding) -> bool:
     if variety_of(earlier) != variety_of(finding):
         # Unsharded weights take their slots with them, so a move from those to unsharded slots alone is no worse.
         return not (finding.kind is Kind.NOT_SHARDED and finding.size < earlier.size)

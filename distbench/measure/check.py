@@ -28,6 +28,7 @@ from distbench.measure.pairing import SpeedComparison, sample
 from distbench.measure.progress import Progress
 from distbench.measure.server import StackServer
 from distbench.measure.timing import BothSides, CaseOnStack, TimingFailed, is_timed, time_alone
+from distbench.measure.witnesses import WitnessStacks
 from distbench.project.cases import Selection
 from distbench.project.suite import Suite
 from distbench.runtime.protocol import Reply
@@ -74,6 +75,8 @@ def check(
         if len(servers) > 1:
             checking.time(seconds)
         cases = checking.follow_up.diagnosed([policy.apply(each) for each in checking.comparisons()], trigger_seconds)
+        witnesses = cleanup.enter_context(WitnessStacks(finder, suite, progress))
+        cases = checking.follow_up.with_right_sides(cases, trigger_seconds, witnesses)
     unmatched = selection.unmatched(declared[0])
     notes = [*pair.notes, *checking.notes()]
     gaps = [*not_tested(cases, same_stack=len(servers) == 1, shared_batches=checking.shared_batches), *pair.not_tested]

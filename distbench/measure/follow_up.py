@@ -12,16 +12,20 @@ from typing import TypeVar, cast
 
 from distbench.core.findings import Difference, Finding
 from distbench.core.schema import Record
+from distbench.core.strategies import parse_strategy
 from distbench.judge.diagnosis import diagnose, diagnose_change, hidden_faults, naming_triggers
 from distbench.judge.faults.matching import KnownFaults
+from distbench.judge.history import case_order, split_case
+from distbench.judge.sides import Ruling, right_side
 from distbench.judge.table import features_of
-from distbench.judge.triggers import TriggerSearch
+from distbench.judge.triggers import Diagnosis, TriggerSearch
 from distbench.judge.upgrade import CaseComparison
 from distbench.measure.check_cache import digest
 from distbench.measure.progress import Progress
 from distbench.measure.same_batches import may_have_had_other_batches, train_on_the_same_batches
 from distbench.measure.timing import BothSides, CaseOnStack
 from distbench.measure.triggers import find_triggers, find_triggers_of_change
+from distbench.measure.witnesses import Hearing, WitnessStacks
 from distbench.store.shipped import shipped_summary
 from distbench.system.files import write_atomically
 
@@ -83,6 +87,31 @@ class FollowUp:
             done[case.case] = replace(case, diagnosis=diagnosis)
         return [done[each.case] for each in comparisons]
 
+    def with_right_sides(
+        self, comparisons: Sequence[CaseComparison], seconds: float, stacks: WitnessStacks
+    ) -> list[CaseComparison]:
+        """Says of each changed case which side is right. The user's workloads share `seconds` to train witnesses."""
+        groups: dict[tuple[str, str], list[CaseComparison]] = {}
+        for case in sorted(
+            (each for each in comparisons if each.reference_change), key=lambda each: case_order(each.case)
+        ):
+            workload, strategy = split_case(case.case)
+            groups.setdefault((workload, parse_strategy(strategy).reference), []).append(case)
+        faults = shipped_summary().faults if groups else []
+        sides = {each[1].case.name: each for each in self._cases}
+        done: dict[str, CaseComparison] = {}
+        hearings_left = sum(any(map(_has_a_change_to_search, group)) for group in groups.values())
+        deadline = time.monotonic() + seconds
+        for group in groups.values():
+            case, share = group[0], 0.0
+            if seconds and any(map(_has_a_change_to_search, group)):
+                share, hearings_left = (deadline - time.monotonic()) / hearings_left, hearings_left - 1
+            triggers = case.diagnosis.of_change if case.own else features_of(case.outcomes[1], {}).of_workload
+            hearing = Hearing(case, sides[case.case], comparisons, stacks, self._kept, share, self._progress)
+            rulings = hearing.rulings(faults, triggers)
+            done |= {each.case: _with_rulings(each, rulings) for each in group}
+        return [done.get(each.case, each) for each in comparisons]
+
     def _kept(self, subject: object, measure: Callable[[], T]) -> T:
         path = self._folder / f"{digest(subject)}.pickle"
         with contextlib.suppress(FileNotFoundError):
@@ -104,6 +133,16 @@ def _with_findings(case: CaseComparison, changed: Mapping[Finding, Finding]) -> 
     return replace(case, old=old, new=new)
 
 
+def _with_rulings(case: CaseComparison, rulings: Sequence[Ruling]) -> CaseComparison:
+    explaining = (testimony.fault for each in rulings if each.right for testimony in each.deciding if testimony.fault)
+    return replace(
+        case,
+        right=right_side(rulings),
+        reference_change="; ".join([case.reference_change or "", *(each.evidence for each in rulings)]),
+        diagnosis=case.diagnosis.joined(Diagnosis(known_faults=tuple(explaining))),
+    )
+
+
 def _has_a_change_to_search(case: CaseComparison) -> bool:
     return case.own and Difference.CHANGED in case.grounds
 
@@ -111,5 +150,5 @@ def _has_a_change_to_search(case: CaseComparison) -> bool:
 def _has_faults_to_search(case: CaseComparison) -> bool:
     """A crash that the machine may have caused need not come back, so any feature could seem to be its trigger."""
     failure = case.records and case.records[1].failure
-    is_accepted = all(each.kind in case.excused for each in case.new.faults)
-    return case.own and not is_accepted and not (failure and failure.may_be_caused_by_machine)
+    is_settled = all(each.kind in case.excused or each.trigger for each in case.new.faults)
+    return case.own and not is_settled and not (failure and failure.may_be_caused_by_machine)

@@ -32,7 +32,7 @@ def find_triggers(
     searcher = _Searcher(side, seconds, progress)
     listed = _list_suspects(side, record.replicas)
     suspects = _in_order([*listed, *strategy_suspects(record.strategy, record.stack.backend)], likely)
-    findings = root_findings(judge(record))
+    findings = [each for each in root_findings(judge(record)) if not each.trigger]
     searcher.attempt([(each,) for each in suspects])
     if unexplained := [each for each in findings if not searcher.found.cures_of(each)]:
         # Freezing every kind of layer would leave nothing to train.
@@ -69,10 +69,13 @@ def _in_order(suspects: Sequence[Suspect], likely: Collection[str]) -> list[Susp
 
 
 def strategy_suspects(name: str, backend: str) -> Iterator[Suspect]:
-    """Each variant of a strategy is a suspect, and so is a kind of strategy for which `mirrored-N` can stand in."""
+    """Each variant of a strategy is a suspect, and so is a kind of strategy for which `mirrored-N` can stand in.
+
+    A law is none, since a case without its law is its own reference and proves nothing.
+    """
     strategy, (base, *variants) = parse_strategy(name), name.split("+")
     for variant in variants:
-        if variant != strategy.device and (feature := variant_feature(variant, backend)):
+        if variant not in (strategy.device, strategy.law) and (feature := variant_feature(variant, backend)):
             yield Suspect(feature, Switch.STRATEGY, "+".join([base, *(each for each in variants if each != variant)]))
     if strategy.kind in (MULTIWORKER, CENTRAL_STORAGE, PARAMETER_SERVER, SHARDED):
         kept = [each for each in variants if each != strategy.communication]

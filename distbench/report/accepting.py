@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 
-from distbench.core.findings import BlockReason, Difference
+from distbench.core.findings import BlockReason, Difference, Finding
 from distbench.judge.upgrade import CaseComparison, Upgrade
 
 ACCEPTING = "To accept these, add this to pyproject.toml and give each a reason"
@@ -17,11 +17,16 @@ _ERROR_LENGTH = 200
 
 def to_accept(upgrade: Upgrade) -> str:
     """TOML that accepts each blocking finding at its present size, or "" if there are none or too many."""
-    entries = ["\n".join(_entry_lines(case, kind)) for case in upgrade.cases for kind in case.grounds]
+    entries = ["\n".join(_entry_lines(case, *each)) for case in upgrade.cases for each in _to_accept(case)]
     return "\n\n".join(entries) if len(entries) <= _MOST_ENTRIES else ""
 
 
-def _entry_lines(case: CaseComparison, kind: BlockReason) -> Iterator[str]:
+def _to_accept(case: CaseComparison) -> Iterator[tuple[BlockReason, Finding | None]]:
+    yield from ((each.kind, each) for each in case.blocking_findings)
+    yield from ((each, None) for each in case.grounds if isinstance(each, Difference))
+
+
+def _entry_lines(case: CaseComparison, kind: BlockReason, finding: Finding | None) -> Iterator[str]:
     yield "[[tool.distbench.accepted]]"
     yield f"case = {_quoted(case.case)}"
     yield f'finding = "{kind}"'
@@ -29,7 +34,7 @@ def _entry_lines(case: CaseComparison, kind: BlockReason) -> Iterator[str]:
         yield f"stack = {_quoted(case.outcomes[1].stack)}"
     if kind == Difference.SLOWER and case.speed:
         yield f"size = {case.speed.ratio:.2f}"
-    for finding in (each for each in case.new.faults if each.kind == kind):
+    if finding:
         for name, value in (("size", finding.size), ("extent", finding.extent)):
             if 0 < value < math.inf:
                 yield f"{name} = {value:.3g}"

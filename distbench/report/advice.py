@@ -6,9 +6,10 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
-from distbench.core.findings import Difference
+from distbench.core.findings import BlockReason, Difference
+from distbench.core.wording import listing
 from distbench.judge.advice import Advice
-from distbench.judge.answer import GO_UNLESS, Answer
+from distbench.judge.answer import Answer
 from distbench.judge.stored_comparison import StoredComparison
 from distbench.judge.upgrade import Decision
 from distbench.report.faults import fault_json, fault_lines
@@ -25,12 +26,15 @@ _MOST_FAULTS_FIRST = 3
 def _blockers(cases: Sequence[StoredComparison]) -> Iterator[dict[str, str]]:
     """Yields the case, kind and cause of each finding that blocks in these cases."""
     for case in (each.worst for each in cases if each.blocks and each.worst):
-        causes = {each.kind: each.cause for each in case.new.faults} | {Difference.CHANGED: case.reference_change or ""}
+        yield from ({"case": case.case, "finding": each.kind, "cause": each.cause} for each in case.blocking_findings)
+        causes: dict[BlockReason, str] = {Difference.CHANGED: case.reference_change or ""}
         if speed := case.speed:
             causes[Difference.SLOWER] = ", ".join(
                 filter(None, [f"step time {speed.ratio:.2f}x ({speed.interval})", speed.milliseconds])
             )
-        yield from ({"case": case.case, "finding": kind, "cause": causes[kind]} for kind in case.grounds)
+        yield from (
+            {"case": case.case, "finding": kind, "cause": causes[kind]} for kind in case.grounds if kind in causes
+        )
 
 
 def _unmeasured(cases: Sequence[StoredComparison]) -> list[str]:
@@ -112,6 +116,9 @@ def _basis(advice: Advice, source: str) -> Iterator[str]:
     is_timed = any(each.case.speeds for each in target)
     if untested := [*advice.not_tested, *(["speed"] if advice.start and target and not is_timed else [])]:
         yield f"Not tested: {', '.join(untested)}."
+    if advice.safe and (unmeasured := _unmeasured(answers[advice.safe].cases)):
+        on = f"both {advice.start} and {advice.safe}" if advice.start else advice.safe
+        yield f"Not measured on {on}, so the answer does not cover them: {listing(unmeasured)}."
     if not (advice.start_is_wrong and advice.way_out) and (
         slower := next((name for name, each in answers.items() if each.only_speed_blocks), None)
     ):
@@ -128,7 +135,7 @@ def _reasons(answer: Answer) -> list[str]:
         lines += _some(answer.doubts(), "cases")
     if answer.decision is not Decision.NO_GO and answer.unless:
         lines.append(f"unless you use {', '.join(_labels(answer.unless))}")
-    if answer.word == GO_UNLESS and (unmeasured := _unmeasured(answer.cases)):
+    if answer.decision is Decision.GO and (unmeasured := _unmeasured(answer.cases)):
         lines.append(f"never measured: {len(unmeasured):,} of the cases")
     return lines
 

@@ -48,7 +48,11 @@ def not_tested_lines(upgrade: Upgrade) -> list[str]:
 
 
 def judgement_json(judgement: Judgement) -> dict[str, Any]:
-    findings = [{"verdict": each.verdict, "kind": each.kind, "cause": each.cause} for each in judgement.findings]
+    findings = [
+        {"verdict": each.verdict, "kind": each.kind, "cause": each.cause}
+        | ({"part": each.trigger} if each.trigger else {})
+        for each in judgement.findings
+    ]
     return {"verdict": judgement.verdict, "cause": judgement.cause or None, "findings": findings}
 
 
@@ -80,6 +84,7 @@ def _case_json(case: CaseComparison) -> dict[str, Any]:
         "new": judgement_json(case.new) | {"timing": _timing_with_compiling(case.outcomes[1])},
         "change": case.change,
         "reference_change": case.reference_change,
+        "right": case.right,
         "blocks": case.blocks,
         "blocked_by": case.grounds,
         "triggers": case.diagnosis.triggers,

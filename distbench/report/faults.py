@@ -10,6 +10,7 @@ from distbench.judge.faults.model import Fault, Span
 def fault_lines(fault: Fault, width: int) -> list[str]:
     details = [
         f"{fault.range}; {fault.outlook} (id {fault.id})",
+        fault.evidence and f"Evidence: {fault.evidence}.",
         fault.workaround and f"Workaround: {fault.workaround}",
     ]
     wrapper = textwrap.TextWrapper(width, break_on_hyphens=False, break_long_words=False)
@@ -43,6 +44,7 @@ def fault_json(fault: Fault) -> dict[str, Any]:
         "workaround": fault.workaround or None,
         "upstream": fault.upstream or None,
         "backend": fault.backend,
+        "evidence": fault.evidence or None,
         "ranges": [_span_json(each) for each in fault.spans],
     }
 

@@ -139,8 +139,8 @@ def _causes(history: History) -> Iterator[RenderableType]:
     reported_changes: set[tuple[str, str]] = set()
     for case, cells in history.cases.items():
 
-        def kinds(stack: str, cells: dict[str, Cell] = cells) -> list[str]:
-            return [finding.kind for finding in cells[stack].judgement.findings]
+        def kinds(stack: str, cells: dict[str, Cell] = cells) -> list[tuple[str, str]]:
+            return [(finding.kind, finding.trigger) for finding in cells[stack].judgement.findings]
 
         for found, group in itertools.groupby(cells, kinds):
             if found:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from distbench.core.wording import listing
 from distbench.judge.backends import backend_title
 from distbench.judge.outcome import Outcome
+from distbench.judge.sides import Side
 from distbench.judge.speed import SpeedChange
 from distbench.judge.upgrade import CaseComparison, Change, Upgrade, gone_between
 
@@ -29,6 +30,9 @@ def effects(upgrade: Upgrade) -> str:
         sentences.append(f"Of the cases that only {new} runs, it trains {wrong} wrongly.")
     if changed := listing(case.outcomes[1].workload for case in cases if case.reference_change):
         sentences.append(f"The backends give different results on one device for {changed}.")
+    for side, name in ((Side.OLD, backend_title(upgrade.old)), (Side.NEW, new)):
+        if right := listing(case.outcomes[1].workload for case in cases if case.right is side):
+            sentences.append(f"{name} is right for {right}.")
     if lost := _names([case for case in cases if case.only_on_old_backend]):
         sentences.append(f"{new} does not run {lost}.")
     return " ".join(sentences)

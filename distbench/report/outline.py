@@ -8,6 +8,7 @@ from distbench.core.findings import BlockReason, Difference, Judgement, Kind, Ve
 from distbench.core.wording import listing
 from distbench.judge.backends import backend_title
 from distbench.judge.outcome import Outcome
+from distbench.judge.sides import Side
 from distbench.judge.speed import Speed, SpeedChange
 from distbench.judge.upgrade import CaseComparison, Change, Decision, Upgrade, gone_between, is_new_or_worse
 from distbench.judge.verdict import replica_dependence
@@ -57,6 +58,7 @@ def _blocked_by_a_finding(case: CaseComparison) -> bool:
 _OPEN_SECTIONS: dict[str, Callable[[CaseComparison], bool]] = {
     "Faster but wrong": lambda case: case.faster_than is not None,
     "Regressed": _blocked_by_a_finding,
+    "Corrected on one device": lambda case: Difference.CHANGED in case.grounds and case.right is Side.NEW,
     "Changed on one device": lambda case: Difference.CHANGED in case.grounds,
     "Slower": lambda case: case.blocks,
     "Without evidence": lambda case: case.doubt is not None,
@@ -87,7 +89,17 @@ _MOST_DOUBTS = 5
 
 def remarks(upgrade: Upgrade) -> list[str]:
     """The notes at the end of a report: accepted findings that are out of date, then the check's own notes."""
-    return [*(f"the accepted {each}" for each in upgrade.stale), *upgrade.notes]
+    return [*(f"the accepted {each}" for each in upgrade.stale), *upgrade.notes, *_skipped_laws(upgrade)]
+
+
+def _skipped_laws(upgrade: Upgrade) -> list[str]:
+    """The laws that do not apply get one note for each workload, and no entries of their own."""
+    by_workload: dict[str, list[str]] = {}
+    for new in (case.outcomes[1] for case in upgrade.cases if case.is_skipped_law):
+        by_workload.setdefault(new.workload, []).append(f"`{new.strategy.removeprefix('single+')}`")
+    return [
+        f"These laws do not apply to {workload}: {listing(laws, most=None)}" for workload, laws in by_workload.items()
+    ]
 
 
 def headline(upgrade: Upgrade) -> str:
@@ -149,6 +161,8 @@ def _speed_summary(upgrade: Upgrade) -> str:
 
 def _may_be_a_correction(case: CaseComparison, upgrade: Upgrade) -> bool:
     same_workload = (each for each in upgrade.cases if each.outcomes[1].workload == case.outcomes[1].workload)
+    if case.right is Side.OLD:
+        return False
     return case.grounds == [Difference.CHANGED] and any(gone_between(each.old, each.new) for each in same_workload)
 
 
@@ -159,6 +173,11 @@ def _next_step(upgrade: Upgrade) -> str:
         advice = f"Stay on {upgrade.old}, or check another version."
         if all(case.grounds == [Difference.SLOWER] and gone_between(case.old, case.new) for case in blocking):
             advice = f"Only speed blocks, and only where {upgrade.old} is wrong: weigh the fixes against it."
+        elif all(case.grounds == [Difference.CHANGED] and case.right is Side.NEW for case in blocking):
+            advice = (
+                f"Only a correction blocks: {upgrade.new} is right where {upgrade.old} is wrong. Your results will "
+                "move, so accept the change once you are ready for that."
+            )
         elif not upgrade.is_move and all(_may_be_a_correction(case, upgrade) for case in blocking):
             advice = f"Only a change blocks, in a workload that {upgrade.old} trains wrongly: it may be the correction."
         elif any(case.diagnosis.triggers for case in blocking):
@@ -189,7 +208,7 @@ def _next_step(upgrade: Upgrade) -> str:
 def sections(upgrade: Upgrade) -> list[Section]:
     """Groups the cases into sections, with the most severe verdict first in each. Empty sections are left out."""
     found = []
-    remaining = list(upgrade.cases)
+    remaining = [case for case in upgrade.cases if not case.is_skipped_law]
     for title, fits in (_OPEN_SECTIONS | _FOLDED_SECTIONS).items():
         cases = sorted(filter(fits, remaining), key=lambda case: -case.new.verdict.severity)
         remaining = [case for case in remaining if not fits(case)]
@@ -205,6 +224,8 @@ def case_count(count: int) -> str:
 def _entry(case: CaseComparison) -> CaseEntry:
     old, new = case.old.verdict, case.new.verdict
     summary = str(new) if old is new else f"{new}, was {old}"
+    if case.right:
+        summary += "; a correction" if case.right is Side.NEW else f"; {case.outcomes[0].stack} is right"
     if case.faster_than:
         summary += f"; faster than {case.faster_than}"
     if case.speed:

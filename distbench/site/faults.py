@@ -23,7 +23,7 @@ FORMAT = 1
 _CSV_COLUMNS = [
     *("id", "machine", "track", "title", "verdict", "status", "last_good", "introduced_in", "last_bad", "fixed_in"),
     *("cases", "cause", "introduced_by", "fixed_by", "triggers", "machines", "also_known_as", "workaround", "upstream"),
-    "backend",
+    *("backend", "evidence"),
 ]
 
 
@@ -57,7 +57,12 @@ def _failing_command(table: VerdictTable, fault: Fault) -> str:
     case, stack = fault.example.case, fault.example.stack
     history = next(each for each in table.histories if each.track == track_of(stack))
     cell = history.cases[case][stack]
-    words = ["check", cell.changed_since or "", stack] if fault.is_change else ["verify", stack]
+    words = ["verify", stack]
+    if fault.is_change:
+        words = ["check", cell.changed_since or "", stack]
+    elif fault.is_from_change:
+        span = next(each for each in fault.spans if each.holds(stack))
+        words = ["check", stack, span.fixed_in] if span.fixed_in else ["check", span.last_good or "", stack]
     if repository := upstream_repository(stack):
         words.append(f"--repo={repository}")
     if own_file := cell.outcome.own_file:

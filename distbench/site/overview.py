@@ -90,7 +90,7 @@ def _headlines(faults: FaultList, in_order: list[FasterButWrong]) -> list[Headli
     for found in in_order:
         outcome = found.outcome
         drift = next(each for each in outcome.judgement.faults if each.verdict in (Verdict.DRIFTED, Verdict.COLLAPSED))
-        cases = by_fault.setdefault(faults.ids[outcome.case, outcome.stack, outcome.machine][drift.kind], {})
+        cases = by_fault.setdefault(faults.id_of(outcome, drift), {})
         cases.setdefault((outcome.case, track_of(outcome.stack), outcome.machine), found)
     by_id = {each.id: each for each in faults.entries}
     return [Headline(by_id[name], list(cases.values())) for name, cases in by_fault.items()]

@@ -3,16 +3,19 @@
 Their loss curves and tracebacks go straight into the site's data files, so that a long history fits in memory.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 from distbench.core.findings import Judgement
-from distbench.core.schema import Record, Trial
+from distbench.core.schema import Equality, Record, Trial
+from distbench.core.strategies import parse_strategy
+from distbench.core.wording import listing
+from distbench.judge.equalities import unequal
 from distbench.judge.outcome import OutcomeCache
 from distbench.judge.table import StackResults
-from distbench.judge.verdict import judged_trial
+from distbench.judge.verdict import judge, judged_trial
 from distbench.site.addresses import stack_details, stack_page
 from distbench.site.redirects import write_redirect
 from distbench.site.scripts import write_data
@@ -55,6 +58,14 @@ def _details(record: Record, judgement: Judgement) -> dict[str, Any]:
     failure, trial = record.failure or record.reference_failure, judged_trial(record)
     return {
         "findings": [{"verdict": each.verdict, "cause": each.cause} for each in judgement.findings],
+        "isLaw": bool(parse_strategy(record.strategy).law),
+        "unequal": _pairs(pair for each in (record, *record.culprits) for pair in unequal(each)),
+        "lostState": _pairs(pair for each in (record, *record.culprits) for pair in each.lost_state),
+        "culprits": [
+            [listing(each.parts) or "none", found.verdict, found.cause]
+            for each in record.culprits
+            if (found := judge(each)).faults
+        ],
         "remark": judgement.remark,
         "firstBadStep": min((each.step for each in judgement.faults if each.step), default=None),
         "traceback": failure and failure.detail,
@@ -62,6 +73,10 @@ def _details(record: Record, judgement: Judgement) -> dict[str, Any]:
         "exact": trial and _curves(trial),
         "asWritten": record.as_written and _curves(record.as_written),
     }
+
+
+def _pairs(equalities: Iterable[Equality]) -> list[list[str]]:
+    return list({each.name: [each.name, each.got, each.expected] for each in equalities}.values())
 
 
 def _curves(trial: Trial) -> dict[str, object]:

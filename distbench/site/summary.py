@@ -1,16 +1,19 @@
 """Writes the summary for the pages' scripts. The findings are worked out here, and the scripts only compare them."""
 
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from distbench.core.findings import Judgement
 from distbench.core.stack_names import backend_name, label
+from distbench.core.strategies import parse_strategy
 from distbench.judge import thresholds as t
 from distbench.judge.backends import BACKEND_TITLES
 from distbench.judge.faults.families import variety_of
 from distbench.judge.faults.model import Fault
 from distbench.judge.features import ORDINARY, STRATEGY_KINDS, Features, in_words_of
 from distbench.judge.history import split_case
+from distbench.judge.narrowing import parts_of
 from distbench.judge.summary import CaseSummary, State, Summary
 from distbench.judge.upgrade import hidden_kinds, is_only_chaotic, limits
 from distbench.site.addresses import case_page, fault_page, upstream_repository
@@ -65,6 +68,11 @@ def _case(case: CaseSummary) -> dict[str, object]:
         "states": [_state(each) for each in case.states],
         "results": case.results,
         "changes": case.changes,
+        "parts": case.parts,
+        "failingParts": sorted(case.failing_parts),
+        "partChanges": [[part, *each] for part, each in case.part_changes.items()],
+        "supplementary": case.is_supplementary,
+        "isLaw": bool(parse_strategy(strategy).law),
         "speeds": [
             {"machine": machine, "old": old, "new": new, **asdict(speed)} for machine, old, new, speed in case.speeds
         ],
@@ -72,11 +80,31 @@ def _case(case: CaseSummary) -> dict[str, object]:
 
 
 def _state(state: State) -> dict[str, object]:
-    judgement = state.judgement
+    """A state in which parts have findings also comes in pieces, from which the scripts narrow it to some parts."""
+    judgement, findings = state.judgement, state.judgement.findings
+    pieces = [
+        {
+            "needs": parts,
+            **_judgement(replace(judgement, findings=tuple(each for each in findings if parts_of(each) == parts))),
+        }
+        for parts in dict.fromkeys([(), *map(parts_of, findings)])
+    ]
+    return {
+        **_judgement(judgement),
+        **({"pieces": pieces} if pieces[1:] else {}),
+        "parts": judgement.parts,
+        "version": state.version,
+        "ownFile": state.own_file,
+        "ids": state.faults,
+    }
+
+
+def _judgement(judgement: Judgement) -> dict[str, object]:
     faults = [
         {
             "kind": each.kind,
             "variety": variety_of(each),
+            "parts": parts_of(each),
             "cause": each.cause,
             "size": each.size,
             "extent": each.extent,
@@ -94,9 +122,6 @@ def _state(state: State) -> dict[str, object]:
         "chaotic": is_only_chaotic(judgement),
         "faults": faults,
         "hides": hidden_kinds(judgement),
-        "version": state.version,
-        "ownFile": state.own_file,
-        "ids": state.faults,
     }
 
 
@@ -108,6 +133,8 @@ def _fault(fault: Fault, summary: Summary) -> dict[str, object]:
         "verdict": fault.verdict,
         "backend": fault.backend,
         "triggers": fault.triggers,
+        "parts": fault.parts,
+        "fromChange": fault.is_from_change,
         "machines": fault.machines,
         "cases": fault.cases,
         "spans": [[summary.index_of[each.introduced_in], summary.index_of[each.last_bad]] for each in fault.spans],

@@ -6,6 +6,7 @@ import math
 from distbench.core.findings import Finding, Judgement, Kind, Verdict
 from distbench.judge import thresholds as t
 from distbench.judge.figures import IN_TRAINING
+from distbench.judge.narrowing import about, has_parts, parts_of
 
 Family = tuple[Kind, str]
 """The kind and the pattern of a finding. Only findings of one family can start or continue the same fault."""
@@ -44,6 +45,9 @@ def is_same_error(pattern: str, other: str) -> bool:
 
 def rules_out(judgement: Judgement, finding: Finding) -> bool:
     """Whether the judgement proves that a case does not have this finding, not even hidden behind another."""
+    if not has_parts(judgement, parts := parts_of(finding)):
+        return False
+    judgement = about(judgement, parts)
     if finding.verdict in (Verdict.CRASHED, Verdict.HUNG):
         return judgement.trained
     if not judgement.conclusive:
@@ -54,12 +58,17 @@ def rules_out(judgement: Judgement, finding: Finding) -> bool:
             return False
         if finding.verdict is Verdict.MISREPORTED and pattern == IN_TRAINING and judgement.has(Verdict.DRIFTED):
             return False  # once the weights have drifted, the running loss has nothing to be compared with
-    # A judgement has at most one finding of each kind, which describes what went wrong first.
-    other = next((each for each in judgement.faults if family_of(each)[0] == kind), None)
-    if other is None:
-        return True
-    if other.pattern == pattern:
-        return is_far_larger(finding, other)
-    if kind is Kind.WRONG_FIGURES:
-        return other.pattern != IN_TRAINING
-    return not (is_far_larger(other, finding) or (other.step or 0) < (finding.step or 0))
+    return not any(_may_hide(other, finding) for other in judgement.faults if family_of(other)[0] == kind)
+
+
+def _may_hide(other: Finding, finding: Finding) -> bool:
+    """Whether a finding of the same kind may be this one, or hide it. Each describes only what went wrong first."""
+    if other.trigger != finding.trigger:
+        return True  # sizes from different sets of parts cannot be compared
+    if finding.kind is Kind.NOT_EQUAL:
+        return not finding.figures.isdisjoint(other.figures)  # each pair is judged by itself
+    if other.pattern == finding.pattern:
+        return not is_far_larger(finding, other)
+    if family_of(finding)[0] is Kind.WRONG_FIGURES:
+        return other.pattern == IN_TRAINING
+    return is_far_larger(other, finding) or (other.step or 0) < (finding.step or 0)

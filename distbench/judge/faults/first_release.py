@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from distbench.core.findings import Finding, Judgement, Kind, Verdict
+from distbench.core.strategies import parse_strategy
 from distbench.judge.faults.families import Family, family_of, is_far_larger, rules_out
 from distbench.judge.history import History
 from distbench.judge.outcome import Outcome
@@ -86,7 +87,8 @@ def earlier_ids(history: History) -> Iterator[tuple[str, list[tuple[str, str, Ki
     episodes: dict[str, list[_Episode]] = {}
     for case in history.cases:
         for machine, line in history.lines[case].items():
-            episodes.setdefault(machine, []).extend(_episodes_of_case(line, places))
+            if not any(map(_is_newer, line)):
+                episodes.setdefault(machine, []).extend(_episodes_of_case(line, places))
     for machine, own in episodes.items():
         for group in _grouped(own):
             first = group.episodes[0]
@@ -96,6 +98,11 @@ def earlier_ids(history: History) -> Iterator[tuple[str, list[tuple[str, str, Ki
                 for place, found in each.findings.items()
             ]
             yield names_digest(history.stacks[group.first], first.case, *first.family, machine), findings
+
+
+def _is_newer(outcome: Outcome) -> bool:
+    """Whether the case has a law, parts or pairs, which the first release did not know."""
+    return bool(parse_strategy(outcome.strategy).law or outcome.judgement.parts or outcome.pairs)
 
 
 def _grouped(episodes: list[_Episode]) -> list[_Group]:

@@ -10,6 +10,7 @@ from distbench.judge.faults.families import family_of, is_same_error, rules_out
 from distbench.judge.faults.model import Span
 from distbench.judge.faults.sightings import Cause, Sighting
 from distbench.judge.history import Cell, History
+from distbench.judge.narrowing import about, has_parts
 from distbench.judge.table import VerdictTable
 
 # Findings of these kinds have a pattern that says what went wrong: an error's message, or a hint about the updates.
@@ -67,6 +68,8 @@ def _group_of(table: VerdictTable, cause: Cause, sightings: list[Sighting]) -> G
     ordinary = [
         each for each in direct if not cause.features and table.features_on(cause.backend, each.outcome.case).ordinary
     ]
+    # A finding that was not split may stand for several parts, so it cannot show one of them to be mended.
+    direct = [each for each in direct if each.finding.trigger] or direct
     for outcome, finding, _ in ordinary or direct or sightings:
         group.witnesses.setdefault(outcome.case, {})[outcome.version] = finding
     histories = (each for each in table.histories if each.backend == cause.backend)
@@ -80,9 +83,10 @@ def _group_of(table: VerdictTable, cause: Cause, sightings: list[Sighting]) -> G
 def _is_one_fault(table: VerdictTable, one: Group, other: Group) -> bool:
     """Whether two groups have the same symptom, and either the same trigger or the same range and a common mark.
 
-    A common mark is an error's message, a hint or a feature. Workloads that declare no features need none.
+    A common mark is an error's message, a hint or a feature. Workloads that declare no features need none. A part was
+    measured to fail by itself, so its fault is never joined with that of another trigger.
     """
-    (kind, pattern), features, backend = other.causes[0]
+    (kind, pattern), features, backend, parts = other.causes[0]
     if one.causes[0].family[0] is not kind or one.backend != backend:
         return False
     is_failure = kind.verdict in (Verdict.CRASHED, Verdict.HUNG)
@@ -93,7 +97,7 @@ def _is_one_fault(table: VerdictTable, one: Group, other: Group) -> bool:
     ]
     if features in alike:
         return True
-    if not (features and any(alike)):
+    if parts or any(each.parts for each in one.causes) or not (features and any(alike)):
         return False
     same_range = one.shown & other.shown and not (one.shown & other.clear or other.shown & one.clear)
     undeclared = not any(table.features[case].declared for case in (*one.witnesses, *other.witnesses))
@@ -132,12 +136,18 @@ def _span(
     first, last = shown[0], shown[-1]
     last_good, fixed_in = good
     witnesses = {case for stack in shown for case, _ in findings[stack]} & group.witnesses.keys()
-    if not all(first_clear(history, group, case, last) for case in witnesses):
+    # The same failing part shows in several cases, of which not all need to have been measured again.
+    needed = [case for case in witnesses if not group.causes[0].parts or fixed_in in history.cases[case]]
+    if not all(first_clear(history, group, case, last) for case in needed):
         fixed_in = None
 
     def hidden(some: list[str]) -> list[str]:
-        cells = [history.cases[case] for case in witnesses]
-        return [stack for stack in some if any(stack in each and each[stack].judgement.faults for each in cells)]
+        cells, parts = [history.cases[case] for case in witnesses], group.causes[0].parts
+
+        def is_wrong(cell: Cell) -> bool:
+            return has_parts(cell.judgement, parts) and bool(about(cell.judgement, parts).faults)
+
+        return [stack for stack in some if any(stack in each and is_wrong(each[stack]) for each in cells)]
 
     before, after = hidden(stacks[: stacks.index(first)]), hidden(stacks[stacks.index(last) + 1 :])
     return Span(

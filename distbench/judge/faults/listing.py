@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from distbench.core.findings import Kind, Verdict
+from distbench.core.findings import Finding, Kind, Verdict
 from distbench.core.stack_names import order, track_of
+from distbench.core.strategies import parse_strategy
 from distbench.judge.backends import DEFAULT_BACKEND, backend_parts
 from distbench.judge.faults.changes import one_device_changes
 from distbench.judge.faults.families import family_of
@@ -25,27 +26,37 @@ from distbench.system.digests import names_digest
 class FaultList:
     entries: list[Fault]
     """The open faults first, then the others from the most recent, and last the changes on one device."""
-    ids: dict[tuple[str, str, str], dict[Kind, str]]
+    ids: dict[tuple[str, str, str], dict[Finding, str]]
     """For each case, stack and machine that has findings, the id of each finding's fault."""
+    from_changes: dict[tuple[str, str, str], list[str]]
+    """By the same keys, the ids of the faults that only a comparison with other stacks shows there."""
+
+    def id_of(self, outcome: Outcome, finding: Finding) -> str:
+        return self.ids[_place(outcome)][finding]
 
     def of(self, outcome: Outcome) -> tuple[str, ...]:
         """The ids of the faults that an outcome shows, with that of its worst finding first."""
-        by_kind = self.ids.get((outcome.case, outcome.stack, outcome.machine))
-        return tuple(dict.fromkeys(by_kind[each.kind] for each in outcome.judgement.faults)) if by_kind else ()
+        by_finding = self.ids.get(place := _place(outcome))
+        found = [by_finding[each] for each in outcome.judgement.faults] if by_finding else []
+        return tuple(dict.fromkeys([*found, *self.from_changes.get(place, ())]))
 
     def in_cells(self, cells: Iterable[Cell]) -> list[str]:
         """The ids of the faults that these cells show on any machine, each once."""
         return list(dict.fromkeys(name for cell in cells for each in cell.outcomes for name in self.of(each)))
 
 
+def _place(outcome: Outcome) -> tuple[str, str, str]:
+    return outcome.case, outcome.stack, outcome.machine
+
+
 def list_faults(table: VerdictTable) -> FaultList:
     entries = []
-    ids: dict[tuple[str, str, str], dict[Kind, str]] = {}
+    ids: dict[tuple[str, str, str], dict[Finding, str]] = {}
     by_finding: dict[tuple[str, str, Kind], str] = {}
     for group in groups(table, sightings(table)):
         entries.append(entry := _entry(table, group))
         for outcome, finding, _ in group.sightings:
-            ids.setdefault((outcome.case, outcome.stack, outcome.machine), {})[finding.kind] = entry.id
+            ids.setdefault(_place(outcome), {})[finding] = entry.id
             by_finding[outcome.case, outcome.stack, finding.kind] = entry.id
     # An entry of the first release may have mixed several faults. Its id goes to the one with most of its findings.
     earlier: dict[str, set[str]] = {}
@@ -53,11 +64,17 @@ def list_faults(table: VerdictTable) -> FaultList:
     for name, findings in (each for history in released for each in earlier_ids(history)):
         [(now, _)] = Counter(by_finding[each] for each in findings).most_common(1)
         earlier.setdefault(now, set()).add(name)
+    changes = one_device_changes(table, entries, FaultList(entries, ids, {}).id_of)
+    for name, others in changes.explained.items():
+        earlier.setdefault(name, set()).update(others)
     entries = [
         replace(each, also_known_as=(*each.also_known_as, *sorted(earlier.get(each.id, ())))) for each in entries
     ]
-    entries = [with_notes(each) for each in (*entries, *one_device_changes(table))]
-    return FaultList(with_distinct_titles(_in_order(entries)), ids)
+    from_changes: dict[tuple[str, str, str], list[str]] = {}
+    for outcome, name in changes.wrong:
+        from_changes.setdefault(_place(outcome), []).append(name)
+    entries = [with_notes(each) for each in (*entries, *changes.entries)]
+    return FaultList(with_distinct_titles(_in_order(entries)), ids, from_changes)
 
 
 def _in_order(entries: list[Fault]) -> list[Fault]:
@@ -90,6 +107,7 @@ def _entry(table: VerdictTable, group: Group) -> Fault:
     feature_sets = fewest_features(each.features for each in group.causes if each.features)
     name, title = _name_and_title(table, group, feature_sets)
     ids = _ids(table, group)
+    parts = tuple(dict.fromkeys(part for each in group.causes for part in each.parts))
     measured_later = any(
         order(stack) > order(last.last_bad) and cell.judgement.verdict is not Verdict.SKIPPED
         for case in group.witnesses
@@ -116,6 +134,7 @@ def _entry(table: VerdictTable, group: Group) -> Fault:
             and (clear := [stack for stack in group.clear if track_of(stack) == track])
         ),
         symptoms=tuple(sorted({family_of(each.finding) for each in group.sightings})),
+        parts=parts,
         updated=max(
             row[stack].outcome.measured_at
             for row in (history.cases.get(case, {}) for case in by_case)
@@ -134,21 +153,39 @@ def _ids(table: VerdictTable, group: Group) -> list[str]:
     """An id for each case that could stand for the fault alone, with that of the plainest case first.
 
     An id is made from the symptom, the case's name and the backend, and from no stack, machine or declared feature. So
-    it still leads to the fault after more is measured, although another may then come first.
+    it still leads to the fault after more is measured, although another may then come first. A part's fault has its
+    triggers in place of the case, so that the part may move to another workload.
     """
-    seen = {(each.cause.family, each.outcome.case if each.cause.features else "") for each in group.sightings}
+    backend = backend_parts(group.backend)
+
+    def stands_alone(sighting: Sighting) -> bool:
+        """It does not if its cause is that of the workload's plain run, since the case may have a fault of its own."""
+        outcome, _, cause = sighting
+        return set(table.features_on(group.backend, outcome.case).of_strategy) <= set(cause.features)
+
+    seen = {
+        (each.cause.family, each.outcome.case if each.cause.features else "")
+        for each in group.sightings
+        if not each.cause.parts and (not each.cause.features or stands_alone(each))
+    }
     in_order = sorted(seen, key=lambda each: (len(table.features[each[1]].of_strategy) if each[1] else 0, each))
-    return [names_digest(*family, case, *backend_parts(group.backend)) for family, case in in_order]
+    of_parts = sorted(each for each in group.causes if each.parts)
+    return [
+        *(names_digest(*family, case, *backend) for family, case in in_order),
+        *(names_digest(*each.family, "part", *each.features, *backend) for each in of_parts),
+    ]
 
 
 def _name_and_title(table: VerdictTable, group: Group, feature_sets: Sequence[tuple[str, ...]]) -> tuple[str, str]:
-    direct = [each.finding for each in group.sightings if family_of(each.finding) == each.cause.family]
-    what = symptom(max(direct or [group.sightings[0].finding], key=lambda each: each.verdict.severity))
+    direct = [each for each in group.sightings if family_of(each.finding) == each.cause.family] or group.sightings[:1]
+    laws = {parse_strategy(each.outcome.strategy).law for each in direct}
+    what = symptom(max((each.finding for each in direct), key=lambda each: each.verdict.severity), min(laws))
     on_one_device = any(table.features[case].kind == ONE_DEVICE_KIND for case in group.witnesses)
     if not feature_sets:
         return what, f"In ordinary training {'on one device' if on_one_device else 'on several replicas'}, {what}"
     name = subject = trigger_name(feature_sets)
-    if all(table.features[case].own and table.features[case].declared for case in group.witnesses):
+    is_own = all(table.features[case].own and table.features[case].declared for case in group.witnesses)
+    if is_own and not group.causes[0].parts:
         # A user's model differs from ordinary training in more than its declared features, so they are not blamed.
         name = trigger_name(sorted({(split_case(case)[0],) for case in group.witnesses}))
         subject = f"{name} (which tests {subject})"

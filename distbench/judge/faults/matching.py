@@ -4,11 +4,19 @@ from collections.abc import Collection, Iterable
 
 from distbench.core.errors import StackError
 from distbench.core.findings import Finding, Kind
+from distbench.core.laws import Law
 from distbench.core.schema import StackInfo
-from distbench.core.stack_names import TF_KERAS, backend_name, order, parse_pins, track_of
+from distbench.core.stack_names import TF_KERAS, backend_name, parse_pins
+from distbench.core.strategies import MIRRORED, SINGLE, parse_strategy
 from distbench.judge.backends import keras_stack
 from distbench.judge.faults.families import family_of, is_same_error, variety_of
 from distbench.judge.faults.model import Fault
+
+
+def release_of(stack: StackInfo) -> str:
+    """The stack with the same Keras on the track of its releases."""
+    is_keras_2 = TF_KERAS in parse_pins(stack.name)
+    return f"{TF_KERAS}-{stack.keras}" if is_keras_2 else keras_stack(stack.keras, backend_name(stack.name))
 
 
 class KnownFaults:
@@ -16,12 +24,11 @@ class KnownFaults:
 
     def __init__(self, faults: Iterable[Fault], stack: StackInfo) -> None:
         self.backend = backend_name(stack.name)
-        is_keras_2 = TF_KERAS in parse_pins(stack.name)
-        release = f"{TF_KERAS}-{stack.keras}" if is_keras_2 else keras_stack(stack.keras, self.backend)
+        release = release_of(stack)
         possible = [each for each in faults if _may_have(release, each)]
-        self._faults = [each for each in possible if not each.is_change]
-        self.changes = {each.id: each for each in possible if each.is_change}
-        """The listed changes on one device that came with this release or before it."""
+        self._faults = [each for each in possible if not each.is_from_change]
+        self.changes = {each.id: each for each in possible if each.is_from_change}
+        """The listed changes on one device that came by this release, and the faults that only they show."""
         self._certain = {each.id for each in self._faults if each.holds(release)}
 
     @property
@@ -32,10 +39,22 @@ class KnownFaults:
         """The faults with this trigger that the release is known to have, or that are still open."""
         return [each for each in self._faults if name in each.triggers and (each.is_open or each.id in self._certain)]
 
-    def matching(self, finding: Finding, triggers: Collection[str]) -> list[Fault]:
-        """The faults with the finding's symptom and one of its triggers, or else those of ordinary training."""
-        named = [each for each in self._faults if set(each.triggers) & set(triggers) and _shows(each, finding)]
-        ordinary = [each for each in self._faults if not each.triggers and _shows(each, finding)]
+    def matching(self, finding: Finding, triggers: Collection[str], strategy: str = f"{MIRRORED}-2") -> list[Fault]:
+        """The faults with the finding's symptom and one of its triggers, or else those of ordinary training.
+
+        A part's fault needs all its triggers, and a fault of strategies explains nothing on one device.
+        """
+        parsed = parse_strategy(strategy)
+        used = {*triggers, Law(parsed.law).feature} if parsed.law else set(triggers)
+        alike = [
+            each
+            for each in self._faults
+            if _shows(each, finding) and (parsed.kind != SINGLE or each.shows_on_one_device)
+        ]
+        named = [each for each in alike if (used >= set(each.triggers) if each.parts else used & set(each.triggers))]
+        if finding.trigger:
+            return [each for each in named if each.parts]
+        ordinary = [each for each in alike if not each.triggers]
         return named or [each for each in ordinary if each.id in self._certain] or ordinary
 
 
@@ -51,14 +70,7 @@ def _shows(fault: Fault, finding: Finding) -> bool:
 
 
 def _may_have(release: str, fault: Fault) -> bool:
-    """Whether a release lies between the last stack that is free of the fault and the first in which it is fixed."""
     try:
-        track, place = track_of(release), order(release)
+        return fault.may_hold(release)
     except StackError:  # a build may call itself anything
         return False
-    return any(
-        span.track == track
-        and (span.last_good is None or order(span.last_good) < place)
-        and (span.fixed_in is None or place < order(span.fixed_in))
-        for span in fault.spans
-    )

@@ -6,6 +6,7 @@ from enum import StrEnum
 from distbench.core.findings import Difference, Kind
 from distbench.core.schema import Commit
 from distbench.core.stack_names import backend_name, label, order, track_of
+from distbench.core.strategies import SINGLE, parse_strategy
 from distbench.judge.backends import backend_title
 
 
@@ -120,11 +121,41 @@ class Fault:
     workaround: str = ""
     upstream: str = ""
     """The address of a report or a pull request."""
+    parts: tuple[str, ...] = ()
+    """Those of the triggers that are parts of a workload, and were measured to show it by themselves."""
+    evidence: str = ""
+    """For a change on one device, or a fault that is known from one: what the witnesses say about the right side."""
 
     @property
     def is_change(self) -> bool:
         """Whether this is a change on one device, where nothing tells which stack is right."""
         return self.verdict == Difference.CHANGED
+
+    @property
+    def is_from_change(self) -> bool:
+        """Whether no case has a finding for it, so that only the comparison of stacks shows it."""
+        return not self.symptoms
+
+    @property
+    def strategies(self) -> set[str]:
+        return {each.rpartition("/")[2] for each in self.cases}
+
+    @property
+    def shows_on_one_device(self) -> bool:
+        return any(parse_strategy(each).kind == SINGLE for each in self.strategies)
+
+    def may_hold(self, stack: str) -> bool:
+        """Whether a stack lies between the last one that is free of the fault and the first in which it is fixed."""
+        return any(
+            span.track == track_of(stack)
+            and (span.last_good is None or order(span.last_good) < order(stack))
+            and (span.fixed_in is None or order(stack) < order(span.fixed_in))
+            for span in self.spans
+        )
+
+    def is_absent_from(self, stack: str) -> bool:
+        is_on_its_tracks = any(each.track == track_of(stack) for each in self.spans)
+        return stack in self.absent_from or (is_on_its_tracks and not self.may_hold(stack))
 
     @property
     def track(self) -> str:

@@ -9,9 +9,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from distbench.core.findings import Finding, Kind, Verdict
+from distbench.core.strategies import SINGLE
 from distbench.judge import thresholds as t
 from distbench.judge.faults.families import Family, family_of, is_same_error, variety_of
 from distbench.judge.features import ONE_DEVICE_KIND, Features
+from distbench.judge.narrowing import parts_of
 from distbench.judge.outcome import Outcome
 from distbench.judge.table import VerdictTable
 
@@ -28,6 +30,8 @@ class Cause(NamedTuple):
     features: tuple[str, ...]
     """The features that set the case apart. It is empty for a fault of ordinary training."""
     backend: str
+    parts: tuple[str, ...] = ()
+    """Those of the features that are parts of a workload."""
 
 
 class Sighting(NamedTuple):
@@ -51,11 +55,33 @@ def sightings(table: VerdictTable) -> list[Sighting]:
                 if features.ordinary and outcome.judgement.verdict is not Verdict.SKIPPED:
                     ordinary.setdefault((outcome.stack, features.kind == ONE_DEVICE_KIND), []).append(outcome)
     general = {place: _general_findings(outcomes) for place, outcomes in ordinary.items()}
-    return [
+    found = [
         each
         for (backend, case), outcomes in wrong.items()
         for each in _of_case(table.features_on(backend, case), backend, outcomes, general)
     ]
+    on_one_device: dict[tuple[str, str], list[Sighting]] = {}
+    for each in (each for each in found if each.outcome.strategy == SINGLE):
+        on_one_device.setdefault((each.outcome.workload, each.outcome.stack), []).append(each)
+    return [
+        _as_on_one_device(each, on_one_device.get((each.outcome.workload, each.outcome.stack), ())) for each in found
+    ]
+
+
+def _as_on_one_device(sighting: Sighting, plain: Sequence[Sighting]) -> Sighting:
+    """Gives a failing part or an unequal pair the cause that it has in the workload's plain run, if it shows there."""
+    finding = sighting.finding
+
+    def is_same(other: Finding) -> bool:
+        if other.kind is not finding.kind or sighting.outcome.strategy == SINGLE:
+            return False
+        if finding.kind is Kind.NOT_EQUAL and finding.trigger in ("", other.trigger):
+            return not finding.figures.isdisjoint(other.figures)
+        return (
+            bool(finding.trigger) and finding.trigger == other.trigger and is_same_error(other.pattern, finding.pattern)
+        )
+
+    return next((sighting._replace(cause=each.cause) for each in plain if is_same(each.finding)), sighting)
 
 
 def _general_findings(outcomes: Sequence[Outcome]) -> list[Finding]:
@@ -75,11 +101,13 @@ def _lead(finding: Finding, beside: Sequence[Finding]) -> Finding:
     """Of the findings of one training, the one that is nearest to the cause of `finding`. It may be that one itself."""
     if finding.verdict in _FAILURES or (finding.verdict is Verdict.DRIFTED and not _is_plain_drift(finding)):
         return finding
+    beside = [each for each in beside if each.trigger == finding.trigger]
     if finding.verdict is Verdict.NAN:
         return next((each for each in beside if each.kind is Kind.WEIGHTS_NOT_FINITE), finding)
     # Lost sharding leaves the numbers right, and an unseeded start shows in a training of its own.
     beside = [each for each in beside if not variety_of(each)]
     in_order = [
+        *(each for each in beside if each.kind is Kind.STATE_LOST),
         *(each for each in beside if each.kind is Kind.WRONG_UPDATES and each.pattern),
         *(each for each in beside if each.kind is Kind.REPLICAS_APART),
         *(each for each in beside if each.kind is Kind.WEIGHTS_NOT_FINITE),
@@ -119,9 +147,8 @@ def _explanation(finding: Finding, beside: Sequence[Finding], general: Sequence[
 
 
 def _is_same(finding: Finding, other: Finding) -> bool:
-    return (finding.kind, finding.pattern) == (other.kind, other.pattern) and math.isclose(
-        finding.size, other.size, rel_tol=t.SAME_SIZE
-    )
+    is_alike = (finding.kind, finding.pattern, finding.trigger) == (other.kind, other.pattern, other.trigger)
+    return is_alike and math.isclose(finding.size, other.size, rel_tol=t.SAME_SIZE)
 
 
 def _of_case(
@@ -149,12 +176,16 @@ def _of_case(
         for finding in faults:
             if not (is_apart and finding.verdict is Verdict.DRIFTED) and any(_is_same(finding, each) for each in alone):
                 causes[finding] = None
+            if finding.kind is Kind.NOT_EQUAL and features.kind == ONE_DEVICE_KIND:
+                causes[finding] = None  # a pair has its own expected value, which no other fault accounts for
         own = [each for each in faults if not causes[each]]
         for finding, cause in causes.items():
             if cause:
                 yield Sighting(outcome, finding, Cause(family_of(cause), (), backend))
             else:
-                yield Sighting(outcome, finding, Cause(family_of(_lead(finding, own)), _triggers(features), backend))
+                parts = parts_of(finding)
+                triggers = parts + features.of_strategy if parts else _triggers(features)
+                yield Sighting(outcome, finding, Cause(family_of(_lead(finding, own)), triggers, backend, parts))
 
 
 def _triggers(features: Features) -> tuple[str, ...]:

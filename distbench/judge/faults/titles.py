@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from distbench.core.findings import Finding, Kind
+from distbench.core.findings import Finding, Kind, Verdict
+from distbench.core.laws import Law
 from distbench.judge.backends import BACKEND_TITLES, DEFAULT_BACKEND
 from distbench.judge.faults.model import Fault
 
@@ -24,6 +25,16 @@ _SYMPTOMS = {
     Kind.WEIGHTS_NOT_FINITE: "the trained weights are not finite",
     Kind.HUNG: "training hangs",
     Kind.NOT_SHARDED: "variables are not sharded as the layout asks",
+    Kind.NOT_EQUAL: "a result is not what it must equal",
+    Kind.STATE_LOST: "variables do not come back from a checkpoint as they were saved",
+}
+
+# What a law's run is compared with is the plain run, and not one device.
+_SYMPTOMS_OF_LAWS = {
+    Kind.WRONG_UPDATES: "updates differ from a plain `fit`'s",
+    Kind.OTHER_STEPS: "training takes another number of steps than a plain `fit`",
+    Kind.OTHER_LEARNING_RATE: "the learning rate differs from a plain `fit`'s",
+    Kind.MOVED_BETWEEN_STEPS: "the weights leave a plain `fit`'s between two epochs",
 }
 
 _SYMPTOMS_BY_PATTERN = {
@@ -37,8 +48,14 @@ _SYMPTOMS_BY_PATTERN = {
 _MOST_TRIGGERS = 4
 
 
-def symptom(finding: Finding) -> str:
-    """What a finding's fault does, as a clause without figures."""
+def symptom(finding: Finding, law: str = "") -> str:
+    """What a finding's fault does, as a clause without figures. `law` is that of the case which shows it."""
+    if law == Law.DENSE and finding.verdict in (Verdict.DRIFTED, Verdict.COLLAPSED):
+        return "updates are not those that the same gradients give when they are dense"
+    if law == Law.COUNTED and finding.kind is Kind.NOT_EQUAL:
+        return "steps, examples or hooks are miscounted"
+    if law and (of_law := _SYMPTOMS_OF_LAWS.get(finding.kind)):
+        return of_law
     if known := _SYMPTOMS_BY_PATTERN.get((finding.kind, finding.pattern)):
         return known
     if finding.kind is Kind.CRASHED:

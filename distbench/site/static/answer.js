@@ -5,30 +5,35 @@ distbench.answer = (() => {
   const { compare, summary } = distbench;
 
   // `patterns` maps each workload or strategy that the reader ticked to its cases.
-  function scope(cases, features, patterns) {
+  function scope(data, all, features, patterns) {
+    const narrowed = new Map(all.map((each) => [each, summary.forFeatures(data, each, features)]));
+    const cases = [...narrowed.values()];
     const essential = cases.filter(summary.isEssential);
     if (!features.length) return { cases, counted: new Set(patterns.size || !essential.length ? cases : essential), named: patterns };
     const tested = features.map((feature) => [feature, summary.casesTesting(feature, features, cases)]);
     const counted = new Set([...essential, ...tested.flatMap(([, some]) => some)]);
-    const chosen = [...patterns].map(([name, some]) => [name, some.filter((each) => counted.has(each))]);
+    const chosen = [...patterns].map(([name, some]) => [name, some.map((each) => narrowed.get(each)).filter((each) => counted.has(each))]);
     return { cases: cases.filter((each) => counted.has(each)), counted, named: new Map([...chosen, ...tested]) };
   }
+
+  const hasTested = ({ of, worst }, name) => !of.parts.includes(name) || Boolean(worst?.next.parts.includes(name));
 
   function doubts(counted, named, trustStandIns) {
     const isKnown = (each) => each.measured || (trustStandIns && (each.likely || each.blocks));
     function hasEvidence(group, mustTrain) {
-      const spread = group.filter(({ of }) => summary.isSpread(of));
+      const spread = group.filter(({ of, dispensable }) => summary.isSpread(of) && !dispensable);
       return (spread.length ? spread : group).filter(isKnown)
         .some(({ worst }) => worst.givesEvidence && (worst.old.trained || worst.next.trained || !mustTrain));
     }
-    const required = new Set([...named.values()].flat());
+    const unproven = [...named].filter(([name, cases]) => !hasEvidence(counted.filter((each) => cases.includes(each.of) && hasTested(each, name)), false));
+    const [namedCases, needed] = [[...named], unproven].map((some) => new Set(some.flatMap(([, cases]) => cases)));
+    const isRequired = ({ of, dispensable }) => (namedCases.has(of) || !(of.features.ordinary && of.features.declared)) && (needed.has(of) || !dispensable);
     const found = [
       ...counted.filter(({ measured, worst }) => measured && worst.doubt).map(({ of, worst }) => `${of.case} ${worst.doubt}`),
-      ...counted.filter((each) => (required.has(each.of) || !(each.of.features.ordinary && each.of.features.declared)) && !isKnown(each)).map(({ of }) => `${of.case} was not measured on both stacks`),
+      ...counted.filter((each) => isRequired(each) && !isKnown(each)).map(({ of }) => `${of.case} was not measured on both stacks`),
     ];
     if (found.length) return found;
-    const lacking = [...named].filter(([, cases]) => !hasEvidence(counted.filter(({ of }) => cases.includes(of)), false));
-    if (lacking.length) return lacking.map(([name]) => `no case for ${name} could be run and judged`);
+    if (unproven.length) return unproven.map(([name]) => `no case for ${name} could be run and judged`);
     return hasEvidence(counted, true) ? [] : ["no case under a strategy was measured on both stacks and trains on either"];
   }
 
@@ -38,9 +43,9 @@ distbench.answer = (() => {
   }
 
   function notTested(cases, named) {
-    const namesOf = (some) => some.flatMap(({ of: { features } }) => [...features.of_workload, ...features.of_strategy]);
+    const namesOf = (some) => some.flatMap(({ of: { features, chosenParts } }) => [...(chosenParts ?? features.of_workload), ...features.of_strategy]);
     const compared = cases.filter(({ worst }) => worst);
-    const tested = new Set(namesOf(compared.filter(({ worst }) => worst.givesEvidence)));
+    const tested = new Set(compared.filter(({ worst }) => worst.givesEvidence).flatMap((each) => namesOf([each]).filter((name) => hasTested(each, name) || !named.has(name))));
     const withoutCases = [...named].filter(([, some]) => !some.length).map(([name]) => name);
     return distbench.distinct([...namesOf(compared).filter((name) => !tested.has(name)), ...withoutCases]).sort(summary.alphabetically);
   }
@@ -57,7 +62,7 @@ distbench.answer = (() => {
     return {
       cases, counted, decision, likely, doubts: reasons, blocking, leavesOrdinaryTrainingWrong,
       word: decision === "go" && !isPlain ? "go-unless" : decision,
-      unless: fewestFeatures(others.filter(({ mayBlock }) => mayBlock).flatMap(({ of }) => of.features.ways_to_use)),
+      unless: fewestFeatures(others.filter(({ mayBlock }) => mayBlock).flatMap(({ waysToGetWorse }) => waysToGetWorse)),
       notTested: notTested(cases, named),
       isRecommended: (decision === "go" || likely) && !leavesOrdinaryTrainingWrong,
       isSafe: decision === "go" && isPlain && !leavesOrdinaryTrainingWrong,

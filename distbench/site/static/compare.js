@@ -2,23 +2,29 @@
 "use strict";
 
 distbench.compare = (() => {
-  const { isEssential, ran } = distbench.summary;
+  const { about, changedParts, isEssential, ran } = distbench.summary;
 
-  function isNewOrWorse(fault, old) {
-    const earlier = old.faults.find(({ kind }) => kind === fault.kind);
-    if (!earlier) return true;
+  const isNewOrWorse = (fault, old) => old.faults
+    .filter(({ kind, parts }) => kind === fault.kind && parts.every((part) => fault.parts.includes(part)))
+    .every((earlier) => isWorse(fault, earlier));
+
+  function isWorse(fault, earlier) {
     if (earlier.variety !== fault.variety) return !(fault.kind === "not sharded" && fault.size < earlier.size);
     const [size, extent] = earlier.limits;
     return fault.size > size || fault.extent > extent || fault.figures.some((name) => !earlier.figures.includes(name));
   }
 
   function goneBetween(old, next) {
-    const remaining = [...next.faults.map(({ kind }) => kind), ...next.hides];
-    return old.faults.filter(({ kind }) => next.trained && !next.inconclusive && !remaining.includes(kind));
+    return old.faults.filter((fault) => {
+      const { trained, inconclusive, faults, hides } = about(next, fault.parts);
+      const remaining = [...faults.map(({ kind }) => kind), ...hides];
+      return trained && !inconclusive && fault.parts.every((part) => next.parts.includes(part)) && !remaining.includes(fault.kind);
+    });
   }
 
-  function doubtAbout(name, old, next, setAside, mayBeLost) {
+  function doubtAbout({ case: name, isLaw }, old, next, setAside, mayBeLost) {
     if (next.inconclusive && !setAside) return "is inconclusive on the new stack";
+    if (isLaw) return null;
     if (next.verdict === "skipped" && old.verdict !== "skipped") return mayBeLost ? null : "is newly skipped";
     if (next.ownFile === null) return null;
     if (!old.trained && !next.trained) return "trains on neither stack";
@@ -30,15 +36,22 @@ distbench.compare = (() => {
     const [old, next] = [before.state, after.state];
     const speed = old.trained && next.trained ? timed : null;
     const gone = goneBetween(old, next);
-    const regressed = next.faults.some((fault) => isNewOrWorse(fault, old));
+    const worse = next.faults.filter((fault) => isNewOrWorse(fault, old));
+    const regressed = worse.length > 0;
     const change = regressed ? "regressed" : moved ? "changed" : gone.length && !next.faults.length ? "fixed" : "same";
     const slower = Boolean(speed && speed.low > 1 + data.budget);
     const setAside = next.chaotic && !isEssential(each);
     const isMove = data.stacks[before.stack].backend !== data.stacks[after.stack].backend;
     return {
       before, after, old, next, change, moved, gone, speed, slower,
+      // "" stands for the workload as a whole.
+      worseParts: [
+        ...worse.flatMap(({ parts }) => (parts.length ? parts : [""])),
+        ...(moved ? changedParts(each, before.reference, after.reference).map(([part]) => part) : []),
+        ...(slower ? [""] : []),
+      ],
       blocks: regressed || Boolean(moved) || slower,
-      doubt: doubtAbout(each.case, old, next, setAside, isMove && !isEssential(each)),
+      doubt: doubtAbout(each, old, next, setAside, isMove && !isEssential(each)),
       givesEvidence: next.verdict !== "skipped" && !setAside,
     };
   }
@@ -119,12 +132,17 @@ distbench.compare = (() => {
     const worst = mostOf(found.filter(Boolean), seriousness);
     const complete = each.byStack.has(to) && found.length > 0 && found.every(Boolean);
     const measured = complete && (fromNothing || each.byStack.has(from));
+    const blocking = found.filter((compared) => compared?.blocks);
+    const isHarmless = worst ? !blocking.length : !news.some((at) => each.byStack.get(at).some(({ state }) => state.faults.length));
+    const dispensable = each.supplementary && !measured && isHarmless;
+    const parts = each.parts.length ? distbench.distinct(blocking.flatMap(({ worseParts }) => worseParts)) : [];
     return {
-      of: each, worst, measured, fromNothing,
+      of: each, worst, measured, fromNothing, dispensable,
+      waysToGetWorse: parts.length && !parts.includes("") ? parts.map((part) => [part, ...each.features.of_strategy]) : each.features.ways_to_use,
       blocks: complete && found.every(({ blocks }) => blocks),
       likely: complete && !measured && !found.some(({ blocks, doubt }) => blocks || doubt),
       mayBlock: Boolean(worst?.blocks),
-      inDoubt: !measured || Boolean(worst.doubt),
+      inDoubt: !dispensable && (!measured || Boolean(worst.doubt)),
     };
   };
 })();

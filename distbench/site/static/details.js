@@ -52,11 +52,18 @@ distbench.showDetails = (() => {
     ].filter(Boolean);
   }
 
+  function listed(title, headings, rows) {
+    const row = ([first, ...others]) => element("tr", {}, element("th", { scope: "row" }, first), others.map((each) => element("td", { class: "words" }, each)));
+    const table = element("table", { class: "rows" },
+      element("thead", {}, element("tr", {}, headings.map((each) => element("th", { scope: "col" }, each)))), element("tbody", {}, rows.map(row)));
+    return rows.length ? [element("h3", {}, title), element("div", { class: "scroll", tabindex: 0, role: "region", "aria-label": title }, table)] : [];
+  }
+
   const workloadOption = (file) => (file ? [`--workload=${file}`] : []);
 
   function reproduce(data, name, row) {
-    const status = row.faults.length ? 1 : row.verdict === "ok" ? 0 : 2;
-    const meaning = ["as the case is right", "as the case is wrong", "as it gives no evidence on such a machine"][status];
+    const status = row.faults.some((id) => !data.faultWithId.get(id).fromChange) ? 1 : row.verdict === "ok" ? 0 : 2;
+    const meaning = [row.faults.length ? "as only a comparison with other stacks shows the fault" : "as the case is right", "as the case is wrong", "as it gives no evidence on such a machine"][status];
     const box = command("verify", row.stack, summary.repoOption(data.stackNamed.get(row.stack)), workloadOption(row.own_file), caseOption(name));
     return [element("h3", {}, "Reproduce it"), element("p", { class: "muted" }, `This exits with status ${status}, ${meaning}:`), box];
   }
@@ -84,14 +91,17 @@ distbench.showDetails = (() => {
         command("run", row.stack, summary.repoOption(data.stackNamed.get(row.stack)), workloadOption(ownFile), caseOption(name)));
     }
     const curves = figures(details, spec);
-    const sound = name.endsWith("/single") ? "It trains. This is the reference for the other strategies." : "It agrees with one device.";
+    const sound = name.endsWith("/single") ? "It trains. This is the reference for the other strategies." : details.isLaw ? "It agrees with the plain run." : "It agrees with one device.";
     const notes = [!details.findings.length && (details.remark || sound), row.event && `Since the stack before: ${row.event}.`,
       row.outdated && "It was measured with an older version of the workload or of distbench."];
     target.replaceChildren(
-      element("ul", { class: "findings" }, details.findings.map((each) => element("li", {}, verdict(each.verdict), element("span", {}, each.cause)))),
+      element("ul", { class: "findings" }, details.findings.map((each) => element("li", {}, verdict(each.verdict), element("span", {}, distbench.withCode(each.cause))))),
       ...row.faults.map((id) => element("p", {}, "The fault: ", summary.faultLink(data.faultWithId.get(id)))),
       ...notes.filter(Boolean).map((text) => element("p", {}, text)),
       facts(row, details),
+      ...listed("Pairs that must be equal, but are not", ["Pair", "Is", "Must be"], details.unequal),
+      ...listed("Variables that did not come back as they were saved", ["Variable", "Loaded", "Saved"], details.lostState),
+      ...listed("The smallest sets of parts that fail", ["Parts", "Verdict", "Cause"], details.culprits.map(([parts, name, cause]) => [parts, verdict(name), cause])),
       ...curves.map(({ figure }) => figure),
       ...(details.traceback ? [element("h3", {}, "Traceback"), element("pre", { class: "traceback", tabindex: 0 }, details.traceback)] : []),
       ...reproduce(data, name, row));

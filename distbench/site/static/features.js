@@ -9,24 +9,27 @@
   // A long name may break before a capital letter, or after a dot or an underscore.
   const withBreaks = (name) => name.split(/(?<=[a-z])(?=[A-Z(])|(?<=[._])/).flatMap((part, at) => (at ? [element("wbr", {}), part] : [part]));
 
-  function casesFor(feature, kind, cases) {
+  function casesFor(data, feature, kind, cases) {
     const ofKind = cases.filter(({ features }) => features.kind === kind);
     return feature === ORDINARY
       ? ofKind.filter(({ features }) => !features.own && !features.of_workload.length && features.of_strategy.every((name) => name === kind))
-      : summary.casesTesting(feature, [feature, kind], ofKind);
+      : summary.casesTesting(feature, [feature, kind], ofKind).map((each) => summary.forFeatures(data, each, [feature]));
   }
 
   // A stack that was not measured is never called ok. It is said to lie in a fault's range, if it does.
   function judge(data, cases, stack) {
-    const states = cases.flatMap((each) => (each.byStack.get(stack.at) ?? []).map(({ state }) => ({ ...state, of: each })));
+    const states = cases.flatMap((each) => (each.byStack.get(stack.at) ?? []).map(({ state }) => ({ ...state, of: each })))
+      .filter(({ of, parts, trained }) => !of.chosenParts || !trained || of.chosenParts.every((part) => parts.includes(part))); // the release may lack the part
     const worst = states.reduce((one, other) => (other.severity > one.severity ? other : one), states[0]);
     const unmeasured = cases.filter(({ byStack }) => !byStack.has(stack.at));
     const isAround = (fault) => fault.verdict !== "changed" && fault.spans.some(([first, last]) => first <= stack.at && stack.at <= last);
-    const around = data.faults.filter((fault) => isAround(fault) && unmeasured.some((each) => fault.cases.includes(each.case)));
+    const around = data.faults.filter((fault) => isAround(fault) && unmeasured.some((each) => fault.cases.includes(each.case) && summary.concerns(each, fault)));
     const faults = distinct(states.flatMap(({ ids }) => ids)).map((id) => data.faultWithId.get(id));
     if (!faults.length && around.length) return { verdict: "not measured", faults: around, suspected: true };
     const leading = worst?.ids.length ? [data.faultWithId.get(worst.ids[0])] : [];
-    return { verdict: worst?.verdict ?? "not measured", faults: distinct([...leading, ...faults]), of: worst?.of ?? cases[0] };
+    // A fault that only the comparison of stacks shows leaves the case's own verdict at ok.
+    const verdict = faults.length && !worst.faults.length ? faults[0].verdict : worst?.verdict ?? "not measured";
+    return { verdict, faults: distinct([...leading, ...faults]), of: worst?.of ?? cases[0] };
   }
 
   function cell(found, feature, kind, stack, machine) {
@@ -69,7 +72,7 @@
     function beside(feature, other) {
       const isTelling = (each) => summary.isSpread(each) || each.byStack.get(other.stack.at)?.[0].state.faults.length; // one device does not speak for a strategy
       const { name, kinds: ofOther } = data.backendNamed.get(other.stack.backend);
-      const own = (named.length ? named.map((kind) => summary.inWordsOf(data, name, kind)) : ofOther).flatMap((kind) => casesFor(feature, kind, other.cases)).filter(isTelling);
+      const own = (named.length ? named.map((kind) => summary.inWordsOf(data, name, kind)) : ofOther).flatMap((kind) => casesFor(data, feature, kind, other.cases)).filter(isTelling);
       return cell(own.length > 0 && judge(data, own, other.stack), feature, `on ${titleOf(other)}`, other.stack, machine);
     }
     const titleOf = (other) => data.backendNamed.get(other.stack.backend).title;
@@ -80,7 +83,7 @@
     const inFirstRow = [...allKinds, ...data.ordinary];
     const isShown = (feature) => named.length > 0 || [feature, ...(feature === ORDINARY ? data.ordinary : [])].some((name) => summary.hasText(name, text));
     const rows = [ORDINARY, ...data.features.filter((name) => !inFirstRow.includes(name))].filter(isShown).map((feature) => {
-      const cells = kinds.map((kind) => casesFor(feature, kind, cases)).map((own) => own.length > 0 && judge(data, own, stack));
+      const cells = kinds.map((kind) => casesFor(data, feature, kind, cases)).map((own) => own.length > 0 && judge(data, own, stack));
       return { feature, cells, faults: distinct(cells.flatMap((each) => each.faults ?? [])) };
     }).filter(({ cells }) => cells.some(Boolean));
     const rank = ({ feature, faults }) => (feature === ORDINARY ? 0 : faults.length ? 1 : 2);

@@ -24,7 +24,8 @@ distbench.selection = (() => {
     if (!feature.trim()) return cases;
     const features = data.features.filter((name) => summary.hasText(name, feature));
     const testing = new Set(features.flatMap((name) => summary.casesTesting(name, [name], cases)));
-    return cases.filter((each) => testing.has(each) || (!features.length && summary.hasText(each.case, feature)));
+    return cases.filter((each) => testing.has(each) || (!features.length && summary.hasText(each.case, feature)))
+      .map((each) => summary.forFeatures(data, each, features));
   }
 
   // What the filters in the URL select. `faultsOn` gives the ids of the faults that show on the stacks it accepts.
@@ -43,7 +44,7 @@ distbench.selection = (() => {
     const resultsOn = (accepts) => cases.flatMap(({ byStack }) => [...byStack].filter(([at]) => accepts(at)).flatMap(([, results]) => results));
     function faultsOn(accepts) {
       const isListed = (fault) => fault.spans.some(([at]) => accepts(at)) && (!wanted.machine || fault.machines.includes(wanted.machine));
-      const changes = data.faults.filter((fault) => fault.verdict === "changed" && isListed(fault) && cases.some((each) => each.backend === fault.backend && fault.cases.includes(each.case)));
+      const changes = data.faults.filter((fault) => fault.verdict === "changed" && isListed(fault) && cases.some((each) => each.backend === fault.backend && fault.cases.includes(each.case) && summary.concerns(each, fault)));
       const byTitle = wanted.feature.trim() && !wanted.workload && !wanted.strategy
         ? data.faults.filter((fault) => isListed(fault) && summary.hasText(fault.title, wanted.feature)) : [];
       return new Set([...resultsOn(accepts).flatMap(({ state }) => state.ids), ...[...changes, ...byTitle].map(({ id }) => id)]);

@@ -56,14 +56,43 @@ distbench.summary = (() => {
   const isSpread = ({ features }) => features.kind !== "one device";
 
   // As in judge/features.py: of the cases that have the feature, those that need the least besides, and
-  // those that need the least under a strategy.
+  // those that need the least under a strategy. As in judge/answer.py, so does every case in which such a part fails.
   function casesTesting(feature, used, cases) {
     const distance = ({ features: { of_workload, of_strategy } }) =>
       100 * (of_workload.length > 0 && !of_workload.some((name) => used.includes(name))) + of_strategy.filter((name) => !used.includes(name)).length;
     const having = cases.filter(({ features }) => features.names.includes(feature));
     const least = Math.min(...having.map(distance));
     const leastDistributed = Math.min(...having.filter(isSpread).map(distance));
-    return having.filter((each) => distance(each) === (isSpread(each) ? leastDistributed : least));
+    return having.filter((each) => distance(each) === (isSpread(each) ? leastDistributed : least) || each.failingParts.includes(feature));
+  }
+
+  // As `about` in judge/narrowing.py: a state without the findings that only other parts cause.
+  function about(state, parts) {
+    if (!parts.length || !state.pieces) return state;
+    const pieces = state.pieces.filter(({ needs }) => !needs.length || needs.some((part) => parts.includes(part)));
+    const telling = pieces.filter(({ causes }) => causes.length);
+    const { verdict, severity, trained } = telling.reduce((one, other) => (other.severity > one.severity ? other : one), telling[0] ?? pieces[0]);
+    const [unclear, all] = [pieces.filter(({ inconclusive }) => inconclusive), (name) => pieces.flatMap((piece) => piece[name])];
+    return {
+      ...state, pieces, verdict, severity, trained, causes: all("causes"), faults: all("faults"), hides: all("hides"),
+      inconclusive: unclear.length > 0, chaotic: unclear.length > 0 && unclear.every(({ chaotic }) => chaotic),
+    };
+  }
+
+  const concerns = ({ chosenParts }, fault) => !chosenParts || !fault.parts.length || fault.parts.some((part) => chosenParts.includes(part));
+
+  // The parts whose results on one device differ between two references, each with a sentence.
+  const changedParts = (each, old, next) => each.partChanges.map(([part, rows, changes]) => [part, changes[rows[old]][rows[next]]]).filter(([, text]) => text);
+
+  // As `CaseSummary.for_features` in judge/summary.py.
+  function forFeatures(data, each, used) {
+    const chosenParts = each.features.of_workload.filter((name) => used.includes(name));
+    if (!chosenParts.length || !chosenParts.every((name) => each.parts.includes(name))) return each;
+    const narrow = (state) => ({ ...about(state, chosenParts), ids: state.ids.filter((id) => concerns({ chosenParts }, data.faultWithId.get(id))) });
+    const partChanges = each.partChanges.filter(([part]) => !part || chosenParts.includes(part));
+    const changes = each.changes.map((row, old) => row.map((_, next) => changedParts({ partChanges }, old, next).map(([, text]) => text).join("; ") || null));
+    const byStack = new Map([...each.byStack].map(([at, results]) => [at, results.map((result) => ({ ...result, state: narrow(result.state) }))]));
+    return { ...each, chosenParts, partChanges, changes, byStack };
   }
 
   const squeezed = (text) => text.toLowerCase().replace(/[\s_`]/g, "");
@@ -86,7 +115,7 @@ distbench.summary = (() => {
 
   return {
     load: async () => (ready ??= prepare(await load("data/summary.js"))),
-    onMachine, onBackend, backendOfTrack, inWordsOf, featuresOf, casesTesting, hasText, offerStacks, alphabetically,
+    onMachine, onBackend, backendOfTrack, inWordsOf, featuresOf, casesTesting, about, concerns, changedParts, forFeatures, hasText, offerStacks, alphabetically,
     ran: ({ state }) => state.verdict !== "skipped",
     isSpread,
     isEssential: ({ features }) => features.own || features.ordinary,

@@ -13,7 +13,7 @@ distbench.upgradeReport = (() => {
     { id: "changed", title: "Changed on one device", fits: ({ blocks, worst }) => blocks && worst.change === "changed" },
     { id: "slower", title: "Slower", fits: ({ blocks }) => blocks },
     { id: "maybe", title: "Not measured on both, and worse between the nearest versions that were", fits: ({ mayBlock }) => mayBlock },
-    { id: "doubts", title: "Without evidence", fits: ({ inDoubt }) => inDoubt, folded: true },
+    { id: "doubts", title: "Without evidence", fits: ({ inDoubt, measured }) => inDoubt || !measured, folded: true },
     { id: "fixed", title: "What is fixed", fits: ({ worst }) => worst.change === "fixed", folded: true },
     { id: "stays", title: "What stays wrong", fits: ({ worst }) => worst.next.faults.length > 0, folded: true },
     { id: "untested", title: "Skipped, or too chaotic to judge", fits: ({ worst }) => !worst.givesEvidence, folded: true },
@@ -142,6 +142,13 @@ distbench.upgradeReport = (() => {
       element("p", {}, alternatives(data, scope, ends)));
   }
 
+  // A change whose right side is known has become a fault, which only the other side has.
+  function rightSide(data, { old, next }) {
+    const only = (one, other) => faultsOf(data, [one]).some(({ id, fromChange }) => fromChange && !other.ids.includes(id));
+    const [ended, brought] = [only(old, next), only(next, old)];
+    return ended !== brought && (ended ? "This is a correction: the version that you leave is wrong here." : "The version that you leave is right here.");
+  }
+
   function caseItem(data, { of, worst, measured, fromNothing }, machine, { from, to }) {
     const shown = !fromNothing && (worst?.change === "fixed" || !of.byStack.has(to.at) || of.lacking.includes(to.backend)) ? from : to;
     const link = withQuery(of.page, { machine, track: shown.track, stack: shown.name });
@@ -155,6 +162,7 @@ distbench.upgradeReport = (() => {
       measured && worst.doubt && `It ${worst.doubt}.`,
       ...(worst?.next.causes ?? []),
       worst?.moved && `${worst.moved[0].toUpperCase()}${worst.moved.slice(1)}.`,
+      worst?.moved && rightSide(data, worst),
       worst?.speed?.confirmed && speedText(data, worst.speed),
     ];
     return element("li", { "data-case": of.case, "data-change": measured ? worst.change : "" },

@@ -27,7 +27,7 @@
     const cases = summary.onBackend(data, summary.onMachine(data, data.cases, machine), to.backend, from?.backend)
       .filter((each) => within(workloads, split(each.case)[0]) && within(strategies, split(each.case)[1]));
     const patterns = [workloads, strategies].flatMap((some, part) => some.map((value) => [value, cases.filter((each) => split(each.case)[part] === value)]));
-    return answer.scope(cases, distinct(ticked("feature").map((each) => summary.inWordsOf(data, to.backend, each))), new Map(patterns));
+    return answer.scope(data, cases, distinct(ticked("feature").map((each) => summary.inWordsOf(data, to.backend, each))), new Map(patterns));
   }
 
   // A stack that the link names is kept even if it is unknown here, and then gives no evidence.

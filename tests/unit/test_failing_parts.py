@@ -1,0 +1,121 @@
+"""A workload with parts: several findings of one kind, in comparisons, in the list of faults and in answers."""
+
+from dataclasses import replace
+
+import pytest
+from tables import RELEASES, answer, summary_of, table_from
+from variants import plain, sweep_lines, with_parts
+
+from distbench.core.accepted import Accepted
+from distbench.core.findings import Kind
+from distbench.judge.advice import advise
+from distbench.judge.answer import Scope
+from distbench.judge.faults.families import rules_out
+from distbench.judge.faults.listing import list_faults
+from distbench.judge.outcome import outcome
+from distbench.judge.policy import Policy
+from distbench.judge.symptom import symptoms
+from distbench.judge.upgrade import Upgrade, compare, gone_between
+from distbench.report.accepting import to_accept
+
+
+@pytest.fixture
+def parts(variants):
+    return lambda *names, **fields: outcome(with_parts(variants["ok"], *names, **fields))
+
+
+@pytest.fixture
+def table(variants):
+    return table_from(variants, sweep_lines(variants["ok"]))
+
+
+@pytest.mark.parametrize("how", ["unequal", "crashing"])
+def test_a_second_failing_part_is_new_and_a_mended_one_is_gone(parts, how):
+    one, other, both = parts(**{how: ["Huber"]}), parts(**{how: ["Dice"]}), parts(**{how: ["Huber", "Dice"]})
+    assert [each.trigger for each in compare(one, both).blocking_findings] == ["Dice"]
+    assert not compare(both, other).blocks
+    assert [each.trigger for each in gone_between(both.judgement, other.judgement)] == ["Huber"]
+    assert rules_out(other.judgement, one.judgement.faults[0])
+    [symptom] = symptoms(one, both)
+    assert [symptom.shows_in(each) for each in (other, one, parts(), parts(("Huber",)))] == [True, False, False, None]
+
+
+def test_a_part_that_a_stack_lacks_proves_nothing(parts):
+    wrong, lacking = parts(unequal=["Huber"]), parts(("Dice",))
+    assert not rules_out(lacking.judgement, wrong.judgement.faults[0])
+    assert compare(wrong, lacking).change == "same"
+    assert symptoms(lacking, wrong) == []
+
+
+def test_accepting_one_part_excuses_no_other(parts):
+    compared = compare(parts(), parts(unequal=["Huber", "Dice"]))
+    entries = [Accepted("*", "not equal", "known", figures=(f"{each}(a=1)",)) for each in ("Huber", "Dice")]
+    assert Policy(accepted=entries[:1]).apply(compared).grounds == [Kind.NOT_EQUAL]
+    assert not Policy(accepted=entries).apply(compared).blocks
+    assert to_accept(Upgrade("a", "b", [compared])).count("[[tool.distbench.accepted]]") == 2
+
+
+def test_only_the_arrays_that_both_stacks_have_are_compared(parts, variants):
+    other_model = with_parts(variants["moved"], ("Huber", "Circle"))
+    assert compare(parts(), outcome(other_model)).reference_change is None
+    change = compare(parts(), parts(values={"Huber": 2.0, "Adam": 3.0})).reference_change
+    assert "the values of Huber(a=1) from after_fit() is 2" in change.replace(" are ", " is ")
+    assert change.endswith("(also changed: Adam)")
+
+
+def test_each_failing_part_is_one_entry_with_its_own_range(table):
+    entries = {each.name: each for each in list_faults(table).entries}
+    assert entries.keys() == {"`Huber`", "`Dice`", "`Adam`"}
+    huber, dice, adam = entries["`Huber`"], entries["`Dice`"], entries["`Adam`"]
+    assert huber.title == "With `Huber`, a result is not what it must equal, even on one device"
+    assert (huber.range, huber.outlook, len(huber.cases)) == ("keras 3.0.0 to 3.1.0", "fixed in keras-3.2.0", 3)
+    assert (dice.triggers, dice.spans[0].last_good, dice.spans[0].hidden_from) == (("Dice",), None, None)
+    assert (adam.is_change, adam.range) == (True, "keras 3.3.0")
+
+
+def test_a_parts_id_stays_when_it_moves_to_another_workload(table, variants):
+    lines = {name.replace("Swept", "Other"): line for name, line in sweep_lines(variants["ok"]).items()}
+    moved = table_from(variants, lines)
+    assert {each.id for each in list_faults(moved).entries} == {each.id for each in list_faults(table).entries}
+
+
+def test_a_fault_of_ordinary_training_explains_no_pair_that_fails_on_one_device(variants):
+    ok = variants["ok"]
+    lines = {
+        "DenseSGD": ["misreported"],
+        "Swept/single": [with_parts(plain(ok), unequal=["Huber"])],
+        "Swept/mirrored-2": [with_parts(variants["misreported"], unequal=["Huber", "Dice"])],
+    }
+    entries = {each.triggers: each.cases for each in list_faults(table_from(variants, lines)).entries}
+    assert entries == {
+        (): ["DenseSGD/mirrored-2", "Swept/mirrored-2"],
+        ("Huber",): ["Swept/single", "Swept/mirrored-2"],
+    }
+
+
+def test_a_failing_part_counts_against_that_part_alone(table):
+    summary = summary_of(table)
+    assert answer(summary, RELEASES[2], RELEASES[0]).unless == [("Huber",)]
+    assert answer(summary, RELEASES[2], RELEASES[3]).unless == [("Adam",)]
+    words = {each: answer(summary, RELEASES[3], RELEASES[0], each).word for each in ("Huber", "Dice", "Adam")}
+    assert words == {"Huber": "no-go", "Dice": "undecided", "Adam": "no-go"}
+    assert answer(summary, RELEASES[2], RELEASES[3], "Huber").word == "go"
+    assert answer(summary, RELEASES[2], RELEASES[1], "Adam").word == "go"
+    advice = advise(summary, None, RELEASES[:4], Scope.of(summary.cases, ["Dice"], {}), Policy())
+    assert [each.name for each in advice.faults_on(RELEASES[1])] == ["`Dice`"]
+
+
+def test_a_part_that_fails_only_under_a_law_counts_for_that_part(variants):
+    lines = sweep_lines(variants["ok"])
+    lines["Swept/single+reload"][3] = with_parts(replace(variants["ok"], strategy="single+reload"), unequal=["Dice"])
+    table = table_from(variants, lines)
+    assert ("Dice", "load_model") in [each.triggers for each in list_faults(table).entries]
+    assert answer(summary_of(table), RELEASES[2], RELEASES[3], "Dice").word == "no-go"
+
+
+def test_cases_that_were_not_measured_leave_the_others_their_answer(table):
+    summary = summary_of(table)
+    found = answer(summary, RELEASES[4], RELEASES[5])
+    assert (found.word, sum(not each.measured for each in found.cases)) == ("go", 3)
+    assert answer(summary, RELEASES[4], RELEASES[5], "Huber").word == "undecided"
+    assert answer(summary, RELEASES[5], RELEASES[0]).word == "go-unless"  # its faults may be new
