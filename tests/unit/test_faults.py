@@ -160,7 +160,7 @@ def test_every_finding_lies_in_the_range_of_exactly_one_fault(variants, lines):
     for cell in (cell for row in table.histories[0].cases.values() for cell in row.values()):
         for each in cell.outcomes:
             ids = found.ids.get((each.case, each.stack, each.machine), {})
-            assert set(ids) == {finding.kind for finding in each.judgement.faults}
+            assert set(ids) == set(each.judgement.faults)
             assert all(by_id[name].holds(each.stack) and each.case in by_id[name].cases for name in ids.values())
     addresses = [name for each in found.entries for name in (each.id, *each.also_known_as)]
     assert len(set(addresses)) == len(addresses)
