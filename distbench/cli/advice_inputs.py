@@ -15,7 +15,7 @@ from distbench.core.schema import Record
 from distbench.core.stack_names import KERAS, TF_KERAS, backend_name, order, track_of, unmarked
 from distbench.judge.answer import Scope
 from distbench.judge.backends import BACKEND_TITLES, DEFAULT_BACKEND, keras_stack, keras_track
-from distbench.judge.features import find_feature, in_words_of
+from distbench.judge.features import STRATEGY_KINDS, find_feature, in_words_of, kind_feature
 from distbench.judge.policy import Policy
 from distbench.judge.summary import Summary
 from distbench.project.backend_choice import Origin, users_backend
@@ -63,7 +63,7 @@ def advice_inputs(
             messages.append("Your own workloads play no part in this answer; `distbench check` trains those.")
     origin = _origin(start, summary, project, suite, messages, offline=source == _SHIPPED) if start else None
     backend = backend_name(origin) if origin else _projects_backend(summary, suite, messages)
-    used = list(dict.fromkeys(in_words_of(backend, find_feature(each, summary.features)) for each in features))
+    used = list(dict.fromkeys(in_words_of(backend, _feature(each, summary)) for each in features))
     summary = summary.on_backend(backend)
     selected = {each: [case.case for case in summary.cases if matches(case.case, [each])] for each in patterns}
     if missing := [pattern for pattern, names in selected.items() if not names]:
@@ -75,6 +75,13 @@ def advice_inputs(
     return AdviceInputs(
         summary, source, origin, _newer(summary, origin, backend, source), scope, given.policy, messages
     )
+
+
+def _feature(text: str, summary: Summary) -> str:
+    """The feature that a user's text names. It may also be a kind of strategy as cases have it, such as `sharded`."""
+    kind = text.strip().lower()
+    is_kind = any(kind in kinds for kinds in STRATEGY_KINDS.values())
+    return find_feature(kind_feature(kind, DEFAULT_BACKEND) if is_kind else text, summary.features)
 
 
 def _projects_backend(summary: Summary, suite: Suite, messages: list[str]) -> str:

@@ -16,6 +16,7 @@ from distbench.judge.faults.families import variety_of
 from distbench.judge.narrowing import about, forerunners, has_parts, parts_of
 from distbench.judge.outcome import Outcome
 from distbench.judge.references import ReferenceDifferences
+from distbench.judge.sharding import UNMATCHED_KEY
 from distbench.judge.sides import Side
 from distbench.judge.speed import Speed
 from distbench.judge.triggers import Diagnosis
@@ -151,9 +152,16 @@ class CaseComparison:
             and self.new.weights_not_finite
         ):
             return f"{self.case} ends with weights that are not finite on both stacks"
+        if self.own and Kind.NOT_SHARDED not in self.excused and all(map(_has_unmatched_key, (self.old, self.new))):
+            return f"{self.case} has a layout key that matches no variable on either stack"
         if self.speed and not self.speed.pairs and self.speed.ratio > t.PROCESS_NOISE:
             return f"{self.case} looks {self.speed.ratio:.1f}x slower, but was not timed in pairs"
         return None
+
+
+def _has_unmatched_key(judgement: Judgement) -> bool:
+    """If that is so on both stacks, the key is probably misspelt, and the sharding that it asks for was not tested."""
+    return any(each.kind is Kind.NOT_SHARDED and each.pattern == UNMATCHED_KEY for each in judgement.faults)
 
 
 def compare(old: Outcome, new: Outcome, speed: Speed | None = None, one_device: Speed | None = None) -> CaseComparison:

@@ -85,11 +85,8 @@ class Hearing:
         """`others` are all the cases of the check."""
         self._case, self._stacks, self._keep, self._progress = case, stacks, keep, progress
         self._sides = dict(zip(Side, (each.on_one_device for each in both), strict=True))
-        self._reference, self._seconds, self._deadline = (
-            both[1].on_one_device.case.strategy,
-            seconds,
-            time.monotonic() + seconds,
-        )
+        self._reference = self._sides[Side.NEW].case.strategy
+        self._may_train, self._deadline = bool(seconds), time.monotonic() + seconds
         self._law_cases = {
             Law(strategy.law): dict(zip(Side, each.outcomes, strict=True))
             for each in others
@@ -108,25 +105,24 @@ class Hearing:
         heard = [*sides.by_pairs(dispute)]
         for law, runs in self._law_cases.items():
             heard += sides.by_law(dispute, law, runs, loads_model=self._loads_model)
-        try:
-            # Pairs and laws are about this very workload, so no other witness is trained once one of them has spoken.
-            for testimonies in self._further_witnesses(dispute) if self._seconds else ():
-                if any(each.side for each in heard):
-                    break
-                heard.extend(testimonies)
-        except _OutOfTime:
-            heard.append(Testimony("no time was left for the other witnesses (see --trigger-seconds)"))
+
+        def train_unless_decided(testimonies: Iterator[Testimony]) -> None:
+            try:
+                if self._may_train and not any(each.side for each in heard):
+                    heard.extend(testimonies)
+            except _OutOfTime:
+                heard.append(Testimony("no time was left for further witnesses (see --trigger-seconds)"))
+
+        for law in sides.telling_laws(dispute, loads_model=self._loads_model):
+            if law not in self._law_cases:
+                train_unless_decided(self._by_law(dispute, law))
         if self._case.records and all(each.server.installed.stack.is_released for each in self._sides.values()):
             releases = dict(zip(Side, (release_of(each.stack) for each in self._case.records), strict=True))
             heard += sides.by_listed_faults(faults, releases, triggers)
+        train_unless_decided(self._by_other_stacks(dispute))
+        if not self._may_train:
+            heard.append(Testimony("no further witness was trained"))
         return Ruling(dispute, (*heard, *sides.by_quality(dispute)))
-
-    def _further_witnesses(self, dispute: Dispute) -> Iterator[Iterator[Testimony]]:
-        """Each item trains only once it is read. The third stacks make one item, so that both are always heard."""
-        for law in sides.telling_laws(dispute, loads_model=self._loads_model):
-            if law not in self._law_cases:
-                yield self._by_law(dispute, law)
-        yield iter([why]) if (why := sides.obstacle(dispute)) else self._by_other_stacks(dispute)
 
     @functools.cached_property
     def _loads_model(self) -> bool:
@@ -143,6 +139,10 @@ class Hearing:
         yield from sides.by_law(dispute, law, runs, loads_model=self._loads_model)
 
     def _by_other_stacks(self, dispute: Dispute) -> Iterator[Testimony]:
+        """Both the other backend and Keras 2 are asked, since either may contradict the other."""
+        if why := sides.obstacle(dispute):
+            yield why
+            return
         for implementation in self._other_implementations():
             heard = []
             for name, shared in implementation:

@@ -25,14 +25,14 @@ def run_printed(page, folder, status, *options):
     [
         ("global_clipnorm", "drifted", "WRONG: keras-3.16.0"),
         ("gradient_accumulation_steps", "crashed", "merge_call"),  # no release has ever been right
-        ("steps_per_execution", "changed", "Changed on one device"),
+        ("train_step", "misreported", "Corrected on one device"),  # only a comparison of stacks shows it
     ],
 )
 def test_the_command_of_a_fault_fails_on_it(page, full_site, tmp_path, trigger, verdict, says):
     [fault] = (each for each in listed(full_site) if trigger in each["triggers"] and each["verdict"] == verdict)
     page.visit(full_site, fault_page(fault["id"]))
     expect(page.locator("#symptom")).to_contain_text("exits with status 1")
-    assert says in run_printed(page, tmp_path, 1, *(["--timing-seconds=0"] if verdict == "changed" else []))
+    assert says in run_printed(page, tmp_path, 1, *(["--timing-seconds=0"] if fault["evidence"] else []))
 
 
 @pytest.mark.parametrize(

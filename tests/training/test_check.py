@@ -56,13 +56,15 @@ class Mine(Workload):
 
 
 def test_what_moves_on_one_device_and_a_gross_slowdown_are_no_go(tmp_path):
-    arguments = SOUND, "keras==3.9.2", "--workload", WORKLOADS / "by_version.py"
+    arguments = SOUND, "keras==3.9.2", "--workload", WORKLOADS / "by_version.py", "--trigger-seconds=0"
     _, cases = checked(*arguments, cwd=tmp_path, status=1)
     assert {case["new"]["verdict"] for case in cases.values()} == {"ok"}
     assert cases["OtherRate/single"]["change"] == "changed"
     assert "the weights after step 1 differ" in cases["OtherRate/single"]["reference_change"]
     assert cases["OtherMetric/single"]["change"] == "changed"
     assert "the reported hits in epoch 1" in cases["OtherMetric/single"]["reference_change"]
+    assert {case["right"] for case in cases.values()} == {None}
+    assert "nothing decides which side is right" in cases["OtherRate/single"]["reference_change"]
     slow = cases["Slow/single"]
     assert (slow["change"], slow["speed"]["change"], slow["blocks"]) == ("same", "slower", True)
     assert slow["speed"]["pairs"] >= 2

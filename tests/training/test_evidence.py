@@ -65,7 +65,7 @@ def test_the_activity_penalty_is_right_once_keras_averages_it():
 
 
 def test_both_stacks_get_the_same_random_batches_but_a_real_change_still_shows(tmp_path):
-    arguments = "tf-keras-2.18.0", "keras-3.16.0", "--workload", WORKLOADS / "random_input.py"
+    arguments = "tf-keras-2.18.0", "keras-3.16.0", "--workload", WORKLOADS / "random_input.py", "--trigger-seconds=0"
     report, cases = checked(*arguments, cwd=tmp_path, status=1)
     assert {name.removesuffix("/single"): case["change"] for name, case in cases.items()} == {
         "Augmented": "same",

@@ -69,9 +69,10 @@ def test_a_change_names_its_trigger_and_is_not_held_against_the_stack_that_corre
     [case] = cases.values()
     assert (case["old"]["verdict"], case["new"]["verdict"], case["change"]) == ("drifted", "ok", "changed")
     assert case["triggers"] == ["activity_regularizer"]
-    assert "With `activity_regularizer`, results change on one device" in case["advice"][1]
+    assert "`activity_regularizer`" in case["advice"][1]
+    assert case["right"] == "new"
     assert len(case["known_faults"]) == 1
-    assert "it may be the correction" in " ".join((tmp_path / "report.txt").read_text().split())
+    assert "Only a correction blocks" in " ".join((tmp_path / "report.txt").read_text().split())
 
 
 def test_a_fault_in_the_users_own_step_points_there(tmp_path):

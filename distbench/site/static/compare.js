@@ -29,7 +29,9 @@ distbench.compare = (() => {
     if (next.ownFile === null) return null;
     if (!old.trained && !next.trained) return "trains on neither stack";
     const ruined = [old, next].every(({ faults }) => faults.some(({ kind }) => kind === "weights not finite"));
-    return ruined && name.endsWith("/single") ? "ends with weights that are not finite on both stacks" : null;
+    if (ruined && name.endsWith("/single")) return "ends with weights that are not finite on both stacks";
+    const unmatched = [old, next].every(({ faults }) => faults.some(({ variety }) => variety === "unmatched key"));
+    return unmatched ? "has a layout key that matches no variable on either stack" : null;
   }
 
   function compareResults(data, each, before, after, moved, timed) {
