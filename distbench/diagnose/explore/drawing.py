@@ -40,7 +40,7 @@ def draw(features: Sequence[Feature], seed: int, number: int) -> Candidate:
         tuple(chosen),
         tuple(dict.fromkeys((each,) for each in strategies)),
         tuple((each,) for each in laws),
-        tuple(dict.fromkeys(paired)),
+        tuple(each for each in dict.fromkeys(paired) if is_valid([*chosen, *each])),
     )
 
 

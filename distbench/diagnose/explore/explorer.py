@@ -12,6 +12,7 @@ from distbench.diagnose.explore.calls import keeping, keywords
 from distbench.diagnose.explore.drawing import Candidate, draw, strategy_name
 from distbench.diagnose.explore.features import Combination, Feature, Slot, in_slot, is_valid, of_workload
 from distbench.diagnose.explore.known import KnownFailures, is_same_symptom
+from distbench.diagnose.explore.options import RUN_EAGERLY
 from distbench.diagnose.explore.outcomes import Exploration, Find, Status
 from distbench.diagnose.explore.shrinking import shrink
 from distbench.diagnose.explore.trials import Trials
@@ -140,9 +141,13 @@ class Explorer:
             return Status.REPEAT, (earlier.workload,)
         if find.features != of_workload(find.features):
             return Status.NEW, ()
-        # One device has no reference. A crash there is Keras's fault only if another backend shows the workload valid.
-        is_fault = find.finding.kind is Kind.CRASHED and self._trials.trains_on_other_backend(find.features)
+        is_fault = find.finding.kind is Kind.CRASHED and self._trains_otherwise(find.features)
         return Status.NEW if is_fault else Status.INVALID, ()
+
+    def _trains_otherwise(self, features: Combination) -> bool:
+        """Whether a workload that crashes on one device trains eagerly or on another backend, and so is valid."""
+        trains_eagerly = judge(self._trials.record((*features, RUN_EAGERLY))).trained
+        return trains_eagerly or self._trials.trains_on_other_backend(features)
 
     def _write(self, find: Find) -> None:
         name = class_name(find.features)

@@ -40,7 +40,10 @@ DATASET = Feature("tf.data.Dataset", Slot.SOURCE)
 ENDLESS = Feature("steps_per_epoch", Slot.SOURCE, "steps_per_epoch=5", (DATASET.name,))
 PARTIAL_BATCH = Feature("partial last batch", Slot.LAST_BATCH)
 
-XLA = Feature("jit_compile", Slot.LAW, strategies.XLA)
+# It is not drawn, since the law `eager` covers it.
+RUN_EAGERLY = Feature("run_eagerly", Slot.COMPILE_OPTION, "run_eagerly=True")
+# XLA is compared with the plain run as a law is. It can compile a step over replicas only on an accelerator.
+XLA = Feature("jit_compile", Slot.LAW, strategies.XLA, excludes=(Slot.STRATEGY.any,))
 
 _OPTIONS = (
     *(EMBEDDING, MASK_ZERO, MASKING, DICT_INPUTS, STEP_TARGETS, TWO_OUTPUTS, DICT_OUTPUTS),
