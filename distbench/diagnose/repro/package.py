@@ -15,6 +15,7 @@ from distbench.diagnose.repro.script import NoScript
 from distbench.diagnose.repro.slicing import slice_workload
 from distbench.diagnose.repro.trying import ScriptRun, try_script
 from distbench.diagnose.repro.workarounds import Attempt, other_releases, other_settings
+from distbench.judge.triggers import root_findings
 from distbench.judge.verdict import judge
 from distbench.measure.fidelity import measure_fidelity
 from distbench.measure.progress import Progress
@@ -64,7 +65,7 @@ class Reproducer:
         self._progress.begin(f"training on {stack}")
         [(_, _, record)] = measure_fidelity([(server, case)])
         judgement = judge(record)
-        finding = _choose_finding(judgement, asked, f"{case.name} on {stack}")
+        finding = _choose_finding(judgement, asked, record)
         if not asked and (others := choices(each for each in judgement.faults if each is not finding)):
             self._progress.say(f"The case also has {others}, which --finding can choose instead")
         record = _culprit(record, finding)
@@ -115,11 +116,15 @@ class Reproducer:
         return data
 
 
-def _choose_finding(judgement: Judgement, asked: str | None, what: str) -> Finding:
+def _choose_finding(judgement: Judgement, asked: str | None, record: Record) -> Finding:
     if not judgement.faults:
         cause = f" ({judgement.cause})" if judgement.cause else ""
-        raise NoScript(f"there is no fault to reproduce: {what} is {judgement.verdict}{cause}")
+        raise NoScript(
+            f"there is no fault to reproduce: {record.case} on {record.stack.name} is {judgement.verdict}{cause}"
+        )
     if matching := [each for each in judgement.faults if is_asked_for(each, asked)]:
+        if parse_strategy(record.strategy).law:  # the drift says how the law is broken, and a collapse only follows
+            matching = [each for each in matching if each in root_findings(judgement)] or matching
         # A script reads lost sharding off the variables, so it shows that more surely than any number beside it.
         return next((each for each in matching if each.kind is Kind.NOT_SHARDED), matching[0])
     raise NoScript(f"--finding can be {choices(judgement.faults)} here")
