@@ -21,7 +21,7 @@ def _layer(source: str) -> Code:
 
 
 _DILATED = {"strides": DEFAULT, "dilation_rate": 2, "use_bias": False}
-_STRIDED = {"strides": 2, "padding": "same"}
+_STRIDED = {"kernel_size": 3, "strides": 2, "padding": "same"}
 _DROPOUT = {"dropout": 0.4, "recurrent_dropout": 0.3}
 _FORWARDS = {"go_backwards": DEFAULT, "return_sequences": DEFAULT, "activation": DEFAULT}
 _OTHER_GATES = {"use_bias": False, "unit_forget_bias": False, "reset_after": False}
@@ -77,7 +77,7 @@ LAYERS = Table(
         "pool_size": 3,
         "power_iterations": 2,
         "rate": 0.3,
-        "recurrent_activation": "hard_sigmoid",
+        "recurrent_activation": "tanh",
         "return_sequences": True,
         "shared_axes": [1],
         "stddev": 0.7,
@@ -176,7 +176,8 @@ LAYERS = Table(
         "seed": "{}",
     },
     left_out={
-        "Wrapper": "It is a base class.",
+        "Wrapper AbstractRNNCell": "It is a base class.",
+        "ThresholdedReLU": "Only Keras 2 has it.",
         "FlaxLayer JaxLayer TFSMLayer TorchModuleWrapper Lambda Pipeline": "It runs the user's own code.",
         "*Lookup Hash* CategoryEncoding Discretization TextVectorization": "It encodes the input, and has no gradient.",
         "AutoContrast CenterCrop *Equalization MaxNumBoundingBoxes Resizing Rescaling *Spectrogram": (

@@ -1,0 +1,1 @@
+"""The checks of each family: what Keras computes for a member, beside what it should be."""

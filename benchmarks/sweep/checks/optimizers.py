@@ -1,0 +1,179 @@
+"""Optimizers, their options and schedules. Each trains a linear model with fit(), as NumPy does beside it.
+
+The models run eagerly, since tracing a step for each would cost several times as much.
+"""
+
+import contextlib
+import functools
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from ..examples import normal, stream
+from ..formulas.optimizers import OPTIMIZERS, Optimizer
+from ..formulas.schedules import SCHEDULES
+from ..members import TABLES, Member, members
+from ..table import Code
+from .base import Check, Pair, Scope, batches, check, flat, from_config, nearest, tensor
+
+BATCH, STEPS, INPUTS, OUTPUTS = 4, 4, 6, 3
+DENSE, DISTINCT_TOKENS, REPEATED_TOKENS = "dense inputs", "distinct tokens", "repeated tokens"
+
+# Under MirroredStrategy, these have probes of their own.
+_PROBED_ON_REPLICAS = ("clip", "gradient_accumulation_steps", "ema_overwrite_frequency")
+_WITH_ACCUMULATION = ("global_clipnorm", "ema_overwrite_frequency", "loss_scale_factor")
+_SGD = Member("optimizers", "SGD", {"learning_rate": 0.05}, "gradients")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """An optimizer to try."""
+
+    part: str
+    member: Member
+    like: Member
+    """The optimizer whose formula it should follow."""
+    rate: Callable[[int], float] | None = None
+    """The schedule's formula, if it has a schedule."""
+    factors: dict[str, float] = field(default_factory=dict)
+    """For each variable that has a learning rate of its own, its ratio to the others'."""
+
+    def check(self, what: str, run: Callable[..., Pair], *more: Any, part: str = "") -> Check:
+        part = part or self.part
+        label = self.member.label if part == self.member.name else f"{part}: {self.member.label}"
+        return Check(part, f"{label}: {what}", lambda: run(self, *more), across_stacks=True)
+
+
+def checks() -> Iterator[Check]:
+    for setup in _setups():
+        yield setup.check("the updates, against its formula", _updates, DENSE)
+        yield setup.check("the updates after saving and loading the model", _reloaded)
+        if setup.member.name == "LossScaleOptimizer":
+            yield setup.check("the updates and the scale when a gradient is not finite", _overflow)
+    for member in members("schedules"):
+        yield check(member, "the learning rates, against its formula", _rates, across_stacks=True)
+
+
+def sparse_checks() -> Iterator[Check]:
+    """TensorFlow keeps an Embedding's gradient as a row for each token. Ftrl is documented to treat that otherwise."""
+    for setup in _setups():
+        if setup.member.name not in ("Ftrl", "MultiOptimizer") and not setup.rate and " and " not in setup.part:
+            for tokens in (DISTINCT_TOKENS, REPEATED_TOKENS):
+                yield setup.check("an Embedding's updates, against its formula", _updates, tokens, part=tokens)
+
+
+def checks_on_replicas(scope: Scope) -> Iterator[Check]:
+    """The first belongs to no part, so that a fault of all training is not blamed on each optimizer."""
+    yield Check("", "the updates of plain gradient descent", lambda: _updates(Setup("", _SGD, _SGD), DENSE, scope))
+    for setup in {each.part: each for each in _setups()}.values():
+        if not any(each in setup.part for each in _PROBED_ON_REPLICAS):
+            yield setup.check("the updates, against its formula", _updates, DENSE, scope)
+
+
+def _setups() -> Iterator[Setup]:
+    for member in members("optimizers"):
+        if member.name == "LossScaleOptimizer":
+            yield Setup(member.name, member, _SGD.having(momentum=0.6))
+        elif member.name == "MultiOptimizer":
+            yield Setup(member.name, member, _SGD, factors={"bias": 4})
+        else:
+            yield Setup(member.name, member, member)
+    adam = next(each for each in members("optimizers") if each.name == "Adam")
+    options = dict(TABLES["optimizers"].options)
+    for other in _WITH_ACCUMULATION:
+        options[f"gradient_accumulation_steps and {other}"] = options["gradient_accumulation_steps"] | options[other]
+    for part, arguments in options.items():
+        if arguments.keys() <= adam.build().get_config().keys():
+            yield Setup(part, adam.having(**arguments), adam.having(**arguments))
+    for schedule in {each.name: each for each in members("schedules")}.values():
+        member = _SGD.having(learning_rate=Code(schedule.source), weight_decay=0.1)
+        yield Setup(schedule.name, member, member, functools.partial(SCHEDULES[schedule.name], **schedule.arguments))
+
+
+def _problem(inputs: str) -> tuple[Any, Any, dict[str, Any]]:
+    """The inputs, the targets and the initial variables."""
+    y, random = normal(STEPS * BATCH, OUTPUTS), stream(inputs)
+    if inputs == DENSE:
+        return normal(STEPS * BATCH, INPUTS), y, {"kernel": normal(INPUTS, OUTPUTS) / 2, "bias": normal(OUTPUTS)}
+    tokens = [random.choice(INPUTS, BATCH, replace=inputs == REPEATED_TOKENS) for _ in range(STEPS)]
+    return np.concatenate(tokens).astype("int32"), y, {"embeddings": normal(INPUTS, OUTPUTS)}
+
+
+def _model(setup: Setup, inputs: str) -> Any:
+    if inputs == DENSE:
+        model = keras.Sequential([keras.Input((INPUTS,)), keras.layers.Dense(OUTPUTS)])
+    else:
+        model = keras.Sequential([keras.Input((), dtype="int32"), keras.layers.Embedding(INPUTS, OUTPUTS)])
+    model.set_weights(list(_problem(inputs)[2].values()))
+    model.compile(setup.member.build(), "mse", run_eagerly=True)
+    return model
+
+
+def _fit(model: Any, x: Any, y: Any) -> Any:
+    """Returns the updates."""
+    before = flat(model.get_weights())
+    model.fit(**batches(x, y, BATCH))
+    return flat(model.get_weights()) - before
+
+
+def _by_formula(setup: Setup, x: Any, y: Any, initial: dict[str, Any], other_reading: bool) -> Any:
+    rows = x if x.ndim == 2 else np.eye(INPUTS)[x]
+    start = {name: value.astype("float64") for name, value in initial.items()}
+    optimizer = Optimizer(setup.like.name, setup.like.arguments, start, other_reading)
+    for step in range(len(x) // BATCH):
+        batch = slice(step * BATCH, (step + 1) * BATCH)
+        matrix, *bias = optimizer.variables.values()
+        error = 2 * (rows[batch] @ matrix + sum(bias) - y[batch]) / (BATCH * OUTPUTS)
+        gradients = zip(initial, (rows[batch].T @ error, error.sum(0)), strict=False)
+        rate = setup.rate(step) if setup.rate else setup.like.arguments["learning_rate"]
+        optimizer.apply({name: each * setup.factors.get(name, 1) for name, each in gradients}, rate)
+    optimizer.finish()
+    return flat(*optimizer.variables.values()) - flat(*start.values())
+
+
+def _has_formula(member: Member) -> bool:
+    """Muon's docs say how it scales an update only since it has `rms_rate`."""
+    return member.name in OPTIMIZERS and (member.name != "Muon" or "rms_rate" in member.arguments)
+
+
+def _updates(setup: Setup, inputs: str, scope: Scope = contextlib.nullcontext) -> Pair:
+    x, y, initial = _problem(inputs)
+    with scope():
+        model = _model(setup, inputs)
+    got = _fit(model, x, y)
+    if not _has_formula(setup.like):
+        return got, None
+    return nearest(got, [_by_formula(setup, x, y, initial, other) for other in (False, True)])
+
+
+def _reloaded(setup: Setup) -> Pair:
+    """It is saved after three steps, which is in the middle of an accumulation and of a loss scale's growth."""
+    x, y, _ = _problem(DENSE)
+    model = _model(setup, DENSE)
+    _fit(model, x[BATCH:], y[BATCH:])
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := str(Path(folder, "model.keras")))
+        loaded = keras.models.load_model(path)
+    return tuple(_fit(each, x[:-BATCH], y[:-BATCH]) for each in (loaded, model))
+
+
+def _overflow(setup: Setup) -> Pair:
+    """The scale is doubled after two steps, and halved in the third, which is skipped."""
+    x, y, initial = _problem(DENSE)
+    third = np.arange(len(x)) // BATCH == 2
+    model = _model(setup, DENSE)
+    updates = _fit(model, x, np.where(third[:, None], np.inf, y).astype("float32"))
+    scale = flat(model.optimizer.scale_loss(tensor(1.0))) / setup.member.arguments["initial_scale"]
+    return flat(updates, scale), flat(_by_formula(setup, x[~third], y[~third], initial, False), 1)
+
+
+def _rates(member: Member) -> Pair:
+    """The schedule is rebuilt from its config first."""
+    schedule, steps = from_config(member.build()), range(12)
+    expected = [SCHEDULES[member.name](step, **member.arguments) for step in steps]
+    return flat([schedule(tensor(step)) for step in steps]), flat(expected)
