@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -91,6 +91,11 @@ def members(family: str) -> tuple[Member, ...]:
                 member = Member(table.module, name, arguments, takes)
                 found[member.label] = member
     return tuple(found.values())
+
+
+def first_members(among: Sequence[Member]) -> list[Member]:
+    """The first member of each class."""
+    return list(reversed({each.name: each for each in reversed(among)}.values()))
 
 
 def unswept(family: str) -> list[str]:

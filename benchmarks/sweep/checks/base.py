@@ -57,7 +57,9 @@ def from_config(original: Any) -> Any:
 
 def seed_weights(layer: Any, label: str) -> None:
     weights = [each for each in layer.weights if "float" in str(each.dtype)]
-    for weight, value in zip(weights, seeded_weights([np.asarray(each.numpy()) for each in weights], label), strict=True):
+    for weight, value in zip(
+        weights, seeded_weights([np.asarray(each.numpy()) for each in weights], label), strict=True
+    ):
         weight.assign(value)
 
 
@@ -72,6 +74,13 @@ def gradient(function: Callable[[Any], Any], at: Any) -> Any:
         tape.watch(x)
         values = function(x)
     return tape.gradient(values, x, unconnected_gradients="zero")
+
+
+def traced(function: Callable[..., Any], *arrays: Any) -> Any:
+    """Calls a function as TensorFlow's fit() would: in a graph, and without knowing the size of the batch."""
+    tf = tensorflow("tf.function")
+    signature = [tf.TensorSpec((None, *each.shape[1:]), each.dtype) for each in arrays]
+    return tf.function(function, input_signature=signature)(*arrays)
 
 
 class WithMask(keras.layers.Layer):
@@ -101,7 +110,11 @@ def batches(x: Any, y: Any, size: int) -> dict[str, Any]:
     """The arguments that give fit() these arrays in order. Keras would trace a pipeline for them on TensorFlow."""
     if on_jax():
         return {"x": x, "y": y, "batch_size": size, "shuffle": False, "verbose": 0}
-    return {"x": tensorflow("tf.data").data.Dataset.from_tensor_slices((x, y)).batch(size), "shuffle": False, "verbose": 0}
+    return {
+        "x": tensorflow("tf.data").data.Dataset.from_tensor_slices((x, y)).batch(size),
+        "shuffle": False,
+        "verbose": 0,
+    }
 
 
 def replicas_of(model: Any) -> int:

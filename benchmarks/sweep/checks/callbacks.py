@@ -108,7 +108,10 @@ def _backup(training: _Training) -> Pair:
     training.model = training.new_model()
     training.fit(4)
     is_kept = any(each.is_file() for each in Path(training.folder).rglob("*"))
-    return flat(training.weight / EPOCH, is_kept), flat(4, not training.arguments.get("delete_checkpoint", True))
+    # The docs do not say whether an epoch goes on from a backup that was made within it, or begins again.
+    totals = (4, 5) if "save_freq" in training.arguments else (4,)
+    stays = not training.arguments.get("delete_checkpoint", True)
+    return nearest(flat(training.weight / EPOCH, is_kept), [flat(each, stays) for each in totals])
 
 
 def _csv(training: _Training) -> Pair:
@@ -127,8 +130,12 @@ def _history(training: _Training) -> Pair:
 def _lambda(training: _Training) -> Pair:
     """The numbers of the epochs and batches, in the order of the calls. A call without a number counts as -1."""
     calls: list[int] = []
-    hooks = dict.fromkeys(training.member.parameters, lambda *given: calls.append(given[0] if given[1:] else -1))
-    training.fit(2, _hooks(**hooks))
+
+    def note(first: Any = None, logs: Any = None) -> None:
+        calls.append(first if isinstance(first, int) else -1)
+
+    hooks = [f"on_{each}_{end}" for each in ("train", "epoch", "train_batch") for end in ("begin", "end")]
+    training.fit(2, _hooks(**dict.fromkeys(hooks, note)))
     epochs = [[epoch, *np.repeat(range(STEPS), 2), epoch] for epoch in range(2)]
     return flat(calls), flat(-1, epochs, -1)
 

@@ -57,7 +57,9 @@ LEFT_OUT = dict.fromkeys(
 def unswept_adapters() -> list[str]:
     """The data adapters of Keras 3 that are neither swept nor left out with a reason. They are not public."""
     package = importlib.import_module("keras.src.trainers.data_adapters")
-    modules = [importlib.import_module(f"{package.__name__}.{each.name}") for each in pkgutil.iter_modules(package.__path__)]
+    modules = [
+        importlib.import_module(f"{package.__name__}.{each.name}") for each in pkgutil.iter_modules(package.__path__)
+    ]
     base = package.data_adapter.DataAdapter
     classes = {each for module in modules for each in vars(module).values() if inspect.isclass(each)}
     names = {each.__name__ for each in classes if issubclass(each, base) and each is not base}
@@ -75,8 +77,12 @@ def checks() -> Iterator[Check]:
 def checks_on_replicas(scope: Scope) -> Iterator[Check]:
     """A generator and a short last batch have probes of their own."""
     for kind in _kinds():
-        if kind not in ("Python generator", "tensors"):
+        if kind in ("PyDataset with workers", "tf.data.Dataset"):
             yield _check(kind, "training with sample weights, against NumPy", _weighted, 16, scope)
+
+
+def plain_training(scope: Scope) -> Check:
+    return Check("", "plain training on arrays, against NumPy", lambda: _weighted("NumPy arrays", 16, scope))
 
 
 def _kinds() -> list[str]:

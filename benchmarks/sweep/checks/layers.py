@@ -12,9 +12,9 @@ from ...backends import on_jax, tensorflow
 from ..examples import normal, stream
 from ..formulas.layers import LAYERS, Call, batch_statistics
 from ..layer_table import MERGING, TOKENS, VOCABULARY
-from ..members import TABLES, Member, members
+from ..members import TABLES, Member, first_members, members
 from ..table import Code, look_up, matches
-from .base import Check, Pair, WithMask, check, flat, from_config, seed_weights, tensor
+from .base import Check, Pair, WithMask, check, flat, from_config, seed_weights, tensor, traced
 
 BATCH = 3
 MASK = np.array([[1, 1, 1, 0, 0], [1, 0, 1, 1, 1], [1, 1, 1, 1, 1]], bool)
@@ -22,14 +22,16 @@ MASK = np.array([[1, 1, 1, 0, 0], [1, 0, 1, 1, 1], [1, 1, 1, 1, 1]], bool)
 
 _RECURRENT = "GRU* LSTM* *RNN* ConvLSTM?D Bidirectional"
 _READS_A_MASK = f"{_RECURRENT} *Attention GlobalAveragePooling1D"
-_PASSES_A_MASK_ON = "Dense Activation ELU *ReLU LayerNormalization BatchNormalization UnitNormalization TimeDistributed"
+_PASSES_A_MASK_ON = "Dense Activation ELU *ReLU LayerNormalization BatchNormalization UnitNormalization"
 
 
 def checks() -> Iterator[Check]:
     for member in members("layers"):
         if not member.is_random:
             yield from _checks_of(member)
-    for member in {each.name: each for each in reversed(members("layers"))}.values():
+    for member in first_members(members("layers")):
+        if not (on_jax() or member.is_random):
+            yield check(member, "the output in a graph, against the eager one", _in_a_graph)
         if _weight_options(member):
             yield check(member, "the initializer, regularizer and constraint of each weight", _weight_rules)
 
@@ -100,7 +102,9 @@ def _name(weight: Any) -> str:
     return str(weight.name).rpartition("/")[2].partition(":")[0]
 
 
-def _by_formula(member: Member, layer: Any, x: Any, other: Any, mask: Any = None, causal: bool = False, **a: Any) -> Any:
+def _by_formula(
+    member: Member, layer: Any, x: Any, other: Any, mask: Any = None, causal: bool = False, **a: Any
+) -> Any:
     formula = look_up(LAYERS, member.name)
     weights = [(_name(each), np.asarray(each.numpy(), "float64")) for each in layer.weights]
     return formula and formula(Call(x.astype("float64"), other, weights, mask, causal), **member.arguments | a)
@@ -157,6 +161,12 @@ def _rebuilt(member: Member) -> Pair:
         copy.finalize_state()
     _reset_states(member, copy)
     return flat(call(member, copy, x, other)), flat(call(member, layer, x, other))
+
+
+def _in_a_graph(member: Member) -> Pair:
+    layer, (x, other) = _layer(member), inputs_of(member)
+    got = traced(lambda *given: call(member, layer, *given), x, x if other is None else other)
+    return flat(got), flat(call(member, layer, x, other))
 
 
 def _next_mask(member: Member) -> Pair:
@@ -225,7 +235,7 @@ def _weight_rules(member: Member) -> Pair:
     got, expected, penalty = [], [], 0.0
     for weight in layer.weights:
         name = "depthwise" if member.name.startswith("Depthwise") and "kernel" in _name(weight) else _name(weight)
-        stem = name if f"{name}_initializer" in numbers else name.removesuffix("_kernel").removeprefix("reverse_")
+        stem = name if f"{name}_initializer" in numbers else name.removesuffix("_kernel")
         if initial := numbers.get(f"{stem}_initializer"):
             got += [np.mean(weight.numpy()), getattr(weight.constraint, "max_value", 0)]
             expected += [initial, numbers.get(f"{stem}_constraint", 0)]

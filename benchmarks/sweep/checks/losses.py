@@ -6,11 +6,12 @@ from typing import Any
 import keras
 import numpy as np
 
+from ...backends import on_jax
 from ..examples import normal, sample_weights, targets_and_predictions
 from ..formulas.losses import LOSSES, numerical_gradient, reduce
 from ..formulas.weights import CONSTRAINTS, REGULARIZERS
-from ..members import TABLES, Member, members
-from .base import Check, Pair, WithMask, check, flat, from_config, gradient, tensor
+from ..members import TABLES, Member, first_members, members
+from .base import Check, Pair, WithMask, check, flat, from_config, gradient, tensor, traced
 
 ROWS, SEQUENCES = (8,), (3, 5)
 
@@ -26,6 +27,8 @@ def checks() -> Iterator[Check]:
             yield check(member, "the loss and gradient of extreme predictions are finite", _extreme)
         if has_sequences:
             yield check(member, "the loss of masked sequences, against its formula", _value, shape, True)
+    for member in [] if on_jax() else first_members(members("losses")):
+        yield check(member, "the loss in a graph, against the eager one", _in_a_graph)
     squared = next(each for each in members("losses") if each.name == "MeanSquaredError")
     for reduction in _reductions():
         for masked in (False, True):
@@ -96,7 +99,14 @@ def _gradient(member: Member, shape: tuple[int, ...]) -> Pair:
 
 def _rebuilt(member: Member, shape: tuple[int, ...]) -> Pair:
     problem, loss = _Problem(member, shape), member.having(reduction="sum").build()
-    return tuple(flat(problem.by_keras(each, tensor(problem.arranged(problem.p)))) for each in (from_config(loss), loss))
+    return tuple(
+        flat(problem.by_keras(each, tensor(problem.arranged(problem.p)))) for each in (from_config(loss), loss)
+    )
+
+
+def _in_a_graph(member: Member) -> Pair:
+    problem, loss = _Problem(member, ROWS), member.build()
+    return flat(traced(loss, problem.y, problem.p)), flat(loss(tensor(problem.y), tensor(problem.p)))
 
 
 def _extreme(member: Member) -> Pair:

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ...backends import on_jax
 from ..examples import sample_weights, targets_and_predictions
 from ..formulas.metrics import METRICS
-from ..members import Member, members
-from .base import Check, Pair, check, flat, from_config, tensor
+from ..members import Member, first_members, members
+from .base import Check, Pair, check, flat, from_config, tensor, traced
 from .losses import classes_on_own_axis
 
 EXAMPLES = 33
@@ -20,6 +21,8 @@ def checks() -> Iterator[Check]:
         yield check(member, "the weighted value, against its formula", _weighted, across_stacks=True)
         yield check(member, "the value after a reset and without weights, against its formula", _after_reset)
         yield check(member, "the value after rebuilding it from its config", _rebuilt)
+    for member in [] if on_jax() else first_members(members("metrics")):
+        yield check(member, "the value in a graph, against the eager one", _in_a_graph)
 
 
 def _examples(member: Member, weighted: bool) -> tuple[Any, Any, Any]:
@@ -30,9 +33,15 @@ def _examples(member: Member, weighted: bool) -> tuple[Any, Any, Any]:
     return y, p, sample_weights(*shape) if weighted else np.ones(shape)
 
 
-def _by_keras(member: Member, metric: Any, weighted: bool = True, batches: tuple[slice, ...] = BATCHES) -> Any:
+def _arranged(member: Member, weighted: bool) -> list[Any]:
+    """The arguments of update_state()."""
     y, p, weights = _examples(member, weighted)
-    arrays = [classes_on_own_axis(member, each, weights.ndim) for each in ([p] if member.takes == "values" else [y, p])]
+    arrays = [p] if member.takes == "values" else [y, p]
+    return [*(classes_on_own_axis(member, each, weights.ndim) for each in arrays), weights]
+
+
+def _by_keras(member: Member, metric: Any, weighted: bool = True, batches: tuple[slice, ...] = BATCHES) -> Any:
+    *arrays, weights = _arranged(member, weighted)
     for rows in batches:
         given = tensor(weights[rows]) if weighted else None
         metric.update_state(*(tensor(each[rows]) for each in arrays), sample_weight=given)
@@ -40,7 +49,9 @@ def _by_keras(member: Member, metric: Any, weighted: bool = True, batches: tuple
 
 
 def _by_formula(member: Member, weighted: bool) -> Any:
-    return flat(METRICS[member.name](*(each.astype("float64") for each in _examples(member, weighted)), **member.arguments))
+    return flat(
+        METRICS[member.name](*(each.astype("float64") for each in _examples(member, weighted)), **member.arguments)
+    )
 
 
 def _weighted(member: Member) -> Pair:
@@ -52,6 +63,18 @@ def _after_reset(member: Member) -> Pair:
     _by_keras(member, metric, batches=BATCHES[:1])
     metric.reset_state()
     return _by_keras(member, metric, weighted=False), _by_formula(member, weighted=False)
+
+
+def _in_a_graph(member: Member) -> Pair:
+    metric = member.build()
+    eager = _by_keras(member, metric, batches=(slice(None),))
+    metric.reset_state()
+
+    def update(*arrays: Any) -> Any:
+        metric.update_state(*arrays)
+        return metric.result()
+
+    return flat(traced(update, *_arranged(member, weighted=True))), eager
 
 
 def _rebuilt(member: Member) -> Pair:

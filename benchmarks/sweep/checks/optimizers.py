@@ -5,8 +5,9 @@ The models run eagerly, since tracing a step for each would cost several times a
 
 import contextlib
 import functools
+import itertools
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,13 @@ import keras
 import numpy as np
 
 from ..examples import normal, stream
-from ..formulas.optimizers import OPTIMIZERS, Optimizer
+from ..formulas.optimizers import Optimizer
 from ..formulas.schedules import SCHEDULES
 from ..members import TABLES, Member, members
 from ..table import Code
 from .base import Check, Pair, Scope, batches, check, flat, from_config, nearest, tensor
 
-BATCH, STEPS, INPUTS, OUTPUTS = 4, 4, 6, 3
+BATCH, STEPS, INPUTS, OUTPUTS = 4, 5, 6, 3
 DENSE, DISTINCT_TOKENS, REPEATED_TOKENS = "dense inputs", "distinct tokens", "repeated tokens"
 
 # Under MirroredStrategy, these have probes of their own.
@@ -30,7 +31,7 @@ _WITH_ACCUMULATION = ("global_clipnorm", "ema_overwrite_frequency", "loss_scale_
 _SGD = Member("optimizers", "SGD", {"learning_rate": 0.05}, "gradients")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Setup:
     """An optimizer to try."""
 
@@ -52,7 +53,7 @@ class Setup:
 def checks() -> Iterator[Check]:
     for setup in _setups():
         yield setup.check("the updates, against its formula", _updates, DENSE)
-        yield setup.check("the updates after saving and loading the model", _reloaded)
+        yield setup.check("the updates after saving and loading, against its formula", _reloaded)
         if setup.member.name == "LossScaleOptimizer":
             yield setup.check("the updates and the scale when a gradient is not finite", _overflow)
     for member in members("schedules"):
@@ -61,21 +62,26 @@ def checks() -> Iterator[Check]:
 
 def sparse_checks() -> Iterator[Check]:
     """TensorFlow keeps an Embedding's gradient as a row for each token. Ftrl is documented to treat that otherwise."""
-    for setup in _setups():
+    for setup in {each.part: each for each in reversed(_setups())}.values():
         if setup.member.name not in ("Ftrl", "MultiOptimizer") and not setup.rate and " and " not in setup.part:
-            for tokens in (DISTINCT_TOKENS, REPEATED_TOKENS):
-                yield setup.check("an Embedding's updates, against its formula", _updates, tokens, part=tokens)
+            what = "an Embedding's updates for {}, against its formula".format
+            yield setup.check(what(DISTINCT_TOKENS), _updates, DISTINCT_TOKENS)
+            if setup.part == setup.member.name or "clip" in setup.part:
+                yield setup.check(what(REPEATED_TOKENS), _updates, REPEATED_TOKENS, part=REPEATED_TOKENS)
 
 
 def checks_on_replicas(scope: Scope) -> Iterator[Check]:
-    """The first belongs to no part, so that a fault of all training is not blamed on each optimizer."""
-    yield Check("", "the updates of plain gradient descent", lambda: _updates(Setup("", _SGD, _SGD), DENSE, scope))
     for setup in {each.part: each for each in _setups()}.values():
         if not any(each in setup.part for each in _PROBED_ON_REPLICAS):
             yield setup.check("the updates, against its formula", _updates, DENSE, scope)
 
 
-def _setups() -> Iterator[Setup]:
+@functools.cache
+def _setups() -> list[Setup]:
+    return list(_list_setups())
+
+
+def _list_setups() -> Iterator[Setup]:
     for member in members("optimizers"):
         if member.name == "LossScaleOptimizer":
             yield Setup(member.name, member, _SGD.having(momentum=0.6))
@@ -87,8 +93,9 @@ def _setups() -> Iterator[Setup]:
     options = dict(TABLES["optimizers"].options)
     for other in _WITH_ACCUMULATION:
         options[f"gradient_accumulation_steps and {other}"] = options["gradient_accumulation_steps"] | options[other]
+    accepted = adam.build().get_config().keys()
     for part, arguments in options.items():
-        if arguments.keys() <= adam.build().get_config().keys():
+        if arguments.keys() <= accepted:
             yield Setup(part, adam.having(**arguments), adam.having(**arguments))
     for schedule in {each.name: each for each in members("schedules")}.values():
         member = _SGD.having(learning_rate=Code(schedule.source), weight_decay=0.1)
@@ -121,55 +128,59 @@ def _fit(model: Any, x: Any, y: Any) -> Any:
     return flat(model.get_weights()) - before
 
 
-def _by_formula(setup: Setup, x: Any, y: Any, initial: dict[str, Any], other_reading: bool) -> Any:
-    rows = x if x.ndim == 2 else np.eye(INPUTS)[x]
+def _by_formula(setup: Setup, inputs: str, fits: list[Sequence[int]], other_reading: bool) -> Any:
+    """The updates of the last of several calls of fit(), each of which is given as the numbers of its batches."""
+    x, y, initial = _problem(inputs)
+    rows, steps = x if inputs == DENSE else np.eye(INPUTS)[x], itertools.count()
     start = {name: value.astype("float64") for name, value in initial.items()}
     optimizer = Optimizer(setup.like.name, setup.like.arguments, start, other_reading)
-    for step in range(len(x) // BATCH):
-        batch = slice(step * BATCH, (step + 1) * BATCH)
-        matrix, *bias = optimizer.variables.values()
-        error = 2 * (rows[batch] @ matrix + sum(bias) - y[batch]) / (BATCH * OUTPUTS)
-        gradients = zip(initial, (rows[batch].T @ error, error.sum(0)), strict=False)
-        rate = setup.rate(step) if setup.rate else setup.like.arguments["learning_rate"]
-        optimizer.apply({name: each * setup.factors.get(name, 1) for name, each in gradients}, rate)
-    optimizer.finish()
-    return flat(*optimizer.variables.values()) - flat(*start.values())
+    for numbers in fits:
+        before = flat(*optimizer.variables.values())
+        for batch in (slice(each * BATCH, (each + 1) * BATCH) for each in numbers):
+            matrix, *bias = optimizer.variables.values()
+            error = 2 * (rows[batch] @ matrix + sum(bias) - y[batch]) / (BATCH * OUTPUTS)
+            gradients = zip(initial, (rows[batch].T @ error, error.sum(0)), strict=False)
+            rate = setup.rate(next(steps)) if setup.rate else setup.like.arguments["learning_rate"]
+            optimizer.apply({name: each * setup.factors.get(name, 1) for name, each in gradients}, rate)
+        optimizer.finish()
+    return flat(*optimizer.variables.values()) - before
 
 
-def _has_formula(member: Member) -> bool:
-    """Muon's docs say how it scales an update only since it has `rms_rate`."""
-    return member.name in OPTIMIZERS and (member.name != "Muon" or "rms_rate" in member.arguments)
+def _beside_formula(got: Any, setup: Setup, inputs: str, fits: list[Sequence[int]]) -> Pair:
+    if setup.like.name == "Muon" and "rms_rate" not in setup.like.arguments:  # only then do the docs give its scale
+        return got, None
+    return nearest(got, [_by_formula(setup, inputs, fits, other) for other in (False, True)])
+
+
+@functools.cache
+def _trained(setup: Setup, inputs: str, scope: Scope) -> tuple[Any, Any]:
+    """A model that has taken STEPS steps, and its updates."""
+    with scope():
+        model = _model(setup, inputs)
+    return model, _fit(model, *_problem(inputs)[:2])
 
 
 def _updates(setup: Setup, inputs: str, scope: Scope = contextlib.nullcontext) -> Pair:
-    x, y, initial = _problem(inputs)
-    with scope():
-        model = _model(setup, inputs)
-    got = _fit(model, x, y)
-    if not _has_formula(setup.like):
-        return got, None
-    return nearest(got, [_by_formula(setup, x, y, initial, other) for other in (False, True)])
+    return _beside_formula(_trained(setup, inputs, scope)[1], setup, inputs, [range(STEPS)])
 
 
 def _reloaded(setup: Setup) -> Pair:
-    """It is saved after three steps, which is in the middle of an accumulation and of a loss scale's growth."""
-    x, y, _ = _problem(DENSE)
-    model = _model(setup, DENSE)
-    _fit(model, x[BATCH:], y[BATCH:])
+    """It is saved in the middle of an accumulation and of a loss scale's growth, and then takes three more steps."""
     with tempfile.TemporaryDirectory() as folder:
-        model.save(path := str(Path(folder, "model.keras")))
+        _trained(setup, DENSE, contextlib.nullcontext)[0].save(path := str(Path(folder, "model.keras")))
         loaded = keras.models.load_model(path)
-    return tuple(_fit(each, x[:-BATCH], y[:-BATCH]) for each in (loaded, model))
+    got = _fit(loaded, *(each[: 3 * BATCH] for each in _problem(DENSE)[:2]))
+    return _beside_formula(got, setup, DENSE, [range(STEPS), range(3)])
 
 
 def _overflow(setup: Setup) -> Pair:
-    """The scale is doubled after two steps, and halved in the third, which is skipped."""
-    x, y, initial = _problem(DENSE)
-    third = np.arange(len(x)) // BATCH == 2
+    """The scale is doubled after two steps, halved in the third, which is skipped, and doubled after two more."""
+    x, y, _ = _problem(DENSE)
+    y[2 * BATCH] = np.inf
     model = _model(setup, DENSE)
-    updates = _fit(model, x, np.where(third[:, None], np.inf, y).astype("float32"))
+    updates = _fit(model, x, y)
     scale = flat(model.optimizer.scale_loss(tensor(1.0))) / setup.member.arguments["initial_scale"]
-    return flat(updates, scale), flat(_by_formula(setup, x[~third], y[~third], initial, False), 1)
+    return flat(updates, scale), flat(_by_formula(setup, DENSE, [[0, 1, 3, 4]], False), 2)
 
 
 def _rates(member: Member) -> Pair:

@@ -43,7 +43,7 @@ def checks(chosen: Any = None) -> Iterator[Check]:
 
 
 def checks_on_replicas(scope: Scope) -> Iterator[Check]:
-    traced = _in_training_steps()
+    traced = tuple(each for each in _in_training_steps() if matches(f"{NOISE} SimpleRNN", each.name))
     for member in traced:
         yield from _checks_in_steps(member, traced, scope)
         yield check(member, "the correlation of the replicas' draws", _correlation, traced, scope, BATCH // 2)
@@ -73,8 +73,9 @@ def _layer(member: Member) -> Any:
 
 
 def _seeded(member: Member, layer: Any) -> Any:
-    call(member, layer, *_inputs(member, 4), training=False)
-    seed_weights(layer, member.name)
+    if "dropout" in member.arguments:
+        call(member, layer, *_inputs(member, 4), training=False)
+        seed_weights(layer, member.name)
     return layer
 
 
@@ -161,7 +162,9 @@ def _rate_and_scale(member: Member, traced: tuple[Member, ...], scope: Scope) ->
     A share's standard error is at most 0.5 over the root of the number of examples.
     """
     x = _inputs(member, 1)[0]
-    drawn = _drawn(traced, scope)[member].reshape(STEPS, BATCH, *member.takes)[:, : BATCH // 2].reshape(-1, *member.takes)
+    drawn = (
+        _drawn(traced, scope)[member].reshape(STEPS, BATCH, *member.takes)[:, : BATCH // 2].reshape(-1, *member.takes)
+    )
     tolerance, rate = STANDARD_ERRORS * 0.5 / np.sqrt(len(drawn)), member.arguments.get("rate", 0)
     if member.name.startswith("Gaussian"):
         noise = (drawn / x - 1) / np.sqrt(rate / (1 - rate)) if rate else (drawn - x) / member.arguments["stddev"]

@@ -47,4 +47,6 @@ def saved_epochs(scores: Sequence[float], steps_per_epoch: int, **a: Any) -> lis
     if not a.get("save_best_only"):
         return [epoch for epoch in epochs if epoch * steps_per_epoch % a["save_freq"] == 0]
     gains, sign = _gains(scores, **a)
-    return [each for each in epochs if gains[each - 1] > gains[: each - 1].max(initial=sign * a["initial_value_threshold"])]
+    return [
+        each for each in epochs if gains[each - 1] > gains[: each - 1].max(initial=sign * a["initial_value_threshold"])
+    ]

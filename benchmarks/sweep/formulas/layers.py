@@ -52,7 +52,9 @@ def windows(x: Any, size: int, strides: int = 1, padding: str = "valid", dilatio
         pads.append({"valid": (0, 0), "same": (total // 2, total - total // 2), "causal": (span - 1, 0)}[padding])
     x = np.pad(x, [(0, 0), *pads, (0, 0)], constant_values=a.get("fill", 0))
     starts = itertools.product(range(0, span, dilation_rate), repeat=x.ndim - 2)
-    cuts = ([slice(at, at + n - span + 1, strides) for at, n in zip(each, x.shape[1:], strict=False)] for each in starts)
+    cuts = (
+        [slice(at, at + n - span + 1, strides) for at, n in zip(each, x.shape[1:], strict=False)] for each in starts
+    )
     return np.stack([x[:, *each] for each in cuts])
 
 
@@ -87,7 +89,9 @@ def ternary(c: Call, threshold: float | None = None, **a: Any) -> Any:
 def _along(x: Any, axes: Any, values: Any) -> Any:
     """Shapes the values so that they broadcast along these axes of x."""
     kept = np.atleast_1d(axes) % x.ndim
-    return np.reshape(values, [n if axis in kept else 1 for axis, n in enumerate(x.shape)]) if np.ndim(values) else values
+    return (
+        np.reshape(values, [n if axis in kept else 1 for axis, n in enumerate(x.shape)]) if np.ndim(values) else values
+    )
 
 
 def _scaled(c: Call, x: Any, axes: Any) -> Any:
@@ -243,7 +247,7 @@ LAYERS: dict[str, Callable[..., Any]] = {
     "LayerNormalization": lambda c, epsilon, axis=-1, **_: _scaled(
         c, _standardized(c.x, tuple(np.atleast_1d(axis)), epsilon), axis
     ),
-    "RMSNormalization": lambda c, epsilon, axis: (
+    "RMSNormalization": lambda c, epsilon, axis=-1: (
         c.x / np.sqrt((c.x**2).mean(axis, keepdims=True) + epsilon) * _along(c.x, axis, c.take("scale"))
     ),
     "UnitNormalization": lambda c, axis: unit(c.x, axis),

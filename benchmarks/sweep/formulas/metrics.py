@@ -137,9 +137,7 @@ _MEANS: dict[str, Formula] = LOSSES | {
 
 METRICS: dict[str, Formula] = {name: _mean_of(values) for name, values in _MEANS.items()} | {
     "AUC": auc,
-    "BinaryIoU": lambda y, p, w, threshold, target_class_ids: iou(
-        y, p >= threshold, w, 2, target_class_ids
-    ),
+    "BinaryIoU": lambda y, p, w, threshold, target_class_ids: iou(y, p >= threshold, w, 2, target_class_ids),
     "F1Score": f_score,
     "FBetaScore": f_score,
     "FalseNegatives": _confusion(lambda tp, fp, fn, tn: fn),

@@ -143,12 +143,14 @@ def muon(w: Any, g: Any, s: Step, momentum: float, ns_steps: int, nesterov: bool
 def schedule_free(
     w: Any, g: Any, s: Step, beta_1: float, beta_2: float, epsilon: float, warmup_steps: int, **a: Any
 ) -> Any:
-    """Algorithm 1 of Defazio et al., 2024. Its average weighs a step by its squared rate, and that of section 2 not."""
+    """Defazio et al., 2024. The other reading has their plain average, and decays `w` as the other optimizers do."""
     rate = s.rate * min(s.number / warmup_steps, 1)
+    decay, z = a.get("weight_decay", 0) * w, s.slots.get("z", w)
+    x = (w - (s.rate * decay if s.other_reading else 0) - (1 - beta_1) * z) / beta_1
     v = s.average("v", beta_2, g * g) / (1 - beta_2**s.number)
-    z = s.slots["z"] = s.slots.get("z", w) - rate * (g / (np.sqrt(v) + epsilon) + a.get("weight_decay", 0) * w)
-    x = s.average("x", 1 - (1 / s.number if s.other_reading else rate**2 / s.total("squared rates", rate**2)), z)
-    return (1 - beta_1) * z + beta_1 * x
+    z = s.slots["z"] = z - rate * (g / (np.sqrt(v) + epsilon) + (0 if s.other_reading else decay))
+    share = 1 / s.number if s.other_reading else rate**2 / s.total("squared rates", rate**2)
+    return (1 - beta_1) * z + beta_1 * ((1 - share) * x + share * z)
 
 
 OPTIMIZERS: dict[str, Callable[..., Any]] = {
@@ -192,7 +194,9 @@ class Optimizer:
         decay = 0 if self._rule in _DECAYS_BY_ITSELF else options.get("weight_decay", 0)
         for name, gradient in self._clipped(means).items():
             step = Step(self._updates, rate, name, self._slots[name], self._other_reading)
-            new = self.variables[name] = self._rule(self.variables[name] * (1 - rate * decay), gradient, step, **options)
+            new = self.variables[name] = self._rule(
+                self.variables[name] * (1 - rate * decay), gradient, step, **options
+            )
             momentum = options.get("ema_momentum", 0)
             self._averages[name] = momentum * self._averages.get(name, new) + (1 - momentum) * new
         if self._updates % options.get("ema_overwrite_frequency", np.inf) == 0:
