@@ -89,7 +89,7 @@ METRICS = Table(
         "IoU MeanIoU": [{"axis": DEFAULT}, _DENSE_CLASSES],
         "OneHot*IoU": [{}, {"sparse_y_pred": True, "axis": DEFAULT, "ignore_class": DEFAULT}],
         "Precision Recall": [{}, {"thresholds": DEFAULT, "class_id": DEFAULT, "top_k": 2}],
-        "R2Score": [{}, {"class_aggregation": DEFAULT, "num_regressors": DEFAULT}],
+        "R2Score": [{"num_regressors": DEFAULT}, {"class_aggregation": DEFAULT}],
         "SparseCategoricalCrossentropy": [{"axis": DEFAULT}, {"from_logits": DEFAULT, "ignore_class": DEFAULT}],
         "SparseTopKCategoricalAccuracy": [{}, {"from_sorted_ids": True}],
         "*entropy": [{}, {"from_logits": DEFAULT, "axis": DEFAULT}],

@@ -54,7 +54,7 @@ def _reductions() -> list[str]:
 
 
 def classes_on_own_axis(member: Member, array: Any, positions: int) -> Any:
-    """Moves the classes from the last axis to the member's `axis`. Labels, which have no such axis, stay as they are."""
+    """Moves the classes to the member's `axis`. Labels have no such axis, and stay as they are."""
     return np.moveaxis(array, -1, member.arguments.get("axis", -1)) if array.ndim > positions else array
 
 

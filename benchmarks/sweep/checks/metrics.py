@@ -8,7 +8,7 @@ import numpy as np
 from ...backends import on_jax
 from ..examples import sample_weights, targets_and_predictions
 from ..formulas.metrics import METRICS
-from ..members import Member, first_members, members
+from ..members import Member, members
 from .base import Check, Pair, check, flat, from_config, tensor, traced
 from .losses import classes_on_own_axis
 
@@ -21,8 +21,8 @@ def checks() -> Iterator[Check]:
         yield check(member, "the weighted value, against its formula", _weighted, across_stacks=True)
         yield check(member, "the value after a reset and without weights, against its formula", _after_reset)
         yield check(member, "the value after rebuilding it from its config", _rebuilt)
-    for member in [] if on_jax() else first_members(members("metrics")):
-        yield check(member, "the value in a graph, against the eager one", _in_a_graph)
+        if not on_jax():
+            yield check(member, "the value in a graph, against the eager one", _in_a_graph)
 
 
 def _examples(member: Member, weighted: bool) -> tuple[Any, Any, Any]:

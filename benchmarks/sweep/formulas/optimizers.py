@@ -103,7 +103,7 @@ def adafactor(
 
 
 def ftrl(w: Any, g: Any, s: Step, learning_rate_power: float, beta: float, **a: float) -> Any:
-    """McMahan et al., 2013. There an L2 penalty is half the squared norm, while Keras's regularizers do not halve it."""
+    """McMahan et al., 2013. There an L2 penalty is half the squared norm, and in Keras's regularizers all of it."""
     l1, l2, shrinkage = (a[f"{each}_regularization_strength"] for each in ("l1", "l2", "l2_shrinkage"))
     factor = 1 if s.other_reading else 2
     n = a["initial_accumulator_value"] + s.total("squares", g * g)
