@@ -125,6 +125,7 @@ def search(variants, tmp_path):
             )
 
         trials = mock.Mock(record=record, trains_on_other_backend=lambda case: valid_elsewhere)
+        trials.crashes = lambda case: record(case).failure is not None
         trials.measure = lambda cases: list(map(record, cases))
         exploration = Exploration(stack.name, 0, tmp_path)
         explorer = Explorer(exploration, FEATURES, trials, KnownFailures(shipped_summary().faults, stack), mock.Mock())

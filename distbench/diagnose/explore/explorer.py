@@ -116,10 +116,17 @@ class Explorer:
 
     def _still_fails(self, find: Find, features: Combination) -> bool:
         """Whether the features show the find's symptom. If they do, they become its features."""
-        if is_valid(features) and (finding := _shown(self._trials.record(features), find.finding)):
+        if not is_valid(features) or (self._crashes_plainly(find) and not self._trials.crashes(features)):
+            return False
+        if finding := _shown(self._trials.record(features), find.finding):
             find.features, find.finding = features, finding
             return True
         return False
+
+    def _crashes_plainly(self, find: Find) -> bool:
+        """Whether a single training is enough to tell that some features do not have the find's crash."""
+        is_crash = find.finding.kind is Kind.CRASHED and not in_slot(find.features, Slot.LAW)
+        return is_crash and self._trials.crashes(find.features)
 
     def _shrink_arguments(self, find: Find) -> None:
         """Returns to their defaults the arguments that the failure does not need."""
@@ -146,7 +153,7 @@ class Explorer:
 
     def _trains_otherwise(self, features: Combination) -> bool:
         """Whether a workload that crashes on one device trains eagerly or on another backend, and so is valid."""
-        trains_eagerly = judge(self._trials.record((*features, RUN_EAGERLY))).trained
+        trains_eagerly = self._trials.crashes(features) and not self._trials.crashes((*features, RUN_EAGERLY))
         return trains_eagerly or self._trials.trains_on_other_backend(features)
 
     def _write(self, find: Find) -> None:

@@ -41,7 +41,7 @@ class Slot(StrEnum):
     FIT_OPTION = "fit option", 0.4
     SOURCE = "kind of input", 0.25
     LAST_BATCH = "last batch", 0.2
-    PRECISION = "precision", 0.2
+    PRECISION = "precision", 0.15
     # A candidate is trained in several ways, so these two are drawn apart from the others.
     STRATEGY = "strategy", 0.0
     LAW = "law", 0.0

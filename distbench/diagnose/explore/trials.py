@@ -16,7 +16,11 @@ from distbench.measure.fidelity import measure_fidelity
 from distbench.measure.server import StackServer
 from distbench.measure.server_pool import ServerPool
 from distbench.project.cases import Case
+from distbench.runtime.protocol import Job
+from distbench.runtime.tasks import TrainWithoutReference
 from distbench.system.digests import text_digest
+from distbench.system.scratch import scratch_folder
+from distbench.system.sharing import shared_turn
 
 _NAME = "Candidate"
 
@@ -26,6 +30,7 @@ class Trials:
         self._servers, self._scratch, self._exploration = servers, scratch, exploration
         self._server = servers.get(exploration.stack)
         self._records: dict[Combination, Record] = {}
+        self._crashes: dict[Combination, bool] = {}
 
     def measure(self, cases: Sequence[Combination]) -> list[Record]:
         """Measures cases that differ only in their strategy and law, and so share a reference."""
@@ -39,6 +44,16 @@ class Trials:
             self.measure([case])
             self._exploration.shrinking_cases += 1
         return self._records[case]
+
+    def crashes(self, case: Combination) -> bool:
+        """Whether a case without a law fails in one fit() and evaluate(). That costs far less than its record."""
+        if case not in self._crashes:
+            with scratch_folder() as folder, shared_turn():
+                (folder / "job").mkdir()
+                job = Job(TrainWithoutReference(), self._write(case), _NAME, strategy_name(case), folder / "job")
+                self._crashes[case] = self._server.run(job).failure is not None
+            self._exploration.shrinking_cases += 1
+        return self._crashes[case]
 
     def trains_on_other_backend(self, case: Combination) -> bool:
         """Whether the same release of Keras trains the case on another backend, as far as that can be installed."""
@@ -54,10 +69,13 @@ class Trials:
         return False
 
     def _measure_on(self, server: StackServer, cases: Sequence[Combination]) -> list[Record]:
-        text = workload_text(of_workload(cases[0]), _NAME, scratch=self._scratch)
-        version = text_digest([text])
-        file = self._scratch / f"candidate_{version}.py"
-        file.write_text(text)
-        work = [(server, Case(file, _NAME, strategy_name(each), version, has_parts=False)) for each in cases]
+        file = self._write(cases[0])
+        work = [(server, Case(file, _NAME, strategy_name(each), file.stem, has_parts=False)) for each in cases]
         found = {case.strategy: record for _, case, record in measure_fidelity(work)}
         return [found[strategy_name(each)] for each in cases]
+
+    def _write(self, case: Combination) -> Path:
+        text = workload_text(of_workload(case), _NAME, scratch=self._scratch)
+        file = self._scratch / f"candidate_{text_digest([text])}.py"
+        file.write_text(text)
+        return file
