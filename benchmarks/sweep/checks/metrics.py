@@ -30,7 +30,9 @@ def _examples(member: Member, weighted: bool) -> tuple[Any, Any, Any]:
     y, p = targets_and_predictions(member.takes, member.arguments, *shape)
     if member.name == "BinaryIoU":  # it takes a weight for each value
         y, p = y[:, 0], p[:, 0]
-    return y, p, sample_weights(*shape) if weighted else np.ones(shape)
+    # The docs of the adjusted R2 score do not say whether an example without weight counts.
+    least = 0.5 if "num_regressors" in member.arguments else 0
+    return y, p, sample_weights(*shape) + least if weighted else np.ones(shape)
 
 
 def _arranged(member: Member, weighted: bool) -> list[Any]:
