@@ -108,7 +108,8 @@ def unswept(family: str) -> list[str]:
             continue
         for argument, parameter in parameters.items():
             varied = any(_differs(each[argument], parameter.default) for each in own if argument in each)
-            if not (varied or look_up(table.options, argument) or look_up(table.left_out, f"{name}.{argument}")):
+            reason = look_up(table.left_out, f"{name}.{argument}")
+            if not (varied or reason or any(matches(each, argument) for each in table.options)):
                 missing.append(f"{name}.{argument}")
     return missing
 

@@ -103,7 +103,7 @@ Scope = Callable[[], contextlib.AbstractContextManager[Any]]
 
 def scope_of(model: Any) -> Scope:
     """On JAX, the distribution holds for the whole process."""
-    return contextlib.nullcontext if on_jax() else model.distribute_strategy.scope  # type: ignore[no-any-return]
+    return contextlib.nullcontext if on_jax() else model.distribute_strategy.scope
 
 
 def batches(x: Any, y: Any, size: int) -> dict[str, Any]:
