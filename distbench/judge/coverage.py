@@ -22,7 +22,7 @@ def not_tested(cases: Sequence[CaseComparison], *, same_stack: bool, shared_batc
         *_input(cases, trained, shared_batches),
         *([] if same_stack else _switched_off_between_stacks(trained)),
         *_laws(cases),
-        *_cases([case for case in cases if not (_law(case) and case.new.verdict is Verdict.SKIPPED)]),
+        *_cases([case for case in cases if not case.is_skipped_law]),
         *_speed(cases, same_stack=same_stack),
     ]
 
@@ -86,15 +86,11 @@ def _switched_off_between_stacks(records: Sequence[Record]) -> Iterator[str]:
         )
 
 
-def _law(case: CaseComparison) -> str:
-    return parse_strategy(case.outcomes[1].strategy).law
-
-
 def _laws(cases: Sequence[CaseComparison]) -> Iterator[str]:
     own = [case for case in cases if case.own]
-    if own and {_law(case) for case in own} <= {"", *CHECKPOINT_LAWS}:
+    if own and {parse_strategy(case.outcomes[1].strategy).law for case in own} <= {"", *CHECKPOINT_LAWS}:
         yield "Faults that one device has too, on both stacks: pass --laws to look for those."
-    if skipped := [case.case for case in cases if _law(case) and case.new.verdict is Verdict.SKIPPED]:
+    if skipped := [case.case for case in cases if case.is_skipped_law]:
         yield f"Laws that do not apply: {listing(skipped)}."
 
 
@@ -113,7 +109,7 @@ def _cases(cases: Sequence[CaseComparison]) -> Iterator[str]:
         "have no results from the old stack to compare with": [
             case
             for case in cases
-            if case.new.trained and not (case.outcomes[0].fingerprint or case.only_on_new_backend or _law(case))
+            if case.new.trained and not (case.outcomes[0].fingerprint or case.only_on_new_backend or case.is_of_law)
         ],
     }
     for reason, group in groups.items():

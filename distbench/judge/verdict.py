@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from distbench.core.findings import Finding, Judgement, Kind, Verdict, magnitude, percent
+from distbench.core.laws import Law
 from distbench.core.schema import Record, Reference, Trial
+from distbench.core.strategies import parse_strategy
 from distbench.core.wording import listing
 from distbench.judge import thresholds as t
 from distbench.judge.bands import describe_bands
@@ -54,6 +56,8 @@ def _of_whole(record: Record) -> list[Finding]:
     if record.exact and (bad_data := record.exact.reference.bad_data):
         found = [each for each in found if each.kind not in _FROM_BAD_DATA]
         found.append(Finding(Kind.BAD_DATA, f"{bad_data}, so results are not finite on one device either"))
+    if parse_strategy(record.strategy).law == Law.DENSE:  # the plain run is the suspect, and sets no standard
+        found = [each for each in found if each.kind not in (Kind.WORSE_MODEL, Kind.CHAOTIC_END)]
     if record.lost_state:  # that explains why a step agrees once it is restarted from the right state
         found = [each for each in found if each.kind not in (Kind.DOES_NOT_REPEAT, Kind.CHAOTIC_END)]
     return found
