@@ -150,3 +150,19 @@ def test_the_wheels_summary_and_the_docs_follow_the_results():
         [sys.executable, ROOT / "scripts/refresh_findings.py", "--check"], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    "ids", [("f274aa67", "5b1de6cf", "aaa88428", "89271785"), ("c4437248", "f04b8dc6", "37ead82f")]
+)
+def test_one_cause_with_several_symptoms_is_one_entry(faults, ids):
+    [fault] = (each for each in faults if each.id == ids[0])
+    assert set(ids[1:]) <= set(fault.also_known_as)
+
+
+def test_keras_2_decides_a_change_in_the_updates_but_none_in_the_initial_weights(faults):
+    by_id = {name: each for each in faults for name in (each.id, *each.also_known_as)}
+    assert by_id["7c0728cc"].range == "keras 3.0.2 to 3.13.2"
+    assert "activity_regularizer" in by_id["7c0728cc"].triggers
+    assert not by_id["7c0728cc"].is_change
+    assert by_id["4dda76fb"].is_change

@@ -1,6 +1,7 @@
 """Tells whether two findings are alike, and whether a judgement proves that a finding is absent."""
 
 import difflib
+import functools
 import math
 
 from distbench.core.findings import Finding, Judgement, Kind, Verdict
@@ -38,6 +39,7 @@ def is_far_larger(one: Finding, other: Finding) -> bool:
     return _size(one) > t.OTHER_FAULT_FACTOR * _size(other)
 
 
+@functools.lru_cache(maxsize=4096)
 def is_same_error(pattern: str, other: str) -> bool:
     """Whether two crashes have the same message, apart from a little rewording."""
     return pattern == other or difflib.SequenceMatcher(None, pattern, other).ratio() >= t.SAME_ERROR

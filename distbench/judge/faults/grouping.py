@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from distbench.core.findings import Finding, Kind, Verdict
-from distbench.core.stack_names import track_of
+from distbench.core.stack_names import order, track_of
+from distbench.judge.backends import keras_track
 from distbench.judge.faults.families import family_of, is_same_error, rules_out
 from distbench.judge.faults.model import Span
 from distbench.judge.faults.sightings import Cause, Sighting
@@ -29,6 +30,8 @@ class Group:
     """The stacks that have the fault."""
     clear: set[str] = field(default_factory=set)
     """The stacks on which a witness is seen not to have it. Those in `shown` may be among them."""
+    guises: list[Sighting] = field(default_factory=list)
+    """Those of the sightings in which the fault has another symptom. They neither name it nor show it to be absent."""
 
     @property
     def backend(self) -> str:
@@ -58,7 +61,51 @@ def groups(table: VerdictTable, sightings: Sequence[Sighting]) -> list[Group]:
             same.absorb(group)
         else:
             found.append(group)
+    for guise in found[::-1]:
+        if host := next((each for each in found if each is not guise and _is_guise_of(table, each, guise)), None):
+            host.sightings += guise.sightings
+            host.guises += guise.sightings
+            host.shown |= guise.shown
+            found = [each for each in found if each is not guise]
     return found
+
+
+def _is_guise_of(table: VerdictTable, host: Group, other: Group) -> bool:
+    """Whether a group is the host's fault with another symptom. Its cases need the host's features, or some more."""
+    if host.backend != other.backend or any(each.parts or not each.features for each in (*host.causes, *other.causes)):
+        return False
+    verdict = host.causes[0].family[0].verdict
+    if verdict is not other.causes[0].family[0].verdict:
+        return False
+    if not all(any(set(own.features) <= set(each.features) for own in host.causes) for each in other.causes):
+        return False
+    if verdict is Verdict.CRASHED:
+        return _is_reworded_crash(table, host, other)
+    return verdict is Verdict.DRIFTED and _is_fainter_drift(table, host, other)
+
+
+def _is_reworded_crash(table: VerdictTable, host: Group, other: Group) -> bool:
+    """Whether the host's own cases give another error, within its range of Keras and never beside its own error."""
+    own = {each.outcome.stack for each in host.sightings if each.cause in host.causes}
+    if not (other.witnesses.keys() <= host.witnesses.keys() and other.shown.isdisjoint(own | host.clear)):
+        return False
+    releases = [order(each) for each in own if track_of(each) == keras_track(host.backend)]
+    others = [table.keras_release(each) for each in other.shown]
+    return bool(releases) and all(each and min(releases) <= order(each) <= max(releases) for each in others)
+
+
+def _is_fainter_drift(table: VerdictTable, host: Group, other: Group) -> bool:
+    """Whether the two share a stack, and the other has only symptoms of the host, where the host's cases have some."""
+    own, others = ({family_of(each.finding) for each in group.sightings} for group in (host, other))
+    if not (others <= own and len(other.sightings) < len(host.sightings) and other.shown & host.shown):
+        return False
+    drifting = {
+        stack
+        for history, case in itertools.product(table.histories, host.witnesses)
+        for stack, cell in history.cases.get(case, {}).items()
+        if any(each.verdict is Verdict.DRIFTED and family_of(each) in own for each in cell.judgement.faults)
+    }
+    return other.shown <= host.shown | drifting
 
 
 def _group_of(table: VerdictTable, cause: Cause, sightings: list[Sighting]) -> Group:
@@ -89,6 +136,9 @@ def _is_one_fault(table: VerdictTable, one: Group, other: Group) -> bool:
     (kind, pattern), features, backend, parts = other.causes[0]
     if one.causes[0].family[0] is not kind or one.backend != backend:
         return False
+    of_parts = bool(parts) or any(each.parts for each in one.causes)
+    if of_parts and all(each.features != features for each in one.causes):
+        return False
     is_failure = kind.verdict in (Verdict.CRASHED, Verdict.HUNG)
     alike = [
         each.features
@@ -97,7 +147,7 @@ def _is_one_fault(table: VerdictTable, one: Group, other: Group) -> bool:
     ]
     if features in alike:
         return True
-    if parts or any(each.parts for each in one.causes) or not (features and any(alike)):
+    if of_parts or not (features and any(alike)):
         return False
     same_range = one.shown & other.shown and not (one.shown & other.clear or other.shown & one.clear)
     undeclared = not any(table.features[case].declared for case in (*one.witnesses, *other.witnesses))

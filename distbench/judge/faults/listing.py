@@ -168,7 +168,10 @@ def _ids(table: VerdictTable, group: Group) -> list[str]:
         for each in group.sightings
         if not each.cause.parts and (not each.cause.features or stands_alone(each))
     }
-    in_order = sorted(seen, key=lambda each: (len(table.features[each[1]].of_strategy) if each[1] else 0, each))
+    guises = {(each.cause.family, each.outcome.case) for each in group.guises}
+    in_order = sorted(
+        seen, key=lambda each: (each in guises, len(table.features[each[1]].of_strategy) if each[1] else 0, each)
+    )
     of_parts = sorted(each for each in group.causes if each.parts)
     return [
         *(names_digest(*family, case, *backend) for family, case in in_order),
@@ -177,7 +180,8 @@ def _ids(table: VerdictTable, group: Group) -> list[str]:
 
 
 def _name_and_title(table: VerdictTable, group: Group, feature_sets: Sequence[tuple[str, ...]]) -> tuple[str, str]:
-    direct = [each for each in group.sightings if family_of(each.finding) == each.cause.family] or group.sightings[:1]
+    own = [each for each in group.sightings if each.cause in group.causes]
+    direct = [each for each in own if family_of(each.finding) == each.cause.family] or own[:1]
     laws = {parse_strategy(each.outcome.strategy).law for each in direct}
     what = symptom(max((each.finding for each in direct), key=lambda each: each.verdict.severity), min(laws))
     on_one_device = any(table.features[case].kind == ONE_DEVICE_KIND for case in group.witnesses)
