@@ -25,7 +25,7 @@ from distbench.measure.progress import Progress
 from distbench.measure.same_batches import may_have_had_other_batches, train_on_the_same_batches
 from distbench.measure.timing import BothSides, CaseOnStack
 from distbench.measure.triggers import find_triggers, find_triggers_of_change
-from distbench.measure.witnesses import Hearing, WitnessStacks
+from distbench.measure.witnesses import Hearing, WitnessStacks, names_in_code
 from distbench.store.shipped import shipped_summary
 from distbench.system.files import write_atomically
 
@@ -73,6 +73,8 @@ class FollowUp:
             assert case.records
             record, (old_side, side) = case.records[1], cases[case.case]
             features = () if case.own else features_of(case.outcomes[1], {}).names
+            if case.own and case.is_of_law and case.new.faults:  # a class such as a loss cannot be switched off
+                features = tuple(new.parts & names_in_code(side.case.file))
             diagnosis = hidden_faults(record, old, new)
             if case.new.faults:
                 find = functools.partial(find_triggers, side, record, new.triggers)

@@ -6,6 +6,7 @@ import functools
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from distbench.backends import backend_of, require_backend
 from distbench.core.errors import StackError, WorkloadError
@@ -19,6 +20,7 @@ from distbench.judge.faults.model import Fault
 from distbench.judge.outcome import Outcome, outcome
 from distbench.judge.references import ReferenceDifferences
 from distbench.judge.sides import Dispute, Ruling, Side, Testimony
+from distbench.judge.table import features_of
 from distbench.judge.upgrade import CaseComparison
 from distbench.measure.progress import Progress
 from distbench.measure.server import StackServer
@@ -35,6 +37,12 @@ Keep = Callable[[object, Callable[[], Outcome]], Outcome]
 
 class _OutOfTime(Exception):
     pass
+
+
+def names_in_code(file: Path) -> set[str]:
+    """The names and attributes that occur in a workload's file, and in the user's modules that it imports."""
+    nodes = (node for tree, _ in local_modules(file) for node in ast.walk(tree))
+    return {name for node in nodes for field in ("id", "attr") if (name := getattr(node, field, ""))}
 
 
 class WitnessStacks(contextlib.ExitStack):
@@ -126,10 +134,9 @@ class Hearing:
 
     @functools.cached_property
     def _loads_model(self) -> bool:
-        """Whether the code of a user's workload names `load_model`."""
-        trees = (tree for tree, _ in local_modules(self._sides[Side.NEW].case.file)) if self._case.own else ()
-        names = (getattr(node, field, "") for tree in trees for node in ast.walk(tree) for field in ("id", "attr"))
-        return Law.RELOAD.feature in names
+        if self._case.own:
+            return Law.RELOAD.feature in names_in_code(self._sides[Side.NEW].case.file)
+        return Law.RELOAD.feature in features_of(self._case.outcomes[1], {}).names
 
     def _by_law(self, dispute: Dispute, law: Law) -> Iterator[Testimony]:
         strategy = f"{self._reference}+{law}"

@@ -4,19 +4,21 @@ from dataclasses import replace
 
 import pytest
 from tables import RELEASES, answer, summary_of, table_from
-from variants import plain, sweep_lines, with_parts
+from variants import misplaced, plain, sweep_lines, with_parts
 
 from distbench.core.accepted import Accepted
-from distbench.core.findings import Kind
+from distbench.core.findings import Finding, Kind
 from distbench.judge.advice import advise
 from distbench.judge.answer import Scope
 from distbench.judge.faults.families import rules_out
 from distbench.judge.faults.listing import list_faults
+from distbench.judge.faults.matching import KnownFaults
 from distbench.judge.outcome import outcome
 from distbench.judge.policy import Policy
 from distbench.judge.symptom import symptoms
 from distbench.judge.upgrade import Upgrade, compare, gone_between
 from distbench.report.accepting import to_accept
+from distbench.report.outline import remarks
 
 
 @pytest.fixture
@@ -59,7 +61,7 @@ def test_only_the_arrays_that_both_stacks_have_are_compared(parts, variants):
     other_model = with_parts(variants["moved"], ("Huber", "Circle"))
     assert compare(parts(), outcome(other_model)).reference_change is None
     change = compare(parts(), parts(values={"Huber": 2.0, "Adam": 3.0})).reference_change
-    assert "the values of Huber(a=1) from after_fit() is 2" in change.replace(" are ", " is ")
+    assert "the values of Huber(a=1) from after_fit() is 2" in change
     assert change.endswith("(also changed: Adam)")
 
 
@@ -71,6 +73,31 @@ def test_each_failing_part_is_one_entry_with_its_own_range(table):
     assert (huber.range, huber.outlook, len(huber.cases)) == ("keras 3.0.0 to 3.1.0", "fixed in keras-3.2.0", 3)
     assert (dice.triggers, dice.spans[0].last_good, dice.spans[0].hidden_from) == (("Dice",), None, None)
     assert (adam.is_change, adam.range) == (True, "keras 3.3.0")
+
+
+def test_a_users_finding_matches_a_parts_fault_only_with_all_its_triggers(variants):
+    ok, stack = variants["ok"], replace(variants["ok"].stack, keras="3.0.0")
+    lines = {"Swept/single+reload": [with_parts(replace(ok, strategy="single+reload"), unequal=["Huber"])]}
+    known = KnownFaults(list_faults(table_from(variants, lines)).entries, stack)
+    asked = [(["Huber"], "single+reload"), (["Dice"], "single+reload"), (["Huber"], "mirrored-2")]
+    assert [len(known.matching(Finding(Kind.NOT_EQUAL, ""), *each)) for each in asked] == [1, 0, 0]
+
+
+def test_a_layout_key_that_never_matches_leaves_a_users_case_undecided(variants):
+    own = outcome(replace(misplaced(variants["ok"], variable=""), own_file="mine.py"))
+    assert Upgrade("a", "b", [compare(own, own)]).decision == "undecided"
+    accepted = Policy(accepted=[Accepted("*", "not sharded", "known")]).apply(compare(own, own))
+    assert Upgrade("a", "b", [accepted]).decision == "go"
+
+
+def test_a_law_that_stops_applying_is_no_doubt_and_takes_one_note(variants):
+    old, new = (
+        outcome(replace(variants[each], strategy="single+dense", own_file="mine.py")) for each in ("ok", "skipped")
+    )
+    upgrade = Upgrade("a", "b", [compare(outcome(variants["ok"]), outcome(variants["ok"])), compare(old, new)])
+    assert (upgrade.decision, old.fingerprint) == ("go", None)
+    assert remarks(upgrade) == [f"These laws do not apply to {new.workload}: `dense`"]
+    assert Upgrade("a", "b", upgrade.cases, patterns=["*/single+dense"]).decision == "undecided"
 
 
 def test_a_parts_id_stays_when_it_moves_to_another_workload(table, variants):

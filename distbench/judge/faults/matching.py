@@ -35,6 +35,10 @@ class KnownFaults:
     def triggers(self) -> set[str]:
         return {name for each in self._faults for name in each.triggers}
 
+    @property
+    def parts(self) -> set[str]:
+        return {name for each in self._faults for name in each.parts}
+
     def with_trigger(self, name: str) -> list[Fault]:
         """The faults with this trigger that the release is known to have, or that are still open."""
         return [each for each in self._faults if name in each.triggers and (each.is_open or each.id in self._certain)]
@@ -51,7 +55,13 @@ class KnownFaults:
             for each in self._faults
             if _shows(each, finding) and (parsed.kind != SINGLE or each.shows_on_one_device)
         ]
-        named = [each for each in alike if (used >= set(each.triggers) if each.parts else used & set(each.triggers))]
+        # A law can break for many reasons, so it is not enough by itself. Sparse gradients are a cause, though.
+        telling = used if parsed.law == Law.DENSE else set(triggers)
+        named = [
+            each
+            for each in alike
+            if each.triggers and (used >= set(each.triggers) or not (each.parts or telling.isdisjoint(each.triggers)))
+        ]
         if finding.trigger:
             return [each for each in named if each.parts]
         ordinary = [each for each in alike if not each.triggers]
