@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from distbench.core.findings import Finding, Kind, Verdict
 from distbench.core.laws import Law
 from distbench.core.schema import StackInfo
-from distbench.core.strategies import SINGLE, Strategy, parse_strategy
+from distbench.core.strategies import PRECISION_POLICIES, SINGLE, Strategy, parse_strategy
 from distbench.diagnose.explore.drawing import strategy_name
 from distbench.diagnose.explore.features import Combination, Feature, Slot, in_slot, of_workload, words_of
 from distbench.diagnose.explore.outcomes import Find, Status
@@ -39,12 +39,18 @@ class KnownFailures:
         ]
 
     def _ways_to_meet(self, fault: Fault, trigger: str) -> Iterator[set[str]]:
-        kinds = {kind_feature(each.kind, self._listed.backend) for each in _strategies(fault)}
-        if trigger in kinds and not kinds.issuperset(fault.triggers):
-            return  # the strategy crashes only together with the other triggers
         for each in _strategies(fault):
-            kind = [] if each.kind == SINGLE else [kind_feature(each.kind, self._listed.backend)]
-            yield {trigger, *kind, *([f"+{each.law}"] if each.law else [])}
+            kind = kind_feature(each.kind, self._listed.backend) if each.kind != SINGLE else None
+            law = Law(each.law).feature if each.law else None
+            of_strategy = set(filter(None, [kind, PRECISION_POLICIES.get(each.precision), law]))
+            if trigger not in of_strategy or of_strategy.issuperset(fault.triggers):  # or it needs the others too
+                yield _pieces(trigger) | of_strategy
+
+    def _matching(self, features: Combination, finding: Finding) -> list[Fault]:
+        """A crash is recognised by its error, so one piece of a trigger is enough for it."""
+        words, enough = words_of(features), any if finding.kind is Kind.CRASHED else all
+        joint = {name for name in self._listed.triggers if enough(each in words for each in _pieces(name))}
+        return self._listed.matching(finding, words | joint)
 
     def avoids(self, features: Combination) -> bool:
         words = words_of(features)
@@ -69,7 +75,7 @@ class KnownFailures:
         own = parse_strategy(strategy_name(features))
         return [
             fault
-            for fault in self._listed.matching(finding, words_of(features))
+            for fault in self._matching(features, finding)
             if finding.kind is Kind.CRASHED or any(_explains(fault, each, own) for each in _strategies(fault))
         ]
 
@@ -85,7 +91,8 @@ class KnownFailures:
 
     def guesses(self, features: Combination, finding: Finding) -> Iterator[Combination]:
         """Those of a failing workload's features that are likely to fail alone, under the same strategy and law."""
-        known = {name for fault in self._listed.matching(finding, words_of(features)) for name in fault.triggers}
+        triggers = (name for fault in self._matching(features, finding) for name in fault.triggers)
+        known = {word for name in triggers for word in _pieces(name)}
         earlier = [each.features for each in self._new if is_same_symptom(each.finding, finding)]
         slots = {each.slot for found in earlier for each in found}
         suspects = [
@@ -94,6 +101,11 @@ class KnownFailures:
             [each for each in features if _is_named(each, finding.cause)],
         ]
         return (of_workload(each) for each in suspects if each)
+
+
+def _pieces(trigger: str) -> set[str]:
+    """The features that a trigger such as "loss_scale_factor with Embedding" takes together."""
+    return set(re.split(" with | and ", trigger))
 
 
 def _strategies(fault: Fault) -> list[Strategy]:

@@ -1,0 +1,48 @@
+"""Combinations that `distbench explore` has found to be wrong, although each of their features is right by itself."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from .base import CLASSES, _Probe, needs
+
+layers = keras.layers
+
+
+class _Small(_Probe):
+    strategies: list[str] = []
+    train_examples = 64
+
+
+class _Tokens(_Small):
+    def embedding(self) -> Any:
+        return layers.Embedding(7, 4)
+
+    def network(self) -> keras.Model:
+        body = [self.embedding(), layers.Flatten(), layers.Dense(CLASSES, activation="softmax")]
+        return keras.Sequential([keras.Input((5,), dtype="int32"), *body])
+
+    def examples(self, count: int, seed: int) -> Any:
+        tokens = np.random.RandomState(seed).randint(7, size=(count, 5)).astype("int32")
+        return tokens, tokens[:, 0] % CLASSES
+
+
+class MixedActivityRegularizer(_Small):
+    """The penalty has the layer's 16-bit dtype, and the loss has float32."""
+
+    features = ["activity_regularizer"]
+    strategies = ["single+fp16"]
+
+    def hidden(self) -> list[Any]:
+        return [layers.Dense(16, activation="tanh", activity_regularizer=keras.regularizers.L2(0.01))]
+
+
+class ScaledEmbedding(_Tokens):
+    """The optimizer has to divide a sparse gradient by the scale."""
+
+    features = ["loss_scale_factor with Embedding"]
+
+    def optimizer(self) -> Any:
+        needs(keras.optimizers.SGD(), "loss_scale_factor")
+        return keras.optimizers.SGD(0.1, loss_scale_factor=8.0)
