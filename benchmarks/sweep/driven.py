@@ -1,6 +1,6 @@
 """Workloads that hold each member to its formula or its docs, in must_equal().
 
-Their own model is the smallest that distbench can train. after_fit() returns what Keras computed, for other stacks.
+after_fit() returns what Keras computed, for other stacks.
 """
 
 import re
@@ -24,7 +24,9 @@ _DECLINED = re.compile("is currently supported|is not supported for")
 _results: dict[tuple[str, str], Pair | Exception] = {}
 
 
-class _Driven(Workload):
+class _Tiny(Workload):
+    """It trains the smallest model that distbench can. Its subject is in after_fit() and must_equal()."""
+
     tier = "full"
     strategies = []
     batch_size = 4
@@ -38,6 +40,8 @@ class _Driven(Workload):
         x = normal(8 * self.batch_size, 2)
         return x, x.sum(1, keepdims=True)
 
+
+class _Driven(_Tiny):
     def result(self, check: Check) -> Pair | Exception:
         key = type(self).__name__, check.name
         if key not in _results:

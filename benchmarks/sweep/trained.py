@@ -1,207 +1,100 @@
-"""Workloads that train a whole family in one model, under two replicas and through a reload.
+"""Workloads that train a whole family in one model: on one device, under two replicas and through a reload."""
 
-Each class has a branch of its own, whose training does not depend on the others. It takes the class's first member.
-On TensorFlow the models run eagerly, since each case would trace them several times. The checks trace each class once.
-"""
-
+import functools
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 
 from distbench import Workload
 
-from ..backends import on_jax
-from .checks.base import seed_weights
-from .checks.layers import call, inputs_of
-from .examples import CLASSES, FRAMES, normal, sample_weights, targets_and_predictions
-from .layer_table import MERGING, NOISE
-from .members import Member, first_members, members
-from .table import matches
-
-BATCH, EXAMPLES, FEATURES = 8, 32, 3
+from . import branches
+from .branches import BATCH, Branches
+from .checks.base import replicas_of, scope_of
+from .driven import _Tiny
 
 
-class _Branches(Workload):
+class _Judged(Workload):
+    """distbench trains the model itself, with twins and restarted steps."""
+
     tier = "full"
     strategies = ["mirrored-2", "single+reload"]
     batch_size = BATCH
     epochs = 2
     fit_options = {"shuffle": False}
     chosen_parts: list[str] = []
-
-    def candidates(self) -> list[Member]:
-        raise NotImplementedError
+    family: type[Branches]
 
     def parts(self) -> list[str]:
-        return [each.name for each in first_members(self.candidates())]
-
-    def chosen(self) -> list[Member]:
-        return [each for each in first_members(self.candidates()) if each.name in self.chosen_parts]
-
-
-def _dense(x: Any, name: str, units: int = CLASSES, **options: Any) -> Any:
-    layer = keras.layers.Dense(units, name=name, **options)
-    output = layer(x)
-    seed_weights(layer, name)
-    return output
-
-
-def _features() -> Any:
-    return normal(EXAMPLES, FEATURES)
-
-
-class AllLosses(_Branches):
-    features = ["losses"]
-
-    def candidates(self) -> list[Member]:
-        return [each for each in members("losses") if not each.couples_examples]
+        return self.family().parts()
 
     def model(self) -> keras.Model:
-        x = keras.Input((FEATURES,))
-        model = keras.Model(x, [_dense(x, "plain"), *(self._head(x, each) for each in self.chosen())])
-        # A percentage is a hundred times as steep as the other losses.
-        weights = [0.01 if "Percentage" in each.name else 0.5 for each in self.chosen()]
-        losses = [each.build() for each in self.chosen()]
-        model.compile(
-            keras.optimizers.SGD(0.2), ["mse", *losses], loss_weights=[1.0, *weights], run_eagerly=not on_jax()
-        )
-        return model
-
-    def _head(self, x: Any, member: Member) -> Any:
-        if member.takes == "transcripts":
-            return keras.layers.Reshape((FRAMES, CLASSES), name="CTC")(_dense(x, "CTC_frames", FRAMES * CLASSES))
-        activations = {"binary": "sigmoid", "positive": "softplus", "real": None, "signs": None}
-        activation = None if "from_logits" in member.arguments else activations.get(member.takes, "softmax")
-        return _dense(x, member.name, activation=activation)
+        return self.family(self.chosen_parts).model()
 
     def data(self) -> Any:
-        targets = [targets_and_predictions(each.takes, each.arguments, EXAMPLES)[0] for each in self.chosen()]
-        return _features(), (normal(EXAMPLES, CLASSES), *targets)
+        return self.family(self.chosen_parts).data()
 
 
-def zero_loss(targets: Any, predictions: Any) -> Any:
-    return 0 * predictions[:, 0]
-
-
-class AllMetrics(_Branches):
-    """The metrics' predictions are inputs, so that rounding cannot move one across a threshold."""
-
-    features = ["metrics", "weighted_metrics"]
-
-    def candidates(self) -> list[Member]:
-        """Mean and Sum take no predictions. Every model's loss is tracked by a Mean."""
-        return [each for each in members("metrics") if each.takes != "values"]
-
-    def _by_output(self) -> dict[str, list[Member]]:
-        outputs: dict[str, list[Member]] = {}
-        for member in self.chosen():
-            kind = "one_value" if member.name == "BinaryIoU" else member.takes.replace("-", "_")
-            outputs.setdefault(kind + ("_logits" if "from_logits" in member.arguments else ""), []).append(member)
-        return outputs
-
-    def _examples(self) -> list[tuple[Any, Any]]:
-        examples = []
-        for first, *_ in self._by_output().values():
-            y, p = targets_and_predictions(first.takes, first.arguments, EXAMPLES)
-            y, p = (y[:, :1], p[:, :1]) if first.name == "BinaryIoU" else (y, p)
-            examples.append((y.reshape(EXAMPLES, -1), p.reshape(EXAMPLES, -1)))
-        return examples
-
-    def model(self) -> keras.Model:
-        x, given = keras.Input((FEATURES,)), [keras.Input(p.shape[1:]) for _, p in self._examples()]
-        outputs = [
-            keras.layers.Activation(None, name=name)(p) for name, p in zip(self._by_output(), given, strict=True)
-        ]
-        model = keras.Model([x, *given], [_dense(x, "plain"), *outputs])
-        metrics = [[each.having(name=each.name).build() for each in own] for own in self._by_output().values()]
-        losses = ["mse", *[zero_loss] * len(outputs)]
-        model.compile(
-            keras.optimizers.SGD(0.2),
-            losses,
-            weighted_metrics=[[], *metrics] if metrics else None,
-            run_eagerly=not on_jax(),
-        )
-        return model
-
-    def data(self) -> Any:
-        y, x = zip((_features() @ normal(FEATURES, CLASSES), _features()), *self._examples(), strict=True)
-        return x, y, (np.ceil(sample_weights(EXAMPLES)),) * len(y)
-
-
-class _Joined(_Branches):
-    """The branches' outputs are joined, since each further loss would have to be traced."""
-
-    def compiled(self, inputs: Any, outputs: list[Any], rate: float) -> keras.Model:
-        flattened = [keras.layers.Flatten()(each) for each in outputs]
-        joined = keras.layers.Concatenate()(flattened) if flattened[1:] else flattened[0]
-        model = keras.Model(inputs, joined)
-        # This weight turns the mean over the outputs into their sum, in which the branches are independent.
-        model.compile(
-            keras.optimizers.SGD(rate), "mse", loss_weights=[float(joined.shape[-1])], run_eagerly=not on_jax()
-        )
-        return model
-
-    def targets(self) -> Any:
-        return 0.5 + _features()[:, :1] / 4
-
-
-class AllWeightRules(_Joined):
+class AllWeightRules(_Judged):
     features = ["regularizers", "constraints"]
-
-    def candidates(self) -> list[Member]:
-        return [*members("regularizers"), *members("constraints")]
-
-    def model(self) -> keras.Model:
-        x, rules = keras.Input((FEATURES,)), {"regularizers": "kernel_regularizer", "constraints": "kernel_constraint"}
-        outputs = [_dense(x, each.name, use_bias=False, **{rules[each.module]: each.build()}) for each in self.chosen()]
-        return self.compiled(x, [_dense(x, "plain"), *outputs], 0.1)
-
-    def data(self) -> Any:
-        return _features(), self.targets()
+    family = branches.WeightRules
 
 
-class _Layers(_Joined):
-    def _inputs(self) -> dict[tuple[int, ...], tuple[Any, Any]]:
-        return {each.takes: inputs_of(each, EXAMPLES) for each in self.chosen()}
-
-    def model(self) -> keras.Model:
-        x = keras.Input((FEATURES,))
-        given = {shape: keras.Input(shape, dtype=str(array.dtype)) for shape, (array, _) in self._inputs().items()}
-        outputs = [self._branch(each, given[each.takes]) for each in self.chosen()]
-        return self.compiled([x, *given.values()], [_dense(x, "plain"), *outputs], 0.005)
-
-    def _branch(self, member: Member, x: Any) -> Any:
-        """A layer without weights gets a Dense before it, whose updates show the layer's gradient."""
-        layer = member.having(name=member.name).build()
-        output = call(member, layer, x, x)
-        seed_weights(layer, member.label)
-        if not layer.trainable_weights:
-            output = call(member, layer, _dense(x, f"{member.name}_input", x.shape[-1], use_bias=False), x)
-        # Without this, a mask would reach the loss, which then differs between replicas by design.
-        return keras.layers.Reshape((int(np.prod(output.shape[1:])),))(output)
-
-    def data(self) -> Any:
-        return (_features(), *(array for array, _ in self._inputs().values())), self.targets()
-
-
-# Under replicas, these have probes of their own.
-_PROBED = "ActivityRegularization BatchNormalization SpectralNormalization"
-# These have no weights and no state, so neither replicas nor a reload can change more than their config.
-_STATELESS = f"{MERGING} {NOISE} MaxPooling?D AveragePooling?D Activation ELU LeakyReLU ReLU"
-
-
-class AllLayers(_Layers):
-    features = ["layers"]
-
-    def candidates(self) -> list[Member]:
-        usable = (each for each in members("layers") if not (each.is_random or each.couples_examples))
-        return [each for each in usable if not matches(f"{_PROBED} {_STATELESS}", each.name)]
-
-
-class LayersThatUseTheBatch(_Layers):
+class LayersThatUseTheBatch(_Judged):
     features = ["BatchNormalization", "SpectralNormalization", "ActivityRegularization"]
     strategies = ["single+reload"]
+    family = branches.LayersThatUseTheBatch
 
-    def candidates(self) -> list[Member]:
-        return [each for each in members("layers") if matches(_PROBED, each.name)]
+
+class _Brief(_Tiny):
+    """A large model takes two steps in after_fit(), and one more after a reload in must_equal().
+
+    With twins and restarted steps it would take ten times as many.
+    """
+
+    strategies = ["mirrored-2"]
+    chosen_parts: list[str] = []
+    family: type[Branches]
+
+    def parts(self) -> list[str]:
+        return self.family().parts()
+
+    def after_fit(self, model: keras.Model) -> dict[str, Any]:
+        _, results = _trained(self.family, tuple(self.chosen_parts), scope_of(model))
+        return {f"{label}: the result of two steps": each for label, each in results.items()}
+
+    def must_equal(self, model: keras.Model) -> dict[str, Any]:
+        if replicas_of(model) > 1:
+            return {}
+        trained, _ = _trained(self.family, tuple(self.chosen_parts), scope_of(model))
+        with tempfile.TemporaryDirectory() as folder:
+            trained.save(path := str(Path(folder, "model.keras")))
+            loaded = keras.models.load_model(path, custom_objects={"zero_loss": branches.zero_loss})
+        got, expected = (self.family(self.chosen_parts).train(each, BATCH) for each in (loaded, trained))
+        return {
+            f"{label}: the result of a step after saving and loading": (got[label], expected[label]) for label in got
+        }
+
+
+@functools.cache
+def _trained(family: type[Branches], parts: tuple[str, ...], scope: Any) -> tuple[keras.Model, dict[str, Any]]:
+    """It is cached, since after_fit() runs several times in a process."""
+    with scope():
+        model = family(parts).model()
+    return model, family(parts).train(model, 2 * BATCH)
+
+
+class AllLosses(_Brief):
+    features = ["losses"]
+    family = branches.Losses
+
+
+class AllMetrics(_Brief):
+    features = ["metrics", "weighted_metrics"]
+    family = branches.Metrics
+
+
+class AllLayers(_Brief):
+    features = ["layers"]
+    family = branches.Layers
