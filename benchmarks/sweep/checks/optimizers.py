@@ -1,6 +1,6 @@
 """Optimizers, their options and schedules. Each trains a linear model with fit(), as NumPy does beside it.
 
-The models run eagerly, since tracing a step for each would cost several times as much.
+The models run eagerly, which costs less than tracing a step for each. Under TensorFlow's replicas it costs more.
 """
 
 import contextlib
@@ -111,13 +111,13 @@ def _problem(inputs: str) -> tuple[Any, Any, dict[str, Any]]:
     return np.concatenate(tokens).astype("int32"), y, {"embeddings": normal(INPUTS, OUTPUTS)}
 
 
-def _model(setup: Setup, inputs: str) -> Any:
+def _model(setup: Setup, inputs: str, eagerly: bool = True) -> Any:
     if inputs == DENSE:
         model = keras.Sequential([keras.Input((INPUTS,)), keras.layers.Dense(OUTPUTS)])
     else:
         model = keras.Sequential([keras.Input((), dtype="int32"), keras.layers.Embedding(INPUTS, OUTPUTS)])
     model.set_weights(list(_problem(inputs)[2].values()))
-    model.compile(setup.member.build(), "mse", run_eagerly=True)
+    model.compile(setup.member.build(), "mse", run_eagerly=eagerly)
     return model
 
 
@@ -156,7 +156,7 @@ def _beside_formula(got: Any, setup: Setup, inputs: str, fits: list[Sequence[int
 def _trained(setup: Setup, inputs: str, scope: Scope) -> tuple[Any, Any]:
     """A model that has taken STEPS steps, and its updates."""
     with scope():
-        model = _model(setup, inputs)
+        model = _model(setup, inputs, eagerly=scope is contextlib.nullcontext)
     return model, _fit(model, *_problem(inputs)[:2])
 
 
