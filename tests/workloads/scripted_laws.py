@@ -50,6 +50,8 @@ class Forgetful(Tokens):
 
 
 class Pairs(Tokens):
+    chosen_parts = []
+
     def parts(self):
         return ["right", "wrong"]
 
