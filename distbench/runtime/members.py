@@ -1,5 +1,7 @@
 """Lists the members of the sweep of Keras's API as plain data, from which the host can write workloads."""
 
+import contextlib
+import inspect
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,15 @@ from distbench.runtime.tasks import ApiMember
 
 def list_members(file: Path) -> tuple[ApiMember, ...]:
     module = import_file(file)
-    return tuple(
-        ApiMember(family, each.name, each.source, each.takes, each.is_random, *_applied(each))
-        for family in module.TABLES
-        for each in module.members(family)
-    )
+    # Only shapes are needed, and JAX would compile an initializer for each of them.
+    scope = getattr(keras, "StatelessScope", None)
+    can_defer = scope and "initialize_variables" in inspect.signature(scope).parameters
+    with scope(initialize_variables=False) if scope and can_defer else contextlib.nullcontext():
+        return tuple(
+            ApiMember(family, each.name, each.source, each.takes, each.is_random, *_applied(each))
+            for family in module.TABLES
+            for each in module.members(family)
+        )
 
 
 def _applied(member: Any) -> tuple[()] | tuple[str, tuple[int, ...]]:

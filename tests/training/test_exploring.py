@@ -25,10 +25,8 @@ def test_hubers_lost_delta_is_found_shrunk_and_given_a_script_and_ctrl_c_keeps_i
     def draw(features, seed, number):
         if number > 1:
             raise KeyboardInterrupt
-        huber, schedule, reload = (
-            next(each for each in features if each.name == name) for name in ("Huber", "CosineDecay", "+reload")
-        )
-        return Candidate((schedule, huber), (), ((reload,),), ())
+        huber, reload = (next(each for each in features if each.name == name) for name in ("Huber", "+reload"))
+        return Candidate((huber,), (), ((reload,),), ())
 
     monkeypatch.setattr("distbench.diagnose.explore.explorer.draw", draw)
     monkeypatch.setattr("distbench.store.shipped.shipped_summary", lambda: mock.Mock(faults=[]))
