@@ -132,7 +132,7 @@ class CaseComparison:
         """Whether the case ran on the new stack, and was not set aside."""
         return self.new.verdict is not Verdict.SKIPPED and not self.set_aside
 
-    @property
+    @functools.cached_property
     def doubt(self) -> str | None:
         """Why this case gives too little evidence for a go, or None if it gives enough."""
         if self.new.inconclusive and not self.set_aside:

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field, replace
 
 from distbench.core.findings import Difference, Finding, Verdict
 from distbench.core.stack_names import backend_name, order, track_of
+from distbench.core.strategies import parse_strategy
 from distbench.judge.backends import DEFAULT_BACKEND, backend_parts
 from distbench.judge.faults.model import AffectedCase, Fault, Span, Status
 from distbench.judge.faults.rulings import StoredChange, rule_on, stored_changes
 from distbench.judge.faults.titles import naming_backend, trigger_name
 from distbench.judge.features import fewest_features
-from distbench.judge.history import Cell, History, case_order, track_order
+from distbench.judge.history import Cell, History, case_order, split_case, track_order
 from distbench.judge.outcome import Outcome
 from distbench.judge.sides import Ruling
 from distbench.judge.table import VerdictTable
@@ -226,14 +227,24 @@ def _wrong_and_clear(histories: list[History], rulings: Iterable[Ruling]) -> tup
     for ruling, history in itertools.product(rulings, histories):
         assert ruling.right
         dispute = ruling.dispute
-        for stack, cell in history.cases.get(dispute.new.case, {}).items():
+        # The workload's strategies match its reference, so they are as wrong as that is.
+        rows = (row for case, row in history.cases.items() if _shares_reference(case, dispute.new))
+        for stack, cell in (each for row in rows for each in row.items() if each[1].outcome.fingerprint):
             ends = {dispute.on(side).stack: side for side in (ruling.right, ruling.right.other)}
-            side = ends.get(stack) or (cell.outcome.version == dispute.new.version and dispute.side_of(cell.outcome))
+            side = cell.outcome.version == dispute.new.version and (ends.get(stack) or dispute.side_of(cell.outcome))
             if side is ruling.right:
                 clear.add(stack)
             elif side:
                 wrong += cell.outcomes
     return wrong, clear
+
+
+def _shares_reference(case: str, outcome: Outcome) -> bool:
+    workload, strategy = split_case(case)
+    return (
+        workload == outcome.workload
+        and parse_strategy(strategy).reference == parse_strategy(outcome.strategy).reference
+    )
 
 
 def _ranges(table: VerdictTable, history: History, cases: set[str], shown: set[str], clear: set[str]) -> Iterator[Span]:
