@@ -8,20 +8,26 @@ from distbench.core.findings import Finding, Judgement
 
 def parts_of(finding: Finding) -> tuple[str, ...]:
     """The parts that it takes to show the finding. There are none if it belongs to the workload as a whole."""
-    return tuple(finding.trigger.split(" and ")) if finding.trigger else ()
+    return separately([finding.trigger])
+
+
+def separately(names: Iterable[str]) -> tuple[str, ...]:
+    """Splits each name that joins several parts by "and". A workload may also list such a combination as one part."""
+    return tuple(part for name in names if name for part in name.split(" and "))
 
 
 def about(judgement: Judgement, parts: Collection[str]) -> Judgement:
-    """The judgement without the findings that only other parts cause. Without any `parts`, it stays whole."""
+    """The judgement without the findings that need other parts than these. Without any `parts`, it stays whole."""
     if not (parts and any(each.trigger for each in judgement.findings)):
         return judgement
-    kept = (each for each in judgement.findings if not each.trigger or not set(parts_of(each)).isdisjoint(parts))
+    used = set(separately(parts))
+    kept = (each for each in judgement.findings if used.issuperset(parts_of(each)))
     return replace(judgement, findings=tuple(kept))
 
 
 def has_parts(judgement: Judgement, parts: Iterable[str]) -> bool:
     """Whether the judged training had all these parts. A release of Keras may lack some."""
-    return all(each in judgement.parts for each in parts)
+    return all(each in judgement.parts or each in separately(judgement.parts) for each in parts)
 
 
 def forerunners(finding: Finding, judgement: Judgement) -> list[Finding]:

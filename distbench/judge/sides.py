@@ -17,7 +17,7 @@ from distbench.core.strategies import SINGLE, parse_strategy
 from distbench.core.wording import listing
 from distbench.judge import thresholds as t
 from distbench.judge.faults.model import Fault
-from distbench.judge.narrowing import about
+from distbench.judge.narrowing import about, separately
 from distbench.judge.outcome import Outcome
 from distbench.judge.parts import part_named_in
 from distbench.judge.quality import shortfall
@@ -229,10 +229,12 @@ def by_listed_faults(
     faults: Iterable[Fault], releases: Mapping[Side, str], triggers: Collection[str]
 ) -> Iterator[Testimony]:
     """A listed fault of a plain run on one device speaks for the side that is free of it, if it has the trigger."""
+    triggers = separately(triggers)
     for fault in faults:
         is_silent = not fault.is_change and fault.verdict not in (Verdict.CRASHED, Verdict.HUNG)
         is_of_plain_run = not fault.strategies.isdisjoint([SINGLE, f"{SINGLE}+{Law.DENSE}"])
-        if is_silent and is_of_plain_run and not set(fault.triggers).isdisjoint(triggers):
+        has_trigger = not set(fault.triggers).isdisjoint(triggers) and set(fault.parts) <= set(triggers)
+        if is_silent and is_of_plain_run and has_trigger:
             for side in Side:
                 if fault.holds(releases[side.other]) and fault.is_absent_from(releases[side]):
                     text = f"only {releases[side.other]} has the known fault {fault.id}, which has the change's trigger"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from distbench.core.findings import Difference, Judgement, Verdict
 from distbench.core.stack_names import backend_name
 from distbench.judge.history import split_case
-from distbench.judge.narrowing import parts_of
+from distbench.judge.narrowing import separately
 from distbench.judge.outcome import Outcome, Scores
 from distbench.judge.policy import Policy
 from distbench.judge.speed import Speed
@@ -31,7 +31,7 @@ class StoredComparison:
     dispensable: bool = False
     """Whether it is a supplementary case that lacks results, and nothing that was measured speaks against the move."""
     worse_parts: tuple[str, ...] = ()
-    """The parts that get worse or change. There are none if the workload as a whole does."""
+    """The parts, or combinations of parts, that get worse or change. There are none if the workload as a whole does."""
 
     @property
     def may_block(self) -> bool:
@@ -45,7 +45,7 @@ class StoredComparison:
     def ways_to_get_worse(self) -> list[tuple[str, ...]]:
         """Each combination of features that is hit if the case blocks."""
         features = self.case.features
-        return [(part, *features.of_strategy) for part in self.worse_parts] or features.ways_to_use
+        return [separately([each]) + features.of_strategy for each in self.worse_parts] or features.ways_to_use
 
     def has_tested(self, feature: str) -> bool:
         """Whether the case had the feature on the new stack. It may be a part that the release lacks."""
@@ -92,8 +92,7 @@ class StoredComparer:
 
     def _worse_parts(self, case: CaseSummary, compared: CaseComparison) -> Iterator[str]:
         """Yields the parts for which a comparison blocks, and "" if it does for the workload as a whole."""
-        for finding in compared.blocking_findings:
-            yield from parts_of(finding) or [""]
+        yield from (each.trigger for each in compared.blocking_findings)
         if Difference.CHANGED in compared.grounds:
             old, new = (
                 next(

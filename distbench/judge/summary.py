@@ -16,7 +16,7 @@ from distbench.core.strategies import parse_strategy
 from distbench.judge.backends import BACKEND_TITLES
 from distbench.judge.faults.model import Fault
 from distbench.judge.features import Features
-from distbench.judge.narrowing import about, parts_of
+from distbench.judge.narrowing import about, parts_of, separately
 from distbench.judge.references import describe_changes, of_part
 from distbench.judge.speed import Speed
 
@@ -115,7 +115,7 @@ class CaseSummary:
 
     def concerns(self, fault: Fault) -> bool:
         """Whether a fault of this case is one of its chosen parts, or of the workload as a whole."""
-        return not (self.chosen_parts and fault.parts) or not set(fault.parts).isdisjoint(self.chosen_parts)
+        return not self.chosen_parts or set(fault.parts) <= set(separately(self.chosen_parts))
 
     @functools.cached_property
     def by_stack(self) -> dict[int, list[Result]]:

@@ -140,6 +140,17 @@ def test_a_part_that_fails_only_under_a_law_counts_for_that_part(variants):
     assert answer(summary_of(table), RELEASES[2], RELEASES[3], "Dice").word == "no-go"
 
 
+def test_parts_that_fail_only_together_count_only_together(variants):
+    names = ("Huber", "Dice", "Huber and Dice")
+    line = [with_parts(variants["ok"], names, unequal) for unequal in ([], names[2:], [])]
+    table = table_from(variants, {"DenseSGD": ["ok"] * 3, "Swept": line})
+    [fault] = list_faults(table).entries
+    assert (fault.name, fault.outlook) == ("`Huber` and `Dice`", "fixed in keras-3.2.0")
+    words = [answer(summary_of(table), *RELEASES[:2], *used).word for used in (names[:1], names[:2], names[2:])]
+    assert words == ["go", "no-go", "no-go"]
+    assert answer(summary_of(table), *RELEASES[:2]).unless == [("Huber", "Dice")]
+
+
 def test_cases_that_were_not_measured_leave_the_others_their_answer(table):
     summary = summary_of(table)
     found = answer(summary, RELEASES[4], RELEASES[5])

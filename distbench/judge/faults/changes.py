@@ -17,6 +17,7 @@ from distbench.judge.faults.rulings import StoredChange, rule_on, stored_changes
 from distbench.judge.faults.titles import naming_backend, trigger_name
 from distbench.judge.features import fewest_features
 from distbench.judge.history import Cell, History, case_order, split_case, track_order
+from distbench.judge.narrowing import separately
 from distbench.judge.outcome import Outcome
 from distbench.judge.sides import Ruling
 from distbench.judge.table import VerdictTable
@@ -176,7 +177,7 @@ def _change_entry(
         affected=tuple(affected.values()),
         example=affected[max(main, key=lambda each: order(each.cell.outcome.stack)).cell.outcome.case],
         updated=max(each.outcome.measured_at for each in cells),
-        parts=parts,
+        parts=separately(parts),
     )
 
 

@@ -2,7 +2,7 @@
 "use strict";
 
 distbench.compare = (() => {
-  const { about, changedParts, isEssential, ran } = distbench.summary;
+  const { about, changedParts, isEssential, ran, separately } = distbench.summary;
 
   const isNewOrWorse = (fault, old) => old.faults
     .filter(({ kind, parts }) => kind === fault.kind && parts.every((part) => fault.parts.includes(part)))
@@ -18,7 +18,7 @@ distbench.compare = (() => {
     return old.faults.filter((fault) => {
       const { trained, inconclusive, faults, hides } = about(next, fault.parts);
       const remaining = [...faults.map(({ kind }) => kind), ...hides];
-      return trained && !inconclusive && fault.parts.every((part) => next.parts.includes(part)) && !remaining.includes(fault.kind);
+      return trained && !inconclusive && fault.parts.every((part) => separately(next.parts).includes(part)) && !remaining.includes(fault.kind);
     });
   }
 
@@ -48,7 +48,7 @@ distbench.compare = (() => {
       before, after, old, next, change, moved, gone, speed, slower,
       // "" stands for the workload as a whole.
       worseParts: [
-        ...worse.flatMap(({ parts }) => (parts.length ? parts : [""])),
+        ...worse.map(({ parts }) => parts.join(" and ")),
         ...(moved ? changedParts(each, before.reference, after.reference).map(([part]) => part) : []),
         ...(slower ? [""] : []),
       ],
@@ -140,7 +140,7 @@ distbench.compare = (() => {
     const parts = each.parts.length ? distbench.distinct(blocking.flatMap(({ worseParts }) => worseParts)) : [];
     return {
       of: each, worst, measured, fromNothing, dispensable,
-      waysToGetWorse: parts.length && !parts.includes("") ? parts.map((part) => [part, ...each.features.of_strategy]) : each.features.ways_to_use,
+      waysToGetWorse: parts.length && !parts.includes("") ? parts.map((part) => [...separately([part]), ...each.features.of_strategy]) : each.features.ways_to_use,
       blocks: complete && found.every(({ blocks }) => blocks),
       likely: complete && !measured && !found.some(({ blocks, doubt }) => blocks || doubt),
       mayBlock: Boolean(worst?.blocks),

@@ -66,10 +66,12 @@ distbench.summary = (() => {
     return having.filter((each) => distance(each) === (isSpread(each) ? leastDistributed : least) || each.failingParts.includes(feature));
   }
 
-  // As `about` in judge/narrowing.py: a state without the findings that only other parts cause.
+  const separately = (names) => names.flatMap((name) => name.split(" and "));
+
+  // As `about` in judge/narrowing.py: a state without the findings that need other parts than these.
   function about(state, parts) {
     if (!parts.length || !state.pieces) return state;
-    const pieces = state.pieces.filter(({ needs }) => !needs.length || needs.some((part) => parts.includes(part)));
+    const pieces = state.pieces.filter(({ needs }) => needs.every((part) => separately(parts).includes(part)));
     const telling = pieces.filter(({ causes }) => causes.length);
     const { verdict, severity, trained } = telling.reduce((one, other) => (other.severity > one.severity ? other : one), telling[0] ?? pieces[0]);
     const [unclear, all] = [pieces.filter(({ inconclusive }) => inconclusive), (name) => pieces.flatMap((piece) => piece[name])];
@@ -79,7 +81,7 @@ distbench.summary = (() => {
     };
   }
 
-  const concerns = ({ chosenParts }, fault) => !chosenParts || !fault.parts.length || fault.parts.some((part) => chosenParts.includes(part));
+  const concerns = ({ chosenParts }, fault) => !chosenParts || fault.parts.every((part) => separately(chosenParts).includes(part));
 
   // The parts whose results on one device differ between two references, each with a sentence.
   const changedParts = (each, old, next) => each.partChanges.map(([part, rows, changes]) => [part, changes[rows[old]][rows[next]]]).filter(([, text]) => text);
@@ -115,7 +117,7 @@ distbench.summary = (() => {
 
   return {
     load: async () => (ready ??= prepare(await load("data/summary.js"))),
-    onMachine, onBackend, backendOfTrack, inWordsOf, featuresOf, casesTesting, about, concerns, changedParts, forFeatures, hasText, offerStacks, alphabetically,
+    onMachine, onBackend, backendOfTrack, inWordsOf, featuresOf, casesTesting, separately, about, concerns, changedParts, forFeatures, hasText, offerStacks, alphabetically,
     ran: ({ state }) => state.verdict !== "skipped",
     isSpread,
     isEssential: ({ features }) => features.own || features.ordinary,
