@@ -46,3 +46,13 @@ class ScaledEmbedding(_Tokens):
     def optimizer(self) -> Any:
         needs(keras.optimizers.SGD(), "loss_scale_factor")
         return keras.optimizers.SGD(0.1, loss_scale_factor=8.0)
+
+
+class CentrallyStoredConstraint(_Small):
+    """Each replica assigns the constrained value, which a variable on the parameter device refuses."""
+
+    features = ["kernel_constraint"]
+    strategies = ["central-storage-2"]
+
+    def hidden(self) -> list[Any]:
+        return [layers.Dense(16, activation="tanh", kernel_constraint=keras.constraints.NonNeg())]
