@@ -56,6 +56,7 @@ def loss_pairs():
     )
     positive, logits = drawn("positive"), {"from_logits": True}
     focal = logits | {"gamma": 1.5, "alpha": 0.4, "apply_class_balancing": True}
+    focused = optax.sigmoid_focal_loss(*binary[::-1], alpha=0.4, gamma=1.5)
     smooth = optax.softmax_cross_entropy(hot[1], optax.smooth_labels(hot[0], 0.2))
     for name, data, arguments, expected in [
         ("Huber", real, {"delta": 0.3}, optax.huber_loss(*real, delta=0.3).mean(-1)),
@@ -63,7 +64,7 @@ def loss_pairs():
         ("CosineSimilarity", real, {}, -optax.cosine_similarity(*real)),
         ("Hinge", signs, {}, optax.hinge_loss(*signs[::-1]).mean(-1)),
         ("BinaryCrossentropy", binary, logits, optax.sigmoid_binary_cross_entropy(*binary[::-1]).mean(-1)),
-        ("BinaryFocalCrossentropy", binary, focal, optax.sigmoid_focal_loss(*binary[::-1], 0.4, 1.5).mean(-1)),
+        ("BinaryFocalCrossentropy", binary, focal, focused.mean(-1)),
         ("CategoricalCrossentropy", hot, logits | {"label_smoothing": 0.2}, smooth),
         ("SparseCategoricalCrossentropy", labels, {}, -np.log(labels[1][np.arange(COUNT), labels[0]])),
         ("KLDivergence", shares, {}, special.rel_entr(*shares).sum(-1)),

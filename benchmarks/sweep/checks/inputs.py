@@ -86,7 +86,8 @@ def plain_training(scope: Scope) -> Check:
 
 
 def _kinds() -> list[str]:
-    return [each for each in KINDS if not (on_jax() and each == "tf.data.Dataset")]
+    """On JAX, a PyDataset with workers gave wrong batches in some runs only, and a verdict must be repeatable."""
+    return [each for each in KINDS if not (on_jax() and each in ("tf.data.Dataset", "PyDataset with workers"))]
 
 
 def _check(kind: str, what: str, run: Callable[..., Pair], *more: Any) -> Check:

@@ -147,7 +147,10 @@ def _by_formula(setup: Setup, inputs: str, fits: list[Sequence[int]], other_read
 
 
 def _beside_formula(got: Any, setup: Setup, inputs: str, fits: list[Sequence[int]]) -> Pair:
-    if setup.like.name == "Muon" and "rms_rate" not in setup.like.arguments:  # only then do the docs give its scale
+    """The docs do not say how often a moving average is updated while accumulating, nor how an early Muon scales."""
+    arguments = setup.like.arguments
+    is_early_muon = setup.like.name == "Muon" and "rms_rate" not in arguments
+    if is_early_muon or {"use_ema", "gradient_accumulation_steps"} <= arguments.keys():
         return got, None
     return nearest(got, [_by_formula(setup, inputs, fits, other) for other in (False, True)])
 
