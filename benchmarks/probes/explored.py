@@ -56,3 +56,16 @@ class CentrallyStoredConstraint(_Small):
 
     def hidden(self) -> list[Any]:
         return [layers.Dense(16, activation="tanh", kernel_constraint=keras.constraints.NonNeg())]
+
+
+class SummedSingleBatches(_Small):
+    """Only a sum shows whether the replicas divide a batch, or each of them takes all of it."""
+
+    features = ["reduction='sum'"]
+    strategies = ["mirrored-2+by-batch"]
+
+    def optimizer(self) -> Any:
+        return keras.optimizers.SGD(0.01)
+
+    def options(self) -> dict[str, Any]:
+        return {"loss": keras.losses.SparseCategoricalCrossentropy(reduction="sum")}

@@ -67,8 +67,10 @@ def as_feature(member: ApiMember) -> Iterator[Feature]:
         yield replace(feature, excludes=(Slot.SCHEDULE.any, Slot.OPTIMIZER_OPTION.any, Slot.CALLBACK.any))
     elif feature.slot is Slot.SCHEDULE:
         yield replace(feature, also=("LearningRateSchedule",), excludes=("LearningRateScheduler", "ReduceLROnPlateau"))
+    elif feature.slot is Slot.REGULARIZER:
+        yield replace(feature, also=("kernel_regularizer",))
     elif feature.slot is Slot.CONSTRAINT:
-        yield replace(feature, excludes=("lora_rank",))
+        yield replace(feature, also=("kernel_constraint",), excludes=("lora_rank",))
     else:
         yield replace(feature, needs=("use_ema",) if member.takes == "use_ema" else ())
 

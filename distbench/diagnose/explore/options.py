@@ -66,7 +66,7 @@ _OPTIONS = (
     Feature("loss_scale_factor", Slot.OPTIMIZER_OPTION, "loss_scale_factor=8.0", excludes=("mixed_float16",)),
     Feature("gradient_accumulation_steps", Slot.OPTIMIZER_OPTION, "gradient_accumulation_steps=3"),
     *(
-        Feature(f'reduction="{name}"', Slot.LOSS_OPTION, f'reduction="{name}"', ("reduction",))
+        Feature(f"reduction={name!r}", Slot.LOSS_OPTION, f"reduction={name!r}", ("reduction",))
         for name in ("sum", "mean", "mean_with_sample_weight")
     ),
     Feature("steps_per_execution", Slot.COMPILE_OPTION, "steps_per_execution=2"),
