@@ -33,10 +33,11 @@ from distbench.judge.symptom import symptoms
 from distbench.measure.discovery import find_cases
 from distbench.measure.fidelity import measure_fidelity
 from distbench.measure.server import StackServer, new_log
-from distbench.measure.workload_jobs import Alteration
+from distbench.measure.workload_jobs import Alteration, WorkloadJobs
 from distbench.project.cases import Case, Selection
 from distbench.project.features import builtin_features
 from distbench.project.suite import Suite
+from distbench.runtime.tasks import ListParts
 from distbench.stacks.catalogue import Catalogue
 from distbench.stacks.git import Repository
 from distbench.stacks.install import Installed, cache_in_use, install
@@ -98,13 +99,17 @@ def _kinds(judgement: Judgement) -> set[tuple[Kind, str]]:
 
 
 @functools.cache
-def release_and_cases(backend: str) -> tuple[Installed, list[Case]]:
-    """The stack of the newest Keras on the backend, and the cases of the full tier as they are there."""
+def newest_release(backend: str) -> tuple[Installed, list[Case], dict[str, tuple[str, ...]]]:
+    """The stack of the newest Keras on the backend, with the full tier's cases and each workload's parts there."""
     catalogue, suite = Catalogue(), Suite.of([])
     stack = catalogue.track(KERAS_ON_JAX if backend == JAX else KERAS)[-1]
     installed = install(stack, catalogue.lock(stack), suite.requires(), lambda text: print(text, file=sys.stderr))
     with StackServer(installed, new_log()) as server:
-        return installed, Selection(tier=Tier.FULL).of(find_cases(suite, server))
+        cases, parts = Selection(tier=Tier.FULL).of(find_cases(suite, server)), {}
+        for workload, case in {case.workload: case for case in cases if case.has_parts}.items():
+            with contextlib.closing(WorkloadJobs(server, case)) as jobs:
+                parts[workload] = jobs.ask(ListParts()).value or ()
+    return installed, cases, parts
 
 
 def cpu_seconds() -> float:
@@ -162,8 +167,8 @@ def record_pairs(
 def examine(repository: Repository, commit: Commit, seconds: float, folder: Path) -> tuple[str, Result]:
     """Trains cases on a commit and its parent until one differs. Returns the backend and the result."""
     change = change_of(repository, commit)
-    release, cases = release_and_cases(change.backend)
-    attempts = in_order(change, cases, builtin_features(), {case.workload: case.parts for case in cases})
+    release, cases, parts = newest_release(change.backend)
+    attempts = in_order(change, cases, builtin_features(), parts)
     result, tried = Result(Status.MISSED), 0
     with scratch_folder() as scratch:
         servers = [
