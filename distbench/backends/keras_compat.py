@@ -109,9 +109,9 @@ def _as_float(value: Any) -> float:
 
 
 def learning_rate(model: Any) -> float | None:
-    """The current learning rate of the first optimizer, or None if there is none or the rate is a callable."""
-    rates = [optimizer.learning_rate for optimizer in optimizers(model)]
-    return _as_float(rates[0]) if rates and not callable(rates[0]) else None
+    """The current learning rate of the first optimizer, or None if it has none or the rate is a callable."""
+    rate = getattr(next(iter(optimizers(model)), None), "learning_rate", None)
+    return None if rate is None or callable(rate) else _as_float(rate)
 
 
 def steps_per_execution(model: Any) -> int:

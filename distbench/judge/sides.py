@@ -26,14 +26,6 @@ from distbench.judge.references import Check, Fingerprint, Landmark, of_part
 KERAS_2 = f"{TF_KERAS}-{FIXED_TENSORFLOW}"
 """The stack that speaks for Keras 2."""
 
-# A training agrees with one side only if it lies this many times nearer to it than to the other, so that one which
-# falls between the two speaks for neither.
-NEARER_FACTOR = 10
-
-# A model is clearly worse only if it gains less than this share of what the other gains. A fault that lengthens the
-# updates lowers the loss of a short training, so a smaller difference could speak for the wrong side.
-HARDLY_LEARNS = 0.1
-
 
 class Side(StrEnum):
     OLD = "old"
@@ -111,7 +103,7 @@ class Dispute:
             near, far = self.fingerprint(side).by_check, self.fingerprint(side.other).by_check
             triples = [(third.by_check[each], near[each], far[each]) for each in self.changed if each in third.by_check]
             if not any(_differ(own, one) for own, one, _ in triples) and any(
-                _differ(own, other) and NEARER_FACTOR * _distance(own, one) <= _distance(own, other)
+                _differ(own, other) and t.NEARER_FACTOR * _distance(own, one) <= _distance(own, other)
                 for own, one, other in triples
             ):
                 return side
@@ -221,7 +213,7 @@ def _closes_the_gap(dispute: Dispute, law_case: Outcome, right: Side) -> bool:
 
     before = gap(plain[check].values[0] for check in figures)
     return (
-        dispute.has_one_input and t.STEP_FLOOR < before < math.inf and NEARER_FACTOR * gap(figures.values()) <= before
+        dispute.has_one_input and t.STEP_FLOOR < before < math.inf and t.NEARER_FACTOR * gap(figures.values()) <= before
     )
 
 
@@ -278,7 +270,7 @@ def by_quality(dispute: Dispute) -> Iterator[Testimony]:
     for side, good, bad in ((Side.OLD, old.quality, new.quality), (Side.NEW, new.quality, old.quality)):
         gain, poor_gain = (starts[0] - each.figures.get("loss", math.nan) for each in (good, bad))
         learns = gain > t.LEAST_LEARNING * abs(starts[0])
-        if learns and poor_gain < HARDLY_LEARNS * gain and (worse := shortfall(bad.figures, good, random=True)):
+        if learns and poor_gain < t.HARDLY_LEARNS * gain and (worse := shortfall(bad.figures, good, random=True)):
             figures = f"{worse.name} {worse.value:.3g} against {worse.expected:.3g}"
             yield Testimony(f"the model hardly learns on {dispute.on(side.other).stack} ({figures})", side)
             return

@@ -110,6 +110,16 @@ SAME_SIZE = 0.1
 # strict, since commits reword messages a little.
 SAME_ERROR = 0.7
 
+# --- Which side of a change is right
+
+# A training agrees with one side only if it lies this many times nearer to it than to the other, so that one which
+# falls between the two speaks for neither.
+NEARER_FACTOR = 10
+
+# A model is clearly worse only if it gains less than this share of what the other gains. A fault that lengthens the
+# updates lowers the loss of a short training, so a smaller difference could speak for the wrong side.
+HARDLY_LEARNS = 0.1
+
 # --- Speed
 
 # On a shared machine, one case took from 2.8 to 4.2 ms a step in different processes. So timings that were not taken in
