@@ -153,7 +153,7 @@ LAYERS = Table(
             {"invert": True},
         ],
         "*Pooling?D": [_STRIDED],
-        "RandomElasticTransform": [{"scale": 8.0, "factor": 0.9}],
+        "RandomElasticTransform": [{"scale": 0.9, "factor": 0.9}],
         "RandomPerspective": [{"scale": 0.5}],
         "RandomErasing": [{"scale": (0.1, 0.4)}],
         "RandomGaussianBlur": [{"kernel_size": 5}],
