@@ -111,7 +111,8 @@ class Workload(abc.ABC):
     def must_equal(self, model: Any) -> dict[str, Any]:
         """Returns `{name: (got, expected)}`: pairs of arrays that must agree on every stack, one device included.
 
-        It gets the trained model. A third item in a pair is an absolute tolerance for each value.
+        It gets the trained model. A third item in a pair is an absolute tolerance for each value. An exception in
+        place of a pair counts as unequal, so that one failed computation need not hide the other pairs.
         """
         return {}
 

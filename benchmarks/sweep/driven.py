@@ -54,14 +54,14 @@ class _Driven(_Tiny):
                 _results[key] = error
         return _results[key]
 
-    def pairs(self, checks: Iterable[Check]) -> dict[str, Pair]:
-        pairs: dict[str, Pair] = {}
+    def pairs(self, checks: Iterable[Check]) -> dict[str, Pair | Exception]:
+        pairs: dict[str, Pair | Exception] = {}
         for check in checks:
             result = self.result(check)
             if not isinstance(result, Exception):
                 pairs |= {} if result[1] is None else {check.name: result}
             elif not _DECLINED.search(str(result)):
-                pairs[f"{check.name}: that it runs without {type(result).__name__}"] = False, True
+                pairs[check.name] = result
         return pairs
 
 
@@ -167,5 +167,5 @@ class FittingOnReplicas(_OnOneDevice):
         self.scope = scope_of(model)
         # A fault of all training would otherwise be blamed on each part.
         plain = self.pairs([inputs.plain_training(self.scope)])
-        is_sound = all(np.allclose(got, expected, atol=1e-4) for got, expected in plain.values())
+        is_sound = all(isinstance(each, tuple) and np.allclose(*each, atol=1e-4) for each in plain.values())
         return plain | (super().must_equal(model) if is_sound else {})

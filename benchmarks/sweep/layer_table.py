@@ -84,7 +84,6 @@ LAYERS = Table(
         "threshold": 0.2,
         "tie_weights": False,
         "units": 3,
-        "value_dim": 2,
         # The rest are those of image augmentation.
         "addition_factor": 0.2,
         "all_ops": False,
@@ -146,6 +145,7 @@ LAYERS = Table(
             {},
             {"use_bias": False, "output_shape": (3,), "attention_axes": (1,), "sliding_window": 2},
             {"use_gate": True},
+            {"value_dim": 2},
             {"dropout": 0.4},
         ],
         "Normalization": [

@@ -276,6 +276,8 @@ class Equality:
     got: str = ""
     """The shape if that differs, or else the value that differs most. It is empty if the gap is negligible."""
     expected: str = ""
+    error: str = ""
+    """What the workload gave in place of the pair, if that was an exception."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,8 @@ def unequal(record: Record) -> list[Equality]:
 def judge_equalities(record: Record) -> Iterator[Finding]:
     """Yields a finding for the unequal pairs and one for lost state, or one for each part that they name."""
     for part, (first, *others) in _by_part(unequal(record), record.parts).items():
-        cause = f"{first.name} is {first.got} where it must be {first.expected}"
+        result = f"raises {first.error}" if first.error else f"is {first.got} where it must be {first.expected}"
+        cause = f"{first.name} {result}"
         yield _finding(Kind.NOT_EQUAL, cause, [first, *others], part)
     for part, (first, *others) in _by_part(record.lost_state, record.parts).items():
         cause = f"{first.name} comes back as {first.got} where {first.expected} was saved"

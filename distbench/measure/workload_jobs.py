@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from distbench.core.failures import Failure, FailureKind, Phase
 from distbench.core.laws import CHECKPOINT_LAWS, Law
-from distbench.core.schema import SPACING, Record, Run, Trial
+from distbench.core.schema import SPACING, Equality, Record, Run, Trial
 from distbench.core.strategies import CPU, NO_XLA, SINGLE, TPU, parse_strategy
 from distbench.core.suspects import Suspect
 from distbench.judge.quality import random_shortfall
@@ -24,6 +24,7 @@ from distbench.runtime import tasks
 from distbench.runtime.fidelity.updates import with_noise
 from distbench.runtime.protocol import DATA_FILE, Job, Reply
 from distbench.runtime.tasks import OTHER_SEEDS, SEED, Result, Task, TrainedRun
+from distbench.store.scrub import scrub_text
 from distbench.store.serialization import now
 from distbench.system.machine import expects_gpu, is_short_of_memory
 from distbench.system.scratch import scratch_folder
@@ -136,7 +137,7 @@ class WorkloadJobs:
             self._update_record(outputs=self._shared_reference_job(tasks.ExpectOutputs(), setup))
         self._measure_for_other_stacks(setup)
         if found.has_equalities:
-            self._update_record(equalities=self._shared_reference_job(tasks.CheckEqualities(), setup))
+            self._keep_equalities(self._shared_reference_job(tasks.CheckEqualities(), setup))
 
     def _measure_for_other_stacks(self, setup: ReferenceSetup) -> None:
         """Trains the reference once more if it has left something on that would differ on another stack."""
@@ -217,7 +218,7 @@ class WorkloadJobs:
             self._shared_reference_job(tasks.ExpectOutputs(), setup)
             self._update_record(outputs=self._strategy_job(tasks.CheckOutputs(), setup))
         if found.has_equalities:
-            self._update_record(equalities=self._strategy_job(tasks.CheckEqualities(), setup))
+            self._keep_equalities(self._strategy_job(tasks.CheckEqualities(), setup))
 
     def _measure_law(self, law: Law, setup: ReferenceSetup) -> None:
         """Compares the steps and the figures. The training as written and after_fit() are left to the other cases."""
@@ -232,7 +233,7 @@ class WorkloadJobs:
         self._update_record(exact=(exact := self._trial(setup)))
         self._excuse_by_splitting(setup, exact)
         if law is Law.RELOAD and plain.has_equalities:
-            self._update_record(equalities=self._strategy_job(tasks.CheckEqualities(), setup))
+            self._keep_equalities(self._strategy_job(tasks.CheckEqualities(), setup))
 
     def _excuse_by_splitting(self, setup: ReferenceSetup, exact: Trial) -> None:
         """If the replicas differ from one device by design, compares them with a reference that splits each batch."""
@@ -348,6 +349,9 @@ class WorkloadJobs:
     def _end_sessions(self) -> None:
         while self._sessions:
             self._sessions.popitem()[1].close()
+
+    def _keep_equalities(self, equalities: tuple[Equality, ...]) -> None:
+        self._update_record(equalities=tuple(replace(each, error=scrub_text(each.error, [])) for each in equalities))
 
     def _shared_reference_job(self, task: Task[Result], setup: ReferenceSetup, *, as_written: bool = False) -> Result:
         """Runs a task on one device the first time that a case needs it. Later cases get the same result or failure."""

@@ -76,7 +76,8 @@ def _details(record: Record, judgement: Judgement) -> dict[str, Any]:
 
 
 def _pairs(equalities: Iterable[Equality]) -> list[list[str]]:
-    return list({each.name: [each.name, each.got, each.expected] for each in equalities}.values())
+    rows = ([each.name, each.error or each.got, each.expected or "no error"] for each in equalities)
+    return list({row[0]: row for row in rows}.values())
 
 
 def _curves(trial: Trial) -> dict[str, object]:

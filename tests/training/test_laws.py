@@ -36,9 +36,11 @@ def test_a_law_that_does_not_apply_says_why(records):
 
 
 @pytest.mark.parametrize("strategy", ["single", "mirrored-2"])
-def test_only_the_pair_that_differs_is_a_finding(records, strategy):
-    [finding] = judge(records[f"Pairs/{strategy}"]).findings
-    assert (finding.kind, finding.figures) == (Kind.NOT_EQUAL, {"the absolute error"})
+def test_only_the_pairs_that_differ_or_failed_are_a_finding(records, strategy):
+    record = records[f"Pairs/{strategy}"]
+    [finding] = judge(record).findings
+    assert (finding.kind, finding.figures) == (Kind.NOT_EQUAL, {"the absolute error", "the file"})
+    assert record.equalities[-1].error == "FileNotFoundError: labels.txt is missing"
 
 
 def test_each_fault_is_put_down_to_its_part_even_behind_a_crash(records):

@@ -58,6 +58,7 @@ class Pairs(_Linear):
             "the predictions": (model.predict(x, verbose=0), x @ kernel + bias),
             "the steps": (model.optimizer.iterations.numpy(), 6),
             "the absolute error": (model.evaluate(x, y, verbose=0), np.mean(np.abs(x @ kernel + bias - y))),
+            "the file": FileNotFoundError("/home/someone/data/labels.txt is missing"),
         }
 
 

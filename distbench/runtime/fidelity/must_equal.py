@@ -1,11 +1,13 @@
 """Runs a workload's must_equal() on a model that has the reference's trained state."""
 
+import math
 from typing import Any
 
 import keras
 
 from distbench.backends import keras_compat
 from distbench.core.errors import WorkloadError
+from distbench.core.failures import describe_exception
 from distbench.core.schema import Equality
 from distbench.runtime.fidelity.equalities import compare
 from distbench.runtime.training.handover import load
@@ -29,6 +31,8 @@ def check_equalities(trainer: Trainer) -> tuple[Equality, ...]:
 
 
 def _compare_pair(name: str, pair: Any) -> Equality:
+    if isinstance(pair, Exception):
+        return Equality(name, math.inf, error=describe_exception(pair, for_reading=True))
     if not (isinstance(pair, tuple | list) and len(pair) in (2, 3)):
         raise WorkloadError(f"must_equal() must give {name!r} as (got, expected), not as {_kind(pair)}")
     try:
