@@ -29,6 +29,8 @@ class Accumulate(PlainRun):
             raise Skip("a loss scale is adjusted after each part of a batch, by design")
         if keras_compat.has_schedule(optimizer):
             raise Skip("a learning rate schedule counts each part of a batch as a step, as Keras's docs say")
+        if optimizer.use_ema:
+            raise Skip("Keras's docs do not say whether the moving average of `use_ema` follows each part of a batch")
         stepping = (keras.layers.BatchNormalization, keras.layers.SpectralNormalization)
         for layer in keras_compat.layers(model):
             if (isinstance(layer, stepping) and layer.trainable) or getattr(layer, "stateful", False):
