@@ -146,9 +146,22 @@ def _drawn(traced: tuple[Member, ...], scope: Scope) -> dict[Member, Any]:
     return dict(zip(traced, columns[1:], strict=True))
 
 
+@functools.cache
+def _train_together(traced: tuple[Member, ...], scope: Scope) -> bool:
+    try:
+        _drawn(traced, scope)
+    except Exception:  # each is then trained alone, so that only the one at fault raises
+        return False
+    return True
+
+
+def _drawn_by(member: Member, traced: tuple[Member, ...], scope: Scope) -> Any:
+    return _drawn(traced if _train_together(traced, scope) else (member,), scope)[member]
+
+
 def _correlation(member: Member, traced: tuple[Member, ...], scope: Scope, distance: int) -> Pair:
     """Between the examples that lie `distance` apart. It is 1 if nothing varies, since the draws are then the same."""
-    drawn = _drawn(traced, scope)[member]
+    drawn = _drawn_by(member, traced, scope)
     centred = drawn - drawn.mean(0)
     earlier, later = np.moveaxis(centred.reshape(-1, 2, distance, drawn.shape[1]), 1, 0)
     variance = np.mean(centred**2)
@@ -163,7 +176,9 @@ def _rate_and_scale(member: Member, traced: tuple[Member, ...], scope: Scope) ->
     """
     x = _inputs(member, 1)[0]
     drawn = (
-        _drawn(traced, scope)[member].reshape(STEPS, BATCH, *member.takes)[:, : BATCH // 2].reshape(-1, *member.takes)
+        _drawn_by(member, traced, scope)
+        .reshape(STEPS, BATCH, *member.takes)[:, : BATCH // 2]
+        .reshape(-1, *member.takes)
     )
     tolerance, rate = STANDARD_ERRORS * 0.5 / np.sqrt(len(drawn)), member.arguments.get("rate", 0)
     if member.name.startswith("Gaussian"):
