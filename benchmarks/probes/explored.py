@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from .base import CLASSES, _Probe, needs
+from .base import CLASSES, FEATURES, _Probe, blobs, needs
 
 layers = keras.layers
 
@@ -69,3 +69,46 @@ class SummedSingleBatches(_Small):
 
     def options(self) -> dict[str, Any]:
         return {"loss": keras.losses.SparseCategoricalCrossentropy(reduction="sum")}
+
+
+class DiceLoss(_Small):
+    """Without `axis`, this loss gives one number for the whole batch."""
+
+    features = ["Dice"]
+    strategies = ["mirrored-2"]
+
+    def options(self) -> dict[str, Any]:
+        return {"loss": needs(keras.losses, "Dice")(), "metrics": None}
+
+    def examples(self, count: int, seed: int) -> Any:
+        x, labels = blobs(count, seed)
+        return x, np.eye(CLASSES, dtype="float32")[labels]
+
+
+class OutputsWithShortBatch(_Small):
+    """Each output's reported loss is a mean over batches, in which a short one must count for less."""
+
+    features = ["dict outputs with partial last batch"]
+    strategies = ["single+one-batch", "mirrored-2"]
+    train_examples = 52
+
+    def network(self) -> keras.Model:
+        inputs = keras.Input((FEATURES,))
+        return keras.Model(inputs, {name: layers.Dense(1, name=name)(inputs) for name in ("first", "second")})
+
+    def options(self) -> dict[str, Any]:
+        return {"loss": {"first": "mse", "second": "mae"}, "metrics": None}
+
+    def examples(self, count: int, seed: int) -> Any:
+        x, _ = blobs(count, seed)
+        return x, {"first": x[:, :1] ** 2, "second": x[:, 1:2] ** 2}
+
+
+class ScheduleFree(_Small):
+    """This optimizer starts a slot from the weights, and does so while the first step is traced."""
+
+    features = ["ScheduleFreeAdamW"]
+    strategies = ["single+eager"]
+
+    def optimizer(self) -> Any:
+        return needs(keras.optimizers, "ScheduleFreeAdamW")(0.01)

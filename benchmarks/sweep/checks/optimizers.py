@@ -1,6 +1,6 @@
 """Optimizers, their options and schedules. Each trains a linear model with fit(), as NumPy does beside it.
 
-The models run eagerly, which costs less than tracing a step for each. Under TensorFlow's replicas it costs more.
+Most models run eagerly, which costs less than tracing a step for each. Under TensorFlow's replicas it costs more.
 """
 
 import contextlib
@@ -15,6 +15,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from ...backends import on_jax
 from ..examples import normal, stream
 from ..formulas.optimizers import Optimizer
 from ..formulas.schedules import SCHEDULES
@@ -56,6 +57,9 @@ def checks() -> Iterator[Check]:
         yield setup.check("the updates after saving and loading, against its formula", _reloaded)
         if setup.member.name == "LossScaleOptimizer":
             yield setup.check("the updates and the scale when a gradient is not finite", _overflow)
+    for setup in [] if on_jax() else {each.part: each for each in _setups()}.values():
+        if not setup.rate:
+            yield setup.check("the updates in a graph, against the eager ones", _in_a_graph)
     for member in members("schedules"):
         yield check(member, "the learning rates, against its formula", _rates, across_stacks=True)
 
@@ -165,6 +169,12 @@ def _trained(setup: Setup, inputs: str, scope: Scope) -> tuple[Any, Any]:
 
 def _updates(setup: Setup, inputs: str, scope: Scope = contextlib.nullcontext) -> Pair:
     return _beside_formula(_trained(setup, inputs, scope)[1], setup, inputs, [range(STEPS)])
+
+
+def _in_a_graph(setup: Setup) -> Pair:
+    """An optimizer creates its variables while TensorFlow traces the first step."""
+    compiled = _fit(_model(setup, DENSE, eagerly=False), *_problem(DENSE)[:2])
+    return compiled, _trained(setup, DENSE, contextlib.nullcontext)[1]
 
 
 def _reloaded(setup: Setup) -> Pair:

@@ -11,7 +11,7 @@ from distbench.backends import backend_of
 from distbench.backends.base import Backend
 from distbench.core.errors import DistbenchError
 from distbench.core.failures import Phase
-from distbench.core.findings import Finding, Kind, Verdict
+from distbench.core.findings import Finding, Kind, Verdict, magnitude
 from distbench.core.laws import GROUPED_STEPS, Law
 from distbench.core.schema import Record
 from distbench.core.strategies import (
@@ -140,7 +140,7 @@ def render(record: Record, finding: Finding, code: Slice, *, real_data: bool) ->
         or (check == Kind.NOT_A_NUMBER and not finding.pattern),
         phase=phase,
         step=finding.step if finding.kind is Kind.WRONG_UPDATES and law not in _OTHER_STEPS else None,
-        tolerance=f"{_tolerance(finding):.1g}",
+        tolerance=f"{_tolerance(record, finding):.1g}",
         accuracy=repr(accuracies[0]) if accuracies else None,
         accuracy_drop=t.ACCURACY_DROP,
         outputs=sorted(finding.figures),
@@ -165,10 +165,14 @@ def _savable_definitions(code: Slice) -> list[str]:
     return [each.name for each in ast.parse(code.code).body if isinstance(each, DEFINITIONS) and each.name != code.name]
 
 
-def _tolerance(finding: Finding) -> float:
+def _tolerance(record: Record, finding: Finding) -> float:
     """Replicas share each gradient, so no chaos parts them, and their tolerance may lie below the usual bound."""
     lowest, highest = _TOLERANCE_BOUNDS
-    return min(max(finding.size / 10, t.REPLICA_SPREAD if finding.kind is Kind.REPLICAS_APART else lowest), highest)
+    error = finding.size
+    if finding.kind is Kind.WRONG_UPDATES and record.exact and record.exact.steps:
+        # The finding's size may be that of an optimizer's slot, while a script compares only the weights.
+        error = min(error, max(magnitude(step.overall.gap) for step in record.exact.steps))
+    return min(max(error / 10, t.REPLICA_SPREAD if finding.kind is Kind.REPLICAS_APART else lowest), highest)
 
 
 def _check_name(finding: Finding, phase: str) -> str:
