@@ -112,3 +112,14 @@ class ScheduleFree(_Small):
 
     def optimizer(self) -> Any:
         return needs(keras.optimizers, "ScheduleFreeAdamW")(0.01)
+
+
+class ResumedLora(_Small):
+    """A checkpoint holds the kernel with the two low-rank factors merged into it, and not the factors themselves."""
+
+    features = ["lora_rank"]
+    strategies = ["single+resume", "single+reload"]
+
+    def hidden(self) -> list[Any]:
+        needs(layers.Dense, "enable_lora")
+        return [layers.Dense(16, activation="tanh", lora_rank=2)]

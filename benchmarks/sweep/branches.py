@@ -90,9 +90,8 @@ class Losses(Branches):
         # A percentage is a hundred times as steep as the other losses.
         weights = [0.01 if "Percentage" in each.name else 0.5 for each in self.chosen()]
         losses = [each.build() for each in self.chosen()]
-        model.compile(
-            keras.optimizers.SGD(0.2), ["mse", *losses], loss_weights=[1.0, *weights], run_eagerly=not on_jax()
-        )
+        options = {"loss_weights": [1.0, *weights] if weights else None, "run_eagerly": not on_jax()}
+        model.compile(keras.optimizers.SGD(0.2), ["mse", *losses], **options)
         return model
 
     def _head(self, x: Any, member: Member) -> Any:
@@ -162,9 +161,7 @@ class _Joined(Branches):
         joined = keras.layers.Concatenate()(flattened) if flattened[1:] else flattened[0]
         model = keras.Model(inputs, joined)
         # This weight turns the mean over the outputs into their sum, in which the branches are independent.
-        model.compile(
-            keras.optimizers.SGD(rate), "mse", loss_weights=[float(joined.shape[-1])], run_eagerly=not on_jax()
-        )
+        model.compile(keras.optimizers.SGD(rate), "mse", loss_weights=float(joined.shape[-1]), run_eagerly=not on_jax())
         return model
 
     def targets(self) -> Any:
