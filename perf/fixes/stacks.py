@@ -7,7 +7,7 @@ one links to a release's other packages, and has Keras as a checkout of the comm
 import io
 import re
 import shutil
-import tarfile
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,9 +29,9 @@ def linked_stack(repository: Repository, commit: Commit, release: Installed, fol
     for each in installed.iterdir():
         if each.name.partition("-")[0] != KERAS:
             (packages / each.name).symlink_to(each)
-    archive = git(repository.folder, "archive", commit.hash, KERAS, ":(exclude)*_test.py")
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(packages, filter="data")
+    archive = git(repository.folder, "archive", "--format=zip", "-0", commit.hash, KERAS, ":(exclude)*_test.py")
+    with zipfile.ZipFile(io.BytesIO(archive)) as files:
+        files.extractall(packages)
     # Given a version, the server checks that this is the Keras that it imports.
     [version] = re.findall(r'__version__ = "(.+)"', (packages / KERAS / "src" / "version.py").read_text())
     stack = on_backend(stacks_of(repository, [commit])[0], release.stack.backend)

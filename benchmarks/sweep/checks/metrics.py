@@ -21,8 +21,7 @@ def checks() -> Iterator[Check]:
         yield check(member, "the weighted value, against its formula", _weighted, across_stacks=True)
         yield check(member, "the value after a reset and without weights, against its formula", _after_reset)
         yield check(member, "the value after rebuilding it from its config", _rebuilt)
-        if not on_jax():
-            yield check(member, "the value in a graph, against the eager one", _in_a_graph)
+        yield check(member, "the value in a graph, against the eager one", _in_a_graph)
 
 
 def _examples(member: Member, weighted: bool) -> tuple[Any, Any, Any]:
@@ -71,12 +70,23 @@ def _in_a_graph(member: Member) -> Pair:
     metric = member.build()
     eager = _by_keras(member, metric, batches=(slice(None),))
     metric.reset_state()
+    if on_jax():
+        return flat(_jitted(metric, *_arranged(member, weighted=True))), eager
 
     def update(*arrays: Any) -> Any:
         metric.update_state(*arrays)
         return metric.result()
 
     return flat(traced(update, *_arranged(member, weighted=True))), eager
+
+
+def _jitted(metric: Any, *arrays: Any) -> Any:
+    import jax
+
+    def update(variables: Any, *given: Any) -> Any:
+        return metric.stateless_result(metric.stateless_update_state(variables, *given))
+
+    return jax.jit(update)([each.value for each in metric.variables], *arrays)
 
 
 def _rebuilt(member: Member) -> Pair:
