@@ -25,6 +25,7 @@ from fixes.stacks import linked_stack
 
 from distbench.core.errors import DistbenchError, StackError
 from distbench.core.findings import Difference, Judgement, Kind
+from distbench.core.patterns import matches
 from distbench.core.schema import Commit, Record
 from distbench.core.stack_names import JAX, KERAS, KERAS_ON_JAX, SHORT_HASH
 from distbench.core.tiers import Tier
@@ -164,11 +165,14 @@ def record_pairs(
             yield loads(paths[0].read_bytes()), loads(paths[1].read_bytes())
 
 
-def examine(repository: Repository, commit: Commit, seconds: float, folder: Path) -> tuple[str, Result]:
+def examine(
+    repository: Repository, commit: Commit, seconds: float, folder: Path, patterns: Sequence[str] = ()
+) -> tuple[str, Result]:
     """Trains cases on a commit and its parent until one differs. Returns the backend and the result."""
     change = change_of(repository, commit)
     release, cases, parts = newest_release(change.backend)
     attempts = in_order(change, cases, builtin_features(), parts)
+    attempts.sort(key=lambda each: not matches(each.case.name, patterns))
     result, tried = Result(Status.MISSED), 0
     with scratch_folder() as scratch:
         servers = [
@@ -209,6 +213,7 @@ def main() -> None:
     which.add_argument("--commit", action="append", metavar="REF", help="examine these instead")
     parser.add_argument("--count", type=int, default=30, help="how many to draw (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=90, help="CPU time for each commit (default: %(default)s)")
+    parser.add_argument("--first", action="append", default=[], metavar="GLOB", help="try these cases first")
     parser.add_argument("--records", type=Path, metavar="DIR", help="keep the records here, and resume from them")
     arguments = parser.parse_args()
     if not 0 < arguments.count <= len(listed()):
@@ -223,7 +228,8 @@ def main() -> None:
             print(f"{'commit':<12}{'backend':<12}{'result':<14}{'fault gone':<12}{'cases':>5}{'CPU s':>7}  subject")
             for commit in commits:
                 began = cpu_seconds()
-                backend, result = examine(repository, commit, arguments.seconds, arguments.records or Path(temporary))
+                folder = arguments.records or Path(temporary)
+                backend, result = examine(repository, commit, arguments.seconds, folder, arguments.first)
                 results.append(result)
                 gone = "yes" if result.fault_gone else "no"
                 row = f"{commit.hash[:SHORT_HASH]:<12}{backend:<12}{result.status:<14}{gone:<12}{result.tried:>5}"

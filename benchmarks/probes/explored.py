@@ -1,5 +1,6 @@
 """Combinations that `distbench explore` has found to be wrong, although each of their features is right by itself."""
 
+import itertools
 from typing import Any
 
 import keras
@@ -123,3 +124,14 @@ class ResumedLora(_Small):
     def hidden(self) -> list[Any]:
         needs(layers.Dense, "enable_lora")
         return [layers.Dense(16, activation="tanh", lora_rank=2)]
+
+
+class StepsBeyondTheEpoch(_Small):
+    """The epoch's steps are no multiple of those that run in one execution."""
+
+    features = ["steps_per_epoch with steps_per_execution"]
+    strategies = ["single+grouped"]
+    fit_options = {"steps_per_epoch": 4}
+
+    def batches(self) -> Any:
+        return (blobs(self.batch_size, seed) for seed in itertools.count())

@@ -13,12 +13,13 @@ import numpy as np
 
 from distbench import Skip, Workload
 
-from .checks import callbacks, inputs, layers, losses, metrics, optimizers, randomness
+from .checks import callbacks, inputs, layers, losses, metrics, optimizers, own_code, randomness, saving, structures
 from .checks.base import Check, Pair, replicas_of, scope_of
 from .examples import normal
 
-# Keras says so when it declines an argument on one backend or with one kind of input. That is a limit, not a fault.
-_DECLINED = re.compile("is currently supported|is not supported for")
+# Keras says so when it declines an argument on one backend or with one kind of input, and TensorFlow names a layout
+# when it has no kernel for channels_first. That is a limit, not a fault.
+_DECLINED = re.compile("is currently supported|is not supported for|not supported in conjunction|NHWC|NDHWC")
 
 # after_fit() runs several times in a process, and must_equal() after it. No check depends on the trained weights.
 _results: dict[tuple[str, str], Pair | Exception] = {}
@@ -124,7 +125,7 @@ class CallbackEffects(_AcrossStacks):
     features = ["callbacks"]
 
     def checks(self) -> Iterable[Check]:
-        return callbacks.checks()
+        return [*callbacks.checks(), *callbacks.checks_of_logs()]
 
 
 class InputKinds(_AcrossStacks):
@@ -132,6 +133,27 @@ class InputKinds(_AcrossStacks):
 
     def checks(self) -> Iterable[Check]:
         return inputs.checks()
+
+
+class ModelStructures(_OnOneDevice):
+    features = ["several inputs and outputs"]
+
+    def checks(self) -> Iterable[Check]:
+        return structures.checks()
+
+
+class OwnCode(_OnOneDevice):
+    features = ["custom layers"]
+
+    def checks(self) -> Iterable[Check]:
+        return own_code.checks()
+
+
+class SavedState(_OnOneDevice):
+    features = ["saving"]
+
+    def checks(self) -> Iterable[Check]:
+        return saving.checks()
 
 
 class RandomLayers(_OnOneDevice):

@@ -180,7 +180,8 @@ LAYERS = Table(
         "Wrapper AbstractRNNCell": "It is a base class.",
         "ThresholdedReLU": "Only Keras 2 has it.",
         "FlaxLayer JaxLayer TFSMLayer TorchModuleWrapper Lambda Pipeline": "It runs the user's own code.",
-        "*Lookup Hash* CategoryEncoding Discretization TextVectorization": "It encodes the input, and has no gradient.",
+        "*Lookup Discretization TextVectorization": "It has no gradient, and checks/saving.py checks its state.",
+        "Hash* CategoryEncoding": "It encodes the input, and has no state and no gradient.",
         "AutoContrast CenterCrop *Equalization MaxNumBoundingBoxes Resizing Rescaling *Spectrogram": (
             "It prepares the input, and draws and learns nothing."
         ),
@@ -189,7 +190,7 @@ LAYERS = Table(
         "Permute RepeatVector Reshape": "It has no weights, state, mask of its own or training-time behaviour.",
         "*.name": "It changes no number.",
         "*.dtype *.reverse_dtype": "Precision is a variant of the strategies.",
-        "*.data_format": "TensorFlow's kernels for CPUs mostly lack channels_first.",
+        "*.data_format": "A check of its own compares channels_first with channels_last.",
         "Conv?DTranspose.dilation_rate": "TensorFlow's kernels for CPUs lack it.",
         "*.use_cudnn *.flash_attention": "It chooses a kernel for GPUs.",
         "*.quantization_config": "Quantization is for inference.",

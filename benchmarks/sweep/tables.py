@@ -248,7 +248,8 @@ CALLBACKS = Table(
         "CallbackList": "It is how fit() calls the others.",
         "LambdaCallback.on_*": "The check of this callback passes each hook.",
         "OrbaxCheckpoint": "It needs a package that the stacks do not have.",
-        "ProgbarLogger TensorBoard": "It only reports.",
+        "ProgbarLogger": "It only prints.",
+        "TensorBoard": "It changes no training, and one check reads what it logs.",
         "RemoteMonitor": "It only reports, and does so over the network.",
     },
 )

@@ -32,6 +32,11 @@ def check(member: Member, what: str, run: Callable[..., Pair], *more: Any, acros
     return Check(member.name, f"{member.label}: {what}", lambda: run(member, *more), across_stacks)
 
 
+def check_of_part(part: str, what: str, run: Callable[..., Pair], *more: Any, across_stacks: bool = False) -> Check:
+    """A check of something that is no member, which calls `run` with the further arguments."""
+    return Check(part, f"{part}: {what}", lambda: run(*more), across_stacks)
+
+
 def tensor(array: Any) -> Any:
     return keras.ops.convert_to_tensor(array) if hasattr(keras, "ops") else tensorflow("Keras 2").constant(array)
 

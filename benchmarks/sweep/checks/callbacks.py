@@ -1,7 +1,9 @@
 """Callbacks, on a model whose one weight grows by the learning rate in each step. So it tells what was trained."""
 
+import collections
 import contextlib
 import csv
+import importlib.util
 import io
 import tempfile
 from collections.abc import Callable, Iterator
@@ -11,9 +13,10 @@ from typing import Any
 import keras
 import numpy as np
 
+from ...backends import on_jax, tensorflow
 from ..formulas.callbacks import early_stopping, reduced_rates, saved_epochs
 from ..members import Member, members
-from .base import Check, Pair, Scope, batches, check, flat, nearest
+from .base import Check, Pair, Scope, batches, check, check_of_part, flat, nearest
 
 RATE, STEPS, BATCH, TARGET = 0.1, 2, 2, 10.0
 EPOCH = RATE * STEPS
@@ -187,6 +190,30 @@ def checks(scope: Scope = contextlib.nullcontext) -> Iterator[Check]:
 def checks_on_replicas(scope: Scope) -> Iterator[Check]:
     """One for each class."""
     yield from {each.part: each for each in reversed(list(checks(scope)))}.values()
+
+
+def checks_of_logs() -> Iterator[Check]:
+    """Keras 2's docs leave it to a custom step to log each batch."""
+    if hasattr(keras, "ops") and not on_jax() and importlib.util.find_spec("tensorboard"):
+        yield check_of_part("TensorBoard", "the logged losses, and the numbers of steps and histograms", _tensorboard)
+
+
+def _tensorboard() -> Pair:
+    """Each batch needs a step of its own in the log, and each weight a histogram of its own."""
+    tf, logged = tensorflow("TensorBoard"), collections.defaultdict(dict[int, Any])
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1), keras.layers.Dense(1)])
+    model.compile("sgd", "mae")
+    with tempfile.TemporaryDirectory() as folder:
+        callback = keras.callbacks.TensorBoard(folder, histogram_freq=1, write_graph=False, update_freq=1)
+        x = np.ones((STEPS * BATCH, 1), "float32")
+        losses = model.fit(**batches(x, TARGET * x, BATCH), epochs=2, callbacks=[callback]).history["loss"]
+        for path in Path(folder, "train").glob("*tfevents*"):
+            for event in tf.compat.v1.train.summary_iterator(str(path)):
+                for value in event.summary.value:
+                    logged[value.tag][event.step] = tf.make_ndarray(value.tensor)
+    histograms = sum(tag.endswith("/histogram") for tag in logged)
+    got = flat(list(logged["epoch_loss"].values()), len(logged["batch_loss"]), histograms)
+    return got, flat(losses, 2 * STEPS, len(model.weights))
 
 
 def _run(member: Member, compare: Callable[[_Training], Pair], scope: Scope) -> Pair:

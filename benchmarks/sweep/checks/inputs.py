@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import inspect
 import pkgutil
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -72,6 +73,9 @@ def checks() -> Iterator[Check]:
         yield _check(kind, "training with class_weight, against NumPy", _by_class)
         yield _check(kind, "the times that each example is trained on, when shuffling", _shuffled)
     yield _check("NumPy arrays", "training with validation_split, against NumPy", _split)
+    for kind in _kinds():
+        if "PyDataset" in kind and hasattr(_Batches, "on_epoch_begin"):
+            yield _check(kind, "the batches that are read while on_epoch_begin() prepares them", _read_too_soon)
 
 
 def checks_on_replicas(scope: Scope) -> Iterator[Check]:
@@ -161,3 +165,23 @@ def _shuffled(kind: str) -> Pair:
     model = _model(np.zeros_like(signs), "mae")
     model.fit(**_given(kind, np.eye(16, dtype="float32"), signs), epochs=_epochs(kind), shuffle=True)
     return flat(model.get_weights()[0] * signs) * BATCH / RATE, np.full(16, _epochs(kind))
+
+
+def _read_too_soon(kind: str) -> Pair:
+    too_soon = []
+
+    class Prepared(_Batches):
+        is_preparing = False
+
+        def on_epoch_begin(self) -> None:
+            self.is_preparing = True
+            time.sleep(0.1)
+            self.is_preparing = False
+
+        def __getitem__(self, index: int) -> Arrays:
+            too_soon.append(self.is_preparing)
+            return super().__getitem__(index)
+
+    dataset = Prepared(_examples(16), workers=2 if "workers" in kind else 1)
+    _model(normal(INPUTS, CLASSES)).fit(dataset, epochs=2, shuffle=False, verbose=0)
+    return any(too_soon), False

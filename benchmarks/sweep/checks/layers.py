@@ -23,6 +23,7 @@ MASK = np.array([[1, 1, 1, 0, 0], [1, 0, 1, 1, 1], [1, 1, 1, 1, 1]], bool)
 _RECURRENT = "GRU* LSTM* *RNN* ConvLSTM?D Bidirectional"
 _READS_A_MASK = f"{_RECURRENT} *Attention GlobalAveragePooling1D"
 _PASSES_A_MASK_ON = "Dense Activation ELU *ReLU LayerNormalization BatchNormalization UnitNormalization"
+_AXES = {"axis", "axes", "attention_axes"}
 
 
 def checks() -> Iterator[Check]:
@@ -32,6 +33,8 @@ def checks() -> Iterator[Check]:
     for member in first_members(members("layers")):
         if not (on_jax() or member.is_random):
             yield check(member, "the output in a graph, against the eager one", _in_a_graph)
+        if len(member.takes) in (2, 3) and not (member.is_random or {"axis", "stateful"} & member.arguments.keys()):
+            yield check(member, "the output for another length than it was built with", _other_length)
         if _weight_options(member):
             yield check(member, "the initializer, regularizer and constraint of each weight", _weight_rules)
 
@@ -43,6 +46,15 @@ def _checks_of(member: Member) -> Iterator[Check]:
         yield check(member, "the output and the gradients", _output_and_gradients, across_stacks=True)
     yield check(member, "the output, against its formula", _output)
     yield check(member, "the output after rebuilding it from its config", _rebuilt)
+    yield check(member, "the shapes in a functional model, against those of its outputs", _shapes)
+    if _AXES & arguments.keys():
+        yield check(member, "the output when its axes are counted from the end", _negative_axes)
+    if "data_format" in member.parameters and "data_format" not in arguments and not matches("ConvLSTM* *3D*", name):
+        yield check(member, "the output with channels_first", _channels_first)
+    if matches("DepthwiseConv?D SeparableConv?D", name) and "dilation_rate" in arguments:
+        yield check(member.having(strides=2, padding="same"), "the output, against its formula", _output)
+    if name == "Softmax":
+        yield check(member, "the output for a mask that leaves some or no values", _masked_softmax, across_stacks=True)
     if matches(_READS_A_MASK, name) and "data_format" not in arguments:
         yield check(member, "the output for a masked input, against its formula", _output, True)
     if matches("*Attention", name):
@@ -152,15 +164,65 @@ def _output_and_gradients(member: Member) -> Pair:
     return flat(output, [tf.convert_to_tensor(each) for each in gradients]), None
 
 
-def _rebuilt(member: Member) -> Pair:
-    layer, (x, other) = _layer(member), inputs_of(member)
-    copy = from_config(layer)
+def _output_of_copy(member: Member, copy: Any, x: Any, other: Any) -> Any:
+    """The output of a new layer, once it has the weights of the member's."""
     call(member, copy, x, other)
-    copy.set_weights(layer.get_weights())
+    copy.set_weights(_built(member).get_weights())
     if hasattr(copy, "finalize_state"):
         copy.finalize_state()
     _reset_states(member, copy)
-    return flat(call(member, copy, x, other)), flat(call(member, layer, x, other))
+    return call(member, copy, x, other)
+
+
+def _own_output(member: Member) -> Any:
+    return flat(call(member, _layer(member), *inputs_of(member)))
+
+
+def _rebuilt(member: Member) -> Pair:
+    return flat(_output_of_copy(member, from_config(_layer(member)), *inputs_of(member))), _own_output(member)
+
+
+def _negative_axes(member: Member) -> Pair:
+    def from_end(axes: Any) -> Any:
+        return axes - len(member.takes) - 1 if isinstance(axes, int) else type(axes)(map(from_end, axes))
+
+    copy = member.having(**{name: from_end(member.arguments[name]) for name in _AXES & member.arguments.keys()})
+    return flat(_output_of_copy(member, copy.build(), *inputs_of(member))), _own_output(member)
+
+
+def _channels_first(member: Member) -> Pair:
+    x, copy = np.moveaxis(inputs_of(member)[0], -1, 1), member.having(data_format="channels_first").build()
+    return flat(np.moveaxis(np.asarray(_output_of_copy(member, copy, x, None)), 1, -1)), _own_output(member)
+
+
+def _other_length(member: Member) -> Pair:
+    """It applies only if the layer's weights do not depend on the length."""
+    longer, fresh = [np.concatenate([each, each], 1) for each in inputs_of(member)], member.build()
+    if "output_shape" in member.arguments:
+        return 0, None
+    call(member, fresh, *longer)
+    if [each.shape for each in fresh.weights] != [each.shape for each in _built(member).weights]:
+        return 0, None
+    return flat(call(member, _layer(member), *longer)), flat(_output_of_copy(member, fresh, *longer))
+
+
+def _shapes(member: Member) -> Pair:
+    """An attention layer is called with its scores first, which must not affect the next call."""
+    layer, (x, other) = member.build(), inputs_of(member)
+    symbol = keras.Input(member.takes, batch_size=BATCH, dtype=str(x.dtype))
+    got, expected = [], []
+    for options in [{"return_attention_scores": True}] * matches("*Attention", member.name) + [{}]:
+        for shapes, given in ((got, (symbol, symbol)), (expected, (x, other))):
+            outputs = call(member, layer, *given, **options)
+            shapes += [each.shape[1:] for each in (outputs if isinstance(outputs, list | tuple) else [outputs])]
+    return tuple(flat([[size or 0 for size in shape] for shape in shapes]) for shapes in (got, expected))
+
+
+def _masked_softmax(member: Member) -> Pair:
+    """The docs do not say what it gives where nothing is left."""
+    x, _ = inputs_of(member)
+    mask = MASK[..., None] & (np.arange(x.shape[-1]) > 0)
+    return flat(call(member, _layer(member), x, None, mask=tensor(mask))), None
 
 
 def _in_a_graph(member: Member) -> Pair:
