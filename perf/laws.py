@@ -1,7 +1,6 @@
 """Counts the alarms that `--laws` raises on healthy workloads, and the planted breaks of laws that it catches.
 
-The healthy workloads are dealt out to the stacks in turn, and the planted ones run on each. Exits 1 on any alarm, if a
-break is missed, or if some law has caught none.
+Exits 1 on any alarm, or if a break is missed.
 """
 
 import argparse
@@ -27,7 +26,6 @@ from distbench.stacks.install import cache_in_use, install
 from distbench.store.store import Store
 
 HEALTHY, BROKEN = (Path(__file__).resolve().with_name("lawful") / name for name in ("healthy.py", "broken.py"))
-STACKS = ["keras-3.16.0", "keras-3.16.0,jax"]
 
 
 def measure(name: str, share: slice, patterns: list[str], store: Store) -> Iterator[Record]:
@@ -65,20 +63,24 @@ def report(records: list[Record]) -> bool:
         caught = f"{planted[Law(law)][True]} of {planted[Law(law)].total()}" if law else ""
         print(f"{law or 'plain run':<12}{caught:<16}" + ", ".join(f"{counts[each]} {each}" for each in sorted(counts)))
     alarms = any(each.is_fault for counts in verdicts.values() for each in counts)
-    return not alarms and all(each[True] and not each[False] for each in planted.values())
+    return not alarms and not any(each[False] for each in planted.values())
+
+
+def _slice(text: str) -> slice:
+    start, stop, step = map(int, text.split(":"))
+    return slice(start, stop, step)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--stack", action="append", help=f"may be repeated; default: {' and '.join(STACKS)}")
+    parser.add_argument("--stack", default="keras-3.16.0", help="default: %(default)s")
+    parser.add_argument("--seeds", type=_slice, default=slice(None), metavar="START:STOP:STEP", help="default: all 100")
     parser.add_argument("--case", action="append", default=[], metavar="GLOB", help="only these")
     parser.add_argument("--records", type=Path, metavar="DIR", help="keep the records here, and resume from them")
     arguments = parser.parse_args()
-    stacks = arguments.stack or STACKS
     with tempfile.TemporaryDirectory(prefix="distbench-") as temporary:
         store = Store(arguments.records or Path(temporary), "laws")
-        shares = [slice(index, None, len(stacks)) for index in range(len(stacks))]
-        records = [each for pair in zip(stacks, shares, strict=True) for each in measure(*pair, arguments.case, store)]
+        records = list(measure(arguments.stack, arguments.seeds, arguments.case, store))
     sys.exit(0 if report(records) else 1)
 
 

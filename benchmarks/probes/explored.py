@@ -33,7 +33,7 @@ class MixedActivityRegularizer(_Small):
     """The penalty has the layer's 16-bit dtype, and the loss has float32."""
 
     features = ["activity_regularizer"]
-    strategies = ["single+fp16"]
+    strategies = ["single+fp16", "single+bf16"]
 
     def hidden(self) -> list[Any]:
         return [layers.Dense(16, activation="tanh", activity_regularizer=keras.regularizers.L2(0.01))]
@@ -89,8 +89,8 @@ class DiceLoss(_Small):
 class OutputsWithShortBatch(_Small):
     """Each output's reported loss is a mean over batches, in which a short one must count for less."""
 
-    features = ["dict outputs with partial last batch"]
-    strategies = ["single+one-batch", "mirrored-2"]
+    features = ["several outputs with partial last batch"]
+    strategies = ["single+one-batch", "single+grouped", "mirrored-2"]
     train_examples = 52
 
     def network(self) -> keras.Model:
@@ -135,3 +135,14 @@ class StepsBeyondTheEpoch(_Small):
 
     def batches(self) -> Any:
         return (blobs(self.batch_size, seed) for seed in itertools.count())
+
+
+class StepsBeyondValidation(_Small):
+    """The same for the steps of validation."""
+
+    features = ["validation_steps with steps_per_execution"]
+    strategies = ["single+grouped"]
+    fit_options = {"validation_steps": 1}
+
+    def validation_data(self) -> Any:
+        return self.examples(64, seed=1)

@@ -16,8 +16,8 @@ MASKING = Feature("Masking", Slot.INPUT, "keras.layers.Masking()", (MASK,))
 DICT_INPUTS = Feature("dict inputs", Slot.INPUT)
 
 STEP_TARGETS = Feature("a target for each time step", Slot.OUTPUT)
-TWO_OUTPUTS = Feature("loss_weights", Slot.OUTPUT)
-DICT_OUTPUTS = Feature("dict outputs", Slot.OUTPUT)
+TWO_OUTPUTS = Feature("loss_weights", Slot.OUTPUT, also=("several outputs",))
+DICT_OUTPUTS = Feature("dict outputs", Slot.OUTPUT, also=("several outputs",))
 
 SHARED = Feature("shared layer", Slot.STRUCTURE)
 NESTED = Feature("nested model", Slot.STRUCTURE)
