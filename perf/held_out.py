@@ -27,7 +27,7 @@ from distbench.core.errors import DistbenchError, StackError
 from distbench.core.findings import Difference, Judgement, Kind
 from distbench.core.patterns import matches
 from distbench.core.schema import Commit, Record
-from distbench.core.stack_names import JAX, KERAS, KERAS_ON_JAX, SHORT_HASH
+from distbench.core.stack_names import FRAMEWORKS, JAX, KERAS, KERAS_ON_JAX, SHORT_HASH
 from distbench.core.tiers import Tier
 from distbench.judge.outcome import outcome
 from distbench.judge.symptom import symptoms
@@ -166,11 +166,17 @@ def record_pairs(
 
 
 def examine(
-    repository: Repository, commit: Commit, seconds: float, folder: Path, patterns: Sequence[str] = ()
+    repository: Repository,
+    commit: Commit,
+    seconds: float,
+    folder: Path,
+    patterns: Sequence[str] = (),
+    backend: str = "",
 ) -> tuple[str, Result]:
     """Trains cases on a commit and its parent until one differs. Returns the backend and the result."""
     change = change_of(repository, commit)
-    release, cases, parts = newest_release(change.backend)
+    backend = backend or change.backend
+    release, cases, parts = newest_release(backend)
     attempts = in_order(change, cases, builtin_features(), parts)
     attempts.sort(key=lambda each: not matches(each.case.name, patterns))
     result, tried = Result(Status.MISSED), 0
@@ -193,7 +199,7 @@ def examine(
                     result = Result(Status.NOT_MEASURED, str(error))
                 else:
                     raise
-    return change.backend, replace(result, tried=tried)
+    return backend, replace(result, tried=tried)
 
 
 def summary(results: Sequence[Result]) -> str:
@@ -213,6 +219,7 @@ def main() -> None:
     which.add_argument("--commit", action="append", metavar="REF", help="examine these instead")
     parser.add_argument("--count", type=int, default=30, help="how many to draw (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=90, help="CPU time for each commit (default: %(default)s)")
+    parser.add_argument("--backend", choices=FRAMEWORKS, help="default: the one that each commit's diff suggests")
     parser.add_argument("--first", action="append", default=[], metavar="GLOB", help="try these cases first")
     parser.add_argument("--records", type=Path, metavar="DIR", help="keep the records here, and resume from them")
     arguments = parser.parse_args()
@@ -229,7 +236,9 @@ def main() -> None:
             for commit in commits:
                 began = cpu_seconds()
                 folder = arguments.records or Path(temporary)
-                backend, result = examine(repository, commit, arguments.seconds, folder, arguments.first)
+                backend, result = examine(
+                    repository, commit, arguments.seconds, folder, arguments.first, arguments.backend
+                )
                 results.append(result)
                 gone = "yes" if result.fault_gone else "no"
                 row = f"{commit.hash[:SHORT_HASH]:<12}{backend:<12}{result.status:<14}{gone:<12}{result.tried:>5}"

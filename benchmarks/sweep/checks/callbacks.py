@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import csv
+import functools
 import importlib.util
 import io
 import tempfile
@@ -195,12 +196,14 @@ def checks_on_replicas(scope: Scope) -> Iterator[Check]:
 def checks_of_logs() -> Iterator[Check]:
     """Keras 2's docs leave it to a custom step to log each batch."""
     if hasattr(keras, "ops") and not on_jax() and importlib.util.find_spec("tensorboard"):
-        yield check_of_part("TensorBoard", "the logged losses, and the numbers of steps and histograms", _tensorboard)
+        for what in ("the epochs' losses", "the number of steps", "the number of histograms"):
+            yield check_of_part("TensorBoard", f"{what} in its log", lambda name: _tensorboard()[name], what)
 
 
-def _tensorboard() -> Pair:
+@functools.cache
+def _tensorboard() -> dict[str, Pair]:
     """Each batch needs a step of its own in the log, and each weight a histogram of its own."""
-    tf, logged = tensorflow("TensorBoard"), collections.defaultdict(dict[int, Any])
+    tf, logged = tensorflow("TensorBoard"), collections.defaultdict[str, dict[int, Any]](dict)
     model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1), keras.layers.Dense(1)])
     model.compile("sgd", "mae")
     with tempfile.TemporaryDirectory() as folder:
@@ -211,9 +214,11 @@ def _tensorboard() -> Pair:
             for event in tf.compat.v1.train.summary_iterator(str(path)):
                 for value in event.summary.value:
                     logged[value.tag][event.step] = tf.make_ndarray(value.tensor)
-    histograms = sum(tag.endswith("/histogram") for tag in logged)
-    got = flat(list(logged["epoch_loss"].values()), len(logged["batch_loss"]), histograms)
-    return got, flat(losses, 2 * STEPS, len(model.weights))
+    return {
+        "the epochs' losses": (flat(list(logged["epoch_loss"].values())), flat(losses)),
+        "the number of steps": (len(logged["batch_loss"]), 2 * STEPS),
+        "the number of histograms": (sum(tag.endswith("/histogram") for tag in logged), len(model.weights)),
+    }
 
 
 def _run(member: Member, compare: Callable[[_Training], Pair], scope: Scope) -> Pair:
