@@ -23,6 +23,7 @@ MASK = np.array([[1, 1, 1, 0, 0], [1, 0, 1, 1, 1], [1, 1, 1, 1, 1]], bool)
 _RECURRENT = "GRU* LSTM* *RNN* ConvLSTM?D Bidirectional"
 _READS_A_MASK = f"{_RECURRENT} *Attention GlobalAveragePooling1D"
 _PASSES_A_MASK_ON = "Dense Activation ELU *ReLU LayerNormalization BatchNormalization UnitNormalization"
+_SCORES = {"return_attention_scores": True}
 _AXES = {"axis", "axes", "attention_axes"}
 
 
@@ -46,7 +47,10 @@ def _checks_of(member: Member) -> Iterator[Check]:
         yield check(member, "the output and the gradients", _output_and_gradients, across_stacks=True)
     yield check(member, "the output, against its formula", _output)
     yield check(member, "the output after rebuilding it from its config", _rebuilt)
-    yield check(member, "the shapes in a functional model, against those of its outputs", _shapes)
+    yield check(member, "the shapes in a functional model", _shapes, {})
+    if matches("*Attention", name):
+        yield check(member, "the shapes in a functional model, with its scores", _shapes, _SCORES)
+        yield check(member, "the shapes in a functional model, after a call with its scores", _shapes, _SCORES, {})
     if _AXES & arguments.keys():
         yield check(member, "the output when its axes are counted from the end", _negative_axes)
     if "data_format" in member.parameters and "data_format" not in arguments and not matches("ConvLSTM* *3D*", name):
@@ -164,18 +168,18 @@ def _output_and_gradients(member: Member) -> Pair:
     return flat(output, [tf.convert_to_tensor(each) for each in gradients]), None
 
 
-def _output_of_copy(member: Member, copy: Any, x: Any, other: Any) -> Any:
+def _output_of_copy(member: Member, copy: Any, x: Any, other: Any, **options: Any) -> Any:
     """The output of a new layer, once it has the weights of the member's."""
     call(member, copy, x, other)
     copy.set_weights(_built(member).get_weights())
     if hasattr(copy, "finalize_state"):
         copy.finalize_state()
     _reset_states(member, copy)
-    return call(member, copy, x, other)
+    return call(member, copy, x, other, **options)
 
 
-def _own_output(member: Member) -> Any:
-    return flat(call(member, _layer(member), *inputs_of(member)))
+def _own_output(member: Member, **options: Any) -> Any:
+    return flat(call(member, _layer(member), *inputs_of(member), **options))
 
 
 def _rebuilt(member: Member) -> Pair:
@@ -187,7 +191,9 @@ def _negative_axes(member: Member) -> Pair:
         return axes - len(member.takes) - 1 if isinstance(axes, int) else type(axes)(map(from_end, axes))
 
     copy = member.having(**{name: from_end(member.arguments[name]) for name in _AXES & member.arguments.keys()})
-    return flat(_output_of_copy(member, copy.build(), *inputs_of(member))), _own_output(member)
+    # Without its scores, an attention layer may take a fused path that ignores the axes.
+    options = _SCORES if matches("*Attention", member.name) else {}
+    return flat(_output_of_copy(member, copy.build(), *inputs_of(member), **options)), _own_output(member, **options)
 
 
 def _channels_first(member: Member) -> Pair:
@@ -206,12 +212,12 @@ def _other_length(member: Member) -> Pair:
     return flat(call(member, _layer(member), *longer)), flat(_output_of_copy(member, fresh, *longer))
 
 
-def _shapes(member: Member) -> Pair:
-    """An attention layer is called with its scores first, which must not affect the next call."""
+def _shapes(member: Member, *calls: dict[str, Any]) -> Pair:
+    """Each call has its own options. Its symbolic outputs must have the shapes of its real ones."""
     layer, (x, other) = member.build(), inputs_of(member)
     symbol = keras.Input(member.takes, batch_size=BATCH, dtype=str(x.dtype))
     got, expected = [], []
-    for options in [{"return_attention_scores": True}] * matches("*Attention", member.name) + [{}]:
+    for options in calls:
         for shapes, given in ((got, (symbol, symbol)), (expected, (x, other))):
             outputs = call(member, layer, *given, **options)
             shapes += [each.shape[1:] for each in (outputs if isinstance(outputs, list | tuple) else [outputs])]

@@ -15,6 +15,7 @@ from distbench.diagnose.repro.script import NoScript
 from distbench.diagnose.repro.slicing import slice_workload
 from distbench.diagnose.repro.trying import ScriptRun, try_script
 from distbench.diagnose.repro.workarounds import Attempt, other_releases, other_settings
+from distbench.judge.figures import IN_TRAINING
 from distbench.judge.triggers import root_findings
 from distbench.judge.verdict import judge
 from distbench.measure.fidelity import measure_fidelity
@@ -140,7 +141,13 @@ def _culprit(record: Record, finding: Finding) -> Record:
 
 
 def _ways_to_check(record: Record, finding: Finding) -> list[Finding]:
-    """A law may spoil an optimizer's variable at a step, which reaches the weights only in the later steps."""
+    """The finding, and another form of it in case its script shows nothing.
+
+    A figure may be wrong in the validation of fit() but right in evaluate(). And a law may spoil an optimizer's
+    variable at a step, which reaches the weights only in the later steps.
+    """
+    if finding.kind is Kind.WRONG_FIGURES and not finding.pattern and any("val_" in each for each in finding.figures):
+        return [finding, replace(finding, pattern=IN_TRAINING)]
     has_step = finding.kind is Kind.WRONG_UPDATES and finding.step and parse_strategy(record.strategy).law
     return [finding, replace(finding, step=None)] if has_step else [finding]
 
