@@ -189,5 +189,5 @@ class FittingOnReplicas(_OnOneDevice):
         self.scope = scope_of(model)
         # A fault of all training would otherwise be blamed on each part.
         plain = self.pairs([inputs.plain_training(self.scope)])
-        is_sound = all(isinstance(each, tuple) and np.allclose(*each, atol=1e-4) for each in plain.values())
+        is_sound = all(isinstance(each, tuple) and np.allclose(each[0], each[1], atol=1e-4) for each in plain.values())
         return plain | (super().must_equal(model) if is_sound else {})

@@ -81,8 +81,8 @@ def members(family: str) -> tuple[Member, ...]:
     """The members of one of TABLES that this Keras has, without the arguments that it lacks."""
     table, found = TABLES[family], {}
     for name, parameters in _classes(table):
-        takes = look_up(table.takes, name)
-        if takes is None or look_up(table.left_out, name):
+        takes, reason = look_up(table.takes, name), look_up(table.left_out, name)
+        if takes is None or reason:
             continue
         for variant in look_up(table.variants, name) or [{}]:
             values = table.values | variant

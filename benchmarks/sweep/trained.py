@@ -55,10 +55,11 @@ class _Brief(_Tiny):
 
     strategies = ["mirrored-2"]
     chosen_parts: list[str] = []
-    family: type[Branches]
+    family: Any
+    """A subclass of Branches."""
 
     def parts(self) -> list[str]:
-        return self.family().parts()
+        return list(self.family().parts())
 
     def after_fit(self, model: keras.Model) -> dict[str, Any]:
         _, results = _trained(self.family, tuple(self.chosen_parts), scope_of(model))

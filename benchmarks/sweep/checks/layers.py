@@ -216,7 +216,8 @@ def _shapes(member: Member, *calls: dict[str, Any]) -> Pair:
     """Each call has its own options. Its symbolic outputs must have the shapes of its real ones."""
     layer, (x, other) = member.build(), inputs_of(member)
     symbol = keras.Input(member.takes, batch_size=BATCH, dtype=str(x.dtype))
-    got, expected = [], []
+    got: list[Any] = []
+    expected: list[Any] = []
     for options in calls:
         for shapes, given in ((got, (symbol, symbol)), (expected, (x, other))):
             outputs = call(member, layer, *given, **options)
