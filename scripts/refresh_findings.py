@@ -19,6 +19,7 @@ from distbench.core.stack_names import FRAMEWORKS, KERAS
 from distbench.judge.backends import keras_track
 from distbench.judge.faults.listing import list_faults
 from distbench.judge.faults.model import Fault
+from distbench.judge.faults.notes import note_on
 from distbench.judge.summary import summarise
 from distbench.report.markdown import escape
 from distbench.store.reading import read_stacks, stores_to_read, table_of
@@ -41,6 +42,11 @@ def _commits(fault: Fault) -> str:
     return ", ".join(f"{role} {commit.hash[:10]}" for role, commit in commits.items() if commit)
 
 
+def _advice(fault: Fault) -> str:
+    script = note_on([fault.id]).get("script")
+    return f"{fault.workaround} [Script](../faults/{script}.py)" if script else fault.workaround
+
+
 def _tables(faults: Sequence[Fault]) -> dict[str, str]:
     """Each generated part of the page, by the name in its marker."""
     real = [each for each in faults if not each.is_change]
@@ -49,7 +55,7 @@ def _tables(faults: Sequence[Fault]) -> dict[str, str]:
     return {
         "open": _table(
             ["fault", "Keras", "case", "workaround"],
-            ([each.title, _versions(each), f"`{each.example.case}`", each.workaround] for each in still_open),
+            ([each.title, _versions(each), f"`{each.example.case}`", _advice(each)] for each in still_open),
         ),
         "earlier": _table(
             ["fault", "versions", "status", "case", "commits"],

@@ -5,7 +5,6 @@ import itertools
 import json
 import subprocess
 import sys
-import tomllib
 
 import pytest
 from helpers import DATA, ROOT, WORKLOADS
@@ -15,7 +14,7 @@ from distbench.core.stack_names import backend_name
 from distbench.judge.answer import Answer, Scope
 from distbench.judge.backends import keras_track
 from distbench.judge.faults.listing import list_faults
-from distbench.judge.faults.titles import NOTES
+from distbench.judge.faults.notes import notes
 from distbench.judge.policy import Policy
 from distbench.judge.stored_comparison import StoredComparer
 from distbench.judge.upgrade import compare_given
@@ -120,11 +119,20 @@ def test_every_id_of_the_first_release_leads_to_one_entry(faults):
 
 
 def test_every_note_has_its_fault_and_every_open_fault_a_tested_workaround(faults):
-    notes = tomllib.loads(NOTES.read_text())
-    assert notes.keys() <= {name for each in faults for name in (each.id, *each.also_known_as)}
+    assert notes().keys() <= {name for each in faults for name in (each.id, *each.also_known_as)}
     files = {"keras": "workarounds.py", "keras,jax": "on_jax.py"}
     for fault in (each for each in faults if each.is_open and each.track in files):
-        assert f"class {notes[fault.id]['tested_by']}(" in (WORKLOADS / files[fault.track]).read_text()
+        note = notes()[fault.id]
+        assert "script" in note or f"class {note['tested_by']}(" in (WORKLOADS / files[fault.track]).read_text()
+    scripts = {each["script"] for each in notes().values() if "script" in each}
+    assert scripts == {each.stem for each in (ROOT / "docs" / "faults").glob("*.py")}
+
+
+def test_a_note_joins_the_entries_of_one_cause_and_a_law_keeps_a_like_hint_apart(faults):
+    [iou] = (each for each in faults if "BinaryIoU" in each.triggers and each.backend == "tensorflow")
+    assert {"IoU", "MeanIoU"} < set(iou.parts)
+    [scalar] = (each for each in faults if "DiceLoss/mirrored-2" in each.cases)
+    assert (scalar.id, sorted(scalar.cases)) == ("d4d0db3d", ["DiceLoss/mirrored-2", "ScalarLoss/mirrored-2"])
 
 
 def test_every_built_in_workload_says_what_it_tests():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from distbench.core.findings import Finding, Kind, Verdict
 from distbench.core.stack_names import order, track_of
+from distbench.core.strategies import parse_strategy
 from distbench.judge.backends import keras_track
 from distbench.judge.faults.families import family_of, is_same_error, rules_out
 from distbench.judge.faults.model import Span
@@ -151,8 +152,14 @@ def _is_one_fault(table: VerdictTable, one: Group, other: Group) -> bool:
         return False
     same_range = one.shown & other.shown and not (one.shown & other.clear or other.shown & one.clear)
     undeclared = not any(table.features[case].declared for case in (*one.witnesses, *other.witnesses))
-    common_mark = (kind in _TELLING_KINDS and pattern) or any(set(each) & set(features) for each in alike)
+    # A law runs other code of Keras's, so there the same hint says little.
+    is_telling = kind in _TELLING_KINDS and pattern and (is_failure or _laws(one) & _laws(other))
+    common_mark = is_telling or any(set(each) & set(features) for each in alike)
     return bool(same_range and (common_mark or undeclared))
+
+
+def _laws(group: Group) -> set[str]:
+    return {parse_strategy(each.outcome.strategy).law for each in group.sightings}
 
 
 def spans(table: VerdictTable, group: Group) -> Iterator[Span]:

@@ -13,8 +13,9 @@ from distbench.judge.faults.families import family_of
 from distbench.judge.faults.first_release import earlier_ids
 from distbench.judge.faults.grouping import Group, first_clear, groups, spans
 from distbench.judge.faults.model import AffectedCase, Fault, Span, Status
+from distbench.judge.faults.notes import note_on, with_notes
 from distbench.judge.faults.sightings import Sighting, sightings
-from distbench.judge.faults.titles import naming_backend, symptom, trigger_name, with_distinct_titles, with_notes
+from distbench.judge.faults.titles import naming_backend, symptom, trigger_name, with_distinct_titles
 from distbench.judge.features import ONE_DEVICE_KIND, fewest_features
 from distbench.judge.history import Cell, History, case_order, split_case, track_order
 from distbench.judge.outcome import Outcome
@@ -53,7 +54,7 @@ def list_faults(table: VerdictTable) -> FaultList:
     entries = []
     ids: dict[tuple[str, str, str], dict[Finding, str]] = {}
     by_finding: dict[tuple[str, str, Kind], str] = {}
-    for group in groups(table, sightings(table)):
+    for group in _joined_by_notes(table, groups(table, sightings(table))):
         entries.append(entry := _entry(table, group))
         for outcome, finding, _ in group.sightings:
             ids.setdefault(_place(outcome), {})[finding] = entry.id
@@ -75,6 +76,22 @@ def list_faults(table: VerdictTable) -> FaultList:
         from_changes.setdefault(_place(outcome), []).append(name)
     entries = [with_notes(each) for each in (*entries, *changes.entries)]
     return FaultList(with_distinct_titles(_in_order(entries)), ids, from_changes)
+
+
+def _joined_by_notes(table: VerdictTable, found: list[Group]) -> list[Group]:
+    """Joins the groups to which one note applies, since a script has shown that they have the same cause."""
+    joined: dict[str | int, Group] = {}
+    for index, group in sorted(enumerate(found), key=lambda each: not _has_own_note(table, each[1])):
+        if (key := note_on(_ids(table, group)).get("id", index)) in joined:
+            joined[key].absorb(group)
+        else:
+            joined[key] = group
+    return list(joined.values())
+
+
+def _has_own_note(table: VerdictTable, group: Group) -> bool:
+    ids = _ids(table, group)
+    return note_on(ids).get("id") in ids
 
 
 def _in_order(entries: list[Fault]) -> list[Fault]:
@@ -107,6 +124,8 @@ def _entry(table: VerdictTable, group: Group) -> Fault:
     feature_sets = fewest_features(each.features for each in group.causes if each.features)
     name, title = _name_and_title(table, group, feature_sets)
     ids = _ids(table, group)
+    noted = note_on(ids).get("id")
+    ids.sort(key=lambda each: each != noted)  # a published address stays the first when a plainer case is added
     parts = tuple(dict.fromkeys(part for each in group.causes for part in each.parts))
     measured_later = any(
         order(stack) > order(last.last_bad) and cell.judgement.verdict is not Verdict.SKIPPED

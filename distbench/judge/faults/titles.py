@@ -1,19 +1,13 @@
-"""Gives each fault a title that names its trigger and its symptom, and adds what notes.toml says about it."""
+"""Gives each fault a title that names its trigger and its symptom."""
 
-import functools
-import tomllib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 from distbench.core.findings import Finding, Kind, Verdict
 from distbench.core.laws import Law
 from distbench.judge.backends import BACKEND_TITLES, DEFAULT_BACKEND
 from distbench.judge.faults.model import Fault
-
-NOTES = Path(__file__).with_name("notes.toml")
 
 _SYMPTOMS = {
     Kind.REPLICAS_APART: "replicas disagree with each other",
@@ -85,24 +79,6 @@ def trigger_name(feature_sets: Sequence[tuple[str, ...]]) -> str:
     if len(names) > _MOST_TRIGGERS:
         names[_MOST_TRIGGERS - 1 :] = [f"{len(names) - _MOST_TRIGGERS + 1} more"]
     return f" {'and' if shared else 'or'} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-@functools.cache
-def _notes() -> dict[str, dict[str, Any]]:
-    return tomllib.loads(NOTES.read_text(encoding="utf-8"))
-
-
-def with_notes(fault: Fault) -> Fault:
-    """Adds what is noted under any of the fault's ids."""
-    note = next((_notes()[each] for each in (fault.id, *fault.also_known_as) if each in _notes()), {})
-    return replace(
-        fault,
-        also_known_as=tuple(dict.fromkeys([*fault.also_known_as, *note.get("also_known_as", ())])),
-        title=note.get("title", fault.title),
-        name=note.get("name", fault.name),
-        workaround=note.get("workaround", ""),
-        upstream=note.get("upstream", ""),
-    )
 
 
 def with_distinct_titles(faults: list[Fault]) -> list[Fault]:
