@@ -57,7 +57,7 @@ def _hardware(records: Sequence[Record]) -> Iterator[str]:
 
 
 def _input(cases: Sequence[CaseComparison], records: Sequence[Record], shared: Collection[str]) -> Iterator[str]:
-    if not any(case.own for case in cases):
+    if cases and not any(case.own for case in cases):
         yield "Your own model: only built-in workloads ran. Pass --workload to add yours."
     yield (
         "The input pipeline: each workload's input was read once and replayed from memory, so the pipeline was not "
@@ -89,7 +89,7 @@ def _switched_off_between_stacks(records: Sequence[Record]) -> Iterator[str]:
 def _laws(cases: Sequence[CaseComparison]) -> Iterator[str]:
     own = [case for case in cases if case.own]
     if own and {parse_strategy(case.outcomes[1].strategy).law for case in own} <= {"", *CHECKPOINT_LAWS}:
-        yield "Faults that one device has too, on both stacks: pass --laws to look for those."
+        yield "Faults that one device has too: pass --laws to look for those."
     if skipped := [case.case for case in cases if case.is_skipped_law]:
         yield f"Laws that do not apply: {listing(skipped)}."
 

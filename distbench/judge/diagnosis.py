@@ -136,12 +136,18 @@ def _harm(record: Record, judgement: Judgement) -> Iterator[str]:
     """Says whether one device fails too, and whether the trained model is worse than one device's."""
     trial = record.as_written or record.exact
     strategy = parse_strategy(record.strategy)
+    if (
+        record.own_file
+        and strategy.law != Law.COUNTED
+        and any(each.kind is Kind.NOT_EQUAL for each in judgement.faults)
+    ):
+        yield "the pairs come from your `must_equal()`, so first check that what it expects is right"
     if strategy.is_reference:
         yield "this happens on one device, without any strategy"
     elif all(each.kind is Kind.NOT_EQUAL or each.trigger for each in judgement.faults):
         return  # only the record of `single` can tell whether one device has these too
     elif strategy.law == Law.DENSE and strategy.kind == SINGLE and judgement.trained:
-        yield "your plain training is the one at fault, since dense gradients must give the same updates"
+        yield "Keras gets the plain `fit` wrong, since sparse gradients must give the same updates as dense ones"
     elif strategy.law and not record.reference_failure:
         yield f"the reference is a plain `fit` on one device, which should give the same as one {Law(strategy.law).way}"
     elif failure := record.reference_failure:

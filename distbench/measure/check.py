@@ -29,7 +29,7 @@ from distbench.measure.progress import Progress
 from distbench.measure.server import StackServer
 from distbench.measure.timing import BothSides, CaseOnStack, TimingFailed, is_timed, time_alone
 from distbench.measure.witnesses import WitnessStacks
-from distbench.project.cases import Selection
+from distbench.project.cases import Selection, known_cases
 from distbench.project.suite import Suite
 from distbench.runtime.protocol import Reply
 from distbench.stacks.finder import Finder
@@ -83,7 +83,7 @@ def check(
     if left_out := selection.left_out(declared[0]):
         notes.append(left_out)
     elif unmatched:
-        notes.append(f"The cases are {', '.join(case.name for case in declared[0])}")
+        notes.append(known_cases(declared[0], unmatched))
     if others := [case.name for case in declared[0] if case.own_file and case not in selected]:
         gaps.append(f"Your cases that were not selected: {listing(others)}.")
     stale = list(policy.stale(cases, [case.name for case in declared[0]]))

@@ -10,7 +10,7 @@ from distbench.core.strategies import parse_strategy
 from distbench.measure.discovery import find_cases
 from distbench.measure.progress import Progress
 from distbench.measure.server_pool import ServerPool
-from distbench.project.cases import Case, Selection
+from distbench.project.cases import Case, Selection, known_cases
 from distbench.project.suite import Suite
 from distbench.stacks.install import installed_names
 from distbench.store.other_machines import OtherMachines
@@ -117,7 +117,7 @@ def make_plan(request: Request, stacks: list[Stack], suite: Suite, servers: Serv
     cases = discover(suite, servers, stacks, progress)
     left_out = request.selection.left_out(cases)
     if unmatched := request.selection.unmatched(cases):
-        known = left_out or f"The cases are {', '.join(case.name for case in cases)}"
+        known = left_out or known_cases(cases, unmatched)
         raise WorkloadError(f"no case matches {unmatched[0]!r}. {known}")
     if left_out:
         progress.say(left_out)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from distbench.core.errors import WorkloadError
+from distbench.core.laws import Law
 from distbench.core.patterns import matches
 from distbench.core.stack_names import backend_name
 from distbench.core.strategies import SINGLE, parse_strategy
@@ -105,6 +106,13 @@ class Selection:
         found = [case for case in cases if matches(case.name, [pattern])]
         highest = self.tier.rank if self.tier else min((case.tier.rank for case in found), default=0)
         return [case for case in found if case.tier.rank <= highest]
+
+
+def known_cases(cases: Sequence[Case], unmatched: Sequence[str]) -> str:
+    """A message that lists the cases, for a user whose patterns match none."""
+    names_a_law = any(f"+{law}" in pattern for law in Law for pattern in unmatched)
+    advice = "; a law's case also needs --laws" if names_a_law else ""
+    return f"The cases are {', '.join(case.name for case in cases)}{advice}"
 
 
 def one_case(name: str, cases: Sequence[Case]) -> Case:

@@ -5,15 +5,18 @@ import itertools
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from helpers import DATA, ROOT, WORKLOADS
 from tables import committed, summary_of
 
+from distbench.core.findings import Finding, Kind
 from distbench.core.stack_names import backend_name
 from distbench.judge.answer import Answer, Scope
 from distbench.judge.backends import keras_track
 from distbench.judge.faults.listing import list_faults
+from distbench.judge.faults.matching import KnownFaults
 from distbench.judge.faults.notes import notes
 from distbench.judge.policy import Policy
 from distbench.judge.stored_comparison import StoredComparer
@@ -174,3 +177,12 @@ def test_keras_2_decides_a_change_in_the_updates_but_none_in_the_initial_weights
     assert "activity_regularizer" in by_id["7c0728cc"].triggers
     assert not by_id["7c0728cc"].is_change
     assert by_id["4dda76fb"].is_change
+
+
+@pytest.mark.parametrize(
+    ("kind", "triggers", "strategy", "expected"),
+    [(Kind.WRONG_UPDATES, [], "single+dense", "f16993e7"), (Kind.NOT_EQUAL, ["BinaryIoU"], "single", "e84b3ec2")],
+)
+def test_a_joined_fault_is_recognised_by_any_of_its_triggers(faults, record, kind, triggers, strategy, expected):
+    known = KnownFaults(faults, replace(record.stack, name="keras-3.16.0", keras="3.16.0"))
+    assert [each.id for each in known.matching(Finding(kind, ""), triggers, strategy)] == [expected]

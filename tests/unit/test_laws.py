@@ -17,6 +17,7 @@ from distbench.core.strategies import parse_strategy
 from distbench.judge.parts import part_named_in
 from distbench.judge.verdict import judge
 from distbench.measure.splitting import MOST_TRAININGS, find_culprits
+from distbench.project.cases import known_cases
 from distbench.runtime.fidelity.equalities import compare
 from distbench.store.serialization import dumps, loads
 from distbench.workload import strategies_of
@@ -125,3 +126,8 @@ def test_a_law_is_compared_with_the_plain_run_and_a_name_has_only_one():
     assert not parse_strategy("single+dense").is_reference
     with pytest.raises(WorkloadError, match=r"both \+eager and \+dense"):
         parse_strategy("single+eager+dense")
+
+
+def test_a_pattern_that_names_a_law_is_told_of_the_option():
+    assert known_cases([], ["Mine/single+dense"]).endswith("a law's case also needs --laws")
+    assert "--laws" not in known_cases([], ["Mine/mirrored-2"])

@@ -11,6 +11,7 @@ from distbench.core.strategies import MIRRORED, SINGLE, parse_strategy
 from distbench.judge.backends import keras_stack
 from distbench.judge.faults.families import family_of, is_same_error, variety_of
 from distbench.judge.faults.model import Fault
+from distbench.judge.faults.notes import is_joined
 
 
 def release_of(stack: StackInfo) -> str:
@@ -60,7 +61,8 @@ class KnownFaults:
         named = [
             each
             for each in alike
-            if each.triggers and (used >= set(each.triggers) or not (each.parts or telling.isdisjoint(each.triggers)))
+            if (each.triggers and used >= set(each.triggers))
+            or (telling.intersection(each.triggers) and (not each.parts or is_joined(each)))
         ]
         if finding.trigger:
             return [each for each in named if each.parts]
