@@ -19,6 +19,7 @@ from distbench.judge.features import Features
 from distbench.judge.narrowing import about, parts_of, separately
 from distbench.judge.references import describe_changes, of_part
 from distbench.judge.speed import Speed
+from distbench.project.features import supplementary_workloads
 
 if TYPE_CHECKING:
     from distbench.judge.faults.listing import FaultList
@@ -90,8 +91,10 @@ class CaseSummary:
 
     @property
     def is_supplementary(self) -> bool:
-        """Whether it is a built-in case of a law or of parts. Those are measured on fewer releases than the others."""
-        return not self.features.own and bool(self.parts or parse_strategy(self.case.rpartition("/")[2]).law)
+        """Whether it is a built-in case of a law, of parts or of a supplementary workload. Those have few results."""
+        workload, _, strategy = self.case.rpartition("/")
+        is_extra = self.parts or parse_strategy(strategy).law or workload in supplementary_workloads()
+        return not self.features.own and bool(is_extra)
 
     def for_features(self, used: Collection[str]) -> "CaseSummary":
         """The case without the findings and the changes of other parts, if some of its parts are all that is used."""

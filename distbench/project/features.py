@@ -46,3 +46,10 @@ def _features_of(name: str, classes: dict[str, ast.ClassDef]) -> list[str] | Non
     others = {each: other for each, other in classes.items() if each != name}
     inherited = (_features_of(ast.unparse(base).rpartition(".")[2], others) for base in node.bases)
     return next((each for each in inherited if each is not None), None)
+
+
+@functools.cache
+def supplementary_workloads() -> frozenset[str]:
+    """The built-in workloads that exist for the laws, for the sweep and for what `explore` has found."""
+    files = ("probes/laws.py", "probes/explored.py", "sweep/driven.py", "sweep/trained.py")
+    return frozenset(declared_features([builtin_dir() / each for each in files]))

@@ -65,7 +65,8 @@ def test_in_any_folder_it_answers_from_the_shipped_results_and_says_how_old_they
     )
     assert f"last measured on {shipped_summary().measured_at[:10]}" in text
     ended = text.partition("Faults of keras-3.8.0 that the move ends: ")[2].partition("Known faults of")[0]
-    assert ended.startswith("The penalty of an `activity_regularizer` is summed")
+    assert ended.startswith("The penalty of an `activity_regularizer` is not divided")
+    assert "The penalty of an `activity_regularizer` is summed" in ended
     assert "On several replicas, `fit` reports a wrong loss" in ended
     assert "requirements.txt is taken as keras-3.8.0" in done.stderr
     assert [each.name for each in tmp_path.iterdir()] == ["requirements.txt"]
