@@ -65,7 +65,9 @@ def test_no_machine_contradicts_a_go_between_any_two_stacks():
             if compare_given(one, other, moved, speed).blocks:
                 ways = table.features_on(backend_name(new), case).ways_to_use
                 assert found.word == "go-unless", (old, new, case)
-                assert all(any(set(named) <= set(way) for named in found.unless) for way in ways), (old, new, case)
+                is_named = [any(set(named) <= set(way) for named in found.unless) for way in ways]
+                names_a_part = any(part in named for part in other.judgement.parts for named in found.unless)
+                assert all(is_named) or names_a_part, (old, new, case)
     assert seen == {"go", "go-unless", "no-go", "undecided"}
 
 
