@@ -98,7 +98,9 @@ distbench.summary = (() => {
   }
 
   const squeezed = (text) => text.toLowerCase().replace(/[\s_`]/g, "");
-  const hasText = (name, text) => squeezed(name).includes(squeezed(text));
+  // A short text must begin a word, or "tpu" would be found in "outputs".
+  const hasText = (name, text) => (squeezed(text).length > 3 ? squeezed(name).includes(squeezed(text))
+    : name.split(/[\s_.]|(?<=[a-z])(?=[A-Z])/).some((word) => squeezed(word).startsWith(squeezed(text))));
 
   // Groups the stacks by track, with releases first and the newest of each track first.
   function offerStacks(select, stacks, value) {
