@@ -81,7 +81,10 @@ def test_the_search_narrows_every_list_and_count_and_keeps_the_newest_release(pa
 
 def test_a_feature_is_not_blamed_for_another_in_the_same_case(page, full_site):
     page.visit(full_site, "features.html?feature=bfloat")
-    expect(page.locator("#matrix .cell:not([data-kind='on JAX'])")).to_have_text(["ok", "ok"])
+    expect(page.locator("#matrix .cell:not([data-kind='on JAX'])")).to_have_text(["ok", "crashed"])
+    page.locator("#matrix [data-kind=MultiWorkerMirroredStrategy]").click()  # any fit() crashes there
+    expect(page.locator("h1")).to_contain_text("fit under MultiWorkerMirroredStrategy crashes")
+    page.go_back()
     page.get_by_role("combobox", name="Feature").fill("BatchNorm")
     page.locator("[data-feature=BatchNormalization] [data-kind=MirroredStrategy]").click()
     expect(page.locator("#workaround")).to_contain_text("synchronized=True")
