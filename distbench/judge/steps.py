@@ -105,7 +105,9 @@ def judge_steps(trial: Trial, replicas: int) -> Iterator[Finding]:
         return
 
     decisive = sum(_is_decisive(step.overall) for step in trial.steps)
-    if decisive < min(t.FEWEST_DECISIVE_STEPS, trial.reference.run.steps):
+    # A training that goes on from a checkpoint cannot restart the steps before it.
+    first_step = min((step.step for step in trial.steps), default=1)
+    if decisive < min(t.FEWEST_DECISIVE_STEPS, trial.reference.run.steps - first_step + 1):
         yield Finding(
             Kind.CHAOTIC_STEPS,
             f"rounding or randomness alone changes single steps so much that only {decisive} of "
