@@ -143,6 +143,11 @@ def bare_operations(layer: Any) -> list[Any]:
     return [each for each in getattr(layer, "operations", ()) if not isinstance(each, keras.layers.Layer)]
 
 
+def computes_mask(operation: Any) -> bool:
+    """Whether it is the comparison with which an Embedding makes its mask, which some releases list as an operation."""
+    return type(operation).__name__ == "NotEqual"
+
+
 def metrics(model: Any) -> list[Any]:
     """The model's metrics, including those that Keras 3 keeps inside one for all that compile() was given."""
     return [inner for each in model.metrics for inner in getattr(each, "metrics", None) or [each]]

@@ -89,7 +89,7 @@ class Padded(PlainRun):
         embeddings = [each for each in keras_compat.layers(model) if isinstance(each, keras.layers.Embedding)]
         if not embeddings or not all(each.mask_zero for each in embeddings):
             raise Skip("the model does not mask its input with `Embedding(mask_zero=True)`")
-        if is_own(type(model)) or keras_compat.bare_operations(model):
+        if is_own(type(model)) or not all(map(keras_compat.computes_mask, keras_compat.bare_operations(model))):
             raise Skip("the model's own code need not respect the mask")
         if [tuple(each.shape) for each in model.inputs] != [(None, None)]:
             raise Skip("the model does not take one sequence of any length")
