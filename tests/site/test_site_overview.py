@@ -26,7 +26,8 @@ def test_the_first_screen_has_the_answer_and_nothing_hides_in_a_scroll_box(page,
     expect(newest.locator(".lead")).to_have_text(
         f"keras-3.16.0 trains ordinary models correctly, but has {len(faults)} open faults:"
     )
-    expect(newest.locator(".names li:visible")).to_have_count(len(faults))
+    expect(newest.locator(".names li:visible")).to_have_count(6)
+    expect(newest.locator(".more")).to_have_text(f"and {len(faults) - 6} more")
     expect(page.locator(".avoid[data-only-track=keras] li:visible strong")).to_have_text(
         ["3.7.0 to 3.9.2", "3.5.0 to 3.7.0", "3.0.2 to 3.7.0", "3.0.2 to 3.4.1"]
     )

@@ -4,6 +4,8 @@
 (() => {
   const { count, distinct, element, numberRange, onView, range, selection, summary, verdict } = distbench;
   const MOST_RANGES = 6;
+  // With more of the open faults named, the first screen would not hold the whole answer.
+  const MOST_NAMES = 6;
   const worstOn = (each, at) => each.byStack.get(at)?.[0].state;
 
   // True if these cases train correctly on a stack, false if one does not, and null if there is too little evidence.
@@ -63,8 +65,10 @@
       const ofTrack = { ...selected, track, cases: selected.casesOn(track) };
       const block = [...document.querySelectorAll("#newest [data-stack]")].find(({ dataset }) => dataset.onlyTrack === track);
       const { at } = selected.data.stackNamed.get(block.dataset.stack);
-      const open = block.querySelector(".names").querySelectorAll("li:not([hidden])").length;
-      const [text, colon] = sentence(ofTrack, at, open).split(/(:)$/);
+      const open = block.querySelector(".names").querySelectorAll("li:not([hidden])");
+      open.forEach((each, index) => each.classList.toggle("folded", index >= MOST_NAMES));
+      Object.assign(block.querySelector(".more"), { hidden: open.length <= MOST_NAMES, textContent: `and ${open.length - MOST_NAMES} more` });
+      const [text, colon] = sentence(ofTrack, at, open.length).split(/(:)$/);
       block.querySelector("[data-sentence]").replaceChildren(text, colon ? element("span", { class: "colon" }, colon) : "");
       block.querySelector("[data-counts]").replaceChildren(...counts(ofTrack, at), ...slowdown(ofTrack, at));
       return soundRanges(ofTrack);
