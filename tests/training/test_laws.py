@@ -30,6 +30,10 @@ def test_repeated_tokens_are_wrong_in_the_plain_run(records):
     assert "the plain run mishandles sparse gradients" in cause
 
 
+def test_a_law_applies_to_a_list_of_inputs(records):
+    assert judge(records["ListedInputs/single+one-batch"]).verdict is Verdict.OK
+
+
 def test_a_law_that_does_not_apply_says_why(records):
     verdict, _, cause = found_in(records["FewTokens/single+weighted"])
     assert (verdict, cause) == (Verdict.SKIPPED, "the workload has no `class_weight`")

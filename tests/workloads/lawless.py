@@ -48,6 +48,20 @@ class FewTokens(_Linear):
         return x, x[:, :1].astype("float32")
 
 
+class ListedInputs(_Linear):
+    strategies = ["single+one-batch"]
+
+    def model(self):
+        inputs = [keras.Input((2,)), keras.Input((2,))]
+        model = keras.Model(inputs, keras.layers.Dense(1)(keras.layers.Concatenate()(inputs)))
+        model.compile("sgd", "mse")
+        return model
+
+    def data(self):
+        x, y = super().data()
+        return [x[:, :2], x[:, 2:]], y
+
+
 class Pairs(_Linear):
     strategies = ["mirrored-2"]
 

@@ -11,8 +11,8 @@ from distbench.backends.arrays import is_text, leaves
 from distbench.core.errors import Skip
 from distbench.runtime.laws import conditions
 from distbench.runtime.laws.plain import PlainRun
-from distbench.runtime.training.data import Input, as_batches, with_tuples
-from distbench.runtime.training.examples import Examples
+from distbench.runtime.training.data import Input, as_batches
+from distbench.runtime.training.examples import Examples, with_tuples
 from distbench.runtime.training.observing import is_own
 
 # Beyond either limit, one batch of all the test data could exhaust the memory.

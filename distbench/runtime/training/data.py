@@ -10,7 +10,7 @@ import numpy as np
 from distbench.backends.arrays import named_arrays
 from distbench.core.errors import WorkloadError
 from distbench.runtime.training.batches import Batches, read_batches
-from distbench.runtime.training.examples import Examples, read_examples
+from distbench.runtime.training.examples import Examples, read_examples, with_tuples
 from distbench.workload import defines
 
 Input = Examples | Batches
@@ -64,13 +64,6 @@ def as_batches(source: Input, batch_size: int) -> Batches:
         return source
     parts = (source.select(slice(start, start + batch_size)) for start in range(0, len(source), batch_size))
     return Batches(tuple(with_tuples(each.arrays) for each in parts), from_py_dataset=False, endless=source.endless)
-
-
-def with_tuples(nest: Any) -> Any:
-    """Turns a nest's lists into tuples and drops a missing `sample_weight`, as tf.data needs."""
-    if isinstance(nest, dict):
-        return {name: with_tuples(each) for name, each in nest.items()}
-    return tuple(with_tuples(each) for each in nest if each is not None) if isinstance(nest, list | tuple) else nest
 
 
 def read_data(workload: Any) -> Data:

@@ -56,7 +56,8 @@ class Examples:
         return batch_size
 
     def dataset(self, batch_size: int) -> Any:
-        return active_framework().inputs.dataset_of_examples(self.arrays, batch_size, endless=self.endless)
+        arrays = self.arrays if self.from_dataset else with_tuples(self.arrays)
+        return active_framework().inputs.dataset_of_examples(arrays, batch_size, endless=self.endless)
 
     def arguments(self, batch_size: int) -> dict[str, Any]:
         """The keyword arguments that pass this input to fit() or evaluate().
@@ -71,6 +72,13 @@ class Examples:
 
     def validation_arguments(self, batch_size: int) -> dict[str, Any]:
         return {"validation_data": self.dataset(batch_size) if self.from_dataset else with_text_tensors(self.arrays)}
+
+
+def with_tuples(nest: Any) -> Any:
+    """Turns a nest's lists into tuples and drops a missing `sample_weight`, as tf.data needs."""
+    if isinstance(nest, dict):
+        return {name: with_tuples(each) for name, each in nest.items()}
+    return tuple(with_tuples(each) for each in nest if each is not None) if isinstance(nest, list | tuple) else nest
 
 
 def with_text_tensors(arrays: Any) -> Any:
