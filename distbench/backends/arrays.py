@@ -2,12 +2,32 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from distbench.backends import active_framework
 from distbench.core.errors import Skip
+
+
+@dataclass(frozen=True)
+class UnevenRow:
+    """One example of a ragged or sparse tensor. An array of these can be sliced, joined and hashed like any other."""
+
+    dtype: str
+    shape: tuple[int | None, ...]
+    """The shape of the example, with None for a ragged axis."""
+    values: list[Any]
+    indices: list[list[int]] | None = None
+    """Where a sparse example has its values. It is None for a ragged one."""
+
+
+def uneven_kind(array: Any) -> str:
+    """Gives "ragged" or "sparse" for an array of `UnevenRow`, and otherwise ""."""
+    if not (array.size and isinstance(row := array.flat[0], UnevenRow)):
+        return ""
+    return "ragged" if row.indices is None else "sparse"
 
 
 def leaves(arrays: Any) -> list[Any]:

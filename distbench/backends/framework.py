@@ -6,18 +6,37 @@ Arrays cross this interface as NumPy arrays. Models, datasets and batches are th
 import abc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from distbench.core.errors import Skip
 from distbench.core.schema import Devices, Misplacement
 from distbench.core.strategies import Strategy, WorkerSlot
+from distbench.system.shadow import Shadow
 
 StepFunction = Callable[[Any], dict[str, Any]]
 """One step of a custom loop. It takes a batch, and returns the figures to report."""
 
 Layout = Mapping[str, Sequence[str | None]]
 """For each regular expression over the paths of variables, the axis of the mesh along which each dimension is split."""
+
+
+SHUFFLE = "shuffle"
+"""The name under which `Framework.watching_draws` lists the shuffling of a dataset."""
+
+StandIns = list[tuple[Any, Callable[..., Any]]]
+"""Functions and classes, each with what is called in its place."""
+
+
+@dataclass
+class ScriptSetUp:
+    """What the stand-ins for a script's own strategy share with the run of that script."""
+
+    scope: Callable[[], AbstractContextManager[Any]]
+    """The scope of the case's strategy."""
+    is_running: bool = False
+    has_entered_scope: bool = False
 
 
 class Variable(abc.ABC):
@@ -54,6 +73,15 @@ class Distribution(abc.ABC):
     @abc.abstractmethod
     def synchronise(self) -> None:
         """Waits until the devices have finished the work that they were given."""
+
+    def holds(self, model: Any) -> bool:
+        """Whether the model was built in the scope."""
+        return True
+
+    @property
+    def traces_of_a_step(self) -> int:
+        """How often a model's train_step runs in Python when its training step is traced once."""
+        return 1
 
     def wait_for(self, logs: Any) -> None:  # noqa: B027
         """Waits for the step that gave these logs, where a step may return before it is computed even on a CPU."""
@@ -140,7 +168,19 @@ class Inputs(abc.ABC):
     def map_structure(self, function: Callable[..., Any], *nests: Any) -> Any: ...
 
     @abc.abstractmethod
-    def is_ragged_or_sparse(self, tensor: Any) -> bool: ...
+    def to_array(self, tensor: Any) -> Any:
+        """A NumPy array of the values. A ragged or sparse tensor becomes an array of `UnevenRow`, or raises Skip."""
+
+    def to_tensor(self, array: Any) -> Any:
+        """Turns an array of `UnevenRow` back into its tensor. Any other array is returned as it is."""
+        return array
+
+    def is_distributed(self, data: Any) -> bool:
+        """Whether it is a dataset that a strategy has divided among its replicas."""
+        return False
+
+    def has_known_length(self, dataset: Any) -> bool:
+        raise NotImplementedError
 
     @abc.abstractmethod
     def text_tensor(self, array: Any) -> Any:
@@ -198,6 +238,27 @@ class Framework(abc.ABC):
     @abc.abstractmethod
     def prepare_for_comparing(self, *, is_reference: bool) -> None:
         """Does the further set-up for trainings whose numbers are compared. It is not called for timed trainings."""
+
+    def prepare_for_script(self, shadow: Shadow) -> StandIns:
+        """Sets the process up for a user's script, and returns the handlers for the framework's own file functions.
+
+        A handler gets the function before that function's own arguments, and sends its paths through the shadow.
+        """
+        return []
+
+    @abc.abstractmethod
+    def stand_ins(self, set_up: ScriptSetUp) -> StandIns:
+        """What a script calls in place of the functions that would set up devices or a strategy of its own."""
+
+    @abc.abstractmethod
+    def watch_steps(self, model: Any, note: Callable[..., None]) -> list[None] | None:
+        """Makes each training step pass the arrays of each replica's batch to `note`, or returns None if it cannot.
+
+        The returned list gains an item whenever the model's train_step runs in Python.
+        """
+
+    def wait_for_notes(self) -> None:  # noqa: B027
+        """Waits until every step so far has made its call from `watch_steps`."""
 
     @abc.abstractmethod
     def variable(self, keras_variable: Any) -> Variable | None:

@@ -4,9 +4,11 @@ Differences are found by feature, never by version number. This module is used o
 """
 
 import importlib
+import os
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import keras
 import numpy as np
@@ -20,8 +22,9 @@ _KERAS_3_LOG_NAMES = {"lr": "learning_rate"}
 
 
 def private_module(module: str) -> Any:
-    """Imports a module from the private `src` package of the Keras in use, which is keras or tf_keras."""
-    return importlib.import_module(f"{keras.Model.__module__.partition('.')[0]}.src.{module}")
+    """Imports a module from the private `src` package of the Keras in use, which Keras 2.12 does not have yet."""
+    package, inner, *_ = keras.Model.__module__.split(".")
+    return importlib.import_module(f"{package}.src.{module}" if inner == "src" else f"{package}.{module}")
 
 
 def variable_name(variable: Any) -> str:
@@ -179,6 +182,59 @@ def name_counters() -> Any:
 
 def is_compiled(model: Any) -> bool:
     return bool(getattr(model, "compiled", getattr(model, "_is_compiled", True)))
+
+
+def is_built(model: Any) -> bool:
+    """Whether there is nothing for `build_model` to do.
+
+    A model with a train_step but no call() is left alone. Calling it would mark it as built, and so hide that Keras
+    cannot build it.
+    """
+    return type(model).call is keras.Model.call or all(layer.built for layer in [model, *model.layers])
+
+
+def build_model(model: Any, first_input: Callable[[], Any]) -> None:
+    """Creates the weights of a model that would create them in its first step."""
+    if not is_built(model):
+        model(first_input())
+
+
+def callback_list(callbacks: Any) -> list[Any]:
+    """The callbacks in what fit() accepts for them: nothing, one, a nest of them or a CallbackList."""
+    if isinstance(callbacks, list | tuple):
+        return [each for item in callbacks for each in callback_list(item)]
+    if isinstance(callbacks, keras.callbacks.CallbackList):
+        return list(callbacks.callbacks)
+    return [] if callbacks is None else [callbacks]
+
+
+def load_safely(path: str, custom_objects: dict[str, Any]) -> Any:
+    return keras.models.load_model(path, custom_objects=custom_objects, safe_mode=True)
+
+
+def is_model_of_other_keras(value: object) -> bool:
+    """Whether it is a model of tf-keras, on a stack that trains with Keras 3."""
+    return not isinstance(value, keras.Model) and any(
+        each.__module__.startswith("tf_keras.") for each in type(value).__mro__
+    )
+
+
+def asks_for_other_keras() -> bool:
+    """Whether code has switched `tf.keras` to tf-keras, on a stack that trains with Keras 3."""
+    return hasattr(keras, "ops") and os.environ.get("TF_USE_LEGACY_KERAS", "").lower() in ("1", "true")
+
+
+def stand_ins() -> list[tuple[Any, Callable[..., Any]]]:
+    """What a script calls in place of Keras's functions that would undo or replace the case's set-up."""
+    found: list[tuple[Any, Callable[..., Any]]] = [
+        (keras.backend.clear_session, lambda *_, **__: name_counters().clear())
+    ]
+    if distribution := getattr(keras, "distribution", None):
+        for name in ("DataParallel", "ModelParallel", "DeviceMesh", "LayoutMap", "TensorLayout"):
+            found.append((getattr(distribution, name), lambda *_, **__: mock.MagicMock()))
+        found += [(each, lambda *_, **__: None) for each in (distribution.set_distribution, distribution.initialize)]
+        found.append((distribution.list_devices, lambda *_, **__: ["cpu:0"]))
+    return found
 
 
 def figures(logs: Any) -> dict[str, float]:

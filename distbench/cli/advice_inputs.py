@@ -112,7 +112,7 @@ def _own_summary(
     from distbench.store.reading import read_stacks, stores_to_read, table_of
     from distbench.store.recognition import CurrentRecords, recognise_earlier_versions
 
-    stores, current = stores_to_read(project.results, machine), CurrentRecords(suite.files)
+    stores, current = stores_to_read(project.results, machine), CurrentRecords(suite.files, suite.programs)
     if suite.has_own_files:  # records from before an edit do not describe the user's current workloads
         for store in stores:
             recognise_earlier_versions(store, suite.files)

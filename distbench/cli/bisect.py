@@ -20,12 +20,18 @@ def bisect(
     format: Annotated[ShowFormat, typer.Option(help="The report's format.")] = ShowFormat.TEXT,
     results: options.Results = None,
     machine: options.Machine = None,
+    scripts: options.Scripts = None,
+    model: options.Model = None,
+    data: options.ModelData = None,
+    steps: options.Steps = None,
+    strategies: options.Strategies = None,
+    requires: options.Requires = None,
 ) -> None:
     """Find the release or commit that introduced or fixed a finding. Exits 1 if no single one is confirmed."""
     from distbench.asv.export import export
     from distbench.asv.migration import migrate
     from distbench.asv.project import machine_to_write
-    from distbench.cli.choosing import resolve_inputs
+    from distbench.cli.choosing import ProgramOptions, resolve_inputs
     from distbench.cli.progress import measuring
     from distbench.diagnose.bisect.bisector import Bisector, choose_symptom, require_comparable
     from distbench.diagnose.bisect.probing import Prober
@@ -35,7 +41,8 @@ def bisect(
     from distbench.report.bisection import as_json, as_text
     from distbench.store.store import Store
 
-    inputs = resolve_inputs(workloads, results=results, repo=repo)
+    programs = ProgramOptions(scripts, model, data, steps, strategies, requires)
+    inputs = resolve_inputs(workloads, results=results, repo=repo, programs=programs)
     project, suite, finder = inputs.project, inputs.suite, inputs.finder
     ends = [finder.find(finder.qualified(each)) for each in (good, bad)]
     require_comparable(*ends)

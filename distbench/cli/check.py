@@ -34,9 +34,15 @@ def check(
     repo: options.Repo = None,
     trigger_seconds: options.TriggerSeconds = TRIGGER_SECONDS,
     laws: options.Laws = False,
+    scripts: options.Scripts = None,
+    model: options.Model = None,
+    data: options.ModelData = None,
+    steps: options.Steps = None,
+    strategies: options.Strategies = None,
+    requires: options.Requires = None,
 ) -> None:
     """Train on two stacks and decide: go (exit 0), no-go (1) or undecided (2)."""
-    from distbench.cli.choosing import resolve_inputs
+    from distbench.cli.choosing import ProgramOptions, resolve_inputs
     from distbench.cli.progress import measuring
     from distbench.measure import check as checking
     from distbench.report.comment import not_run_report
@@ -49,7 +55,8 @@ def check(
     files = {path: SUFFIXES[path.suffix.lower()] for path in reports or []}
     failure_reason = _NOT_RUN
     try:
-        inputs = resolve_inputs(workloads, cases, tier, repo=repo, laws=laws)
+        programs = ProgramOptions(scripts, model, data, steps, strategies, requires)
+        inputs = resolve_inputs(workloads, cases, tier, repo=repo, laws=laws, programs=programs)
         as_written, old = (old, new), inputs.finder.qualified(old)
         failure_reason = _NO_BASELINE
         inputs.finder.find(old)

@@ -8,10 +8,38 @@ import typer
 from distbench.core.errors import DistbenchError
 from distbench.core.tiers import Tier
 from distbench.measure import QUICK_TIMING_SECONDS, TIMING_SECONDS
+from distbench.project.programs import DEFAULT_STEPS
 
 Workloads = Annotated[
     list[Path] | None,
     typer.Option("--workload", metavar="FILE", help="Run only this file's workloads. May be repeated."),
+]
+Scripts = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--script",
+        metavar="COMMAND",
+        help="Train what this fits: 'train.py ARGS', '-m package.module' or a notebook. May be repeated.",
+    ),
+]
+Model = Annotated[
+    Path | None,
+    typer.Option("--model", metavar="FILE", help="Load and resume this .keras or .h5 file, or a script's weights."),
+]
+ModelData = Annotated[
+    Path | None, typer.Option("--data", metavar="FILE", help="An .npz file with x and y for --model.")
+]
+Steps = Annotated[
+    int | None,
+    typer.Option("--steps", min=1, metavar="N", help=f"The most steps of a script's fit. Default: {DEFAULT_STEPS}."),
+]
+Strategies = Annotated[
+    list[str] | None,
+    typer.Option("--strategy", metavar="NAME", help="A script's strategy, in place of mirrored-2. May be repeated."),
+]
+Requires = Annotated[
+    list[str] | None,
+    typer.Option("--requires", metavar="PACKAGE", help="Also install this package in each stack. May be repeated."),
 ]
 Cases = Annotated[
     list[str] | None,

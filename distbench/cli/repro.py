@@ -22,9 +22,13 @@ def repro(
     workarounds: Annotated[bool, typer.Option(help="Also measure nearby settings and releases.")] = True,
     repo: options.Repo = None,
     results: options.Results = None,
+    scripts: options.Scripts = None,
+    steps: options.Steps = None,
+    strategies: options.Strategies = None,
+    requires: options.Requires = None,
 ) -> None:
     """Write a standalone script, its pins and a bug report. Exits 1 if the script does not show the fault."""
-    from distbench.cli.choosing import resolve_inputs
+    from distbench.cli.choosing import ProgramOptions, resolve_inputs
     from distbench.cli.progress import measuring
     from distbench.diagnose.repro.package import REPORT, Reproducer
     from distbench.judge.verdict import judge
@@ -36,7 +40,8 @@ def repro(
     from distbench.store.store import Store, machines
     from distbench.system.files import write_atomically
 
-    inputs = resolve_inputs(workloads, results=results, repo=repo)
+    programs = ProgramOptions(scripts, steps=steps, strategies=strategies, requires=requires)
+    inputs = resolve_inputs(workloads, results=results, repo=repo, programs=programs)
     project, suite, finder = inputs.project, inputs.suite, inputs.finder
     found_stack = finder.find(finder.qualified(stack))
     folder = output or Path(re.sub(r"[^\w.+-]+", "-", f"repro-{found_stack.name}-{case}"))

@@ -53,9 +53,15 @@ def run(
         typer.Option(metavar="OPTION", help="Slurm: another option, such as mem=16G. May be repeated."),
     ] = None,
     laws: options.Laws = False,
+    scripts: options.Scripts = None,
+    model: options.Model = None,
+    data: options.ModelData = None,
+    steps: options.Steps = None,
+    strategies: options.Strategies = None,
+    requires: options.Requires = None,
 ) -> None:
     """Measure a range of stacks into the results folder. Run it again to resume."""
-    from distbench.cli.choosing import resolve_inputs
+    from distbench.cli.choosing import ProgramOptions, resolve_inputs
     from distbench.cli.executors import run_here, run_on_slurm
     from distbench.cluster.launch import from_tf_config
     from distbench.measure.plan import Request, Shard
@@ -65,7 +71,8 @@ def run(
         given := [name for name, value in slurm_options.items() if value is not None]
     ):
         raise DistbenchError(f"--{given[0]} needs --executor slurm")
-    inputs = resolve_inputs(workloads, cases, tier, results=results, repo=repo, laws=laws)
+    programs = ProgramOptions(scripts, model, data, steps, strategies, requires)
+    inputs = resolve_inputs(workloads, cases, tier, results=results, repo=repo, laws=laws, programs=programs)
     stacks = inputs.finder.qualified(stacks)
     request = Request(stacks, inputs.selection, Shard.parse(shard), force, timing, timing_seconds, any_machine)
     if executor is Executor.SLURM:

@@ -19,15 +19,22 @@ def verify(
     repo: options.Repo = None,
     trigger_seconds: options.TriggerSeconds = TRIGGER_SECONDS,
     laws: options.Laws = False,
+    scripts: options.Scripts = None,
+    model: options.Model = None,
+    data: options.ModelData = None,
+    steps: options.Steps = None,
+    strategies: options.Strategies = None,
+    requires: options.Requires = None,
 ) -> None:
     """Train on one stack, against one device: right (exit 0), wrong (1) or undecided (2)."""
-    from distbench.cli.choosing import resolve_inputs
+    from distbench.cli.choosing import ProgramOptions, resolve_inputs
     from distbench.cli.progress import measuring
     from distbench.judge.policy import Policy
     from distbench.measure.check import check
     from distbench.report.verification import as_text, exit_status
 
-    inputs = resolve_inputs(workloads, cases, tier, repo=repo, laws=laws)
+    programs = ProgramOptions(scripts, model, data, steps, strategies, requires)
+    inputs = resolve_inputs(workloads, cases, tier, repo=repo, laws=laws, programs=programs)
     stack = inputs.finder.qualified(stack)
     with measuring() as (log, progress):
         found = check(

@@ -35,6 +35,7 @@ class Phase(StrEnum):
 
     START_UP = "start-up"
     IMPORT = "import"
+    SCRIPT = "the script"
     DATA = "data()"
     MODEL = "model()"
     FIT = "fit"
@@ -45,6 +46,9 @@ class Phase(StrEnum):
     AFTER_FIT = "after_fit()"
     MUST_EQUAL = "must_equal()"
     TIMING = "timing"
+    REAL_INPUT = "fit on the real input"
+    MEMORY = "watching memory"
+    RESTORING = "restoring a saved model"
 
 
 class Signal(StrEnum):

@@ -13,6 +13,7 @@ class Verdict(StrEnum):
     SKIPPED = "skipped"
     OK = "ok"
     INCONCLUSIVE = "inconclusive"
+    LEAK = "leak"
     MISREPORTED = "misreported"
     DRIFTED = "drifted"
     NAN = "nan"
@@ -21,8 +22,8 @@ class Verdict(StrEnum):
     HUNG = "hung"
 
     @property
-    def severity(self) -> int:
-        """The verdict's position in the order above. Larger is worse."""
+    def severity(self) -> float:
+        """The verdict's rank in the order above. Larger is worse."""
         return _SEVERITIES[self]
 
     @property
@@ -31,7 +32,11 @@ class Verdict(StrEnum):
         return self.severity > Verdict.INCONCLUSIVE.severity
 
 
-_SEVERITIES = {verdict: rank for rank, verdict in enumerate(Verdict)}
+# asv's results hold these ranks, so a later verdict goes between two of them.
+_SEVERITIES: dict[Verdict, float] = {
+    **{verdict: rank for rank, verdict in enumerate(each for each in Verdict if each is not Verdict.LEAK)},
+    Verdict.LEAK: 2.5,
+}
 
 
 class Kind(StrEnum):
@@ -64,12 +69,18 @@ class Kind(StrEnum):
     """A variable or an optimizer's slot is not split over the devices as the layout asks."""
     STATE_LOST = "state lost", Verdict.DRIFTED
     """A variable of the model or its optimizer does not come back from a checkpoint as it was saved."""
+    WRONG_INPUT = "wrong input", Verdict.DRIFTED
+    """With the user's real input, the replicas together lose, add or repeat examples."""
+    NOT_RESTORED = "not restored", Verdict.DRIFTED
+    """A model that the old stack has saved does not load, predict or resume on the new one as it does there."""
     WRONG_FIGURES = "wrong figures", Verdict.MISREPORTED
     """A reported loss or metric is not what the weights give."""
     WRONG_OUTPUTS = "wrong outputs", Verdict.MISREPORTED
     """An array from after_fit() is not what one device gives."""
     NOT_EQUAL = "not equal", Verdict.MISREPORTED
     """The two sides of a pair from must_equal() differ, or steps, examples or hooks are miscounted."""
+    LEAK = "leak", Verdict.LEAK
+    """Memory keeps growing with steps, epochs or models."""
     NO_REFERENCE = "no reference", Verdict.INCONCLUSIVE
     """The training on one device failed, or its weights are not finite."""
     BAD_DATA = "bad data", Verdict.INCONCLUSIVE

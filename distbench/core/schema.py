@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from distbench.core.failures import Failure
+from distbench.core.observations import Activity, Growth, RealInput
 
 # The version of the stored format. Raise it when a field changes its meaning or goes away, and teach
 # `distbench.store.serialization` to read the old form.
@@ -289,6 +290,8 @@ class Timing:
     compile_seconds: float
     """How much longer the first step took than a usual one."""
     peak_bytes: int
+    activities: tuple[tuple[Activity, tuple[float, ...]], ...] = ()
+    """In a check of a user's own case: for each further activity, the time of one unit in each block."""
 
 
 ONE_DEVICE = "one device"
@@ -511,6 +514,11 @@ class Record:
     """The workload's `parts` on this stack. Another release of Keras may give it others."""
     culprits: tuple["Record", ...] = ()
     """If a workload with parts has a fault: the records of the smallest sets of parts that have one by themselves."""
+    real_input: RealInput | None = None
+    """For a user's own case: what arrived when fit() got their input as it is."""
+    reference_real_input: RealInput | None = None
+    growth: tuple[Growth, ...] = ()
+    """For a user's own case: how the memory grew."""
 
     @property
     def case(self) -> str:

@@ -32,9 +32,12 @@ FRAMEWORKS = (TENSORFLOW, JAX)
 FIRST_RELEASE = {
     KERAS: Version("3.0.0"),
     TF_KERAS: Version("2.16.0"),
-    TENSORFLOW: Version("2.16.0"),
+    TENSORFLOW: Version("2.12.0"),
     JAX: Version("0.4.35"),
 }
+
+# Earlier releases of TensorFlow come with a Keras 2 of their own minor version, and run no other Keras.
+FIRST_WITH_KERAS_3 = Version("2.16.0")
 
 ON_JAX = f",{JAX}"
 """Added to the name of a Keras stack or track, this gives the same on JAX."""
@@ -121,7 +124,12 @@ class Stack:
 
     @property
     def is_keras_2(self) -> bool:
-        """Whether the stack trains with Keras 2. If so, `keras` is the version of tf-keras."""
+        """Whether the stack trains with Keras 2: with tf-keras, or with the Keras of an early TensorFlow."""
+        return self.has_tf_keras or has_own_keras_2(self.name)
+
+    @property
+    def has_tf_keras(self) -> bool:
+        """Whether it trains with the package tf-keras. If so, `keras` is the version of that."""
         return TF_KERAS in parse_pins(self.name)
 
     @property
@@ -148,6 +156,15 @@ class Stack:
                 return self.commit.hash
             identity = self.commit.hash + ON_JAX
         return hashlib.sha1(identity.encode(), usedforsecurity=False).hexdigest()
+
+
+def is_before_keras_3(tensorflow: Version) -> bool:
+    return tensorflow.release[:2] < FIRST_WITH_KERAS_3.release[:2]
+
+
+def has_own_keras_2(name: str) -> bool:
+    """Whether the stack is a TensorFlow from before Keras 3, with the Keras that it comes with."""
+    return is_before_keras_3(parse_pins(name).get(TENSORFLOW, FIXED_TENSORFLOW))
 
 
 def backend_name(name: str) -> str:
@@ -261,6 +278,14 @@ def parse_pins(text: str) -> Pins:
         if any(package_of(other) == package and (other, pins[other]) != (origin, version) for other in pins):
             raise StackError(f"{text!r} pins {package} twice")
         pins[origin] = version
+    if KERAS in pins and pins[KERAS].major == 2:  # such a Keras is a part of the TensorFlow of its minor version
+        keras = pins.pop(KERAS)
+        if pins.setdefault(TENSORFLOW, last_with_keras_2(keras)).release[:2] != keras.release[:2]:
+            raise StackError(
+                f"Keras {keras} runs only on TensorFlow {keras.major}.{keras.minor}, and {text!r} names another"
+            )
+    if is_before_keras_3(pins.get(TENSORFLOW, FIXED_TENSORFLOW)) and len(pins) > 1 and JAX not in pins:
+        raise StackError(f"TensorFlow {pins[TENSORFLOW]} runs only the Keras 2 that it comes with, so name it alone")
     if {KERAS, TF_KERAS} <= set(map(package_of, pins)):
         raise StackError(f"{text!r} names both Keras 3 and tf-keras; a stack trains with one of them")
     packages = {backend, *map(package_of, pins)}
@@ -271,6 +296,11 @@ def parse_pins(text: str) -> Pins:
     if backend == JAX:
         pins.setdefault(JAX, FIXED_JAX)
     return pins
+
+
+def last_with_keras_2(version: Version) -> Version:
+    """The last release of TensorFlow with this minor version. Each of 2.12 to 2.15 had one patch release."""
+    return Version(f"{version.major}.{version.minor}.1")
 
 
 def _parse_built_part(part: str, stack: str) -> tuple[str, Version] | None:
@@ -286,10 +316,22 @@ def _parse_published_part(part: str, stack: str) -> tuple[str, Version]:
     origin, version = match[1].replace("_", "-"), _parse_version(match[2], stack)
     padding = ".0" * (3 - len(version.release))
     version = Version(version.base_version + padding + str(version).removeprefix(version.base_version))
-    if version.release < (first := FIRST_RELEASE[package_of(origin)]).release:
-        hint = "; Keras 2 is tf-keras, as in tf-keras==2.18.0" if origin == KERAS else ""
-        raise StackError(f"{origin} {version} is too old; distbench runs {first} and later{hint}")
+    is_in_tensorflow = origin == KERAS and version >= FIRST_RELEASE[TENSORFLOW] and is_before_keras_3(version)
+    if version.release < (first := FIRST_RELEASE[package_of(origin)]).release and not is_in_tensorflow:
+        raise StackError(
+            f"{origin} {version} is too old; distbench runs {first} and later. {nearest_to(origin, version)}"
+        )
     return origin, version
+
+
+def nearest_to(origin: str, version: Version) -> str:
+    """A sentence that names the stack nearest to a release which is too old."""
+    package = package_of(origin)
+    if package == JAX:
+        return f"The nearest stack is {JAX}=={FIRST_RELEASE[JAX]}"
+    if not is_before_keras_3(version):
+        return f"Keras 2 is tf-keras from 2.16 on, as in tf-keras=={FIXED_TENSORFLOW}"
+    return f"The nearest stack is {TENSORFLOW}=={last_with_keras_2(max(version, FIRST_RELEASE[TENSORFLOW]))}"
 
 
 def _parse_version(text: str, stack: str) -> Version:

@@ -37,7 +37,7 @@ def _backends(cases: Sequence[CaseComparison]) -> Iterator[str]:
         return
     yield (
         f"The rest of your program: distbench set up the devices and the strategy on each backend. Code that calls "
-        f"{old} itself has to be ported, and no model that was saved on {old} was loaded on {new}."
+        f"{old} itself has to be ported."
     )
     if lost := [case.case for case in cases if case.only_on_old_backend]:
         yield f"Cases that run on {old} but not on {new}: {listing(lost, most=None)}."
@@ -58,11 +58,16 @@ def _hardware(records: Sequence[Record]) -> Iterator[str]:
 
 def _input(cases: Sequence[CaseComparison], records: Sequence[Record], shared: Collection[str]) -> Iterator[str]:
     if cases and not any(case.own for case in cases):
-        yield "Your own model: only built-in workloads ran. Pass --workload to add yours."
-    yield (
-        "The input pipeline: each workload's input was read once and replayed from memory, so the pipeline was not "
-        "timed, and its sharding and its shuffling between epochs were not compared."
-    )
+        yield "Your own model: only built-in workloads ran. Pass --script or --workload to add yours."
+    if not (piped := [each for each in records if each.real_input]):
+        yield (
+            "The input pipeline: each workload's input was read once and replayed from memory, so the pipeline was not "
+            "timed, and its sharding and its shuffling between epochs were not compared."
+        )
+    elif unwatched := [each.case for each in piped if each.real_input and not each.real_input.epochs]:
+        yield f"Which examples of the real input arrive in {listing(unwatched)}: XLA compiles their steps."
+    if unmeasured := [each.case for each in records if each.real_input and not each.growth]:
+        yield f"Whether memory grows in {listing(unmeasured)}: it could not be watched there."
     if shared:
         yield (
             f"The random input of {listing(shared)} on the new stack: both stacks trained on the batches that the old "
@@ -120,6 +125,9 @@ def _cases(cases: Sequence[CaseComparison]) -> Iterator[str]:
 
 
 def _speed(cases: Sequence[CaseComparison], *, same_stack: bool) -> Iterator[str]:
+    for case in cases:
+        if open_ones := [name for name, each in case.activities.items() if each.low <= 1 + each.budget < each.ratio]:
+            yield f"In {case.case}, the speed of {listing(open_ones)}: it looks slower, but that was not confirmed."
     if same_stack:
         yield "Any change between versions, in results or in speed: only one stack was measured."
     elif undecided := [case.case for case in cases if case.speed and case.speed.change is SpeedChange.UNDECIDED]:

@@ -132,7 +132,7 @@ def histories(outcomes: Iterable[Outcome]) -> list[History]:
     return found
 
 
-def _worst_first(outcome: Outcome) -> tuple[int, int, bool, str]:
+def _worst_first(outcome: Outcome) -> tuple[float, int, bool, str]:
     judgement = outcome.judgement
     return -judgement.verdict.severity, -len(judgement.findings), not outcome.timed, outcome.machine
 

@@ -107,11 +107,12 @@ class OutcomeCache:
             failures,
         )
         evidence += record.equalities, record.lost_state, record.parts, record.culprits
+        evidence += record.real_input, record.reference_real_input, record.growth
         if case not in self._last_judgement or self._last_judgement[case][0] != evidence:
             self._last_judgement[case] = evidence, judge(record)
         compared = _for_other_stacks(record)
         both = [trial and trial.reference for trial in (compared.exact, record.as_written)]
-        references = both, compared.outputs, record.parts
+        references = both, compared.outputs, record.parts, record.real_input, record.reference_real_input
         same = workload in self._last_fingerprint and self._last_fingerprint[workload][0] == references
         self._last_fingerprint[workload] = (
             references,

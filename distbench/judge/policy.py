@@ -9,6 +9,7 @@ from distbench.core.accepted import Accepted
 from distbench.core.findings import BlockReason, Difference, Finding, Kind
 from distbench.judge import thresholds as t
 from distbench.judge.narrowing import forerunners
+from distbench.judge.speed import with_budget
 from distbench.judge.upgrade import CaseComparison, is_new_or_worse
 from distbench.project.settings import Settings
 
@@ -43,6 +44,8 @@ class Policy:
         """Returns the comparison with the project's budget, and its accepted findings marked excused or outgrown."""
         stack = case.outcomes[1].stack
         speed = case.speed and replace(case.speed, budget=self.budget)
+        activities = {name: with_budget(name, each, self.budget) for name, each in case.activities.items()}
+        case = replace(case, speed=speed, activities=activities)
         excused: dict[BlockReason, str] = {}
         worse: list[BlockReason] = []
         accepted: set[Finding] = set()
@@ -56,8 +59,8 @@ class Policy:
                     accepted.add(finding)
             if entry.finding == Difference.CHANGED and case.reference_change:
                 excused[Difference.CHANGED] = reason
-            if entry.finding == Difference.SLOWER and speed and speed.over_budget:
-                if speed.low > 1 + self.budget_for(case.case, stack):
+            if entry.finding == Difference.SLOWER and (case.over_budget or case.retracing):
+                if max((each.low for each in case.over_budget), default=1) > 1 + self.budget_for(case.case, stack):
                     worse.append(Difference.SLOWER)
                 else:
                     excused[Difference.SLOWER] = reason
@@ -65,7 +68,7 @@ class Policy:
         for finding in (each for each in case.new.faults if each not in accepted):
             if is_new_or_worse(finding, case.old):
                 excused.pop(finding.kind, None)
-        return replace(case, speed=speed, excused=excused, outgrown=frozenset(worse) - excused.keys())
+        return replace(case, excused=excused, outgrown=frozenset(worse) - excused.keys())
 
     def stale(self, cases: Sequence[CaseComparison], declared: Sequence[str]) -> Iterator[str]:
         """Yields a message for each accepted entry that has expired, matches no declared case, or no longer occurs.
@@ -108,7 +111,8 @@ def _is_worse(finding: Finding, entry: Accepted, case: CaseComparison) -> bool:
 def _is_gone(entry: Accepted, case: CaseComparison) -> bool:
     """Whether the comparison proves that what the entry accepts no longer happens."""
     if entry.finding == Difference.SLOWER:
-        return bool(case.speed and case.speed.high <= 1 + case.speed.budget)
+        speeds = [case.speed, *case.activities.values()]
+        return all(each and each.high <= 1 + each.budget for each in speeds) and not case.retracing
     if entry.finding == Difference.CHANGED:
         return case.old.conclusive and case.new.conclusive and not case.reference_change
     return case.new.conclusive and not any(map(entry.names, case.new.faults))

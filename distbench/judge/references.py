@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distbench.core.findings import magnitude, percent
+from distbench.core.observations import RealInput
 from distbench.core.schema import Figures, Output, Record, Reference, Run
 from distbench.core.wording import listing
 from distbench.judge import thresholds as t
@@ -20,6 +21,7 @@ from distbench.judge.quality import QualityStandard, quality_standard, shortfall
 _OLD = "the old stack's"
 _WEIGHTS, _STEPS = "the weights", "the number of steps"
 _START, _OUTPUTS = "at the start", "from after_fit()"
+_REAL = "of the real input"
 _QUALITY = "the quality of the trained model"
 
 Check = tuple[str, str]
@@ -100,6 +102,8 @@ def fingerprint(record: Record) -> Fingerprint | None:
         parts = {name: Fingerprint(tuple(own), None, "") for name, own in by_part.items()}
         return Fingerprint((), None, reference.data_digest, parts=parts)
     landmarks = (*_landmarks(reference), *_output_landmarks(record.outputs, reference)) if comparable else ()
+    if real_input := record.reference_real_input or (record.real_input if record.exact.run is None else None):
+        landmarks += tuple(_input_landmarks(real_input))
     as_written = quality_standard(record.as_written.reference) if record.as_written else None
     quality = as_written or quality_standard(reference)
     return Fingerprint(landmarks, as_written, reference.data_digest, reference.untrained, quality)
@@ -132,6 +136,16 @@ def _landmarks(reference: Reference) -> Iterator[Landmark]:
     yield Landmark(_STEPS, "in the first epoch", (reference.run.epochs[0].last_step,), 0.0)
     for reading in reference_readings(reference):
         yield Landmark(f"the reported {reading.name}", reading.where, (reading.expected,), reading.tolerance)
+
+
+def _input_landmarks(arrived: RealInput) -> Iterator[Landmark]:
+    """Yields the landmarks of what fit() made of the user's real input on one device."""
+    for number, epoch in enumerate(arrived.epochs, 1):
+        yield Landmark("the number of examples", f"in epoch {number} {_REAL}", (epoch.examples,), arrived.leeway)
+    for subject, share in (("the shuffling", arrived.mixed), ("the share of new examples", arrived.renewed)):
+        # A share between the two may be chance, so it is compared with nothing.
+        if share is not None and (share == 0 or share > t.RENEWAL):
+            yield Landmark(subject, f"between epochs {_REAL} ({subject})", (float(share > 0),), 0.0)
 
 
 def _output_landmarks(outputs: Iterable[Output], reference: Reference) -> Iterator[Landmark]:
@@ -284,6 +298,9 @@ def _explain(subject: str, moment: str, old: Fingerprint, new: Fingerprint) -> s
         )
         for each in (old, new)
     )
+    if moment.startswith("between epochs"):
+        does = "is shuffled anew" if subject == "the shuffling" else "gives new examples"
+        return f"the real input {does} in each epoch only on the {'new' if after[0] else 'old'} stack"
     if len(before) == 1 or not after:
         return f"{subject} {moment} is {f'{after[0]:.5g}' if after else 'missing'}, against {_OLD} {before[0]:.5g}"
     gap = percent(magnitude(math.dist(before, after) / max(math.hypot(*before), math.hypot(*after))))

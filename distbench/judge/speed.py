@@ -6,9 +6,10 @@ A pair is two processes, one for each side, that take turns at training. docs/re
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from distbench.core.observations import Activity
 from distbench.core.schema import Pair, Timing
 from distbench.judge import thresholds as t
 
@@ -148,6 +149,24 @@ def paired(pairs: Sequence[Pair], comparisons: int) -> Speed:
         low, high = min(low, 1.0), max(high, 1.0)
     old_seconds = statistics.median(step_time(old) for old, _ in pairs)
     return Speed(math.exp(mean), low, high, len(pairs), old_seconds=old_seconds)
+
+
+def paired_activities(pairs: Sequence[Pair], comparisons: int) -> dict[Activity, Speed]:
+    """The ratio for each further activity, from the pairs in which it was timed on both sides."""
+    found = {}
+    for activity in Activity:
+        blocks = [(dict(old.activities).get(activity), dict(new.activities).get(activity)) for old, new in pairs]
+        if own := [(Timing(old, 0.0, 0), Timing(new, 0.0, 0)) for old, new in blocks if old and new]:
+            found[activity] = paired(own, comparisons)
+    return found
+
+
+def with_budget(activity: Activity, speed: Speed, budget: float) -> Speed:
+    """Gives an activity's speed its own budget, given the one for a step of fit()."""
+    if activity is Activity.EPOCH_GAP:
+        budget = max(budget, t.LEAST_GAP_SECONDS / speed.old_seconds)
+    is_training = activity in (Activity.REAL_INPUT, Activity.TRAIN_ON_BATCH)
+    return replace(speed, budget=budget if is_training else max(budget, t.SIDE_BUDGET))
 
 
 def _log_ratios(pair: Pair) -> list[float]:

@@ -192,7 +192,7 @@ def _most_serious(compared: list[CaseComparison]) -> CaseComparison | None:
     return compared[0] if len(compared) == 1 else max(compared, key=_seriousness, default=None)
 
 
-def _seriousness(compared: CaseComparison) -> tuple[bool, bool, bool, int]:
+def _seriousness(compared: CaseComparison) -> tuple[bool, bool, bool, float]:
     return compared.blocks, compared.change is Change.REGRESSED, bool(compared.doubt), compared.new.verdict.severity
 
 

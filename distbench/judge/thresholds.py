@@ -90,6 +90,17 @@ QUALITY_SPREAD_FACTOR = 3
 # A reference whose loss fell by less than this share has not learned.
 LEAST_LEARNING = 0.01
 
+# --- The real input
+
+# Replicas repeat examples if the share of distinct ones is this much lower than on one device. Two replicas that read
+# the same examples halve it, whereas sampling with replacement moves it by a few percent among this many examples.
+DUPLICATE_SHARE = 0.25
+FEWEST_EXAMPLES_FOR_DUPLICATES = 64
+
+# One stack shuffles or augments anew in each epoch, and the other does not, if a figure is 0 on one and above this on
+# the other. A full shuffle moves an example by a third of an epoch, and parallel readers by far less.
+RENEWAL = 0.15
+
 # --- Between stacks
 
 # Once a twin has left the reference's path, later weights can only show a change between stacks of at least this size.
@@ -152,6 +163,16 @@ SLOWDOWN_BUDGET = 0.10
 
 # If the pairs average a change this large, it is not noise, even while their scatter keeps the interval wide.
 GROSS_SPEED_CHANGE = 0.20
+
+# Evaluating, predicting and starting an epoch take the smaller part of a training's time, so they block only when they
+# are this much slower, if the budget is not larger.
+SIDE_BUDGET = 0.5
+# The gap between epochs must also grow by this many seconds, since it comes only once in an epoch.
+LEAST_GAP_SECONDS = 0.1
+
+# A step is traced too often if that happens this many times more often than on the old stack, and this many times more.
+RETRACING_FACTOR = 2
+RETRACING_MARGIN = 4
 
 # --- asv's series, which must be finite and above zero
 

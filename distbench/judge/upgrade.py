@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from distbench.core.findings import BlockReason, Difference, Finding, Judgement, Kind, Verdict
+from distbench.core.observations import Activity
 from distbench.core.patterns import matches
 from distbench.core.schema import ONE_DEVICE, Record
 from distbench.core.strategies import SINGLE, parse_strategy
@@ -76,6 +77,21 @@ class CaseComparison:
     """Whether neither stack's backend has the case's strategy, and the decision can do without it."""
     right: Side | None = None
     """If the results on one device differ: the side that witnesses show to be right, if they do."""
+    activities: Mapping[Activity, Speed] = field(default_factory=dict)
+    """For a user's own case: the speed of what it does besides the steady steps of fit()."""
+
+    @property
+    def over_budget(self) -> list[Speed]:
+        """The speeds that are confirmed to be beyond their budget."""
+        return [each for each in (self.speed, *self.activities.values()) if each and each.over_budget]
+
+    @property
+    def retracing(self) -> tuple[int, int] | None:
+        """How often each stack has traced the step for the real input, if the new one does that far more often."""
+        old, new = (each.real_input for each in self.records) if self.records else (None, None)
+        if not (old and new and old.traces) or self.is_move:
+            return None
+        return (old.traces, new.traces) if new.traces > t.RETRACING_FACTOR * old.traces + t.RETRACING_MARGIN else None
 
     @property
     def blocking_findings(self) -> list[Finding]:
@@ -89,7 +105,7 @@ class CaseComparison:
         kinds: list[BlockReason] = list(dict.fromkeys(each.kind for each in self.blocking_findings))
         if self.reference_change:
             kinds.append(Difference.CHANGED)
-        if self.speed and self.speed.over_budget:
+        if self.over_budget or self.retracing:
             kinds.append(Difference.SLOWER)
         return [kind for kind in kinds if kind not in self.excused]
 

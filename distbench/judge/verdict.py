@@ -15,6 +15,7 @@ from distbench.judge.equalities import judge_equalities
 from distbench.judge.failures import describe_failure, failure_finding
 from distbench.judge.figures import judge_misreports, judge_nans
 from distbench.judge.laws import in_terms_of_law
+from distbench.judge.observations import judge_memory, judge_real_input
 from distbench.judge.outputs import judge_outputs
 from distbench.judge.quality import failure_to_learn, quality_standard, random_shortfall, shortfall
 from distbench.judge.sharding import judge_sharding
@@ -138,6 +139,8 @@ def _findings(record: Record) -> Iterator[Finding]:
     if trial:
         yield from judge_sharding(trial.subject)
     yield from judge_equalities(record)
+    yield from judge_real_input(record)
+    yield from judge_memory(record)
 
 
 def _judge_soundness(trial: Trial, exact: Reference | None) -> Iterator[Finding]:

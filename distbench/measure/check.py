@@ -13,6 +13,7 @@ from distbench.judge.coverage import not_tested
 from distbench.judge.failures import held_against
 from distbench.judge.faster import drifted_or_collapsed, is_timed_against_one_device
 from distbench.judge.features import cases_of_other_backends
+from distbench.judge.observations import with_shared_leaks
 from distbench.judge.outcome import outcome
 from distbench.judge.policy import Policy
 from distbench.judge.speed import IDENTICAL, Speed, unpaired
@@ -27,9 +28,9 @@ from distbench.measure.follow_up import FollowUp
 from distbench.measure.pairing import SpeedComparison, sample
 from distbench.measure.progress import Progress
 from distbench.measure.server import StackServer
-from distbench.measure.timing import BothSides, CaseOnStack, TimingFailed, is_timed, time_alone
+from distbench.measure.timing import BothSides, CaseOnStack, TimingFailed, activities_of, is_timed, time_alone
 from distbench.measure.witnesses import WitnessStacks
-from distbench.project.cases import Selection, known_cases
+from distbench.project.cases import Case, Selection, known_cases
 from distbench.project.suite import Suite
 from distbench.runtime.protocol import Reply
 from distbench.stacks.finder import Finder
@@ -65,6 +66,7 @@ def check(
         caches = {server: CheckCache(server, suite, force=force, outputs=outputs) for server in servers}
         progress.begin("loading the workloads")
         declared = [each.result() for each in [in_background(each.cases) for each in caches.values()]]
+        declared = [_with_fits_of(other, own) for own, other in zip(declared, reversed(declared), strict=True)]
         if differing := sorted({case.name for case in declared[0]} ^ {case.name for case in declared[-1]}):
             raise WorkloadError(f"these cases exist on only one of the two stacks: {', '.join(differing)}")
         selected = selection.of(declared[0])
@@ -77,9 +79,15 @@ def check(
         cases = checking.follow_up.diagnosed([policy.apply(each) for each in checking.comparisons()], trigger_seconds)
         witnesses = cleanup.enter_context(WitnessStacks(finder, suite, progress))
         cases = checking.follow_up.with_right_sides(cases, trigger_seconds, witnesses)
+        cases, of_saving = checking.follow_up.with_saved_models(cases)
+        cases = [policy.apply(each) for each in cases]
     unmatched = selection.unmatched(declared[0])
     notes = [*pair.notes, *checking.notes()]
     gaps = [*not_tested(cases, same_stack=len(servers) == 1, shared_batches=checking.shared_batches), *pair.not_tested]
+    gaps += [
+        *dict.fromkeys(sentence for both in sides for sentence in (both[1].case.not_tested or both[0].case.not_tested)),
+        *of_saving,
+    ]
     if left_out := selection.left_out(declared[0]):
         notes.append(left_out)
     elif unmatched:
@@ -89,6 +97,12 @@ def check(
     stale = list(policy.stale(cases, [case.name for case in declared[0]]))
     names = [each.stack.name for each in pair.installs]
     return Upgrade(names[0], names[-1], cases, unmatched, notes, stale, selection.patterns, gaps)
+
+
+def _with_fits_of(others: list[Case], cases: list[Case]) -> list[Case]:
+    """Adds the cases of the calls of fit() that a script reaches only on the other stack. Here they will fail."""
+    names = {case.name for case in cases}
+    return [*cases, *(case for case in others if case.program and case.name not in names)]
 
 
 class _Check:
@@ -199,6 +213,7 @@ class _Check:
                     self._rough_speed(old, new),
                     least_pairs=least_pairs,
                     faster_matters=shows_gain or drifted_or_collapsed(result),
+                    activities=activities_of(new.case),
                 )
             )
         if is_timed_against_one_device(result) and not self._records[new].reference_failure:
@@ -220,7 +235,7 @@ class _Check:
         )
         for sides in self._cases:
             before, after = map(self._record_with_timings, sides)
-            records = held_against(before, after), held_against(after, before)
+            records = with_shared_leaks(held_against(before, after), after), held_against(after, before)
             old, new = map(outcome, records)
             comparison, against_one_device = (
                 self._speed_comparisons.get(sides),
@@ -231,6 +246,7 @@ class _Check:
                 speed = comparison.speed if comparison else IDENTICAL
             compared = compare(old, new, speed, against_one_device.speed if against_one_device else None)
             essential = features_of(new, {}).essential  # A user's case is essential whatever it declares.
+            compared = replace(compared, activities=comparison.activity_speeds if comparison and speed else {})
             found.append(
                 replace(compared, records=records, essential=essential, of_other_backend=new.case in elsewhere)
             )

@@ -6,7 +6,7 @@ import os
 import platform
 import shutil
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import msgspec
@@ -61,6 +61,7 @@ def _conditions(suite: Suite) -> tuple[object, ...]:
         sorted(variables),
         [config.get(*each) for each in _KERAS_DEFAULTS.items()],
         suite.files,
+        suite.programs,
         [source_folders(file.parent) for file in suite.files],
         working_folder,
     )
@@ -100,15 +101,14 @@ class CheckCache:
 
     def cases(self) -> list[Case]:
         """The suite's cases. The stack is asked to load the workload files only if their cases are not cached."""
-        path = (
-            self._folder
-            / f"cases-{digest(*map(file_version, self._suite.files), self._suite.named, self._suite.laws)}.json"
-        )
+        suite = self._suite
+        versions = [*map(file_version, suite.files), *(each.version("", "") for each in suite.programs)]
+        path = self._folder / f"cases-{digest(*versions, suite.named, suite.laws)}.json"
         with contextlib.suppress(OSError, msgspec.DecodeError):
             return msgspec.json.decode(path.read_bytes(), type=list[Case], dec_hook=lambda _, text: Path(text))
         cases = find_cases(self._suite, self._server)
         self._save_file_stamps()
-        write_atomically(path, json.dumps([vars(case) for case in cases], default=str))
+        write_atomically(path, json.dumps([asdict(case) for case in cases], default=str))
         return cases
 
     def get(self, case: Case) -> Record | None:

@@ -1,5 +1,7 @@
 """Finds the cases in a suite's files. The files import Keras, so they have to be loaded inside a stack."""
 
+import contextlib
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +12,8 @@ from distbench.core.strategies import SINGLE
 from distbench.measure.server import StackServer
 from distbench.project.cases import Case
 from distbench.project.data_files import input_digests
+from distbench.project.programs import Program
+from distbench.project.sources import names_in_code
 from distbench.project.suite import Suite
 from distbench.project.versions import code_version, workload_versions
 from distbench.runtime.protocol import Job
@@ -24,6 +28,9 @@ _MISSING_MODULE_HINT = (
     "since the package index could serve someone else's package under that name"
 )
 
+# A script may download its data on its first run, into a cache that the stacks share. So they take turns at that.
+_first_runs = threading.Lock()
+
 
 def find_cases(suite: Suite, server: StackServer) -> list[Case]:
     """Loads the suite's files on the server's stack, and returns a case for each strategy of each workload."""
@@ -32,34 +39,49 @@ def find_cases(suite: Suite, server: StackServer) -> list[Case]:
     cases: list[Case] = []
     file_of_workload: dict[str, Path] = {}
     required = set(suite.requires())
-    for file in suite.files:
+    for file, program in suite.sources():
         code = code_version(file)
-        declared = _describe(server, file)
+        declared = _describe(server, file, program)
         if suite.named and not declared:
             raise WorkloadError(f"{file} defines no subclass of distbench.Workload")
         inputs = input_digests(file)
+        clears_session = not file.is_relative_to(builtin_dir()) and "clear_session" in names_in_code(file)
         for workload in declared:
-            if (first_file := file_of_workload.setdefault(workload.name, file)) != file:
+            if first_file := file_of_workload.get(workload.name):
                 raise WorkloadError(f"two workloads are named {workload.name}, in {first_file} and {file}")
+            file_of_workload[workload.name] = file
             if not set(workload.requires) <= required:
                 raise WorkloadError(f"{workload.name}: write `requires` as a literal list of strings")
-            digests = workload_versions(file, workload.name, [each.method_version for each in BACKENDS])
-            versions = {each.name: digest for each, digest in zip(BACKENDS, digests, strict=True)}
+            versions = _versions(file, program, workload.name)
             version = versions[backend.name]
-            may_write = workload.may_write and not file.is_relative_to(builtin_dir())
+            may_write = workload.may_write and not (program or file.is_relative_to(builtin_dir()))
             case = Case(file, workload.name, SINGLE, version, workload.tier, may_write, code, inputs, workload.mistake)
             strategies = dict.fromkeys([*workload.strategies, *(f"{SINGLE}+{law}" for law in Law if suite.laws)])
             case = replace(case, versions=tuple(versions.items()), has_parts=workload.has_parts)
+            many_models = workload.builds_many_models or (clears_session and not program)
+            case = replace(case, program=program, not_tested=workload.not_tested, builds_many_models=many_models)
             cases += [replace(case, strategy=each) for each in strategies]
     return cases
 
 
-def _describe(server: StackServer, file: Path) -> tuple[DeclaredWorkload, ...]:
-    with shared_turn():
-        reply = server.run(Job(Describe(), file))
+def _versions(file: Path, program: Program | None, workload: str) -> dict[str, str]:
+    """The workload's version on each backend."""
+    methods = [each.method_version for each in BACKENDS]
+    digests = (
+        [program.version(workload, each) for each in methods] if program else workload_versions(file, workload, methods)
+    )
+    return {each.name: digest for each, digest in zip(BACKENDS, digests, strict=True)}
+
+
+def _describe(server: StackServer, file: Path, program: Program | None) -> tuple[DeclaredWorkload, ...]:
+    server.start()
+    with _first_runs if program else contextlib.nullcontext(), shared_turn():
+        reply = server.run(Job(Describe(), file, program=program))
     if reply.failure:
         hint = ""
         if reply.failure.error_type == ModuleNotFoundError.__name__:
             hint = f". {_MISSING_MODULE_HINT}"
-        raise WorkloadError(f"{file} does not load on {server.installed.stack.name}: {reply.failure.reason}{hint}")
+            hint = hint.replace("list it in the workload's `requires`", "name it with --requires") if program else hint
+        verb = "cannot be used" if program else "does not load"
+        raise WorkloadError(f"{file} {verb} on {server.installed.stack.name}: {reply.failure.reason}{hint}")
     return reply.result

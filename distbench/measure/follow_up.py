@@ -12,7 +12,7 @@ from typing import TypeVar, cast
 
 from distbench.core.findings import Difference, Finding
 from distbench.core.schema import Record
-from distbench.core.strategies import parse_strategy
+from distbench.core.strategies import SINGLE, parse_strategy
 from distbench.judge.diagnosis import diagnose, diagnose_change, hidden_faults, naming_triggers
 from distbench.judge.faults.matching import KnownFaults
 from distbench.judge.history import case_order, split_case
@@ -22,10 +22,12 @@ from distbench.judge.triggers import Diagnosis, TriggerSearch
 from distbench.judge.upgrade import CaseComparison
 from distbench.measure.check_cache import digest
 from distbench.measure.progress import Progress
+from distbench.measure.restoring import restore_on_both, with_restoring
 from distbench.measure.same_batches import may_have_had_other_batches, train_on_the_same_batches
 from distbench.measure.timing import BothSides, CaseOnStack
 from distbench.measure.triggers import find_triggers, find_triggers_of_change
-from distbench.measure.witnesses import Hearing, WitnessStacks, names_in_code
+from distbench.measure.witnesses import Hearing, WitnessStacks
+from distbench.project.sources import names_in_code
 from distbench.store.shipped import shipped_summary
 from distbench.system.files import write_atomically
 
@@ -113,6 +115,21 @@ class FollowUp:
             rulings = hearing.rulings(faults, triggers)
             done |= {each.case: _with_rulings(each, rulings) for each in group}
         return [done.get(each.case, each) for each in comparisons]
+
+    def with_saved_models(self, comparisons: Sequence[CaseComparison]) -> tuple[list[CaseComparison], list[str]]:
+        """Has the new stack load what the old one saves of each own workload. Also returns what was not tested."""
+        sides, done = {each[1].case.name: each for each in self._cases}, {}
+        gaps: list[str] = []
+        for case in comparisons:
+            old, new = sides[case.case]
+            is_plain = case.own and new.case.strategy == SINGLE and not (new.case.program and new.case.program.model)
+            if is_plain and old != new and case.records and case.old.trained and case.new.trained:
+                self._progress.begin(f"loading a saved model of {new.case.workload}")
+                subject = ["saved", *map(_identity, case.records)]
+                restored = self._kept(subject, functools.partial(restore_on_both, old, new))
+                done[case.case], sentences = with_restoring(case, new.case.file, restored)
+                gaps += sentences
+        return [done.get(each.case, each) for each in comparisons], gaps
 
     def _kept(self, subject: object, measure: Callable[[], T]) -> T:
         path = self._folder / f"{digest(subject)}.pickle"

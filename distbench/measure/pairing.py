@@ -8,10 +8,11 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from distbench.core.observations import Activity
 from distbench.core.schema import ONE_DEVICE, Pair, Pairing
 from distbench.core.strategies import SINGLE, TPU, parse_strategy
 from distbench.judge import thresholds as t
-from distbench.judge.speed import Speed, paired
+from distbench.judge.speed import Speed, paired, paired_activities, with_budget
 from distbench.measure.progress import Progress
 from distbench.measure.timing import CaseOnStack, TimingFailed, take_turns
 from distbench.store.serialization import now
@@ -45,6 +46,30 @@ class SpeedComparison:
     pairs: list[Pair] = field(default_factory=list)
     failed: TimingFailed | None = None
     budget: float = t.SLOWDOWN_BUDGET
+    activities: tuple[Activity, ...] = ()
+    """What is timed besides the steady steps."""
+
+    @property
+    def activity_speeds(self) -> dict[Activity, Speed]:
+        found = paired_activities(self.pairs, self.comparisons * len(self.activities))
+        return {activity: with_budget(activity, speed, self.budget) for activity, speed in found.items()}
+
+    @property
+    def open_activities(self) -> list[Activity]:
+        """Those that the next pair times: at first all, and later those that look too slow but are not confirmed."""
+        if len(self.pairs) < t.FEWEST_PAIRS:
+            return [each for each in self.activities if not self.pairs or each in self.activity_speeds]
+        return [
+            activity
+            for activity, speed in self.activity_speeds.items()
+            if speed.low <= 1 + speed.budget < speed.ratio
+            and len(self.pairs)
+            < (
+                t.MOST_PAIRS
+                if speed.ratio > (1 + speed.budget) * (1 + t.GROSS_SPEED_CHANGE)
+                else _PAIRS_FOR_A_LARGE_CHANGE
+            )
+        ]
 
     @property
     def speed(self) -> Speed:
@@ -126,7 +151,9 @@ def take_pair(comparison: SpeedComparison, progress: Progress) -> None:
     # The sides alternate in which is started first, so that any effect of the order does not always favour one.
     direction = -1 if len(comparison.pairs) % 2 else 1
     try:
-        old, new = take_turns(*(comparison.old, comparison.new)[::direction])[::direction]
+        old, new = take_turns(*(comparison.old, comparison.new)[::direction], activities=comparison.open_activities)[
+            ::direction
+        ]
     except TimingFailed as failed:
         comparison.failed = failed
     else:
@@ -138,6 +165,8 @@ def _is_settled(comparison: SpeedComparison, speed: Speed) -> bool:
 
     Against one device, it is enough to know that the case is not faster.
     """
+    if comparison.open_activities:
+        return False
     return speed.settled or (comparison.against == ONE_DEVICE and speed.pairs > 0 and speed.low >= 1)
 
 
@@ -149,7 +178,7 @@ def deserves_more_pairs(speed: Speed) -> bool:
 
 def _is_mandatory(comparison: SpeedComparison, speed: Speed, *, slower_matters: bool) -> bool:
     """Whether the comparison's next pair is to be timed even if no time is left."""
-    if speed.pairs < comparison.least_pairs:
+    if speed.pairs < comparison.least_pairs or (slower_matters and comparison.open_activities):
         return True
     matters = comparison.faster_matters if speed.ratio < 1 else slower_matters and comparison.against != ONE_DEVICE
     return matters and deserves_more_pairs(speed)

@@ -8,18 +8,20 @@ import contextlib
 import itertools
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from distbench.core.failures import Failure
+from distbench.core.observations import Activity
 from distbench.core.schema import Record, Timing
-from distbench.core.strategies import parse_strategy
+from distbench.core.strategies import PARAMETER_SERVER, parse_strategy
 from distbench.measure.crashes import repeat_after_native_crash
 from distbench.measure.fidelity import parallel_trainings
 from distbench.measure.server import StackServer
 from distbench.measure.session import Session
 from distbench.project.cases import Case
+from distbench.project.sources import keywords_in_code, names_in_code
 from distbench.runtime.protocol import Job, Reply
 from distbench.runtime.tasks import StartTiming, TimeSteps
 from distbench.system.scratch import scratch_folder
@@ -41,6 +43,16 @@ ROUNDS_SECONDS = 4.0
 
 # The rounds for a process that is timed alone. More would gain nothing, as another process would differ by a quarter.
 ROUNDS_ALONE = 12
+
+# A block of a further activity is one whole call of Keras, so it gets fewer rounds.
+ACTIVITY_ROUNDS = 4
+
+# An activity is timed if the user's code has one of these names.
+_SIGNS_OF_USE = {
+    Activity.EVALUATE: {"evaluate", "validation_data", "validation_batches", "validation_split"},
+    Activity.PREDICT: {"predict", "predict_on_batch"},
+    Activity.TRAIN_ON_BATCH: {"train_on_batch"},
+}
 
 
 @dataclass(frozen=True)
@@ -77,7 +89,15 @@ class _TimedProcess:
         self.warm_up: Timing
         self._block_steps: list[float] = []
         self._session = session
-        self._job = Job(StartTiming(), side.case.file, side.case.workload, side.case.strategy, scratch, as_written=True)
+        self._job = Job(
+            StartTiming(),
+            side.case.file,
+            side.case.workload,
+            side.case.strategy,
+            scratch,
+            as_written=True,
+            program=side.case.program,
+        )
 
     def start(self) -> None:
         self._session.send(self._job)
@@ -91,6 +111,10 @@ class _TimedProcess:
         self._block_steps += turn.step_seconds
         self.warm_up = replace(self.warm_up, peak_bytes=turn.peak_bytes)
 
+    def time_activity(self, activity: Activity) -> float | None:
+        self._session.send(replace(self._job, task=TimeSteps(1, activity)))
+        return next(iter(self._receive().step_seconds), None)
+
     def end_block(self) -> None:
         self.blocks.append(statistics.fmean(self._block_steps))
         self._block_steps.clear()
@@ -102,11 +126,11 @@ class _TimedProcess:
         return reply.result
 
 
-def take_turns(*sides: CaseOnStack) -> list[Timing]:
+def take_turns(*sides: CaseOnStack, activities: Sequence[Activity] = ()) -> list[Timing]:
     """Times each side in a new process, and returns their timings in the same order.
 
-    The processes alternate, a few steps at a time, and which of them goes first changes with every turn. Raises
-    `TimingFailed` if either fails.
+    The processes alternate, a few steps at a time, and which of them goes first changes with every turn. They
+    then take turns at the further `activities`. Raises `TimingFailed` if either fails.
     """
     with exclusive_turn(), contextlib.ExitStack() as cleanup:
         cleanup.callback(sides[0].case.require_unchanged)
@@ -125,7 +149,38 @@ def take_turns(*sides: CaseOnStack) -> list[Timing]:
             for each in group:
                 each.wait()
         _run_rounds(processes)
-        return [replace(each.warm_up, step_seconds=tuple(each.blocks)) for each in processes]
+        further = [(activity, blocks) for activity in activities if (blocks := _time_activity(processes, activity))]
+        return [
+            replace(
+                each.warm_up,
+                step_seconds=tuple(each.blocks),
+                activities=tuple((name, own[each]) for name, own in further),
+            )
+            for each in processes
+        ]
+
+
+def _time_activity(processes: list[_TimedProcess], activity: Activity) -> dict[_TimedProcess, tuple[float, ...]]:
+    """The blocks of each process, after one that warms it up. It is empty unless all can do the activity."""
+    blocks: dict[_TimedProcess, list[float]] = {each: [] for each in processes}
+    for order in itertools.islice(itertools.cycle([processes, processes[::-1]]), 1 + ACTIVITY_ROUNDS):
+        for each in order:
+            if not (seconds := each.time_activity(activity)):
+                return {}
+            blocks[each].append(seconds)
+    return {process: tuple(seconds[1:]) for process, seconds in blocks.items()}
+
+
+def activities_of(case: Case) -> tuple[Activity, ...]:
+    """What a user's own case does besides its steps. Workers could not agree on when to end a measurement."""
+    strategy = parse_strategy(case.strategy)
+    if not case.own_file or strategy.workers > 1 or strategy.kind == PARAMETER_SERVER:
+        return ()
+    if case.program and case.program.model:
+        return Activity.PREDICT, Activity.EVALUATE
+    names = names_in_code(case.file) | keywords_in_code(case.file)
+    used = (activity for activity, signs in _SIGNS_OF_USE.items() if names & signs)
+    return Activity.REAL_INPUT, Activity.EPOCH_GAP, *used
 
 
 def _run_rounds(processes: list[_TimedProcess]) -> None:

@@ -1,12 +1,10 @@
 """Consults the witnesses to a check's changes on one device. For a user's workload, it trains the missing ones."""
 
-import ast
 import contextlib
 import functools
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from distbench.backends import backend_of, require_backend
 from distbench.core.errors import StackError, WorkloadError
@@ -26,7 +24,7 @@ from distbench.measure.progress import Progress
 from distbench.measure.server import StackServer
 from distbench.measure.timing import BothSides, CaseOnStack
 from distbench.measure.workload_jobs import WorkloadJobs
-from distbench.project.sources import local_modules
+from distbench.project.sources import names_in_code
 from distbench.project.suite import Suite
 from distbench.stacks.finder import Finder
 from distbench.stacks.install import install
@@ -37,12 +35,6 @@ Keep = Callable[[object, Callable[[], Outcome]], Outcome]
 
 class _OutOfTime(Exception):
     pass
-
-
-def names_in_code(file: Path) -> set[str]:
-    """The names and attributes that occur in a workload's file, and in the user's modules that it imports."""
-    nodes = (node for tree, _ in local_modules(file) for node in ast.walk(tree))
-    return {name for node in nodes for field in ("id", "attr") if (name := getattr(node, field, ""))}
 
 
 class WitnessStacks(contextlib.ExitStack):

@@ -9,11 +9,12 @@ from typing import Any, Protocol
 from distbench.core.failures import Failure, FailureKind, Phase
 from distbench.core.laws import CHECKPOINT_LAWS, Law
 from distbench.core.schema import SPACING, Equality, Record, Run, Trial
-from distbench.core.strategies import CPU, NO_XLA, SINGLE, TPU, parse_strategy
+from distbench.core.strategies import CPU, NO_XLA, PARAMETER_SERVER, SINGLE, TPU, parse_strategy
 from distbench.core.suspects import Suspect
 from distbench.judge.quality import random_shortfall
 from distbench.judge.steps import steps_to_recheck
 from distbench.judge.verdict import differs_from_reference
+from distbench.measure import real_input
 from distbench.measure.crashes import repeat_after_native_crash
 from distbench.measure.reference_setup import ReferenceSetup
 from distbench.measure.server import StackServer
@@ -23,7 +24,7 @@ from distbench.project.cases import Case
 from distbench.runtime import tasks
 from distbench.runtime.fidelity.updates import with_noise
 from distbench.runtime.protocol import DATA_FILE, Job, Reply
-from distbench.runtime.tasks import OTHER_SEEDS, SEED, Result, Task, TrainedRun
+from distbench.runtime.tasks import OTHER_SEEDS, SEED, Result, SeenAsItIs, Task, TrainedReference, TrainedRun
 from distbench.store.scrub import scrub_text
 from distbench.store.serialization import now
 from distbench.system.machine import expects_gpu, is_short_of_memory
@@ -101,6 +102,15 @@ class WorkloadJobs:
         with shared_turn():
             return self._server.run(self._job(task, SINGLE, ReferenceSetup(SINGLE)))
 
+    def ask_in_turn(self, *asked: Task[Any]) -> list[Reply[Any]]:
+        """Like `ask`, for tasks that share a process and are compared with another stack's. A failure ends them."""
+        replies: list[Reply[Any]] = []
+        with shared_turn(), self._server.session() as session:
+            for task in asked:
+                if not (replies and replies[-1].failure):
+                    replies.append(session.run(self._job(task, SINGLE, ReferenceSetup(SINGLE, for_other_stacks=True))))
+        return replies
+
     def _measure(self, strategy: str) -> None:
         case, parsed = self._case, parse_strategy(strategy)
         version = case.version_on(self._server.installed.stack.name)
@@ -138,6 +148,32 @@ class WorkloadJobs:
         self._measure_for_other_stacks(setup)
         if found.has_equalities:
             self._keep_equalities(self._shared_reference_job(tasks.CheckEqualities(), setup))
+        if self._case.own_file:
+            self._keep_as_it_is(self._as_it_is_on_one_device(setup, found))
+
+    def _as_it_is_on_one_device(self, setup: ReferenceSetup, found: TrainedReference) -> SeenAsItIs:
+        """Without a real input only the memory is watched, for which the reference's traced model serves."""
+        task = tasks.RunAsItIs(self._case.builds_many_models)
+        try:
+            return self._shared_reference_job(task, setup, as_written=found.has_real_input)
+        except _JobFailed:
+            if found.has_real_input:
+                raise
+            return SeenAsItIs(None, ())
+
+    def _keep_as_it_is(self, seen: SeenAsItIs) -> None:
+        self._update_record(real_input=seen.arrivals and real_input.summarise(seen.arrivals), growth=seen.growth)
+
+    def _measure_as_it_is(self, setup: ReferenceSetup) -> None:
+        """Gives the strategy the user's real input. A failure that one device has too is left to the `single` case."""
+        if not self._case.own_file or parse_strategy(self._record.strategy).kind == PARAMETER_SERVER:
+            return
+        with contextlib.suppress(_JobFailed):
+            found = self._shared_reference_job(tasks.TrainReference(), setup)
+            if found.has_real_input and (arrivals := self._as_it_is_on_one_device(setup, found).arrivals):
+                self._update_record(reference_real_input=real_input.summarise(arrivals))
+        if self._record.reference_real_input:
+            self._keep_as_it_is(self._strategy_job(tasks.RunAsItIs(), setup, as_written=True))
 
     def _measure_for_other_stacks(self, setup: ReferenceSetup) -> None:
         """Trains the reference once more if it has left something on that would differ on another stack."""
@@ -219,6 +255,7 @@ class WorkloadJobs:
             self._update_record(outputs=self._strategy_job(tasks.CheckOutputs(), setup))
         if found.has_equalities:
             self._keep_equalities(self._strategy_job(tasks.CheckEqualities(), setup))
+        self._measure_as_it_is(setup)
 
     def _measure_law(self, law: Law, setup: ReferenceSetup) -> None:
         """Compares the steps and the figures. The training as written and after_fit() are left to the other cases."""
@@ -321,7 +358,7 @@ class WorkloadJobs:
         scratch.mkdir(exist_ok=True)
         options = {name: value for name, value in vars(setup).items() if name != "strategy"} | options
         options |= {"switched_off": self._alteration.switched_off, "parts": self._alteration.parts}
-        return Job(task, self._case.file, self._case.workload, strategy, scratch, **options)
+        return Job(task, self._case.file, self._case.workload, strategy, scratch, program=self._case.program, **options)
 
     def _on_one_device(self, task: Task[Result], setup: ReferenceSetup, *, as_written: bool = False) -> Reply[Result]:
         """Runs a task in the reference's session.

@@ -10,6 +10,7 @@ from distbench.core.patterns import matches
 from distbench.core.stack_names import backend_name
 from distbench.core.strategies import SINGLE, parse_strategy
 from distbench.core.tiers import Tier
+from distbench.project.programs import Program
 from distbench.project.versions import code_version
 from distbench.system.digests import file_digest
 from distbench.system.paths import builtin_dir
@@ -35,6 +36,12 @@ class Case:
     """The version on each backend."""
     has_parts: bool | None = None
     """Whether the workload has `parts`, or None if the stack has not described it."""
+    program: Program | None = None
+    """The script or saved model from which the workload is made."""
+    not_tested: tuple[str, ...] = ()
+    """Sentences on what of that program the case leaves out."""
+    builds_many_models: bool = False
+    """Whether the user's code builds one model after another, so that memory which each leaves behind matters."""
 
     def version_on(self, stack: str) -> str:
         """The version of the case's records on a stack. Each backend has its own method, and so its own version."""

@@ -1,13 +1,14 @@
 """Reads and validates the [tool.distbench] table of the nearest pyproject.toml."""
 
 import difflib
+import json
 import math
 import re
 import tomllib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -29,6 +30,12 @@ _LEAST_RESEMBLANCE = 0.85
 @dataclass(frozen=True)
 class Settings:
     workloads: tuple[Path, ...] = ()
+    scripts: tuple[str, ...] = ()
+    model: Path | None = None
+    data: Path | None = None
+    steps: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    strategies: tuple[str, ...] = ()
+    requires: tuple[str, ...] = ()
     cases: tuple[str, ...] = ()
     tier: Tier | None = None
     laws: bool = False
@@ -36,21 +43,48 @@ class Settings:
     accepted: tuple[Accepted, ...] = ()
 
 
-def read_settings() -> Settings:
-    """Reads the first pyproject.toml from the working folder up to the repository's root, or returns the defaults."""
+def settings_file() -> Path | None:
+    """The first pyproject.toml from the working folder up to the repository's root."""
     for folder in (Path.cwd(), *Path.cwd().parents):
         if (file := folder / "pyproject.toml").is_file():
-            try:
-                return _parse_settings(_distbench_table(read_text(file)), folder)
-            except RecursionError:
-                raise DistbenchError(
-                    f"{file} is nested too deeply; keep to the limit of {MOST_NESTING} levels"
-                ) from None
-            except (ValueError, msgspec.ValidationError) as error:
-                raise DistbenchError(f"{file}, [tool.distbench]: {error}") from None
+            return file
         if (folder / ".git").exists():
             break
-    return Settings()
+    return None
+
+
+def read_settings() -> Settings:
+    """Reads the `settings_file`, or returns the defaults."""
+    if not (file := settings_file()):
+        return Settings()
+    try:
+        return _parse_settings(_distbench_table(read_text(file)), file.parent)
+    except RecursionError:
+        raise DistbenchError(f"{file} is nested too deeply; keep to the limit of {MOST_NESTING} levels") from None
+    except (ValueError, msgspec.ValidationError) as error:
+        raise DistbenchError(f"{file}, [tool.distbench]: {error}") from None
+
+
+def with_scripts(file: Path, scripts: Sequence[str]) -> bytes:
+    """The content of a pyproject.toml, which need not exist yet, with settings that name these scripts at its end."""
+    content = file.read_bytes() if file.exists() else b""
+    lines = [
+        "[tool.distbench]",
+        "scripts = [",
+        *(f"    {json.dumps(each, ensure_ascii=False)}," for each in scripts),
+        "]",
+        "",
+    ]
+    newline = "\r\n" if b"\r\n" in content else "\n"
+    gap = "" if not content else newline if content.endswith(b"\n") else 2 * newline
+    extended = content + (gap + newline.join(lines)).encode()
+    try:
+        if "distbench" in tomllib.loads(content.decode("utf-8-sig")).get("tool", {}):
+            raise DistbenchError(f"{file} already has [tool.distbench], so nothing was written")
+        tomllib.loads(extended.decode("utf-8-sig"))
+    except ValueError as error:
+        raise DistbenchError(f"{file} is not valid TOML in UTF-8, so nothing was written: {error}") from None
+    return extended
 
 
 def _distbench_table(text: str) -> dict[str, Any]:
@@ -106,6 +140,8 @@ def _parse_settings(table: dict[str, Any], folder: Path) -> Settings:
     values = _checked_keys(table, Settings)
     if isinstance(tier := values.get("tier"), str):
         _require_known(tier, [str(each) for each in Tier], "tier")
+    if isinstance(values.get("scripts"), str):
+        values["scripts"] = [values["scripts"]]
     if "slowdown_budget" in values:
         values["slowdown_budget"] = _parse_budget(values["slowdown_budget"])
     entries = msgspec.convert(values.get("accepted", []), list[dict[str, Any]])

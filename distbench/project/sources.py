@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from distbench.core.errors import WorkloadError
+from distbench.project import notebooks
 from distbench.project.layout import STACK_PACKAGES, SourceFolder, source_folders
 from distbench.system.digests import file_digest
 from distbench.system.paths import PACKAGE
@@ -13,6 +14,8 @@ from distbench.system.paths import PACKAGE
 # Hand-written code stays far below these. Python's own passes over a syntax tree fail not far above.
 MOST_SOURCE_BYTES = 5 * 10**6
 MOST_NESTING = 200
+
+MODEL_SUFFIXES = (".keras", ".h5", ".hdf5")
 
 
 def suite_files(folder: Path) -> list[Path]:
@@ -42,7 +45,12 @@ def literal_strings(node: ast.ClassDef, attribute: str) -> list[str] | None:
 
 
 def parse(file: Path) -> ast.Module:
+    """The code of a Python file or a notebook. A saved model has none, so its digest stands in."""
+    if file.suffix in MODEL_SUFFIXES:
+        return _digest_as_code(file)
     try:
+        if file.suffix == notebooks.SUFFIX:
+            return _shallow(ast.parse(notebooks.notebook_source(file)))
         if file.stat().st_size > MOST_SOURCE_BYTES:
             raise WorkloadError(f"{file} is larger than the limit of {MOST_SOURCE_BYTES // 10**6} MB for code")
         return _shallow(ast.parse(file.read_bytes()))
@@ -62,7 +70,11 @@ def parse_imported(path: Path) -> ast.Module:
     try:
         return parse(path)
     except WorkloadError:
-        return ast.parse(f"bytes = {file_digest(path)!r}")
+        return _digest_as_code(path)
+
+
+def _digest_as_code(path: Path) -> ast.Module:
+    return ast.parse(f"bytes = {file_digest(path)!r}")
 
 
 def _shallow(tree: ast.Module) -> ast.Module:
@@ -82,10 +94,19 @@ def local_modules(
     If `main` is given, it stands in for the file's content. The first release's versions depend on this order. Without
     `whole_project`, only modules beside the file or its package count, as they did for earlier versions.
     """
+    return ((tree, path.parent) for tree, path in _local_modules(file, main, whole_project=whole_project))
+
+
+def local_files(file: Path) -> list[Path]:
+    """The files of the `local_modules`."""
+    return [path for _, path in _local_modules(file, None, whole_project=True)]
+
+
+def _local_modules(file: Path, main: ast.Module | None, *, whole_project: bool) -> Iterator[tuple[ast.Module, Path]]:
     queue, project = [file], source_folders(file.parent) if whole_project else []
     for path in queue:
         tree = (main or parse(path)) if path == file else parse_imported(path)
-        yield tree, path.parent
+        yield tree, path
         for candidate in _imported_paths(tree, path, [file.parent, import_root(file)], project):
             if candidate not in queue and candidate.is_file() and not candidate.is_relative_to(PACKAGE):
                 queue.append(candidate)
@@ -142,3 +163,25 @@ def _imported_paths(tree: ast.Module, path: Path, roots: list[Path], project: li
                 for target in filter(None, (folder.place_of(parts[: end + 1]) for end in range(len(parts)))):
                     yield Path(f"{target}.py")
                     yield target / "__init__.py"
+
+
+def names_in_code(file: Path) -> set[str]:
+    """The names and attributes that occur in a file, and in the user's modules that it imports."""
+    nodes = (node for tree, _ in local_modules(file) for node in ast.walk(tree))
+    return {name for node in nodes for field in ("id", "attr") if (name := getattr(node, field, ""))}
+
+
+def keywords_in_code(file: Path) -> set[str]:
+    """The names of the keyword arguments and of the functions that are defined in the same code."""
+    nodes = (node for tree, _ in local_modules(file) for node in ast.walk(tree))
+    return {
+        (node.arg or "") if isinstance(node, ast.keyword) else node.name
+        for node in nodes
+        if isinstance(node, ast.keyword | ast.FunctionDef)
+    }
+
+
+def strings_in_code(file: Path) -> set[str]:
+    """The literal strings in a file, and in the user's modules that it imports."""
+    nodes = (node for tree, _ in local_modules(file) for node in ast.walk(tree))
+    return {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}

@@ -32,8 +32,8 @@ def _entry_lines(case: CaseComparison, kind: BlockReason, finding: Finding | Non
     yield f'finding = "{kind}"'
     if kind == Difference.CHANGED:  # a change has no size, so without a stack the entry would accept later ones too
         yield f"stack = {_quoted(case.outcomes[1].stack)}"
-    if kind == Difference.SLOWER and case.speed:
-        yield f"size = {case.speed.ratio:.2f}"
+    if kind == Difference.SLOWER and case.over_budget:
+        yield f"size = {max(each.ratio for each in case.over_budget):.2f}"
     if finding:
         for name, value in (("size", finding.size), ("extent", finding.extent)):
             if 0 < value < math.inf:

@@ -94,6 +94,15 @@ def _case_json(case: CaseComparison) -> dict[str, Any]:
         "faster_but_wrong": case.faster_than is not None,
         "faster_than": case.faster_than,
         "speed": speed_json(case.speed),
+        "activities": {
+            name.name.lower(): (speed_json(each) or {})
+            | {
+                "old_seconds": each.old_seconds,
+                "new_seconds": each.old_seconds * each.ratio,
+                "blocks": each.over_budget,
+            }
+            for name, each in case.activities.items()
+        },
     }
 
 

@@ -12,7 +12,7 @@ from distbench.judge.sides import Side
 from distbench.judge.speed import Speed, SpeedChange
 from distbench.judge.upgrade import CaseComparison, Change, Decision, Upgrade, gone_between, is_new_or_worse
 from distbench.judge.verdict import replica_dependence
-from distbench.report import move
+from distbench.report import activities, move
 
 NOT_TESTED = "Not tested"
 ADVICE = "Cause and remedy"
@@ -150,7 +150,9 @@ def opening(upgrade: Upgrade) -> list[str]:
 
 
 def _speed_summary(upgrade: Upgrade) -> str:
-    counts = Counter(case.speed.change for case in upgrade.cases if case.speed)
+    counts = Counter(
+        SpeedChange.SLOWER if case.over_budget else case.speed.change for case in upgrade.cases if case.speed
+    )
     if not counts or upgrade.old == upgrade.new:
         return ""
     text = f"Speed: {', '.join(f'{counts[change]} {change}' for change in SpeedChange if counts[change])}."
@@ -230,6 +232,7 @@ def _entry(case: CaseComparison) -> CaseEntry:
         summary += f"; faster than {case.faster_than}"
     if case.speed:
         summary += f"; {_speed_text(case.speed)}"
+    summary += "".join(f"; {each}" for each in activities.slowdowns(case))
     details = case.new.sentences
     if case.change is Change.REGRESSED and case.old.faults:
         worse = {each.cause for each in case.new.faults if is_new_or_worse(each, case.old)}
@@ -247,6 +250,7 @@ def _entry(case: CaseComparison) -> CaseEntry:
     details += map(_outgrown_text, sorted(case.outgrown))
     if case.speed and case.speed.pairs and (case.own or case.is_move or case.speed.changed):
         details.append(_timings_text(*case.outcomes))
+    details += activities.details(case)
     failure = case.records and case.records[1].failure
     traceback = failure.detail if failure else ""
     return CaseEntry(case.case, summary, tuple(filter(None, details)), case.blocks, case.doubt, traceback, case)

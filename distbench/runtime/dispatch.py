@@ -1,7 +1,6 @@
 """Carries out the tasks of one session, in the process of one worker."""
 
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,16 +11,19 @@ from distbench.core.schema import Devices, Timing
 from distbench.core.strategies import parse_strategy
 from distbench.runtime import tasks
 from distbench.runtime.backend_guard import BackendGuard
-from distbench.runtime.fidelity import coupling, must_equal, outputs, reference, strategy_run, unaided
+from distbench.runtime.fidelity import coupling, must_equal, outputs, reference, restoring, strategy_run, unaided
 from distbench.runtime.laws.table import reason_against
 from distbench.runtime.loading import load_workloads, mistake_in
 from distbench.runtime.members import list_members
 from distbench.runtime.process.heartbeat import Heartbeat
-from distbench.runtime.protocol import Job
+from distbench.runtime.programs.loading import load_program, protect_files
+from distbench.runtime.protocol import Job, stack_folder
 from distbench.runtime.training import drawing, suspects
+from distbench.runtime.training.as_it_is import run_as_it_is
+from distbench.runtime.training.program_workload import ProgramWorkload
 from distbench.runtime.training.timing import time_steps
 from distbench.runtime.training.trainer import Trainer
-from distbench.workload import defines, has_parts, strategies_of, tier_of
+from distbench.workload import Workload, defines, has_parts, strategies_of, tier_of
 
 
 def perform(
@@ -40,24 +42,32 @@ def perform(
         guard.check()
         return send_result(result)
 
-    def report_timing(timing: Timing) -> int:
+    def report_timing(timing: Timing) -> tasks.TimeSteps:
         task = answer(timing).task
         assert isinstance(task, tasks.TimeSteps)
-        return task.count
+        return task
 
-    while isinstance(job.task, tasks.Describe):
-        job = answer(_describe(job.file))
+    if job.program:
+        protect_files(job)
+    while isinstance(job.task, tasks.Describe) and not job.program:
+        job = answer(_describe(load_workloads(job.file)))
     while isinstance(job.task, tasks.ListMembers):
         job = answer(list_members(job.file))
     framework, strategy = active_framework(), parse_strategy(job.strategy)
     devices, build_distribution = framework.set_up_devices(strategy, heartbeat.worker or 0, job.slot)
     report_devices(devices)
-    framework.prepare_for_training(job.scratch)
+    framework.prepare_for_training(job.scratch if job.scratch.is_absolute() else stack_folder())
+
+    def load() -> type[Workload]:
+        return (load_program(job, heartbeat) if job.program else load_workloads(job.file))[job.workload]
+
+    while isinstance(job.task, tasks.Describe):  # a script has to run for that, and so needs its devices
+        job = answer(_describe(load_program(job, heartbeat)))
     if isinstance(job.task, tasks.StartTiming):
-        time_steps(Trainer(job, build_distribution, heartbeat), report_timing, on_cpu="CPU" in devices.kind)
+        time_steps(Trainer(job, load, build_distribution, heartbeat), report_timing, on_cpu="CPU" in devices.kind)
     framework.prepare_for_comparing(is_reference=job.strategy == strategy.reference)
     np.seterr(all="ignore")  # NaN or infinite weights are a result to report, and need no warning
-    trainer = Trainer(job, build_distribution, heartbeat)
+    trainer = Trainer(job, load, build_distribution, heartbeat)
     if mistake := mistake_in(type(trainer.workload)):  # asv trains a workload without having it described
         raise WorkloadError(mistake)
     while True:
@@ -65,7 +75,7 @@ def perform(
         trainer.job = answer(_HANDLERS[type(task)](trainer, **vars(task)))
 
 
-def _describe(file: Path) -> tuple[tasks.DeclaredWorkload, ...]:
+def _describe(workloads: Mapping[str, type[Workload]]) -> tuple[tasks.DeclaredWorkload, ...]:
     return tuple(
         tasks.DeclaredWorkload(
             name,
@@ -75,8 +85,10 @@ def _describe(file: Path) -> tuple[tasks.DeclaredWorkload, ...]:
             may_write=any(defines(cls, each) for each in ("callbacks", "after_fit", "must_equal")),
             mistake=mistake_in(cls),
             has_parts=has_parts(cls),
+            not_tested=cls.not_tested if issubclass(cls, ProgramWorkload) else (),
+            builds_many_models=issubclass(cls, ProgramWorkload) and cls.builds_many_models,
         )
-        for name, cls in load_workloads(file).items()
+        for name, cls in workloads.items()
     )
 
 
@@ -107,6 +119,9 @@ _HANDLERS: dict[type[tasks.Task[Any]], Callable[..., object]] = {
     tasks.FindCoupling: coupling.find_coupling,
     tasks.ListSuspects: suspects.list_suspects,
     tasks.DrawData: drawing.draw_data,
+    tasks.RunAsItIs: run_as_it_is,
+    tasks.SaveModel: restoring.save_model,
+    tasks.RestoreModels: restoring.restore_models,
     tasks.TrainWithoutReference: _train_without_reference,
     tasks.Fit: lambda trainer: trainer.fit(trainer.build()),
 }

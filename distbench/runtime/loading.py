@@ -46,6 +46,9 @@ def load_workloads(file: Path) -> dict[str, type[Workload]]:
 def mistake_in(workload: type[Workload]) -> str:
     """A message about a misspelt name in a loaded workload, or "" if it has none."""
 
+    if not _loaded_files:  # distbench has made the class itself, from a script or a saved model
+        return ""
+
     def read_code() -> list[ast.Module]:
         files = list(_loaded_files)
         for base in workload.__mro__[:-1]:  # a base class from an installed package may read an attribute too

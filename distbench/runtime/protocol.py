@@ -4,6 +4,7 @@ The jobs of one session run in one process, and differ only in their task. A lat
 one has traced, but never needs to: everything that it needs is in the scratch folder.
 """
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, cast
@@ -12,12 +13,20 @@ from distbench.core.failures import Failure
 from distbench.core.schema import Devices
 from distbench.core.strategies import SINGLE, WorkerSlot
 from distbench.core.suspects import Suspect
+from distbench.project.programs import Program
 from distbench.runtime.tasks import Result, Task
 
 # Importing, loading data and tracing take no steps, so they have this allowance instead of `stall_timeout`.
 SETUP_SECONDS = 300.0
 # The first job of a workload leaves its data in this file, beside the scratch folders, and the others train on that.
 DATA_FILE = "data"
+
+STACK_FOLDER_VARIABLE = "DISTBENCH_STACK_FOLDER"
+
+
+def stack_folder() -> Path:
+    """Inside a stack: a scratch folder that all sessions of its server share."""
+    return Path(os.environ[STACK_FOLDER_VARIABLE])
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,8 @@ class Job(Generic[Result]):
     """A training without a law is watched only after every this many batches, and at the end of each epoch."""
     parts: tuple[str, ...] | None = None
     """The parts of the workload to train, or None for all that it has."""
+    program: Program | None = None
+    """The script or saved model from which the workload is made. `file` is then its file."""
 
 
 @dataclass(frozen=True)

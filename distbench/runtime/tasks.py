@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from distbench.core.observations import Activity, Growth, Restored
 from distbench.core.schema import Coupling, Equality, Figures, Output, Reference, ReplicaSpread, Run, Timing
 from distbench.core.suspects import Suspect
 from distbench.core.tiers import Tier
@@ -32,6 +33,9 @@ class DeclaredWorkload:
     mistake: str = ""
     """A message about a misspelt setting or method, which keeps the workload from being measured."""
     has_parts: bool = False
+    not_tested: tuple[str, ...] = ()
+    """For a workload from a script or a saved model: sentences on what its cases leave out."""
+    builds_many_models: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,32 @@ class TrainedReference:
     step_seconds: float
     has_equalities: bool = False
     """Whether the workload defines must_equal()."""
+    has_real_input: bool = False
+    """Whether fit() gets other input in the user's own program than the replay."""
+
+
+@dataclass(frozen=True)
+class ArrivedEpoch:
+    batches: int
+    examples: tuple[int, ...]
+    """A checksum of each example, in the order in which the steps got them."""
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    """What reached the steps of a training on the real input. `RealInput` describes the fields."""
+
+    epochs: tuple[ArrivedEpoch, ...]
+    leeway: float
+    traces: int
+
+
+@dataclass(frozen=True)
+class SeenAsItIs:
+    """The result of a `RunAsItIs` task."""
+
+    arrivals: Arrivals | None
+    growth: tuple[Growth, ...]
 
 
 @dataclass(frozen=True)
@@ -236,6 +266,30 @@ class DrawData(Task[DrawnData]):
 
 
 @dataclass(frozen=True)
+class RunAsItIs(Task[SeenAsItIs]):
+    """Trains on the user's real input if they have one, and then watches whether memory grows."""
+
+    many_models: bool = False
+    """Whether to watch it over several models too."""
+
+
+@dataclass(frozen=True)
+class SaveModel(Task[None]):
+    """Takes a few steps, and saves the model in the folder under each of the names."""
+
+    folder: Path
+    files: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class RestoreModels(Task[tuple[Restored, ...]]):
+    """Loads each file that `SaveModel` has written on some stack, predicts, and takes one more step."""
+
+    folder: Path
+    files: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class TrainWithoutReference(Task[None]):
     """Trains and evaluates without comparing. If there is no reference, that still shows a crash or a hang."""
 
@@ -255,3 +309,5 @@ class TimeSteps(Task[Timing]):
     """Lets the waiting training take more steps, and times them."""
 
     count: int
+    activity: Activity | None = None
+    """If it is set, the training ends, and one block of this is timed instead. No time means that it cannot be."""

@@ -21,6 +21,7 @@ LOOKS: dict[str, Look] = {
     Verdict.INCONCLUSIVE: Look(
         "inconclusive", "M0-1L1 0L0 1L-1 0ZM0-.5L-.5 0L0 .5L.5 0Z", "too chaotic to tell, or without a reference"
     ),
+    Verdict.LEAK: Look("leak", "M-1 .8L1-.9V.8Z", "memory keeps growing"),
     Verdict.MISREPORTED: Look("misreported", "M-.75-.75H.75V.75H-.75Z", "right weights, wrong reported figures"),
     Verdict.DRIFTED: Look("drifted", "M-.8-.95L1 0L-.8 .95Z", "weights differ, or are not sharded as asked"),
     Verdict.NAN: Look("nan", "M0-1L1 0L0 1L-1 0Z", "a reported loss or metric is not finite"),

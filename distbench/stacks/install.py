@@ -87,7 +87,7 @@ class Installed:
             **self._search_paths(base),
             "PYTHONPATH": str(bridge()),
             "PYTHONHASHSEED": "0",
-            **self.backend.environment(keras_2=self.stack.is_keras_2),
+            **self.backend.environment(keras_2=self.stack.has_tf_keras),
         }
 
     def _search_paths(self, base: Mapping[str, str]) -> dict[str, str]:
@@ -232,7 +232,7 @@ def _resolve_here(
         extra=(*extra, *(pin for pin in _own_pins(stack, lock) if locks.distribution_of(pin) not in from_urls)),
         prefer=(*lock, *prefer, *([] if any(map(locks.is_tensorflow, in_lock)) else [_TENSORFLOW_FOR_DATA])),
     )
-    return locks.with_keras_2(resolved, stack.keras) if stack.is_keras_2 else resolved
+    return locks.with_keras_2(resolved, stack.keras) if stack.has_tf_keras else resolved
 
 
 def _build(installed: Installed, lock: locks.Lock, interpreter: str, held_locks: tuple[int, ...]) -> None:

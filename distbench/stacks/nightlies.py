@@ -10,6 +10,7 @@ from distbench.core.errors import StackError
 from distbench.core.schema import Commit
 from distbench.core.stack_names import (
     FIRST_RELEASE,
+    FIRST_WITH_KERAS_3,
     FIXED_TENSORFLOW,
     KERAS_NIGHTLY,
     NIGHTLIES,
@@ -27,7 +28,7 @@ _MAX_COMMIT_AGE = timedelta(days=7)
 
 def nightlies(track: str) -> list[Stack]:
     """The track's nightlies on the package index that this machine can install, oldest first."""
-    first = FIRST_RELEASE[NIGHTLIES[track]].release
+    first = (FIRST_WITH_KERAS_3 if track == TF_NIGHTLY else FIRST_RELEASE[NIGHTLIES[track]]).release
     available = index.releases(track, installable=True)
     if track == TF_NIGHTLY and this_machine().distribution.endswith("-cpu"):
         with contextlib.suppress(StackError):  # A mirror of the index may lack the CPU builds.

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+from packaging.version import Version
+
 from distbench.backends import backend_of
 from distbench.core.errors import StackError
 from distbench.core.stack_names import (
@@ -15,7 +17,10 @@ from distbench.core.stack_names import (
     TF_KERAS,
     Pins,
     backend_name,
+    has_own_keras_2,
+    is_before_keras_3,
     is_name,
+    last_with_keras_2,
     name_of,
     parse_pins,
     split_backend,
@@ -57,8 +62,13 @@ def _pins_of(requirements: Requirements, source: str, known: Collection[str]) ->
         requirements.notes.append(f"it names no {title}, and the answer holds only for Keras on {title}")
     pins = {name: pin for name in (package, backend) if (pin := requirements.versions(name).pin)}
     for name, pin in pins.items():
-        pins[name] = parse_pins(f"{name}=={pin}")[name]  # This raises a clear error for a version that is too old.
+        parsed = parse_pins(f"{name}=={pin}")  # This raises a clear error for a version that is too old.
+        if has_own_keras_2(name_of(parsed)):
+            return {TENSORFLOW: pins.get(TENSORFLOW) or parsed[TENSORFLOW]}
+        pins[name] = parsed[name]
     minors, first = requirements.framework_minors(), FIRST_RELEASE[backend]
+    if backend == TENSORFLOW and minors and is_before_keras_3(Version(minors[-1])):
+        return {TENSORFLOW: last_with_keras_2(Version(minors[-1]))}
     if package not in pins:
         track = KERAS_ON_JAX if backend == JAX else package
         versions = [parse_pins(each)[package] for each in known if track_of(each) == track]

@@ -24,7 +24,10 @@ from distbench.core.stack_names import (
     TENSORFLOW,
     TF_KERAS,
     Stack,
+    is_before_keras_3,
+    last_with_keras_2,
     marked,
+    nearest_to,
     parse_pins,
 )
 from distbench.core.wording import listing
@@ -71,7 +74,9 @@ def stack_for(
     if TF_KERAS in requirements.packages and not keras_2 and backend == TENSORFLOW:
         requirements.notes.append("it also has tf-keras, which TF_USE_LEGACY_KERAS=1 would test")
     framework, keras = _versions(requirements, source, keras_2=keras_2)
-    base = catalogue.find(f"{TF_KERAS if keras_2 else KERAS}=={keras},{backend}=={framework}")
+    has_own_keras = backend == TENSORFLOW and is_before_keras_3(framework) and keras.major == 2
+    package = TF_KERAS if keras_2 and not has_own_keras else KERAS
+    base = catalogue.find(f"{package}=={keras},{backend}=={framework}")
     lock = catalogue.lock(base)
     in_base = set(map(locks.distribution_of, lock))
     needed = [each for each in needed if each.name not in in_base]
@@ -145,7 +150,7 @@ def _own_lock(
     )
     if not (differs or limited & {package_name(locks.distribution_of(pin)) for pin in set(own_lock) - set(lock)}):
         return lock
-    own_lock = locks.with_keras_2(own_lock, base.keras) if base.is_keras_2 else own_lock
+    own_lock = locks.with_keras_2(own_lock, base.keras) if base.has_tf_keras else own_lock
     return (*own_lock, *_python_pin(requirements, base))
 
 
@@ -200,10 +205,12 @@ def _versions(requirements: Requirements, source: str, *, keras_2: bool) -> tupl
             parse_pins(f"{name}=={pin}")  # This raises a clear error for a version that is too old.
     if framework and keras:
         return framework, keras
+    if backend == TENSORFLOW and keras and is_before_keras_3(keras) and not requirements.versions(backend).specifiers:
+        return last_with_keras_2(keras), keras
     if not (framework or requirements.framework_minors()):
         raise StackError(
             f"{source} allows only a {title} that is too old, {requirements.packages[backend]}; "
-            f"distbench runs {FIRST_RELEASE[backend]} and later"
+            f"distbench runs {FIRST_RELEASE[backend]} and later. {nearest_to(backend, Version('0'))}"
         )
     target = locks.this_machine(backend).on(requirements.python)
     distribution = TENSORFLOW if keras_2 else target.distribution  # tf-keras requires the build called `tensorflow`.

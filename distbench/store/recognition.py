@@ -6,6 +6,7 @@ from pathlib import Path
 from distbench.backends import DEFAULT_BACKEND, backend_of
 from distbench.core.schema import Record, VersionAlias
 from distbench.project.first_release import first_release_versions
+from distbench.project.programs import Program
 from distbench.project.sources import parse
 from distbench.project.statements import defined_names, looks_names_up, never_runs
 from distbench.project.versions import workload_version
@@ -35,8 +36,8 @@ def recognise_earlier_versions(store: Store, files: Sequence[Path]) -> list[Vers
 class CurrentRecords:
     """Picks the records that were measured with a workload of some files as it is now."""
 
-    def __init__(self, files: Sequence[Path]) -> None:
-        self._files = files
+    def __init__(self, files: Sequence[Path], programs: Sequence[Program] = ()) -> None:
+        self._files, self._programs = files, programs
         self._measured: set[Path] = set()
         self._files_of: dict[tuple[str, str, str], list[Path]] = {}
 
@@ -53,6 +54,7 @@ class CurrentRecords:
         if key not in self._files_of:
             defining = (file for file in self._files if possible_workloads(file, {workload}))
             self._files_of[key] = [file for file in defining if workload_version(file, workload, method) == version]
+            self._files_of[key] += [each.file for each in self._programs if each.version(workload, method) == version]
             self._measured.update(self._files_of[key])
         return bool(self._files_of[key])
 

@@ -63,7 +63,8 @@ class JaxDistribution(Distribution):
         return order if order != in_order and tuple(sorted(order)) == in_order else ()
 
     def leave_sharding_of_input_to_keras(self) -> None:
-        self._set()
+        if self._settings.kind == MULTIWORKER:
+            self._set()
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:

@@ -12,13 +12,14 @@ import jax
 import keras
 import numpy as np
 
-from distbench.backends.framework import Distribution, Framework, Inputs, Neutraliser, Variable
+from distbench.backends.framework import Distribution, Framework, Inputs, Neutraliser, ScriptSetUp, StandIns, Variable
 from distbench.backends.jax import devices, randomness
 from distbench.backends.jax.inputs import NumPyInputs
 from distbench.backends.jax.neutraliser import JaxNeutraliser, JaxWatcher
 from distbench.backends.jax.variables import JaxVariable
 from distbench.core.schema import Devices
 from distbench.core.strategies import Strategy, WorkerSlot
+from distbench.system.shadow import Shadow
 
 
 class Jax(Framework):
@@ -56,6 +57,43 @@ class Jax(Framework):
         if jax.default_backend() == "gpu":
             jax.config.update("jax_default_matmul_precision", "highest")
 
+    def prepare_for_script(self, shadow: Shadow) -> StandIns:
+        if not self._with_tf_data:
+            return []
+        from distbench.backends.tensorflow import redirecting, stand_ins
+
+        stand_ins.refuse_cluster_resolvers()
+        return redirecting.redirections(shadow)
+
+    def stand_ins(self, set_up: ScriptSetUp) -> StandIns:
+        """While the script sets its training up, it sees one device, as it does in the reference."""
+        found: StandIns = [
+            *((each, lambda *_, **__: 1) for each in (jax.device_count, jax.local_device_count, jax.process_count)),
+            *((each, lambda *_, **__: jax.local_devices()[:1]) for each in (jax.devices, jax.local_devices)),
+            (jax.process_index, lambda *_, **__: 0),
+            (jax.distributed.initialize, lambda *_, **__: None),
+        ]
+        if self._with_tf_data:
+            from distbench.backends.tensorflow.stand_ins import stand_ins
+
+            found += stand_ins(set_up)
+        return found
+
+    def watch_steps(self, model: Any, note: Callable[..., None]) -> list[None] | None:
+        traces: list[None] = []
+        train_step = model.train_step
+
+        def watched_step(state: Any, data: Any) -> Any:
+            traces.append(None)
+            jax.debug.callback(note, *jax.tree_util.tree_leaves(data))
+            return train_step(state, data)
+
+        vars(model).update(train_step=watched_step, train_function=None)
+        return traces
+
+    def wait_for_notes(self) -> None:
+        jax.effects_barrier()
+
     def variable(self, keras_variable: Any) -> Variable | None:
         return None if keras_variable.dtype == "bool" else JaxVariable(keras_variable)
 
@@ -71,7 +109,7 @@ class Jax(Framework):
             if self._with_tf_data:
                 from distbench.backends.tensorflow.randomness import watching_draws
 
-                of_tf_data.enter_context(watching_draws(drawn))
+                of_tf_data.enter_context(watching_draws(drawn, shuffles=True))
             yield drawn
 
     def new_neutraliser(self, *, for_other_stacks: bool) -> Neutraliser:

@@ -46,8 +46,10 @@ class NumPyInputs(Inputs):
     def map_structure(self, function: Callable[..., Any], *nests: Any) -> Any:
         return jax.tree_util.tree_map(function, *nests, is_leaf=_is_none)
 
-    def is_ragged_or_sparse(self, tensor: Any) -> bool:
-        return hasattr(tensor, "todense")
+    def to_array(self, tensor: Any) -> Any:
+        if hasattr(tensor, "todense"):
+            raise Skip("distbench replays sparse input only with TensorFlow; list it in `requires`, or make it dense")
+        return np.asarray(tensor)
 
     def text_tensor(self, array: Any) -> Any:
         _refuse_text()

@@ -36,6 +36,13 @@ class TensorFlowDistribution(Distribution):
         is_default = self._strategy is tf.distribute.get_strategy()
         return contextlib.nullcontext() if is_default else self._strategy.scope()
 
+    def holds(self, model: Any) -> bool:
+        return model.distribute_strategy is self._strategy
+
+    @property
+    def traces_of_a_step(self) -> int:
+        return self.replicas // self._settings.workers
+
     def synchronise(self) -> None:
         if self._settings.kind != MULTIWORKER:
             tf.test.experimental.sync_devices()

@@ -11,12 +11,13 @@ import keras
 import tensorflow as tf
 
 from distbench.backends import keras_compat
-from distbench.backends.framework import Distribution, Framework, Neutraliser, Variable
-from distbench.backends.tensorflow import devices, patches, randomness, variables
+from distbench.backends.framework import Distribution, Framework, Neutraliser, ScriptSetUp, StandIns, Variable
+from distbench.backends.tensorflow import devices, patches, randomness, redirecting, stand_ins, uneven, variables
 from distbench.backends.tensorflow.inputs import TensorFlowInputs
 from distbench.backends.tensorflow.neutraliser import TensorFlowNeutraliser
 from distbench.core.schema import Devices
 from distbench.core.strategies import Strategy, WorkerSlot
+from distbench.system.shadow import Shadow
 
 
 class TensorFlow(Framework):
@@ -43,6 +44,31 @@ class TensorFlow(Framework):
         if is_reference:
             patches.cache_array_datasets()
 
+    def prepare_for_script(self, shadow: Shadow) -> StandIns:
+        stand_ins.refuse_cluster_resolvers()
+        return redirecting.redirections(shadow)
+
+    def stand_ins(self, set_up: ScriptSetUp) -> StandIns:
+        return stand_ins.stand_ins(set_up)
+
+    def watch_steps(self, model: Any, note: Callable[..., None]) -> list[None] | None:
+        if model.jit_compile or isinstance(model.distribute_strategy, tf.distribute.TPUStrategy):
+            return None
+        traces: list[None] = []
+        train_step = model.train_step
+
+        @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+        def watch(data: Any) -> None:
+            traces.append(None)
+            tf.numpy_function(note, [uneven.dense(each) for each in tf.nest.flatten(data) if each is not None], [])
+
+        def watched_step(data: Any) -> Any:
+            watch(data)
+            return train_step(data)
+
+        vars(model).update(train_step=watched_step, train_function=None)
+        return traces
+
     def variable(self, keras_variable: Any) -> Variable | None:
         return variables.numeric_variable(keras_variable)
 
@@ -64,7 +90,7 @@ class TensorFlow(Framework):
         return randomness.numpy_initializers(seed)
 
     def watching_draws(self) -> AbstractContextManager[set[str]]:
-        return randomness.watching_draws(set())
+        return randomness.watching_draws(set(), shuffles=True)
 
     def new_neutraliser(self, *, for_other_stacks: bool) -> Neutraliser:
         return TensorFlowNeutraliser()

@@ -24,8 +24,8 @@ METHOD_VERSION = "76fa0cc8a1fdbc9a"
 _KERAS_2_VARIABLE = "TF_USE_LEGACY_KERAS"
 _HERE = Path(__file__).parent
 
-# For each Python that not all releases from 2.16 on have wheels for: the first release that has, or the last.
-_FIRST_WITH_WHEELS = {(3, 13): (2, 20), (3, 14): (2, 22)}
+# For each Python that not all releases from 2.12 on have wheels for: the first release that has, or the last.
+_FIRST_WITH_WHEELS = {(3, 12): (2, 16), (3, 13): (2, 20), (3, 14): (2, 22)}
 _LAST_WITH_WHEELS = {(3, 9): (2, 20)}
 
 # The TPU build requires a libtpu of its own, which is published on this page.

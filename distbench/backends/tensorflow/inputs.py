@@ -5,9 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from distbench.backends.arrays import map_arrays
 from distbench.backends.framework import Inputs
-from distbench.backends.tensorflow import patches
-from distbench.core.errors import Skip, WorkloadError
+from distbench.backends.tensorflow import patches, uneven
+from distbench.core.errors import WorkloadError
 
 # A dataset is read in chunks of this many examples, which is far quicker than one by one.
 _CHUNK = 256
@@ -28,8 +29,17 @@ class TensorFlowInputs(Inputs):
     def map_structure(self, function: Callable[..., Any], *nests: Any) -> Any:
         return tf.nest.map_structure(function, *nests)
 
-    def is_ragged_or_sparse(self, tensor: Any) -> bool:
-        return isinstance(tensor, tf.RaggedTensor | tf.SparseTensor)
+    def to_array(self, tensor: Any) -> Any:
+        return uneven.to_array(tensor)
+
+    def to_tensor(self, array: Any) -> Any:
+        return uneven.to_tensor(array)
+
+    def is_distributed(self, data: Any) -> bool:
+        return isinstance(data, tf.distribute.DistributedDataset)
+
+    def has_known_length(self, dataset: Any) -> bool:
+        return bool(dataset.cardinality() >= 0)
 
     def text_tensor(self, array: Any) -> Any:
         return tf.constant(array, tf.string)
@@ -46,27 +56,18 @@ class TensorFlowInputs(Inputs):
 
     def read_examples(self, dataset: Any, limit: int | None, method: str) -> Iterator[Any]:
         specs = tf.nest.flatten(dataset.element_spec)
-        if not all(isinstance(spec, tf.TensorSpec) for spec in specs):
-            raise Skip(
-                f"{method} returned ragged or sparse tensors, which distbench cannot replay; pad them to dense ones"
-            )
-        if all(spec.shape.rank and spec.shape[0] is None for spec in specs):
+        if all(isinstance(spec, tf.TensorSpec) and spec.shape.rank and spec.shape[0] is None for spec in specs):
             raise WorkloadError(f"{method} returned a dataset that looks batched; return it from batches() instead")
-        yield from (dataset if limit is None else dataset.take(limit)).batch(_CHUNK).as_numpy_iterator()
+        for chunk in (dataset if limit is None else dataset.take(limit)).batch(_CHUNK):
+            yield tf.nest.map_structure(uneven.to_array, chunk)
 
     def dataset_of_examples(self, arrays: Any, batch_size: int, *, endless: bool) -> Any:
-        dataset = tf.data.Dataset.from_tensor_slices(arrays)
+        dataset = tf.data.Dataset.from_tensor_slices(map_arrays(uneven.to_tensor, arrays))
         return (dataset.repeat() if endless else dataset).batch(batch_size)
 
     def dataset_of_batches(self, batches: Sequence[Any], *, endless: bool) -> Any:
-        signature = tf.nest.map_structure(_spec_of, *batches)
-        dataset = tf.data.Dataset.from_generator(lambda: iter(batches), output_signature=signature)
+        signature = tf.nest.map_structure(uneven.spec_of, *batches)
+        tensors = [map_arrays(uneven.to_tensor, each) for each in batches]
+        dataset = tf.data.Dataset.from_generator(lambda: iter(tensors), output_signature=signature)
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(len(batches)))
         return dataset.repeat() if endless else dataset
-
-
-def _spec_of(*arrays: Any) -> Any:
-    """The TensorSpec of one input, given its array in each batch. A dimension that varies is left unknown."""
-    sizes = zip(*(array.shape[1:] for array in arrays), strict=True)
-    shape = [None, *(each[0] if len(set(each)) == 1 else None for each in sizes)]
-    return tf.TensorSpec(shape, tf.string if arrays[0].dtype == object else arrays[0].dtype)

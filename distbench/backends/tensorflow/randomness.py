@@ -11,12 +11,14 @@ from unittest import mock
 import keras
 import tensorflow as tf
 
+from distbench.backends.framework import SHUFFLE
 from distbench.backends.seeding import DISTRIBUTIONS, Streams
 
 # Keras 2 reaches TensorFlow through tf.compat.v2, whose modules are other objects with the same functions.
 TF_ROOTS = (tf, tf.compat.v2)
 
 _RANDOM_OPERATION = re.compile("Random|Multinomial|TruncatedNormal|SampleDistorted|StatelessShuffle")
+_SHUFFLE = re.compile("Shuffle(AndRepeat)?Dataset")
 _DRAWS = [(f"{prefix}{kind}", kind) for kind in DISTRIBUTIONS for prefix in ("", "stateless_")]
 
 
@@ -44,13 +46,15 @@ def replace_draws(draw: Callable[[str, dict[str, Any]], Any]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def watching_draws(drawn: set[str]) -> Iterator[set[str]]:
-    """Adds the names of random operations to `drawn`. It also sees those that tf.image makes."""
+def watching_draws(drawn: set[str], *, shuffles: bool = False) -> Iterator[set[str]]:
+    """Adds the names of random operations to `drawn`, and SHUFFLE with `shuffles`. It also sees tf.image's."""
     callbacks = importlib.import_module("tensorflow.python.framework.op_callbacks")
 
     def note(operation: str | bytes, *args: Any, **kwargs: Any) -> None:
         if _RANDOM_OPERATION.search(name := tf.compat.as_str(operation)):
             drawn.add(name)
+        elif shuffles and _SHUFFLE.match(name):
+            drawn.add(SHUFFLE)
 
     callbacks.add_op_callback(note)
     try:

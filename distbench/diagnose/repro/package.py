@@ -14,6 +14,7 @@ from distbench.diagnose.repro import script
 from distbench.diagnose.repro.script import NoScript
 from distbench.diagnose.repro.slicing import slice_workload
 from distbench.diagnose.repro.trying import ScriptRun, try_script
+from distbench.diagnose.repro.users_script import copy_script
 from distbench.diagnose.repro.workarounds import Attempt, other_releases, other_settings
 from distbench.judge.figures import IN_TRAINING
 from distbench.judge.triggers import root_findings
@@ -30,6 +31,8 @@ SCRIPT, PINS, REPORT = "repro.py", "requirements.txt", "report.md"
 
 # The largest of the user's data files that is copied. Larger files are only named in the report.
 _MAX_DATA_FILE_BYTES = 25 * 10**6
+
+_WITHOUT_SCRIPT = (Kind.LEAK, Kind.WRONG_INPUT)
 
 
 @dataclass
@@ -70,7 +73,12 @@ class Reproducer:
         if not asked and (others := choices(each for each in judgement.faults if each is not finding)):
             self._progress.say(f"The case also has {others}, which --finding can choose instead")
         record = _culprit(record, finding)
-        code = slice_workload(case.file, case.workload, script.reserved_names(server.installed.backend))
+        if finding.kind in _WITHOUT_SCRIPT:
+            raise NoScript(f"no script can be written for `{finding.kind}`. The finding is: {finding.cause}")
+        if case.program:
+            code = copy_script(case.program, record, folder)
+        else:
+            code = slice_workload(case.file, case.workload, script.reserved_names(server.installed.backend))
         write_atomically(folder / PINS, _requirements_text(record))
         data = self._copy_data([Path(each) for each in server.read], folder) if case.own_file else {}
         self._progress.begin("trying the script")
@@ -81,7 +89,9 @@ class Reproducer:
                     shutil.copyfile(PACKAGE / "datasets" / name, folder / name)
             text = script.render(record, checked, code, real_data=real_data)
             write_atomically(folder / SCRIPT, text)
-            if (tried := try_script(folder / SCRIPT, server.installed, server.log)).shows_fault:
+            if (
+                tried := try_script(folder / SCRIPT, server.installed, server.log, confined=bool(case.program))
+            ).shows_fault:
                 break
         return Reproduction(record, finding, folder, text, tried, code.files if case.own_file else [], data)
 
@@ -92,7 +102,9 @@ class Reproducer:
         found.attempts += other_releases(self._finder, self._servers, case, record, wrong, self._progress)
         if good := next((each.stack for each in found.attempts if each.stack and each.works), None):
             server = self._servers.get(good)
-            found.contrast = try_script(found.folder / SCRIPT, server.installed, server.log)
+            found.contrast = try_script(
+                found.folder / SCRIPT, server.installed, server.log, confined=bool(case.program)
+            )
 
     def _copy_data(self, read: list[Path], folder: Path) -> dict[Path, bool]:
         """Copies the data files that the workload has read, and returns whether each was copied.
@@ -124,6 +136,7 @@ def _choose_finding(judgement: Judgement, asked: str | None, record: Record) -> 
             f"there is no fault to reproduce: {record.case} on {record.stack.name} is {judgement.verdict}{cause}"
         )
     if matching := [each for each in judgement.faults if is_asked_for(each, asked)]:
+        matching.sort(key=lambda each: each.kind in _WITHOUT_SCRIPT)
         if parse_strategy(record.strategy).law:  # the drift says how the law is broken, and a collapse only follows
             matching = [each for each in matching if each in root_findings(judgement)] or matching
         # A script reads lost sharding off the variables, so it shows that more surely than any number beside it.

@@ -7,13 +7,16 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from distbench.runtime.process.confining import confine_writes
 from distbench.runtime.process.loopback import local_cluster
 from distbench.stacks.install import Installed
 from distbench.store.scrub import scrub_text
 from distbench.system.processes import end_session
+from distbench.system.scratch import scratch_folder
 from distbench.system.sharing import shared_turn
 
 _TIMEOUT_SECONDS = 3600
+_CONFINED_VARIABLE = "DISTBENCH_CONFINED"
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,18 @@ class ScriptRun:
 
 
 @shared_turn()
-def try_script(script: Path, installed: Installed, log: Path) -> ScriptRun:
-    """Runs the script, and keeps its output from the last "expected: " on. Its stderr is appended to `log`."""
-    environment = installed.environment(os.environ)
+def try_script(script: Path, installed: Installed, log: Path, *, confined: bool = False) -> ScriptRun:
+    """Runs the script, and keeps its output from the last "expected: " on. Its stderr is appended to `log`.
+
+    A script that is `confined` can write only temporary files. Where that cannot be enforced, it is not run.
+    """
+    with scratch_folder() as temporary:
+        variables = {"TMPDIR": str(temporary), _CONFINED_VARIABLE: "1", "MPLBACKEND": "Agg"} if confined else {}
+        return _run(script, installed, log, variables)
+
+
+def _run(script: Path, installed: Installed, log: Path, variables: dict[str, str]) -> ScriptRun:
+    environment = installed.environment(os.environ) | variables
     del environment["PYTHONPATH"]
     command = [sys.executable, "-P", "-m", __name__, str(installed.python), "-I", "-B", script.name]
     with log.open("a") as errors:
@@ -60,4 +72,7 @@ def try_script(script: Path, installed: Installed, log: Path) -> ScriptRun:
 if __name__ == "__main__":
     with local_cluster(1) as cluster:
         cluster.enter_network()
+    if os.environ.get(_CONFINED_VARIABLE) and not confine_writes(map(Path, (os.environ["TMPDIR"], "/dev", "/proc"))):
+        print("It was not tried, since this system cannot keep it from writing to your files.")
+        sys.exit(2)
     os.execv(sys.argv[1], sys.argv[1:])

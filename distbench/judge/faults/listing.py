@@ -95,7 +95,7 @@ def _has_own_note(table: VerdictTable, group: Group) -> bool:
 
 
 def _in_order(entries: list[Fault]) -> list[Fault]:
-    def severity(fault: Fault) -> int:
+    def severity(fault: Fault) -> float:
         """Faults that train on in silence come before crashes, which a user cannot miss."""
         verdict = Verdict.OK if fault.is_change else Verdict(fault.verdict)
         return 0 if verdict in (Verdict.CRASHED, Verdict.HUNG) else verdict.severity

@@ -6,7 +6,7 @@ from distbench.core.errors import StackError
 from distbench.core.findings import Finding, Kind
 from distbench.core.laws import Law
 from distbench.core.schema import StackInfo
-from distbench.core.stack_names import TF_KERAS, backend_name, parse_pins
+from distbench.core.stack_names import TF_KERAS, backend_name, has_own_keras_2, parse_pins
 from distbench.core.strategies import MIRRORED, SINGLE, parse_strategy
 from distbench.judge.backends import keras_stack
 from distbench.judge.faults.families import family_of, is_same_error, variety_of
@@ -16,7 +16,7 @@ from distbench.judge.faults.notes import is_joined
 
 def release_of(stack: StackInfo) -> str:
     """The stack with the same Keras on the track of its releases."""
-    is_keras_2 = TF_KERAS in parse_pins(stack.name)
+    is_keras_2 = TF_KERAS in parse_pins(stack.name) or has_own_keras_2(stack.name)
     return f"{TF_KERAS}-{stack.keras}" if is_keras_2 else keras_stack(stack.keras, backend_name(stack.name))
 
 

@@ -20,6 +20,8 @@ _SYMPTOMS = {
     Kind.HUNG: "training hangs",
     Kind.NOT_SHARDED: "variables are not sharded as the layout asks",
     Kind.NOT_EQUAL: "a result is not what it must equal",
+    Kind.LEAK: "memory keeps growing",
+    Kind.WRONG_INPUT: "examples of the real input are lost or repeated",
     Kind.STATE_LOST: "variables do not come back from a checkpoint as they were saved",
 }
 

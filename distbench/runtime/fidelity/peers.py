@@ -8,14 +8,15 @@ from typing import Any
 from distbench.core.schema import Output, Peer, ReplicaSpread, Timing
 from distbench.runtime.fidelity.spreads import worth_keeping
 from distbench.runtime.fidelity.updates import ComparedStep
-from distbench.runtime.tasks import Sketch, TrainedRun, UnaidedRun
+from distbench.runtime.tasks import ArrivedEpoch, SeenAsItIs, Sketch, TrainedRun, UnaidedRun
 
 
 def combine(values: Sequence[Any]) -> object:
     """Combines the results that the workers gave for one task, listed in the order of the workers.
 
     A training gets the other workers' figures, and the signs that their weights differ. A timing gets the
-    largest peak memory. For each compared step or output, the worst worker's is kept. Any other result is the first
+    largest peak memory, and the real input the examples of all workers.
+    For each compared step or output, the worst worker's is kept. Any other result is the first
     worker's.
     """
     first, *others = values
@@ -30,6 +31,12 @@ def combine(values: Sequence[Any]) -> object:
         return replace(first, run=replace(first.run, peers=peers, spreads=worth_keeping(spreads)))
     if isinstance(first, UnaidedRun):
         return replace(first, spread=next(_spreads([(each.sketch,) for each in values]), None))
+    if isinstance(first, SeenAsItIs) and first.arrivals:
+        epochs = tuple(
+            ArrivedEpoch(same[0].batches, tuple(example for each in same for example in each.examples))
+            for same in zip(*(each.arrivals.epochs for each in values), strict=False)
+        )
+        return replace(first, arrivals=replace(first.arrivals, epochs=epochs))
     if isinstance(first, Timing):
         return replace(first, peak_bytes=max(each.peak_bytes for each in values))
     if isinstance(first, tuple):

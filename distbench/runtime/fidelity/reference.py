@@ -18,6 +18,7 @@ from distbench.runtime.laws.table import reason_against
 from distbench.runtime.tasks import OTHER_SEEDS, SEED, TrainedReference
 from distbench.runtime.training.batches import Batches
 from distbench.runtime.training.handover import load, save
+from distbench.runtime.training.real_input import has_real_input
 from distbench.runtime.training.state import nudged, read_state, trainable, write_state
 from distbench.runtime.training.trainer import Trainer
 from distbench.workload import defines
@@ -83,7 +84,7 @@ def train_reference(trainer: Trainer) -> TrainedReference:
         bad_data="" if run.finite and all(map(math.isfinite, figures)) else data.first_non_finite(),
         from_generator=isinstance(data.train, Batches) and data.train.from_generator,
     )
-    return TrainedReference(reference, has_outputs, trace.step_seconds, has_equalities)
+    return TrainedReference(reference, has_outputs, trace.step_seconds, has_equalities, has_real_input(trainer))
 
 
 def _planned_last_steps(trainer: Trainer, model: Any) -> list[int]:

@@ -22,6 +22,7 @@ _PHASES_WITH_A_BATCH = (
     Phase.EVALUATE,
     Phase.EVALUATE_ON_ONE_DEVICE,
     Phase.TIMING,
+    Phase.REAL_INPUT,
 )
 _MOST_INPUTS = 3
 # Unlike an ImportError or a TypeError, these do not come from a name or an argument that a release has dropped.
@@ -60,7 +61,9 @@ def _is_mistake(error: BaseException, failure: Failure) -> bool:
     if isinstance(error, NameError | AttributeError):
         return in_own_code and (isinstance(error, NameError) or isinstance(error.obj, Workload))
     is_missing_file = isinstance(error, FileNotFoundError) or "No such file or directory" in failure.reason
-    if isinstance(error, WorkloadError) or (is_missing_file and failure.phase in (Phase.DATA, Phase.MODEL)):
+    if isinstance(error, WorkloadError) or (
+        is_missing_file and failure.phase in (Phase.SCRIPT, Phase.DATA, Phase.MODEL)
+    ):
         return True
     on_purpose = in_own_code and (frames[-1].line or "").startswith("raise")
     in_framework = any(set(Path(each.filename).parts) & FRAMEWORK_PACKAGES for each in frames)

@@ -18,7 +18,8 @@ from distbench.backends import active_framework
 from distbench.core.failures import describe_exception
 from distbench.runtime.process import children, tpu_access
 from distbench.runtime.process.watchdog import supervise
-from distbench.runtime.protocol import Hello
+from distbench.runtime.protocol import STACK_FOLDER_VARIABLE, Hello
+from distbench.system.scratch import scratch_folder
 
 _EXIT_SECONDS = 1
 
@@ -47,5 +48,7 @@ def serve(host: Connection) -> None:
 
 
 if __name__ == "__main__":
-    serve(Connection(int(sys.argv[1])))
+    with scratch_folder() as folder:
+        os.environ[STACK_FOLDER_VARIABLE] = str(folder.resolve())
+        serve(Connection(int(sys.argv[1])))
     os._exit(0)

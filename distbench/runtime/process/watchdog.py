@@ -32,7 +32,7 @@ from distbench.runtime.process.crash import crash_of
 from distbench.runtime.process.file_access import Stamps, watch_reading
 from distbench.runtime.process.heartbeat import Heartbeat
 from distbench.runtime.process.loopback import Cluster, local_cluster
-from distbench.runtime.protocol import Job, Reply
+from distbench.runtime.protocol import Job, Reply, stack_folder
 from distbench.runtime.tasks import TimeSteps
 from distbench.system.paths import PACKAGE
 
@@ -238,7 +238,7 @@ def _worker_main(cluster: Cluster | None, heartbeat: Heartbeat, watchdog: Connec
             framework.join_cluster(cluster.addresses, heartbeat.worker or 0)
         if job.watch_reading:
             scratch = [job.scratch.parent] if job.scratch.is_absolute() else []
-            files_read = watch_reading([PACKAGE, Path(__file__).parents[2], *scratch])
+            files_read = watch_reading([PACKAGE, Path(__file__).parents[2], stack_folder(), *scratch])
         perform(job, heartbeat, watchdog.send, answer)
     except Skip as reason:
         send(Reply(failure=heartbeat.failure(FailureKind.SKIPPED, str(reason))))

@@ -5,6 +5,7 @@ step.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 
 from distbench.backends import active_framework, keras_compat
 from distbench.backends.arrays import digest, leaves, map_arrays
-from distbench.core.errors import Skip, WorkloadError
+from distbench.core.errors import WorkloadError
 from distbench.runtime.training.limits import MAX_DATASET_BYTES, MAX_DATASET_EXAMPLES, too_long
 
 
@@ -48,6 +49,10 @@ class Batches:
     def rearranged(self, rows: Callable[[Any], Any], batch_size: int) -> "Batches":
         return self.map(lambda batch: map_arrays(rows, batch))
 
+    def sizes(self) -> set[int]:
+        """The sizes that the batches have."""
+        return set(map(_batch_size, self.batches))
+
     def digest(self) -> str:
         return digest(self.batches)
 
@@ -77,17 +82,30 @@ class _ReplayDataset(keras_compat.PyDataset):
         return len(self._batches)
 
     def __getitem__(self, index: int) -> Any:
-        return self._batches[index]
+        return map_arrays(active_framework().inputs.to_tensor, self._batches[index])
 
 
 def _batch_size(batch: Any) -> int:
     return len(leaves(batch)[0])
 
 
-def read_batches(source: Any, method: str, needed: int | None, steps_option: str) -> Batches:
+def is_pipeline(source: Any) -> bool:
+    """Whether fit() takes it batch by batch, unlike arrays."""
+    inputs = active_framework().inputs
+    return (
+        inputs.is_dataset(source)
+        or inputs.is_distributed(source)
+        or isinstance(source, keras_compat.PyDataset | Iterator)
+    )
+
+
+def read_batches(
+    source: Any, method: str, needed: int | None, steps_option: str, enough_bytes: float = math.inf
+) -> Batches:
     """Reads into memory the batches that the workload's `method` has returned.
 
     `needed` is how many batches training can consume, or None if the fit option `steps_option` does not limit that.
+    Fewer are read if they take more than `enough_bytes`.
     """
     from_py_dataset, stream, endless = _open_source(source, method)
     if endless and needed is None:
@@ -97,6 +115,9 @@ def read_batches(source: Any, method: str, needed: int | None, steps_option: str
         batches.append(_as_batch(item, method))
         size += sum(array.nbytes for array in leaves(batches[-1]))
         count += _batch_size(batches[-1])
+        if size > enough_bytes and len(batches) > 1:
+            needed = len(batches) - 1
+            break
         if size > MAX_DATASET_BYTES or count > MAX_DATASET_EXAMPLES:
             raise too_long(method, count, size, steps_option)
     if not count:
@@ -123,9 +144,8 @@ def _open_source(source: Any, method: str) -> tuple[bool, Iterator[Any], bool]:
 
 def _as_batch(item: Any, method: str) -> Any:
     parts = item if isinstance(item, tuple) else (item,)
-    if any(map(active_framework().inputs.is_ragged_or_sparse, leaves(parts))):
-        raise Skip(f"{method} returned ragged or sparse tensors, which distbench cannot replay; pad them to dense ones")
-    batch = map_arrays(np.array, parts)  # a copy, since a generator may fill one buffer again and again
+    # It is a copy, since a generator may fill one buffer again and again.
+    batch = map_arrays(lambda each: np.array(active_framework().inputs.to_array(each)), parts)
     lengths = sorted({len(array) if array.ndim else -1 for array in leaves(batch)})
     if len(lengths) != 1 or lengths[0] < 0:
         raise WorkloadError(f"{method} returned something that is no batch: its arrays differ in length or have none")

@@ -91,8 +91,19 @@ def read_data(workload: Any) -> Data:
     if held_out is None and (split := options.get("validation_split")):
         if isinstance(train, Batches):
             raise WorkloadError("validation_split cannot divide batches(); define validation_batches()")
-        kept = math.floor(len(train) * (1 - split))  # as Keras does: the last share, before any shuffling
-        if not 0 < kept < len(train):
-            raise WorkloadError(f"validation_split={split} leaves no examples on one side of {len(train)}")
-        return Data(train.select(slice(kept)), train.select(slice(kept, None)))
+        return split_off_validation(train, split)
     return Data(train, held_out)
+
+
+def split_off_validation(examples: Examples, share: float) -> Data:
+    kept = math.floor(len(examples) * (1 - share))  # as Keras does: the last share, before any shuffling
+    if not 0 < kept < len(examples):
+        raise WorkloadError(f"validation_split={share} leaves no examples on one side of {len(examples)}")
+    return Data(examples.select(slice(kept)), examples.select(slice(kept, None)))
+
+
+def first_batches(source: Input, count: int, batch_size: int) -> Input:
+    """The start of the input, which ends there even if the input is endless."""
+    if isinstance(source, Batches):
+        return replace(source, batches=source.batches[:count], endless=False)
+    return replace(source.select(slice(count * batch_size)), endless=False)

@@ -82,8 +82,9 @@ def with_tuples(nest: Any) -> Any:
 
 
 def with_text_tensors(arrays: Any) -> Any:
-    """The arrays, with strings converted to tensors, since only then does Keras accept them in any shape."""
-    return map_arrays(lambda array: active_framework().inputs.text_tensor(array) if is_text(array) else array, arrays)
+    """The arrays, with strings and ragged or sparse rows converted to tensors, since only then does Keras take them."""
+    inputs = active_framework().inputs
+    return map_arrays(lambda array: inputs.text_tensor(array) if is_text(array) else inputs.to_tensor(array), arrays)
 
 
 def read_examples(data: Any, method: str, needed: int | None, steps_option: str) -> Examples:
@@ -115,7 +116,7 @@ def _as_arrays(part: Any) -> Any:
         return type(part)(_as_arrays(item) for item in part)
     if part is None:
         return None
-    array = np.asarray(part)
+    array = active_framework().inputs.to_array(part)
     return array.astype(object) if array.dtype.kind in "SU" else array
 
 

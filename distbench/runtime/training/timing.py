@@ -15,7 +15,10 @@ import keras
 from distbench.backends.arrays import leaves
 from distbench.core.errors import WorkloadError
 from distbench.core.failures import Phase
+from distbench.core.observations import Activity
 from distbench.core.schema import Timing
+from distbench.runtime.tasks import TimeSteps
+from distbench.runtime.training.activities import Activities
 from distbench.runtime.training.data import Data
 from distbench.runtime.training.examples import Examples
 from distbench.runtime.training.trainer import Trainer
@@ -29,16 +32,18 @@ EPOCH_BYTES = 32 * 2**20
 
 
 class _Clock(keras.callbacks.Callback):
-    """Times the steps, and reports each block of them to `answer`, which returns the length of the next block.
+    """Times the steps, and reports each block of them to `answer`, which returns the next task.
 
     A step is timed from the end of the step before. The first step of an epoch is timed from its own beginning.
     """
 
     def __init__(
-        self, answer: Callable[[Timing], int], trainer: Trainer, steps_per_execution: int, *, on_cpu: bool
+        self, answer: Callable[[Timing], TimeSteps], trainer: Trainer, steps_per_execution: int, *, on_cpu: bool
     ) -> None:
         super().__init__()
         self.steps = 0
+        self.activity: Activity | None = None
+        """The activity that is to be timed in place of further steps."""
         self._answer, self._trainer, self._steps_per_execution, self._on_cpu = (
             answer,
             trainer,
@@ -55,6 +60,8 @@ class _Clock(keras.callbacks.Callback):
         self._step_began = time.perf_counter()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if self.activity:
+            return
         self._trainer.distribution.wait_for(logs)
         if not self._on_cpu:
             self._trainer.distribution.synchronise()
@@ -73,7 +80,10 @@ class _Clock(keras.callbacks.Callback):
             self._compile_seconds = max(first_step_seconds - statistics.median(self._seconds), 0.0)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         seconds = tuple(each / self._steps_per_execution for each in self._seconds)
-        self._block_length = self._answer(Timing(seconds, self._compile_seconds, peak))
+        task = self._answer(Timing(seconds, self._compile_seconds, peak))
+        self._block_length, self.activity = task.count, task.activity
+        if self.activity:
+            self.model.stop_training = True
         self._seconds = []
         self._trainer.heartbeat.enter(Phase.TIMING, self._trainer.workload.stall_timeout + first_step_seconds)
 
@@ -93,19 +103,21 @@ class _EpochStart(keras.callbacks.Callback):
             self._clock.restart()
 
 
-def time_steps(trainer: Trainer, answer: Callable[[Timing], int], *, on_cpu: bool) -> NoReturn:
+def time_steps(trainer: Trainer, answer: Callable[[Timing], TimeSteps], *, on_cpu: bool) -> NoReturn:
     """Trains with the workload's own callbacks until the process is killed, and times the steps.
 
-    `answer` is given the timing of each block of steps, starting with the warm-up. It returns how many steps to time
-    next.
+    `answer` is given the timing of each block of steps, starting with the warm-up. It returns what to time next.
     """
     model, data = trainer.build(), _lengthened(trainer.data(), trainer.workload.batch_size)
     clock = _Clock(answer, trainer, trainer.steps_per_execution(model), on_cpu=on_cpu)
-    while True:
+    while not clock.activity:
         taken = clock.steps
         trainer.fit(model, first=[_EpochStart(clock)], last=[clock], phase=Phase.TIMING, data=data, steps_only=True)
         if clock.steps == taken:
             raise WorkloadError("fit() returned without taking a step")
+    activities, activity = Activities(trainer, model), clock.activity
+    while True:
+        activity = answer(Timing(activities.seconds_for(activity), 0.0, 0)).activity or activity
 
 
 def _lengthened(data: Data, batch_size: int) -> Data:

@@ -9,7 +9,7 @@ from typing import Any
 import keras
 
 from distbench.backends import active_framework, keras_compat
-from distbench.backends.arrays import equal_part, is_text, named_arrays, undo_order
+from distbench.backends.arrays import equal_part, is_text, named_arrays, undo_order, uneven_kind
 from distbench.backends.framework import Distribution, StepFunction
 from distbench.backends.seeding import seed_everything
 from distbench.core.errors import Skip, WorkloadError
@@ -18,7 +18,6 @@ from distbench.core.laws import Law
 from distbench.core.schema import Figures
 from distbench.core.strategies import PARAMETER_SERVER, PRECISION_POLICIES, SHARDED, TPU, XLA, XLA_GRAD, parse_strategy
 from distbench.runtime.laws.table import RUNS
-from distbench.runtime.loading import load_workloads
 from distbench.runtime.process.heartbeat import Heartbeat
 from distbench.runtime.protocol import DATA_FILE, SETUP_SECONDS, Job
 from distbench.runtime.tasks import SEED, TrainUnaided
@@ -27,10 +26,11 @@ from distbench.runtime.training.batches import Batches
 from distbench.runtime.training.data import Data, Input, read_data
 from distbench.runtime.training.handover import load, save
 from distbench.runtime.training.heartbeat_callback import HeartbeatCallback
+from distbench.runtime.training.program_workload import ProgramWorkload
 from distbench.runtime.training.state import State, read_state, write_state
 from distbench.runtime.training.striding import Strided
 from distbench.runtime.training.switches import Switches
-from distbench.workload import defines, has_parts
+from distbench.workload import Workload, defines, has_parts
 
 
 def _shapes(state: State) -> dict[Any, Any]:
@@ -40,7 +40,13 @@ def _shapes(state: State) -> dict[Any, Any]:
 class Trainer:
     """A workload with its data and its strategy. Creating one imports the workload and reads the data."""
 
-    def __init__(self, job: Job[Any], build_distribution: Callable[[], Distribution], heartbeat: Heartbeat) -> None:
+    def __init__(
+        self,
+        job: Job[Any],
+        load_class: Callable[[], type[Workload]],
+        build_distribution: Callable[[], Distribution],
+        heartbeat: Heartbeat,
+    ) -> None:
         self.job = job
         self.heartbeat = heartbeat
         self.neutraliser = active_framework().new_neutraliser(for_other_stacks=job.for_other_stacks)
@@ -48,7 +54,7 @@ class Trainer:
         self._is_unaided = isinstance(job.task, TrainUnaided)
         heartbeat.enter(Phase.IMPORT)
         self._seed(SEED)
-        self.workload = load_workloads(job.file)[job.workload]()
+        self.workload = load_class()()
         self.parts = self._choose_parts()
         self._switches = Switches(job.switched_off)
         self._switches.change_settings(self.workload)
@@ -115,7 +121,7 @@ class Trainer:
         """
         self.heartbeat.enter(Phase.DATA, self._setup_seconds)
         self._seed(SEED)
-        data = read_data(self.workload)
+        data = self.workload.recorded_data() if isinstance(self.workload, ProgramWorkload) else read_data(self.workload)
         path = self.job.scratch.parent / DATA_FILE
         if path.exists():
             del data
@@ -125,12 +131,16 @@ class Trainer:
         return data
 
     def _describe_for_crashes(self) -> None:
-        if code := getattr(self.workload.model, "__code__", None):
+        if not self.job.program and (code := getattr(self.workload.model, "__code__", None)):
             self.heartbeat.model_line = f"{Path(code.co_filename).name}:{code.co_firstlineno}, which defines the model"
         train = self.unshuffled_data.train
         size = min(train.first_size(self.workload.batch_size), len(train))
         self.heartbeat.inputs = [
-            (name, "string" if is_text(array) else str(array.dtype), str((size, *array.shape[1:])))
+            (
+                name,
+                "string" if is_text(array) else uneven_kind(array) or str(array.dtype),
+                str((size, *array.shape[1:])),
+            )
             for name, array in named_arrays(train.chunks[0])
         ]
 
@@ -154,19 +164,15 @@ class Trainer:
         if self.strategy.precision:
             keras.mixed_precision.set_global_policy(PRECISION_POLICIES[self.strategy.precision])
         initializers = contextlib.nullcontext() if self._is_unaided else active_framework().numpy_initializers(seed)
-        with self.distribution.scope(), initializers:
+        with initializers, contextlib.ExitStack() as scope:
             with self._switches.building():
-                model = self.workload.model()
+                model = self._new_model(scope)
             if not isinstance(model, keras.Model):
                 raise WorkloadError(f"model() must return a Keras model, not {type(model).__name__}")
             if not keras_compat.is_compiled(model):
                 raise WorkloadError("model() must return a compiled model; call model.compile() in it")
             self._switches.change_inputs(model)
-            # A model with a train_step but no call() is left alone. Calling it would mark it as built, and so hide that
-            # Keras cannot build it.
-            has_call = type(model).call is not keras.Model.call
-            if has_call and not all(layer.built for layer in [model, *model.layers]):
-                model(self.first_batch()[0])
+            keras_compat.build_model(model, lambda: self.first_batch()[0])
             model = self.law.change_model(model)
             self._switches.change_layers(model)
             self._apply_variants(model)
@@ -176,6 +182,22 @@ class Trainer:
         if self._batch_parts > 1:
             self.distribution.split_batches(model, self._batch_parts, training=not self.uses_custom_loop)
         return model
+
+    def _new_model(self, scope: contextlib.ExitStack) -> Any:
+        """Gets a model from the workload, and enters the strategy's scope in `scope`."""
+        if not isinstance(self.workload, ProgramWorkload):
+            scope.enter_context(self.distribution.scope())
+            return self.workload.model()
+        model = self.workload.new_model(self.distribution)
+        self.heartbeat.enter(Phase.MODEL, self._setup_seconds)
+        scope.enter_context(self.distribution.scope())
+        return model
+
+    def _own_callbacks(self, model: Any) -> list[Any]:
+        with self.distribution.scope():
+            workload = self.workload
+            found = workload.callbacks_for(model) if isinstance(workload, ProgramWorkload) else workload.callbacks()
+            return self._switches.change_callbacks(found or [])
 
     def steps_per_execution(self, model: Any) -> int:
         """How many batches the model trains on between two calls of a callback."""
@@ -246,8 +268,7 @@ class Trainer:
         """
         data = data or self.data()
         self.heartbeat.enter(phase, self._setup_seconds)
-        with self.distribution.scope():
-            own_callbacks = self._switches.change_callbacks(self.workload.callbacks() or [])
+        own_callbacks = self._own_callbacks(model)
         if self.stride > 1:
             first, last = ([Strided(each, self.stride) for each in side] for side in (first, last))
         batch_size = self.workload.batch_size
@@ -266,6 +287,25 @@ class Trainer:
             if self.uses_custom_loop:
                 options["x"] = self.distribution.distribute_dataset(train.dataset(own_batch_size))
             self.law.fit(model, options, [heartbeat_callback, *first, *own_callbacks, *last])
+
+    def fit_as_given(
+        self, model: Any, arguments: dict[str, Any], last: Sequence[Any] = (), phase: Phase = Phase.MEMORY
+    ) -> None:
+        """Calls fit() with these arguments and the workload's callbacks, and changes nothing about its input."""
+        with self._heartbeat_callback(phase) as heartbeat_callback, self.neutralised():
+            callbacks = [heartbeat_callback, *self._own_callbacks(model), *last]
+            model.fit(**arguments | {"verbose": 0, "callbacks": callbacks})
+
+    def fit_briefly(self, model: Any, data: Data, epochs: int, *last: Any, own_callbacks: bool = True) -> None:
+        """Trains for whole epochs of this data, whatever the workload's options say about steps and epochs."""
+        size = self.workload.batch_size
+        options = data.train.arguments(size) | (data.validation.validation_arguments(size) if data.validation else {})
+        options |= {"epochs": epochs, "shuffle": False, "verbose": 0}
+        if self.uses_custom_loop:
+            options["x"] = self.distribution.distribute_dataset(data.train.dataset(size))
+        with self._heartbeat_callback(Phase.MEMORY) as heartbeat_callback, self.neutralised():
+            own = self._own_callbacks(model) if own_callbacks else []
+            self.run_steps(model, options, [heartbeat_callback, *own, *last])
 
     def run_steps(self, model: Any, options: dict[str, Any], callbacks: list[Any]) -> None:
         """Calls fit() with these arguments, or runs the custom loop on the dataset in `options["x"]`."""
