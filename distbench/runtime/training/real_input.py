@@ -44,9 +44,10 @@ def real_arguments(trainer: Trainer, model: Any) -> dict[str, Any]:
 
     def source(batched: str, unbatched: str, batch_size: int) -> Any:
         found: Any = getattr(workload, batched)() if defines(type(workload), batched) else None
-        if found is not None or (found := getattr(workload, unbatched)()) is None:
+        if found is not None:
             return found
-        return found.batch(batch_size) if is_pipeline(found) else tuple(found)
+        examples = getattr(workload, unbatched)()
+        return examples.batch(batch_size) if is_pipeline(examples) else examples and tuple(examples)
 
     seed_everything(SEED)
     options = workload.fit_options | {"x": source("batches", "data", workload.batch_size), "epochs": workload.epochs}
