@@ -37,7 +37,7 @@ def find_cases(suite: Suite, server: StackServer) -> list[Case]:
         declared = _describe(server, file)
         if suite.named and not declared:
             raise WorkloadError(f"{file} defines no subclass of distbench.Workload")
-        inputs = input_digests(file)
+        inputs = input_digests(file) if declared else ()
         for workload in declared:
             if (first_file := file_of_workload.setdefault(workload.name, file)) != file:
                 raise WorkloadError(f"two workloads are named {workload.name}, in {first_file} and {file}")

@@ -1,12 +1,14 @@
 """Finds the data files that a workload's code names, without running it."""
 
 import ast
+import functools
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from distbench.project.sources import local_modules
+from distbench.project.statements import nodes_of
 from distbench.system.digests import file_digest
 
 _READING_CALL = re.compile(r"^(load|read)|from(txt|file)$|Dataset$")
@@ -14,15 +16,22 @@ _READING_CALL = re.compile(r"^(load|read)|from(txt|file)$|Dataset$")
 
 _WRITING_CALL = re.compile(r"^(save|write|dump|to_?(csv|file|parquet|pickle))|Checkpoint$|Writer$")
 
+_MODULES_KEPT = 256
+
 
 def input_digests(file: Path) -> tuple[tuple[str, str], ...]:
     """The path and digest of each data file. A workload that saves anything has none, as it may change them itself."""
     modules = list(local_modules(file))
-    calls = (node.func for tree, _ in modules for node in ast.walk(tree) if isinstance(node, ast.Call))
-    if any(_WRITING_CALL.search(ast.unparse(call).rpartition(".")[2]) for call in calls):
+    if any(_saves_anything(tree) for tree, _ in modules):
         return ()
     paths = {path.absolute() for tree, folder in modules for path in named_files(tree, folder)}
     return tuple((str(path), file_digest(path)) for path in sorted(paths))
+
+
+@functools.lru_cache(_MODULES_KEPT)
+def _saves_anything(tree: ast.Module) -> bool:
+    calls = (node.func for node in nodes_of(tree) if isinstance(node, ast.Call))
+    return any(_WRITING_CALL.search(ast.unparse(call).rpartition(".")[2]) for call in calls)
 
 
 def named_files(tree: ast.Module, folder: Path) -> Iterator[Path]:
@@ -32,7 +41,7 @@ def named_files(tree: ast.Module, folder: Path) -> Iterator[Path]:
     """
     assigned: dict[str, ast.AST] = {}
     nodes: list[ast.AST] = []
-    for node in ast.walk(tree):
+    for node in nodes_of(tree):
         match node:
             case ast.Assign([ast.Name(name)], value):
                 assigned[name] = value

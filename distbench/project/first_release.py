@@ -14,7 +14,7 @@ from pathlib import Path
 
 from distbench.project.canonical import is_docstring
 from distbench.project.data_files import named_files
-from distbench.project.sources import local_modules, parse
+from distbench.project.sources import local_files, parse, parse_imported
 from distbench.project.statements import IMPORTS, only_defines
 from distbench.project.workload_code import workload_code
 from distbench.system.digests import file_digest, text_digest
@@ -61,8 +61,9 @@ def _versions_without(file: Path, added: range) -> set[str]:
     """The versions of the file as it is without the top-level statements at these positions."""
 
     def read_modules() -> list[tuple[ast.Module, Path]]:
-        body = [each for index, each in enumerate(parse(file).body) if index not in added]
-        return list(local_modules(file, ast.Module(body, []), whole_project=False))
+        main = ast.Module([each for index, each in enumerate(parse(file).body) if index not in added], [])
+        files = local_files(file, main, whole_project=False)
+        return [(main if each == file else parse_imported(each), each.parent) for each in files]
 
     modules = read_modules()
     data = [sorted({file_digest(path) for path in named_files(*module)}) for module in modules]

@@ -1,18 +1,22 @@
 """Reads a workload file without running it: its syntax tree, the local modules it imports and the packages it needs."""
 
 import ast
+import functools
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from distbench.core.errors import WorkloadError
 from distbench.project.layout import STACK_PACKAGES, SourceFolder, source_folders
+from distbench.project.statements import imports_in, nodes_of
 from distbench.system.digests import file_digest
 from distbench.system.paths import PACKAGE
 
 # Hand-written code stays far below these. Python's own passes over a syntax tree fail not far above.
 MOST_SOURCE_BYTES = 5 * 10**6
 MOST_NESTING = 200
+
+_MODULES_KEPT = 256
 
 
 def suite_files(folder: Path) -> list[Path]:
@@ -21,13 +25,9 @@ def suite_files(folder: Path) -> list[Path]:
 
 def required_packages(files: Iterable[Path]) -> tuple[str, ...]:
     """Every literal `requires` of a class in these files, or in the local modules that they import."""
-    found: set[str] = set()
-    for file in files:
-        for tree, _ in local_modules(file):
-            for node in ast.walk(tree):
-                if isinstance(node, ast.ClassDef):
-                    found.update(literal_strings(node, "requires") or ())
-    return tuple(sorted(found))
+    trees = {tree for file in files for tree, _ in local_modules(file)}
+    classes = (node for tree in trees for node in nodes_of(tree) if isinstance(node, ast.ClassDef))
+    return tuple(sorted({name for node in classes for name in literal_strings(node, "requires") or ()}))
 
 
 def literal_strings(node: ast.ClassDef, attribute: str) -> list[str] | None:
@@ -65,6 +65,11 @@ def parse_imported(path: Path) -> ast.Module:
         return ast.parse(f"bytes = {file_digest(path)!r}")
 
 
+@functools.lru_cache(_MODULES_KEPT)
+def _parsed_once(path: Path, content_digest: str, *, is_main: bool) -> ast.Module:
+    return parse(path) if is_main else parse_imported(path)
+
+
 def _shallow(tree: ast.Module) -> ast.Module:
     level: list[ast.AST] = [tree]
     for _ in range(MOST_NESTING):
@@ -80,12 +85,22 @@ def local_modules(
     """The file and the user's own modules that it imports, directly or not, each with its folder.
 
     If `main` is given, it stands in for the file's content. The first release's versions depend on this order. Without
-    `whole_project`, only modules beside the file or its package count, as they did for earlier versions.
+    `whole_project`, only modules beside the file or its package count, as they did for earlier versions. Callers must
+    not change the trees.
     """
+    return ((tree, path.parent) for tree, path in _local_modules(file, main, whole_project=whole_project))
+
+
+def local_files(file: Path, main: ast.Module | None = None, *, whole_project: bool = True) -> list[Path]:
+    """The files of the `local_modules`."""
+    return [path for _, path in _local_modules(file, main, whole_project=whole_project)]
+
+
+def _local_modules(file: Path, main: ast.Module | None, *, whole_project: bool) -> Iterator[tuple[ast.Module, Path]]:
     queue, project = [file], source_folders(file.parent) if whole_project else []
     for path in queue:
-        tree = (main or parse(path)) if path == file else parse_imported(path)
-        yield tree, path.parent
+        tree = main if main and path == file else _parsed_once(path, file_digest(path), is_main=path == file)
+        yield tree, path
         for candidate in _imported_paths(tree, path, [file.parent, import_root(file)], project):
             if candidate not in queue and candidate.is_file() and not candidate.is_relative_to(PACKAGE):
                 queue.append(candidate)
@@ -128,13 +143,11 @@ def _folders_to_search(
 
 
 def _imported_paths(tree: ast.Module, path: Path, roots: list[Path], project: list[SourceFolder]) -> Iterator[Path]:
-    for node in ast.walk(tree):
+    for node in imports_in(tree):
         if isinstance(node, ast.Import):
             level, names = 0, [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            level, names = node.level, [f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names]
         else:
-            continue
+            level, names = node.level, [f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names]
         modules = [name.split(".") for name in names]
         searched = [list(_folders_to_search(parts, level, path, roots, project)) for parts in modules]
         for folder in max(searched, key=len):

@@ -23,6 +23,17 @@ _LOOKUP_FUNCTIONS = frozenset(["globals", "locals", "vars", "eval", "exec", "__i
 _LOOKUP_ATTRIBUTES = frozenset(["modules", "import_module", "__subclasses__", "__globals__"])
 
 
+@functools.lru_cache(_STATEMENTS_KEPT)
+def nodes_of(code: ast.AST) -> tuple[ast.AST, ...]:
+    """Like `ast.walk`, for code that never changes."""
+    return tuple(ast.walk(code))
+
+
+@functools.lru_cache(_STATEMENTS_KEPT)
+def imports_in(code: ast.AST) -> tuple[ast.Import | ast.ImportFrom, ...]:
+    return tuple(node for node in ast.walk(code) if isinstance(node, IMPORTS))
+
+
 def split_imports(statement: ast.stmt) -> list[ast.stmt]:
     """Turns an import of several names into one import for each. Any other statement stays as it is."""
     if isinstance(statement, ast.Import):
@@ -42,9 +53,18 @@ def defined_names(statement: ast.stmt) -> list[str]:
     return [node.id for node in stored] if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign) else []
 
 
-def used_names(statement: ast.stmt) -> set[str]:
-    nodes = ast.walk(statement)
-    return {node.id for node in nodes if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store)}
+@functools.lru_cache(_STATEMENTS_KEPT)
+def used_names(statement: ast.stmt) -> frozenset[str]:
+    names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+    return frozenset(node.id for node in names if not isinstance(node.ctx, ast.Store))
+
+
+@functools.lru_cache(_STATEMENTS_KEPT)
+def attributes_and_strings(statement: ast.stmt) -> frozenset[str]:
+    """The names of the attributes that it may read, directly or through a string."""
+    nodes = list(ast.walk(statement))
+    strings = (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    return frozenset([*strings, *(node.attr for node in nodes if isinstance(node, ast.Attribute))])
 
 
 def never_runs(statement: ast.stmt) -> bool:
@@ -90,6 +110,7 @@ def _evaluated(node: ast.AST) -> Iterator[ast.AST]:
         yield from _evaluated(child)
 
 
+@functools.lru_cache(_STATEMENTS_KEPT)
 def looks_names_up(statement: ast.stmt) -> bool:
     """Whether it may use a definition that it does not name, as through globals() or a registry of subclasses."""
     for node in ast.walk(statement):

@@ -1,6 +1,7 @@
 """A workload's version, which says whether a stored record still describes it."""
 
 import ast
+import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,6 +13,8 @@ from distbench.project.sources import local_modules
 from distbench.project.workload_code import workload_code
 from distbench.system.digests import file_digest, text_digest
 from distbench.system.paths import PACKAGE
+
+_MODULES_KEPT = 1024
 
 
 def workload_version(file: Path, workload: str, method_version: str, *, whole_project: bool = True) -> str:
@@ -28,15 +31,27 @@ def workload_versions(file: Path, workload: str, methods: Iterable[str], *, whol
     for path, statements in workload_code(file, workload, whole_project=whole_project).items():
         # The workload's own file may be renamed or moved.
         place = "" if path == file else os.path.relpath(path, file.parent)
-        data = {file_digest(each) for each in named_files(ast.Module(statements, []), path.parent)}
-        modules.append(text_digest([place, canonical(statements), *sorted(data)]))
+        tree = _module_of(tuple(statements))
+        data = {file_digest(each) for each in named_files(tree, path.parent)}
+        modules.append(text_digest([place, _canonical_body(tree), *sorted(data)]))
     digests = (text_digest([method, workload, *sorted(modules)]) for method in methods)
     return [next((each.version for each in builtin_versions() if each.digest == digest), digest) for digest in digests]
 
 
+@functools.lru_cache(_MODULES_KEPT)
+def _module_of(statements: tuple[ast.stmt, ...]) -> ast.Module:
+    """Workloads that use the same statements of a module get the same tree, so that it is looked through only once."""
+    return ast.Module(list(statements), [])
+
+
+@functools.lru_cache(_MODULES_KEPT)
+def _canonical_body(tree: ast.Module) -> str:
+    return canonical(tree.body)
+
+
 def code_version(file: Path) -> str:
     """A digest of a file's code and of the code that measures it, as they are on disk now. It is never stored."""
-    own = [canonical(tree) for tree, _ in local_modules(file)]
+    own = [_canonical_body(tree) for tree, _ in local_modules(file)]
     return text_digest([*own, *_package_digests("runtime", "backends")])
 
 

@@ -14,7 +14,9 @@ from distbench.project.layout import source_folders
 from distbench.project.sources import import_root, locate_module, parse, parse_imported
 from distbench.project.statements import (
     IMPORTS,
+    attributes_and_strings,
     defined_names,
+    imports_in,
     looks_names_up,
     never_runs,
     only_defines,
@@ -63,6 +65,7 @@ class _Selector:
         self._kept: set[ast.stmt] = set()
         self._waiting: list[tuple[Path, ast.stmt]] = []
         self._modules: dict[Path, _Module] = {}
+        self._locate = functools.cache(functools.partial(locate_module, roots=self._roots, project=self._project))
 
     def select(self, workload: str) -> dict[Path, list[ast.stmt]]:
         self._import(self._file)
@@ -72,9 +75,7 @@ class _Selector:
             for path in self._imported:  # the list may grow on the way
                 self._use_everything(path)
                 self._keep_waiting()
-        nodes = [node for statement in self._kept for node in ast.walk(statement)]
-        mentioned = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-        mentioned |= {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+        mentioned = {name for statement in self._kept for name in attributes_and_strings(statement)}
         return {
             path: [self._undescribed(path, each, mentioned) for each in statements]
             for path in self._imported
@@ -114,9 +115,7 @@ class _Selector:
             self._kept.add(statement)
             for name in used_names(statement):
                 self._waiting += self._definitions(path, name)
-            imports = (
-                each for node in ast.walk(statement) if isinstance(node, IMPORTS) for each in split_imports(node)
-            )
+            imports = (each for node in imports_in(statement) for each in split_imports(node))
             for other, name in (source for each in imports for source in self._sources(path, each)):
                 self._import(other)
                 if not name or (name == "*" and not isinstance(statement, IMPORTS)):
@@ -144,12 +143,12 @@ class _Selector:
         elif isinstance(statement, ast.ImportFrom):
             level, name = statement.level, statement.names[0].name
             parts = statement.module.split(".") if statement.module else []
-            if submodule := locate_module(".".join([*parts, name]), level, path, self._roots, self._project):
+            if submodule := self._locate(".".join([*parts, name]), level, path):
                 yield submodule, ""
         else:
             return
         for length in range(min(len(parts), 1), len(parts) + 1):
-            if found := locate_module(".".join(parts[:length]), level, path, self._roots, self._project):
+            if found := self._locate(".".join(parts[:length]), level, path):
                 # `from package.module import name` runs the package too, but takes nothing from it.
                 yield found, name if not name or length == len(parts) else "__name__"
 
