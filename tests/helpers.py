@@ -5,6 +5,7 @@ import functools
 import http.server
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -56,9 +57,18 @@ def shown(cwd, *arguments):
     return {(row["case"], row["stack"]): row for row in rows}
 
 
+def _built_in_files_of(cases):
+    """The files that define these cases' workloads, since loading all takes seconds. There are none for a glob."""
+    homes = {
+        name: file for file in Suite.of([]).files for name in re.findall(r"(?m)^class (\w+)\(.+\)", file.read_text())
+    }
+    found = [homes.get(case.partition("/")[0]) for case in cases]
+    return found if all(found) else []
+
+
 def measured(stack_name, *cases, files=()):
     """Records by case, of built-in workloads unless there are `files`. They have no timing."""
-    catalogue, suite, selection = Catalogue(), Suite.of(files), Selection(cases)
+    catalogue, suite, selection = Catalogue(), Suite.of(files or _built_in_files_of(cases)), Selection(cases)
     stack = catalogue.find(stack_name)
     with StackServer(install(stack, catalogue.lock(stack)), new_log()) as server:
         declared = find_cases(suite, server)

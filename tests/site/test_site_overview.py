@@ -61,9 +61,10 @@ def test_a_click_in_the_map_opens_the_stack_of_its_column(page, full_site, scree
     expect(page.locator("#picked-title")).to_have_text(f"{stack} ok")
 
 
-def test_one_click_says_whether_global_clipnorm_is_right_since_when_and_what_to_do(page, full_site):
+def test_a_search_and_one_click_say_whether_global_clipnorm_is_right_since_when_and_what_to_do(page, full_site):
     page.set_viewport_size(PHONE)
     page.visit(full_site, "index.html")
+    page.get_by_role("combobox", name="Feature").fill("global_clipnorm")
     page.locator("#newest").get_by_role("link", name="global_clipnorm").click()
     for text in ("keras 3.5.0 to 3.16.0", "present in keras-3.16.0", "Subclass the optimizer"):
         expect(page.get_by_text(text)).to_be_in_viewport()
@@ -73,8 +74,8 @@ def test_the_search_narrows_every_list_and_count_and_keeps_the_newest_release(pa
     page.visit(full_site, "index.html?track=keras")
     page.get_by_role("combobox", name="Feature").fill("global_clip")
     expect(page.locator("#newest .lead:visible")).to_have_text("keras-3.16.0 has 1 open fault for these filters:")
-    expect(page.locator("#newest .count:visible")).to_have_text(["1 ok", "1 drifted"])
-    expect(page.locator(".map [data-case]")).to_have_count(2)
+    expect(page.locator("#newest .count:visible")).to_have_text(["3 ok", "1 drifted"])
+    expect(page.locator(".map [data-case]")).to_have_count(4)
     expect(page.locator(".timeline .row:visible")).to_have_count(4)
     page.get_by_role("link", name="Faults", exact=True).click()
     expect(page.locator("#open h2")).to_have_text(re.compile(r"Open( on TensorFlow)? \(1\)"))
@@ -82,7 +83,7 @@ def test_the_search_narrows_every_list_and_count_and_keeps_the_newest_release(pa
 
 def test_a_feature_is_not_blamed_for_another_in_the_same_case(page, full_site):
     page.visit(full_site, "features.html?feature=bfloat")
-    expect(page.locator("#matrix .cell:not([data-kind='on JAX'])")).to_have_text(["ok", "crashed"])
+    expect(page.locator("#matrix .cell:not([data-kind='on JAX'])")).to_have_text(["crashed", "ok", "crashed"])
     page.locator("#matrix [data-kind=MultiWorkerMirroredStrategy]").click()  # any fit() crashes there
     expect(page.locator("h1")).to_contain_text("fit under MultiWorkerMirroredStrategy crashes")
     page.go_back()

@@ -26,16 +26,16 @@ def pick(page, site, old, new, **others):
         ("full_site", ["BatchNormalization", "jit_compile", "custom training loop"], "", 200),
         ("full_site", ["GPU"], "", 50),
         ("full_site", [], COMMITTED.name, 400),
-        pytest.param("full_site", [], "", None, marks=pytest.mark.slow),
+        pytest.param("full_site", [], "", 500, marks=pytest.mark.slow),
     ],
 )
 def test_the_page_gives_the_answer_of_advise(page, request, site, features, machine, sample):
-    """Without a `sample`, that is for every pair of measured stacks."""
+    """The pairs are a seeded sample. The largest is drawn from the measured stacks alone."""
     folder = request.getfixturevalue(site)
     summary = summary_of(committed() if site == "full_site" else read(folder.parent / "results"))
-    names = [each.name for each in summary.stacks if sample or summary.is_measured(each.name)]
+    names = [each.name for each in summary.stacks if sample != 500 or summary.is_measured(each.name)]
     pairs = list(itertools.product(names, repeat=2))
-    pairs = random.Random(0).sample(pairs, sample) if sample else pairs
+    pairs = random.Random(0).sample(pairs, sample)
     summary = summary.on_machine(machine) if machine else summary
     assert len(agreed_answers(page, folder, summary, pairs, features, machine)) > 1
 

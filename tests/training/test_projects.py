@@ -85,11 +85,12 @@ def test_a_check_is_reused_until_a_file_that_the_project_looked_for_appears(tmp_
         return any("from an earlier check" in note for note in report["notes"]), list(cases)
 
     write({"pyproject.toml": "", "checks/mine.py": CONFIGURED, "src/shop/settings.py": SETTINGS})
-    assert check(0) == (False, ["Mine/single"])
+    cases = ["Mine/single", "Mine/single+reload", "Mine/single+resume"]
+    assert check(0) == (False, cases)
     write({"pyproject.toml": "[tool.distbench]\ntier = 'full'", "notes.txt": ""})
-    assert check(0) == (True, ["Mine/single"])
+    assert check(0) == (True, cases)
     write({"config.json": '["mirrored-2"]'})
-    assert check(0) == (False, ["Mine/single", "Mine/mirrored-2"])
+    assert check(0) == (False, ["Mine/single", "Mine/mirrored-2", *cases[1:]])
     write({"home/keras.json": '{"backend": "torch"}'})
     arguments = "check", SOUND, SOUND, "--workload=checks/mine.py"
     refused = distbench(*arguments, cwd=tmp_path, status=2, KERAS_BACKEND="", KERAS_HOME="home")

@@ -11,6 +11,7 @@ from distbench.core.errors import WorkloadError
 from distbench.project.backend_choice import backend_variables, chosen_backend
 from distbench.stacks.finder import Finder
 from distbench.stacks.needed import Needs
+from distbench.store.store import Store
 
 pytestmark = pytest.mark.usefixtures("no_backend_chosen")
 
@@ -83,8 +84,9 @@ def test_asv_refuses_before_any_install(own_cache, tmp_path, write):
     assert not (own_cache / "stacks").exists()
 
 
-def test_a_command_that_trains_nothing_does_not_refuse():
-    assert "DenseSGD" in distbench("show", "--case=DenseSGD", cwd=ROOT, KERAS_BACKEND="jax").stdout
+def test_a_command_that_trains_nothing_does_not_refuse(tmp_path, record):
+    Store(tmp_path / "results", "test").put(record)
+    assert record.case in distbench("show", cwd=tmp_path, KERAS_BACKEND="jax").stdout
 
 
 GUARDED = """
