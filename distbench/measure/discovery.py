@@ -44,7 +44,7 @@ def find_cases(suite: Suite, server: StackServer) -> list[Case]:
         declared = _describe(server, file, program)
         if suite.named and not declared:
             raise WorkloadError(f"{file} defines no subclass of distbench.Workload")
-        inputs = input_digests(file)
+        inputs = input_digests(file) if declared else ()
         clears_session = not file.is_relative_to(builtin_dir()) and "clear_session" in names_in_code(file)
         for workload in declared:
             if first_file := file_of_workload.get(workload.name):

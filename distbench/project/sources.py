@@ -1,6 +1,7 @@
 """Reads a workload file without running it: its syntax tree, the local modules it imports and the packages it needs."""
 
 import ast
+import functools
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from distbench.core.errors import WorkloadError
 from distbench.project import notebooks
 from distbench.project.layout import STACK_PACKAGES, SourceFolder, source_folders
+from distbench.project.statements import imports_in, nodes_of
 from distbench.system.digests import file_digest
 from distbench.system.paths import PACKAGE
 
@@ -17,6 +19,8 @@ MOST_NESTING = 200
 
 MODEL_SUFFIXES = (".keras", ".h5", ".hdf5")
 
+_MODULES_KEPT = 256
+
 
 def suite_files(folder: Path) -> list[Path]:
     return sorted(folder.resolve().rglob("*.py"))
@@ -24,13 +28,9 @@ def suite_files(folder: Path) -> list[Path]:
 
 def required_packages(files: Iterable[Path]) -> tuple[str, ...]:
     """Every literal `requires` of a class in these files, or in the local modules that they import."""
-    found: set[str] = set()
-    for file in files:
-        for tree, _ in local_modules(file):
-            for node in ast.walk(tree):
-                if isinstance(node, ast.ClassDef):
-                    found.update(literal_strings(node, "requires") or ())
-    return tuple(sorted(found))
+    trees = {tree for file in files for tree, _ in local_modules(file)}
+    classes = (node for tree in trees for node in nodes_of(tree) if isinstance(node, ast.ClassDef))
+    return tuple(sorted({name for node in classes for name in literal_strings(node, "requires") or ()}))
 
 
 def literal_strings(node: ast.ClassDef, attribute: str) -> list[str] | None:
@@ -77,6 +77,11 @@ def _digest_as_code(path: Path) -> ast.Module:
     return ast.parse(f"bytes = {file_digest(path)!r}")
 
 
+@functools.lru_cache(_MODULES_KEPT)
+def _parsed_once(path: Path, content_digest: str, *, is_main: bool) -> ast.Module:
+    return parse(path) if is_main else parse_imported(path)
+
+
 def _shallow(tree: ast.Module) -> ast.Module:
     level: list[ast.AST] = [tree]
     for _ in range(MOST_NESTING):
@@ -92,20 +97,21 @@ def local_modules(
     """The file and the user's own modules that it imports, directly or not, each with its folder.
 
     If `main` is given, it stands in for the file's content. The first release's versions depend on this order. Without
-    `whole_project`, only modules beside the file or its package count, as they did for earlier versions.
+    `whole_project`, only modules beside the file or its package count, as they did for earlier versions. Callers must
+    not change the trees.
     """
     return ((tree, path.parent) for tree, path in _local_modules(file, main, whole_project=whole_project))
 
 
-def local_files(file: Path) -> list[Path]:
+def local_files(file: Path, main: ast.Module | None = None, *, whole_project: bool = True) -> list[Path]:
     """The files of the `local_modules`."""
-    return [path for _, path in _local_modules(file, None, whole_project=True)]
+    return [path for _, path in _local_modules(file, main, whole_project=whole_project)]
 
 
 def _local_modules(file: Path, main: ast.Module | None, *, whole_project: bool) -> Iterator[tuple[ast.Module, Path]]:
     queue, project = [file], source_folders(file.parent) if whole_project else []
     for path in queue:
-        tree = (main or parse(path)) if path == file else parse_imported(path)
+        tree = main if main and path == file else _parsed_once(path, file_digest(path), is_main=path == file)
         yield tree, path
         for candidate in _imported_paths(tree, path, [file.parent, import_root(file)], project):
             if candidate not in queue and candidate.is_file() and not candidate.is_relative_to(PACKAGE):
@@ -149,13 +155,11 @@ def _folders_to_search(
 
 
 def _imported_paths(tree: ast.Module, path: Path, roots: list[Path], project: list[SourceFolder]) -> Iterator[Path]:
-    for node in ast.walk(tree):
+    for node in imports_in(tree):
         if isinstance(node, ast.Import):
             level, names = 0, [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            level, names = node.level, [f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names]
         else:
-            continue
+            level, names = node.level, [f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names]
         modules = [name.split(".") for name in names]
         searched = [list(_folders_to_search(parts, level, path, roots, project)) for parts in modules]
         for folder in max(searched, key=len):
@@ -167,13 +171,13 @@ def _imported_paths(tree: ast.Module, path: Path, roots: list[Path], project: li
 
 def names_in_code(file: Path) -> set[str]:
     """The names and attributes that occur in a file, and in the user's modules that it imports."""
-    nodes = (node for tree, _ in local_modules(file) for node in ast.walk(tree))
+    nodes = (node for tree, _ in local_modules(file) for node in nodes_of(tree))
     return {name for node in nodes for field in ("id", "attr") if (name := getattr(node, field, ""))}
 
 
 def keywords_in_code(file: Path) -> set[str]:
     """The names of the keyword arguments and of the functions that are defined in the same code."""
-    nodes = (node for tree, _ in local_modules(file) for node in ast.walk(tree))
+    nodes = (node for tree, _ in local_modules(file) for node in nodes_of(tree))
     return {
         (node.arg or "") if isinstance(node, ast.keyword) else node.name
         for node in nodes
@@ -183,5 +187,5 @@ def keywords_in_code(file: Path) -> set[str]:
 
 def strings_in_code(file: Path) -> set[str]:
     """The literal strings in a file, and in the user's modules that it imports."""
-    nodes = (node for tree, _ in local_modules(file) for node in ast.walk(tree))
+    nodes = (node for tree, _ in local_modules(file) for node in nodes_of(tree))
     return {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
