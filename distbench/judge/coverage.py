@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from distbench.core.findings import Verdict
 from distbench.core.laws import CHECKPOINT_LAWS
 from distbench.core.schema import Record
-from distbench.core.strategies import parse_strategy
+from distbench.core.strategies import SINGLE, parse_strategy
 from distbench.core.wording import listing
 from distbench.judge.backends import BACKEND_TITLES, backend_title
 from distbench.judge.speed import SpeedChange
@@ -66,7 +66,8 @@ def _input(cases: Sequence[CaseComparison], records: Sequence[Record], shared: C
         )
     elif unwatched := [each.case for each in piped if each.real_input and not each.real_input.epochs]:
         yield f"Which examples of the real input arrive in {listing(unwatched)}: XLA compiles their steps."
-    if unmeasured := [each.case for each in records if each.real_input and not each.growth]:
+    watched = (each for each in records if each.real_input or (each.own_file and each.strategy == SINGLE))
+    if unmeasured := [each.case for each in watched if not each.growth]:
         yield f"Whether memory grows in {listing(unmeasured)}: it could not be watched there."
     if shared:
         yield (

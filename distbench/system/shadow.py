@@ -149,8 +149,13 @@ class Shadow:
         os.lstat(self.reading(source))
         if self._path(source) == self._path(destination) and self.covers(source):
             return
-        if Path(self.reading(destination)).is_dir() and self.listing(destination):
+        is_folder, replaced = Path(self.reading(source)).is_dir(), Path(self.reading(destination))
+        if replaced.exists() and replaced.is_dir() != is_folder:
+            raise _error(errno.ENOTDIR if is_folder else errno.EISDIR, destination)
+        if replaced.is_dir() and self.listing(destination):
             raise _error(errno.ENOTEMPTY, destination)
+        if Path(destination).absolute().is_relative_to(Path(source).absolute()):
+            raise _error(errno.EINVAL, destination)
         moved = self._with_content(source)
         if (path := self._path(destination)) and os.path.lexists(self.reading(destination)):
             self._discard(path)

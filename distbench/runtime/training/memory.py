@@ -96,7 +96,7 @@ def watch_epochs(trainer: Trainer, model: Any, real: dict[str, Any] | None) -> I
 
 def _steps_in_a_short_epoch(trainer: Trainer, model: Any) -> int:
     ends: list[float] = []
-    clock = keras.callbacks.LambdaCallback(on_batch_end=lambda *_: ends.append(time.perf_counter()))
+    clock = keras.callbacks.LambdaCallback(on_batch_end=lambda *_, **__: ends.append(time.perf_counter()))
     trainer.fit_briefly(model, _replay_of(trainer, 3 * trainer.steps_per_execution(model)), 1, clock)
     seconds = min((later - earlier for earlier, later in itertools.pairwise(ends)), default=_EPOCH_SECONDS)
     data, size = trainer.data(), trainer.workload.batch_size
