@@ -44,6 +44,8 @@ class RecordedFit:
     """Whether the script had entered the scope of a strategy of its own by then."""
     summary: str
     """A digest of the model and the arguments, by which a later run is known to have reached the same call."""
+    model_number: int
+    """Which of the script's models it trains, counted in the order of their first fit()."""
 
 
 @dataclass
@@ -161,6 +163,7 @@ class _Recorder(Listener):
     def __init__(self, script: Script) -> None:
         self.recording, self.calls = Recording(), CallRecorder(script.results)
         self._script, self._queries = script, 0
+        self._models: dict[int, Any] = {}
 
     def callee(self, run: ScriptRun, site: Site, function: Any) -> Any:
         if self.recording.fits and not run.fit_may_follow(site):
@@ -178,7 +181,9 @@ class _Recorder(Listener):
         data, settings = read_input(fit.arguments, script.program.steps)
         script.keep_data(len(fits) + 1, data)
         has_callbacks = bool(keras_compat.callback_list(fit.arguments.get("callbacks")))
-        fits.append(RecordedFit(fit.place, settings, has_callbacks, run.set_up.has_entered_scope, summary))
+        self._models[id(fit.model)] = fit.model
+        model_number = list(self._models).index(id(fit.model))
+        fits.append(RecordedFit(fit.place, settings, has_callbacks, run.set_up.has_entered_scope, summary, model_number))
         if not run.fit_may_follow():
             run.stop()
         history = passing_over.pass_over(fit, data, settings.batch_size)

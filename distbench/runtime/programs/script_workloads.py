@@ -18,6 +18,9 @@ from distbench.runtime.training.program_workload import ProgramWorkload
 
 _FIT = "_distbench_fit"
 
+# With this many models from one place, as in cross-validation, it matters what memory each leaves behind.
+_MANY_MODELS = 3
+
 
 class _UsedFit:
     """A call of fit() whose callbacks can be put back as they were, since one model may be trained several times."""
@@ -107,12 +110,15 @@ def attributes_for(script: Script, number: int) -> dict[str, Any]:
             "epochs": fit.settings.epochs,
             "fit_options": fit.settings.options,
             "not_tested": tuple(_left_out(script, number)),
-            # Only the first call from a place is marked, so that a loop's memory is measured once.
-            "builds_many_models": [each.place for each in fits].index(fit.place) == number - 1
-            and any(each.place == fit.place for each in fits[number:]),
+            "builds_many_models": _starts_a_loop_of_models(fits, number),
         }
         attributes |= {"callbacks": _latest_callbacks} if fit.has_callbacks else {}
     return attributes
+
+
+def _starts_a_loop_of_models(fits: list[RecordedFit], number: int) -> bool:
+    from_there = [each for each in fits if each.place == fits[number - 1].place]
+    return from_there[0] is fits[number - 1] and len({each.model_number for each in from_there}) >= _MANY_MODELS
 
 
 def script_workload(script: Script, number: int) -> type[ScriptWorkload]:
@@ -121,8 +127,14 @@ def script_workload(script: Script, number: int) -> type[ScriptWorkload]:
 
 def script_workloads(script: Script) -> list[type[ScriptWorkload]]:
     """If the script has failed, one more workload stands for the call that it did not reach, and fails likewise."""
-    count = len(script.recording.fits) + script.recording.has_failed
-    return [script_workload(script, number) for number in range(1, count + 1)]
+    fits = script.recording.fits
+    numbers = [*_distinct_numbers(fits), *([len(fits) + 1] if script.recording.has_failed else [])]
+    return [script_workload(script, number) for number in numbers]
+
+
+def _distinct_numbers(fits: list[RecordedFit]) -> list[int]:
+    """A loop that calls fit() on one model with the same arguments would give the same case each time."""
+    return [number for number, fit in enumerate(fits, 1) if fit not in fits[: number - 1]]
 
 
 def _left_out(script: Script, number: int) -> Iterator[str]:
@@ -137,10 +149,10 @@ def _left_out(script: Script, number: int) -> Iterator[str]:
         )
     elif epochs < settings.own_epochs:
         yield f"The rest of {name}'s training at {fit.place}: it took {epochs} of {settings.own_epochs} epochs."
-    if number == len(recording.fits):
+    if number == _distinct_numbers(recording.fits)[-1]:
         further = f", since distbench takes at most {MOST_FITS} calls of `fit`" if recording.has_more_fits else ""
-        yield f"What {program.file.name} does after its `fit` at {fit.place}: that was not run{further}."
-        if number > 1:
+        yield f"What {program.file.name} does after its `fit` at {recording.fits[-1].place}: that was not run{further}."
+        if len(recording.fits) > 1:
             yield (
                 f"How the trainings of {program.file.name} build on each other: each started from the weights that "
                 "it would have if the earlier ones had taken no step."
