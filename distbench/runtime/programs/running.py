@@ -14,7 +14,7 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any, NoReturn
 from unittest import mock
 
@@ -186,7 +186,7 @@ class ScriptRun:
 
     def fit_may_follow(self, about_to_call: Site | None = None) -> bool:
         """Whether the script may still call fit(), after the calls that are under way."""
-        places = [(each.f_code.co_filename, _position(each)) for each in _script_frames()]
+        places = [(each.f_code.co_filename, _position(each.f_code, each.f_lasti)) for each in _script_frames()]
         if about_to_call:
             places[0] = about_to_call[0], about_to_call[1:3]
         if self._names is None:
@@ -205,9 +205,10 @@ def _script_frames() -> Iterator[FrameType]:
     return (each for each in callers(sys._getframe()) if is_users(each.f_code.co_filename))
 
 
-def _position(frame: FrameType) -> Position:
-    """The end of the call that the frame is in."""
-    _, line, _, column = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+@functools.cache
+def _position(code: CodeType, offset: int) -> Position:
+    """The end of the call whose instruction is at this offset."""
+    _, line, _, column = next(itertools.islice(code.co_positions(), offset // 2, None))
     return line or 0, column or 0
 
 

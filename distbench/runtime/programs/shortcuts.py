@@ -27,6 +27,8 @@ from distbench.system.shadow import Shadow
 _SLOW_SECONDS = 0.1
 _LEAST_SECONDS = 0.002
 _BYTES_PER_SECOND = 200e6
+# Watching a call costs more than a quick one takes, so a place is left alone after this many quick calls in a row.
+_MOST_QUICK_CALLS = 20
 
 # These look at the frame that calls them, or are too common and quick to be worth watching.
 _UNWATCHED = frozenset([super, locals, globals, vars, dir, eval, exec, len, print, isinstance, next, iter, open])
@@ -125,6 +127,7 @@ class CallRecorder:
         self.kept: Kept = {}
         self._results = results
         self._seconds = Counter[Site]()
+        self._quick_calls = Counter[Site]()
         self._seen: set[tuple[Site, str]] = set()
         self._count = self._unskippable = 0
 
@@ -133,6 +136,9 @@ class CallRecorder:
         self._unskippable += 1
 
     def callee(self, site: Site, function: Any) -> Any:
+        if self._quick_calls[site] > _MOST_QUICK_CALLS:
+            self.kept.pop(site, None)  # its further calls may share a key with one that was kept
+            return function
         if inspect.isclass(function) or (inspect.isbuiltin(function) and function in _UNWATCHED):
             return function
         return functools.partial(self._call, site, function)
@@ -143,6 +149,7 @@ class CallRecorder:
         result = function(*args, **kwargs)
         seconds = time.perf_counter() - began
         self._seconds[site] += seconds  # type: ignore[assignment]
+        self._quick_calls[site] = self._quick_calls[site] + 1 if seconds < _LEAST_SECONDS else 0
         if key is None:
             return result
         if (site, key) in self._seen:  # it may depend on something that the key does not show
