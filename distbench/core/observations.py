@@ -62,6 +62,8 @@ class Activity(StrEnum):
     """What is timed in a user's own case besides the steady steps of fit(). Each value names one unit of it."""
 
     REAL_INPUT = "a step with the real input"
+    COMPUTE = "a step with its input in memory"
+    """It is timed just as REAL_INPUT is, to tell how long that waits for its input."""
     EPOCH_GAP = "the gap between epochs"
     EVALUATE = "a batch of evaluate"
     PREDICT = "a batch of predict"

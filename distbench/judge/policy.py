@@ -9,7 +9,7 @@ from distbench.core.accepted import Accepted
 from distbench.core.findings import BlockReason, Difference, Finding, Kind
 from distbench.judge import thresholds as t
 from distbench.judge.narrowing import forerunners
-from distbench.judge.speed import with_budget
+from distbench.judge.speed import with_budgets
 from distbench.judge.upgrade import CaseComparison, is_new_or_worse
 from distbench.project.settings import Settings
 
@@ -44,8 +44,7 @@ class Policy:
         """Returns the comparison with the project's budget, and its accepted findings marked excused or outgrown."""
         stack = case.outcomes[1].stack
         speed = case.speed and replace(case.speed, budget=self.budget)
-        activities = {name: with_budget(name, each, self.budget) for name, each in case.activities.items()}
-        case = replace(case, speed=speed, activities=activities)
+        case = replace(case, speed=speed, activities=with_budgets(case.activities, self.budget))
         excused: dict[BlockReason, str] = {}
         worse: list[BlockReason] = []
         accepted: set[Finding] = set()

@@ -5,7 +5,7 @@ A pair is two processes, one for each side, that take turns at training. docs/re
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -161,12 +161,18 @@ def paired_activities(pairs: Sequence[Pair], comparisons: int) -> dict[Activity,
     return found
 
 
-def with_budget(activity: Activity, speed: Speed, budget: float) -> Speed:
-    """Gives an activity's speed its own budget, given the one for a step of fit()."""
-    if activity is Activity.EPOCH_GAP:
-        budget = max(budget, t.LEAST_GAP_SECONDS / speed.old_seconds)
-    is_training = activity in (Activity.REAL_INPUT, Activity.TRAIN_ON_BATCH)
-    return replace(speed, budget=budget if is_training else max(budget, t.SIDE_BUDGET))
+def with_budgets(speeds: Mapping[Activity, Speed], budget: float) -> dict[Activity, Speed]:
+    """Gives each activity's speed its own budget, given the one for a step of fit().
+
+    The steady steps judge the computing, so a step with the real input is allowed whatever that has become slower.
+    """
+    budgets = dict.fromkeys(speeds, max(budget, t.SIDE_BUDGET))
+    budgets |= {Activity.TRAIN_ON_BATCH: budget, Activity.REAL_INPUT: budget, Activity.COMPUTE: math.inf}
+    if gap := speeds.get(Activity.EPOCH_GAP):
+        budgets[Activity.EPOCH_GAP] = max(budgets[Activity.EPOCH_GAP], t.LEAST_GAP_SECONDS / gap.old_seconds)
+    if (real := speeds.get(Activity.REAL_INPUT)) and (compute := speeds.get(Activity.COMPUTE)):
+        budgets[Activity.REAL_INPUT] += max(compute.ratio - 1, 0) * min(compute.old_seconds / real.old_seconds, 1)
+    return {activity: replace(speed, budget=budgets[activity]) for activity, speed in speeds.items()}
 
 
 def _log_ratios(pair: Pair) -> list[float]:

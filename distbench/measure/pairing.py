@@ -12,7 +12,7 @@ from distbench.core.observations import Activity
 from distbench.core.schema import ONE_DEVICE, Pair, Pairing
 from distbench.core.strategies import SINGLE, TPU, parse_strategy
 from distbench.judge import thresholds as t
-from distbench.judge.speed import Speed, paired, paired_activities, with_budget
+from distbench.judge.speed import Speed, paired, paired_activities, with_budgets
 from distbench.measure.progress import Progress
 from distbench.measure.timing import CaseOnStack, TimingFailed, take_turns
 from distbench.store.serialization import now
@@ -51,25 +51,16 @@ class SpeedComparison:
 
     @property
     def activity_speeds(self) -> dict[Activity, Speed]:
-        found = paired_activities(self.pairs, self.comparisons * len(self.activities))
-        return {activity: with_budget(activity, speed, self.budget) for activity, speed in found.items()}
+        return with_budgets(paired_activities(self.pairs, self.comparisons * len(self.activities)), self.budget)
 
     @property
     def open_activities(self) -> list[Activity]:
         """Those that the next pair times: at first all, and later those that look too slow but are not confirmed."""
+        speeds = self.activity_speeds
         if len(self.pairs) < t.FEWEST_PAIRS:
-            return [each for each in self.activities if not self.pairs or each in self.activity_speeds]
-        return [
-            activity
-            for activity, speed in self.activity_speeds.items()
-            if speed.low <= 1 + speed.budget < speed.ratio
-            and len(self.pairs)
-            < (
-                t.MOST_PAIRS
-                if speed.ratio > (1 + speed.budget) * (1 + t.GROSS_SPEED_CHANGE)
-                else _PAIRS_FOR_A_LARGE_CHANGE
-            )
-        ]
+            return [each for each in self.activities if not self.pairs or each in speeds]
+        found = [activity for activity, speed in speeds.items() if _needs_confirming(speed, len(self.pairs))]
+        return found + ([Activity.COMPUTE] if Activity.REAL_INPUT in found else [])
 
     @property
     def speed(self) -> Speed:
@@ -158,6 +149,12 @@ def take_pair(comparison: SpeedComparison, progress: Progress) -> None:
         comparison.failed = failed
     else:
         comparison.pairs.append((old, new))
+
+
+def _needs_confirming(speed: Speed, pairs: int) -> bool:
+    is_gross = speed.ratio > (1 + speed.budget) * (1 + t.GROSS_SPEED_CHANGE)
+    most_pairs = t.MOST_PAIRS if is_gross else _PAIRS_FOR_A_LARGE_CHANGE
+    return speed.low <= 1 + speed.budget < speed.ratio and pairs < most_pairs
 
 
 def _is_settled(comparison: SpeedComparison, speed: Speed) -> bool:

@@ -180,7 +180,7 @@ def activities_of(case: Case) -> tuple[Activity, ...]:
         return Activity.PREDICT, Activity.EVALUATE
     names = names_in_code(case.file) | keywords_in_code(case.file)
     used = (activity for activity, signs in _SIGNS_OF_USE.items() if names & signs)
-    return Activity.REAL_INPUT, Activity.EPOCH_GAP, *used
+    return Activity.REAL_INPUT, Activity.COMPUTE, Activity.EPOCH_GAP, *used
 
 
 def _run_rounds(processes: list[_TimedProcess]) -> None:

@@ -17,9 +17,11 @@ def slowdowns(case: CaseComparison) -> Iterator[str]:
 
 
 def details(case: CaseComparison) -> Iterator[str]:
-    if (real := case.activities.get(Activity.REAL_INPUT)) and case.speed and case.speed.old_seconds:
-        yield _input_and_compute(real, case.speed, case.outcomes[1].batch_size or 0)
-    others = [(name, each) for name, each in case.activities.items() if name is not Activity.REAL_INPUT]
+    if (real := case.activities.get(Activity.REAL_INPUT)) and (compute := case.activities.get(Activity.COMPUTE)):
+        yield _input_and_compute(real, compute, case.outcomes[1].batch_size or 0)
+    others = [
+        (name, each) for name, each in case.activities.items() if name not in (Activity.REAL_INPUT, Activity.COMPUTE)
+    ]
     if others:
         yield ", ".join(f"{name} {_now_and_before(*_seconds(each))}" for name, each in others)
     if case.retracing:
@@ -32,8 +34,8 @@ def _seconds(speed: Speed) -> tuple[float, float]:
 
 def _input_and_compute(real: Speed, replayed: Speed, batch_size: int) -> str:
     old, new = _seconds(real)
-    compute = _seconds(replayed)
-    waiting = (max(whole - own, 0.0) for whole, own in zip((old, new), compute, strict=True))
+    compute = [min(each) for each in zip(_seconds(replayed), (old, new), strict=True)]
+    waiting = (whole - own for whole, own in zip((old, new), compute, strict=True))
     return (
         f"with the real input, {batch_size / new:,.0f} examples a second (was {batch_size / old:,.0f}): a step "
         f"computes for {_now_and_before(*compute)}, and waits {_now_and_before(*waiting)} for its input"

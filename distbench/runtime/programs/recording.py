@@ -183,7 +183,9 @@ class _Recorder(Listener):
         has_callbacks = bool(keras_compat.callback_list(fit.arguments.get("callbacks")))
         self._models[id(fit.model)] = fit.model
         model_number = list(self._models).index(id(fit.model))
-        fits.append(RecordedFit(fit.place, settings, has_callbacks, run.set_up.has_entered_scope, summary, model_number))
+        fits.append(
+            RecordedFit(fit.place, settings, has_callbacks, run.set_up.has_entered_scope, summary, model_number)
+        )
         if not run.fit_may_follow():
             run.stop()
         history = passing_over.pass_over(fit, data, settings.batch_size)

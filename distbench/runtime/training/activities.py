@@ -1,14 +1,16 @@
 """Times what a user's program does besides the steady steps of fit()."""
 
+import functools
 import itertools
 import statistics
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
 
+from distbench.backends import active_framework
 from distbench.core.failures import Phase
 from distbench.core.observations import Activity
 from distbench.runtime.training.data import Data, as_batches, first_batches
@@ -51,9 +53,10 @@ class Activities:
     def __init__(self, trainer: Trainer, model: Any) -> None:
         self._trainer, self._model = trainer, model
         self._size = trainer.workload.batch_size
-        self._real: tuple[Any, dict[str, Any]] | None = None
+        self._real: dict[str, Any] | None = None
         self._measures: dict[Activity, Callable[[], list[float]]] = {
             Activity.REAL_INPUT: self._real_input,
+            Activity.COMPUTE: lambda: self._steps_on({"x": self._in_memory}) if self._has_pipeline else [],
             Activity.EPOCH_GAP: self._epoch_gap,
             Activity.EVALUATE: lambda: self._batches_of(model.evaluate),
             Activity.PREDICT: lambda: self._batches_of(model.predict),
@@ -70,18 +73,34 @@ class Activities:
             return ()
         return (statistics.fmean(seconds),) if seconds else ()
 
+    @property
+    def _has_pipeline(self) -> bool:
+        return has_real_input(self._trainer) and has_pipeline(self._trainer)
+
     def _real_input(self) -> list[float]:
-        trainer = self._trainer
-        if not (has_real_input(trainer) and has_pipeline(trainer)):
+        if not self._has_pipeline:
             return []
-        model, arguments = self._real or (self._model, real_arguments(trainer, self._model))
-        self._real = model, arguments
-        if hasattr(arguments["x"], "__next__") and not arguments.get("steps_per_epoch"):  # it runs out
-            self._real = None if not trainer.job.program else (model, real_arguments(trainer, trainer.build()))
-        ends = _Ends(trainer, _REAL_SECONDS)
-        once = {"initial_epoch": 0, "epochs": 1, "validation_data": None, "validation_steps": None}
-        trainer.fit_as_given(model, arguments | once, last=[ends, StopAfter(_REAL_STEPS)], phase=Phase.TIMING)
-        return [each / trainer.steps_per_execution(model) for each in ends.between]
+        trainer = self._trainer
+        arguments = self._real or real_arguments(trainer, self._model)
+        self._real = arguments
+        if isinstance(arguments["x"], Iterator) and not arguments.get("steps_per_epoch"):  # it runs out
+            self._real = real_arguments(trainer, trainer.build()) if trainer.job.program else None
+        return self._steps_on(arguments | {"validation_data": None, "validation_steps": None})
+
+    @functools.cached_property
+    def _in_memory(self) -> Any:
+        batches = as_batches(first_batches(self._trainer.data().train, _REAL_STEPS, self._size), self._size)
+        dataset = batches.dataset(self._size)
+        if active_framework().inputs.is_dataset(dataset):  # the replay itself goes through a Python generator
+            dataset = dataset.cache()
+            list(dataset)
+        return dataset
+
+    def _steps_on(self, arguments: dict[str, Any]) -> list[float]:
+        ends, trainer = _Ends(self._trainer, _REAL_SECONDS), self._trainer
+        one_epoch = arguments | {"initial_epoch": 0, "epochs": 1}
+        trainer.fit_as_given(self._model, one_epoch, last=[ends, StopAfter(_REAL_STEPS)], phase=Phase.TIMING)
+        return [each / trainer.steps_per_execution(self._model) for each in ends.between]
 
     def _epoch_gap(self) -> list[float]:
         """From the last step of an epoch to the first of the next, with the callbacks but without validation."""
