@@ -56,10 +56,9 @@ class SpeedComparison:
     @property
     def open_activities(self) -> list[Activity]:
         """Those that the next pair times: at first all, and later those that look too slow but are not confirmed."""
-        speeds = self.activity_speeds
-        if len(self.pairs) < t.FEWEST_PAIRS:
-            return [each for each in self.activities if not self.pairs or each in speeds]
-        found = [activity for activity, speed in speeds.items() if _needs_confirming(speed, len(self.pairs))]
+        if not self.pairs:
+            return list(self.activities)
+        found = [activity for activity, speed in self.activity_speeds.items() if _needs_confirming(speed, len(self.pairs))]
         return found + ([Activity.COMPUTE] if Activity.REAL_INPUT in found else [])
 
     @property

@@ -23,7 +23,7 @@ _SECONDS = 0.1
 # Prefetching hides the cost of the first batches, so the real input is timed for longer.
 _REAL_STEPS = 40
 _REAL_SECONDS = 0.4
-_EPOCHS = 3
+_EPOCHS = 2
 
 
 class _Ends(keras.callbacks.Callback):
