@@ -176,6 +176,8 @@ def activities_of(case: Case) -> tuple[Activity, ...]:
     strategy = parse_strategy(case.strategy)
     if not case.own_file or strategy.workers > 1 or strategy.kind == PARAMETER_SERVER:
         return ()
+    if not strategy.is_reference:  # a strategy takes long to start each call, and mostly changes how input arrives
+        return Activity.REAL_INPUT, Activity.COMPUTE
     if case.program and case.program.model:
         return Activity.PREDICT, Activity.EVALUATE
     names = names_in_code(case.file) | keywords_in_code(case.file)

@@ -17,8 +17,9 @@ from distbench.runtime.process.children import LINUX
 from distbench.runtime.training.data import Data, first_batches
 from distbench.runtime.training.trainer import Trainer
 
-# Memory is first watched for a few epochs after a warm-up. If it grows, it is watched for longer before that counts.
-_WARM_UP_EPOCHS, _FIRST_EPOCHS, _LONGER_EPOCHS = 2, 3, 18
+# After a warm-up, memory is watched until it has been level for a few epochs, or has grown for many.
+_WARM_UP_EPOCHS, _RECENT_EPOCHS, _MOST_EPOCHS = 2, 2, 18
+_LEVEL_BYTES = LEAST_LEAK / 2
 _PARTS = 3
 # An epoch is cut down to take about this long.
 _EPOCH_SECONDS = 0.1
@@ -52,15 +53,22 @@ class _Sampler(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self.samples.append(_memory_in_use())
-        watched = self.samples[_WARM_UP_EPOCHS - 1 :]
-        self.model.stop_training = len(watched) == _FIRST_EPOCHS + 1 and watched[-1] - watched[0] < LEAST_LEAK
+        self.model.stop_training = self.is_level
+
+    @property
+    def recent_growth(self) -> float:
+        return (self.samples[-1] - self.samples[-1 - _RECENT_EPOCHS]) / _RECENT_EPOCHS
+
+    @property
+    def is_level(self) -> bool:
+        return len(self.samples) >= _WARM_UP_EPOCHS + _RECENT_EPOCHS and self.recent_growth < _LEVEL_BYTES
 
 
 def _growth_in_epochs(fit: Callable[[int, Any], None]) -> float:
     """`fit(epochs, callback)` trains for that many epochs."""
     sampler = _Sampler()
-    fit(_WARM_UP_EPOCHS + _FIRST_EPOCHS + _LONGER_EPOCHS, sampler)
-    return _least_growth(sampler.samples[-min(_LONGER_EPOCHS + 1, len(sampler.samples) - _WARM_UP_EPOCHS + 1) :])
+    fit(_WARM_UP_EPOCHS + _MOST_EPOCHS, sampler)
+    return sampler.recent_growth if sampler.is_level else _least_growth(sampler.samples[_WARM_UP_EPOCHS - 1 :])
 
 
 def _replay_of(trainer: Trainer, steps: int) -> Data:
@@ -84,12 +92,12 @@ def watch_epochs(trainer: Trainer, model: Any, real: dict[str, Any] | None) -> I
         trainer.fit_as_given(model, arguments, last=[last], phase=Phase.MEMORY)
 
     of_real = Growth(Round.REAL_EPOCH, _growth_in_epochs(on_real_input)) if real else None
-    if of_real and of_real.bytes_per_round < LEAST_LEAK / 2:
+    if of_real and of_real.bytes_per_round < _LEVEL_BYTES:
         yield of_real
         return
     steps = _steps_in_a_short_epoch(trainer, model)
     growth = Growth(Round.EPOCH, on_replay(steps))
-    if growth.bytes_per_round >= LEAST_LEAK / 2 and steps > 1 and on_replay(1) < growth.bytes_per_round / 2:
+    if growth.bytes_per_round >= LEAST_LEAK and steps > 1 and on_replay(1) < growth.bytes_per_round / 2:
         growth = replace(growth, per=Round.STEP, steps_per_round=steps)
     yield of_real if of_real and growth.bytes_per_round < LEAST_LEAK else growth
 
