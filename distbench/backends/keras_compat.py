@@ -118,7 +118,8 @@ def learning_rate(model: Any) -> float | None:
 
 
 def steps_per_execution(model: Any) -> int:
-    return int(_as_float(model.steps_per_execution or 1))
+    steps = getattr(model, "steps_per_execution", None) or getattr(model, "_steps_per_execution", None)
+    return int(_as_float(steps or 1))
 
 
 def layers(model: Any) -> list[Any]:

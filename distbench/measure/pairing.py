@@ -58,7 +58,9 @@ class SpeedComparison:
         """Those that the next pair times: at first all, and later those that look too slow but are not confirmed."""
         if not self.pairs:
             return list(self.activities)
-        found = [activity for activity, speed in self.activity_speeds.items() if _needs_confirming(speed, len(self.pairs))]
+        found = [
+            activity for activity, speed in self.activity_speeds.items() if _needs_confirming(speed, len(self.pairs))
+        ]
         return found + ([Activity.COMPUTE] if Activity.REAL_INPUT in found else [])
 
     @property

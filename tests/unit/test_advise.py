@@ -106,8 +106,9 @@ def test_it_never_recommends_a_release_that_trains_every_model_wrongly(tmp_path)
     ("text", "message"),
     [
         ("keras==3.99.0", "which end at keras-"),
-        ("tensorflow==2.12.0", "too old"),
-        ("tensorflow<2.16", "too old"),
+        ("tensorflow==2.11.0", "too old"),
+        ("tensorflow<2.12", "too old"),
+        ("tensorflow<2.16", "tensorflow-2.15.1 was never measured"),
         ("keras>99", "no release"),
     ],
 )

@@ -151,7 +151,7 @@ def test_ranges_of_poetry_and_conda(folder, name, text, wanted):
         ("r.txt", "tensorflow==2.18.0\nkeras==3.6.0\nKeras==3.7.0", "two different pins of keras: .*line 2.*line 3"),
         ("r.txt", "tensorflow==2.18.0\ntensorflow-cpu==2.19.0", "two different pins of tensorflow"),
         ("r.txt", "tensorflow=2.18", "line 1: 'tensorflow=2.18' is not a requirement"),
-        ("r.txt", "tensorflow==2.15.0", "too old"),
+        ("r.txt", "tensorflow==2.11.0", "too old.*nearest stack is tensorflow==2.12.1"),
         ("r.txt", "-r r.txt", "includes itself"),
         ("r.txt", "-r gone.txt", "cannot read gone.txt"),
         ("r.txt", "tensorflow\n-e git+https://example.org/keras.git#egg=keras", "takes keras from a URL"),

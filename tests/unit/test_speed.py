@@ -48,7 +48,7 @@ class Machine:
     def __init__(self, seed, bias=0.01):
         self.random, self.bias, self.now = random.Random(seed), bias, 0.0
 
-    def take_turns(self, *sides):
+    def take_turns(self, *sides, activities=()):
         self.now += 4
         load = [self.random.lognormvariate(0, 0.25) for _ in range(32)]
         return [self._process(float(side.server.installed.stack.name), load) for side in sides]
@@ -112,7 +112,7 @@ def test_a_side_that_fails_ends_only_its_own_comparison():
     machine, cases = Machine(0), comparisons_of(1.5, 1.5)
     turns = machine.take_turns
 
-    def failing(*sides):
+    def failing(*sides, activities=()):
         if sides[0].case.workload == "W0":
             raise TimingFailed(sides[0], Failure(FailureKind.CRASHED, "timing", 1, "no"))
         return turns(*sides)

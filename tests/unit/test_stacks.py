@@ -56,7 +56,9 @@ def test_any_text_gives_a_safe_name_or_a_stack_error(parts):
     [
         ("keras>=3.8", "is not a stack"),
         ("keras==latest", "is not a version"),
-        ("keras==2.15.0", "too old"),
+        ("keras==2.10.0", "too old.*nearest stack is tensorflow==2.12.1"),
+        ("keras==2.15.0,tensorflow==2.18.0", "runs only on TensorFlow 2.15"),
+        ("keras==3.8.0,tensorflow==2.15.1", "only the Keras 2 that it comes with"),
         ("keras==3.8.0,keras==3.9.0", "twice"),
         ("keras-3.10.0..keras-3.4.1", "backwards"),
         ("keras-3.4.1..tensorflow-2.19.0", "one track"),
@@ -88,7 +90,7 @@ def test_every_lock_is_plain_pins_of_its_stack():
     catalogue = Catalogue()
     for stack in catalogue.all():
         lock = catalogue.lock(stack)
-        keras = "tf-keras" if stack.is_keras_2 else "keras"
+        keras = "tf-keras" if stack.has_tf_keras else "keras"
         framework = "jax" if stack.backend == "jax" else "tensorflow-cpu"
         assert {f"{keras}=={stack.keras}", f"{framework}=={stack.framework}"} <= set(lock)
         assert any(pin.startswith("tensorflow") for pin in lock) == (stack.backend == "tensorflow")
@@ -140,3 +142,14 @@ def test_stacks_lists_both_tracks(tmp_path):
     rows = [line.split()[:4] for line in distbench("stacks", cwd=tmp_path).stdout.splitlines()]
     assert ["keras-3.4.1", "keras", "3.4.1", "2.18.0"] in rows
     assert ["tensorflow-2.16.1", "tensorflow", "3.0.5", "2.16.1"] in rows
+
+
+@pytest.mark.parametrize("text", ["tensorflow==2.15.1", "keras==2.15.0", "keras==2.15.0,tensorflow==2.15.1"])
+def test_an_early_tensorflow_has_its_own_keras_2(text):
+    stack = Catalogue().find(text)
+    assert (stack.name, stack.keras, stack.is_keras_2, stack.has_tf_keras) == (
+        "tensorflow-2.15.1",
+        "2.15.0",
+        True,
+        False,
+    )
