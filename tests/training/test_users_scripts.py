@@ -89,6 +89,7 @@ def test_a_notebook_with_its_own_distribution_trains_on_jax(tmp_path, write):
             "import argparse\np = argparse.ArgumentParser()\np.add_argument('rows')\np.parse_args().fit()",
             "required: rows",
         ),
+        ("import subprocess\nsubprocess.run(['false'], check=True).fit()", "a shell command .* may change no file"),
         ("import absent\nabsent.fit()", "No module named 'absent'.*--requires"),
     ],
 )
@@ -106,6 +107,7 @@ model.fit(x, x[:, 0], batch_size=8)
 model.save("prod.keras")
 model.save_weights("prod.weights.h5")
 np.savez("batch.npz", x=x, y=x[:, 0])
+np.savez("narrow.npz", x=x[:, :3], y=x[:, 0])
 keras.Sequential([keras.Input((4,)), keras.layers.Lambda(lambda x: x)]).save("unsafe.h5")
 """
 
@@ -136,3 +138,8 @@ def test_a_saved_model_resumes(saved, options):
 
 def test_a_saved_models_code_is_never_loaded(saved):
     assert "safe mode" in distbench("verify", SOUND_JAX, "--model=unsafe.h5", cwd=saved, status=2).stderr
+
+
+def test_examples_that_do_not_fit_the_model_are_no_fault_of_the_release(saved):
+    done = distbench("verify", SOUND_JAX, "--model=prod.keras", "--data=narrow.npz", cwd=saved, status=2)
+    assert "does not take the input in narrow.npz, which is x of shape (64, 3)" in done.stdout

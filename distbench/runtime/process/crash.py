@@ -25,6 +25,7 @@ _PHASES_WITH_A_BATCH = (
     Phase.REAL_INPUT,
 )
 _MOST_INPUTS = 3
+_MISSING_FILE = ("No such file or directory", "File not found")
 # Unlike an ImportError or a TypeError, these do not come from a name or an argument that a release has dropped.
 _PLAIN_ERRORS = (ValueError, LookupError, ArithmeticError)
 
@@ -60,7 +61,7 @@ def _is_mistake(error: BaseException, failure: Failure) -> bool:
     in_own_code = _is_own(frames[-1].filename)
     if isinstance(error, NameError | AttributeError):
         return in_own_code and (isinstance(error, NameError) or isinstance(error.obj, Workload))
-    is_missing_file = isinstance(error, FileNotFoundError) or "No such file or directory" in failure.reason
+    is_missing_file = isinstance(error, FileNotFoundError) or any(each in failure.reason for each in _MISSING_FILE)
     if isinstance(error, WorkloadError) or (
         is_missing_file and failure.phase in (Phase.SCRIPT, Phase.DATA, Phase.MODEL)
     ):

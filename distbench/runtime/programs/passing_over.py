@@ -10,8 +10,8 @@ from distbench.runtime.training.batches import Batches
 from distbench.runtime.training.data import Data, Input, as_batches, first_batches
 from distbench.runtime.training.state import State, read_state, write_state
 
-# The callbacks are run for at most this many epochs. The history repeats its last entry for the rest.
-_MOST_EPOCHS = 12
+# The callbacks are run for at most this many epochs. They are the last, whose checkpoints a script is likely to load.
+_MOST_EPOCHS = 30
 
 
 class _UndoSteps(keras.callbacks.Callback):
@@ -42,12 +42,12 @@ def pass_over(fit: Fit, data: Data, batch_size: int) -> Any:
     history = fit.function(
         **batch.arguments(batch_size),
         **(first_batch(data.validation, batch_size).validation_arguments(batch_size) if data.validation else {}),
-        initial_epoch=first,
-        epochs=min(last, first + _MOST_EPOCHS),
+        initial_epoch=max(first, last - _MOST_EPOCHS),
+        epochs=last,
         callbacks=[_UndoSteps(), *keras_compat.callback_list(arguments.get("callbacks"))],
         verbose=0,
     )
-    if len(history.epoch) == _MOST_EPOCHS:
+    if len(history.epoch) == _MOST_EPOCHS:  # the history repeats its last entry for the epochs that were left out
         history.epoch = list(range(first, last))
         for values in history.history.values():
             values += values[-1:] * (last - first - _MOST_EPOCHS)

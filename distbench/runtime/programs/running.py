@@ -9,6 +9,7 @@ import io
 import itertools
 import os
 import runpy
+import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -23,6 +24,7 @@ import keras
 from distbench.backends import active_backend, active_framework, keras_compat
 from distbench.backends.framework import ScriptSetUp
 from distbench.core.errors import WorkloadError
+from distbench.core.failures import describe_exception
 from distbench.project import notebooks
 from distbench.project.fit_calls import Position, fit_may_follow, names_leading_to_fit
 from distbench.project.import_path import add_project_to_path
@@ -110,7 +112,7 @@ class ScriptRun:
         vars(self._main).update({"__file__": str(program.file), "__package__": package, HOOK: instrumenting.callee})
         if program.file.suffix == notebooks.SUFFIX:
             vars(self._main).update(display=print, get_ipython=mock.MagicMock())
-        with self._listening(), _exit_as_error(), contextlib.suppress(Stop):
+        with self._listening(), _own_failures(), contextlib.suppress(Stop):
             if package:
                 importlib.import_module(package)
             exec(instrumenting.code_of(str(program.file)), vars(self._main))
@@ -238,12 +240,17 @@ class _LastLine(io.TextIOBase):
 
 
 @contextlib.contextmanager
-def _exit_as_error() -> Iterator[None]:
-    """Turns an exit with a failure, as for a missing argument, into an error that quotes the script's complaint."""
+def _own_failures() -> Iterator[None]:
+    """Turns what is no fault of a release into the user's error: a refused write, or an exit with a complaint."""
     errors = _LastLine()
     try:
         with contextlib.redirect_stderr(errors):
             yield
+    except (subprocess.CalledProcessError, PermissionError) as error:
+        raise WorkloadError(
+            f"the script fails with {describe_exception(error).rstrip('.')}. Under distbench, a shell "
+            "command or native code may change no file; do that with Python's own functions, or beforehand"
+        ) from error
     except SystemExit as ending:
         if ending.code:
             complaint = ending.code if isinstance(ending.code, str) else errors.line or f"status {ending.code}"

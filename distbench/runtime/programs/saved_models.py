@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import json
+import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -12,16 +13,17 @@ import keras
 import numpy as np
 
 from distbench.backends import keras_compat
-from distbench.backends.arrays import leaves, map_arrays
+from distbench.backends.arrays import leaves, map_arrays, named_arrays
 from distbench.backends.framework import Distribution
 from distbench.core.errors import Skip, WorkloadError
+from distbench.core.failures import describe_exception
 from distbench.project.programs import Program
 from distbench.runtime.laws.saving import own_objects
 from distbench.runtime.programs.passing_over import build_as_fit_would, first_batch
 from distbench.runtime.programs.recording import Script
 from distbench.runtime.programs.script_workloads import ScriptWorkload, script_workload
 from distbench.runtime.training.data import Data, first_batches
-from distbench.runtime.training.examples import Examples, read_examples
+from distbench.runtime.training.examples import Examples, read_examples, with_text_tensors
 from distbench.runtime.training.observing import is_own
 from distbench.runtime.training.program_workload import ProgramWorkload
 from distbench.runtime.training.state import State, read_state, write_state
@@ -33,6 +35,7 @@ _BATCH_SIZE = 16
 _ANY_LENGTH = 32
 
 _LOADED = "_distbench_loaded"
+_UNKNOWN_OBJECT = re.compile(r"(?:Could not locate (?:class|function)|Unknown \w+(?: function)?:) '([^']+)'")
 
 
 def _h5_config(path: Path) -> Any:
@@ -95,7 +98,14 @@ class _SavedModel(ProgramWorkload):
         own = {name: each for name, each in namespace.items() if inspect.isclass(each) or inspect.isfunction(each)}
         own = {name: each for name, each in own.items() if is_own(each)} | (own_objects(like) if like else {})
         with distribution.scope() if distribution else contextlib.nullcontext():
-            model = keras_compat.load_safely(path, own)
+            try:
+                model = keras_compat.load_safely(path, own)
+            except (TypeError, ValueError) as error:
+                if self.of_script or not (unknown := _UNKNOWN_OBJECT.search(str(error))):
+                    raise
+                raise WorkloadError(
+                    f"the saved model needs `{unknown[1]}`; add the --script that defines it"
+                ) from error
             if not keras_compat.is_compiled(model) or model.optimizer is None:
                 model.compile("sgd", "mse")
         return model
@@ -127,8 +137,11 @@ class _SavedModel(ProgramWorkload):
             )
         if y is None and self.has_only_weights:
             raise WorkloadError(f"{path.name} has no array named y; save it with np.savez(file, x=x, y=y)")
+        if not self.has_only_weights:
+            model = self._load(None)
+            _require_input(model, x, path)
         if y is None:
-            return _with_targets(self._load(None), map_arrays(lambda each: each[: _STEPS * self.batch_size], x))
+            return _with_targets(model, map_arrays(lambda each: each[: _STEPS * self.batch_size], x))
         return read_examples((x, y) if weights is None else (x, y, weights), path.name, None, "")
 
     def after_fit(self, model: Any) -> dict[str, Any]:
@@ -152,6 +165,17 @@ def _part(arrays: dict[str, Any], name: str) -> Any:
     numbered = [arrays[f"{name}{at}"] for at in range(len(arrays) + 1) if f"{name}{at}" in arrays]
     keyed = {key.partition(".")[2]: each for key, each in arrays.items() if key.startswith(f"{name}.")}
     return arrays.get(name, numbered or keyed or None)
+
+
+def _require_input(model: Any, x: Any, file: Path) -> None:
+    try:
+        model.predict_on_batch(
+            with_text_tensors(read_examples((x, None), file.name, None, "").select(slice(2)).arrays)[0]
+        )
+    except Exception as error:
+        names = ", ".join(f"{name} of shape {each.shape}" for name, each in named_arrays((x,)))
+        reason = describe_exception(error, for_reading=True)
+        raise WorkloadError(f"the model does not take the input in {file.name}, which is {names}: {reason}") from error
 
 
 def _made_up_inputs(model: Any) -> Any:

@@ -151,7 +151,9 @@ def _left_out(script: Script, number: int) -> Iterator[str]:
         yield f"The rest of {name}'s training at {fit.place}: it took {epochs} of {settings.own_epochs} epochs."
     if number == _distinct_numbers(recording.fits)[-1]:
         further = f", since distbench takes at most {MOST_FITS} calls of `fit`" if recording.has_more_fits else ""
-        yield f"What {program.file.name} does after its `fit` at {recording.fits[-1].place}: that was not run{further}."
+        if not recording.has_failed:
+            last = recording.fits[-1].place
+            yield f"What {program.file.name} does after its `fit` at {last}: that was not run{further}."
         if len(recording.fits) > 1:
             yield (
                 f"How the trainings of {program.file.name} build on each other: each started from the weights that "
