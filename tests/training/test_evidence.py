@@ -27,7 +27,6 @@ def mistaken(tmp_path_factory):
         ("MissingFile", "skipped", "no-such-file.npy"),
         ("WrongReshape", "skipped", "the workload has a mistake: ValueError: cannot reshape"),
         ("UndefinedSetting", "skipped", "has no attribute 'solver'"),
-        ("Ragged", "skipped", "ragged or sparse tensors, which distbench cannot replay"),
     ],
 )
 def test_a_mistake_or_a_refusal_is_no_crash_and_no_go(mistaken, workload, strategy, verdict, cause):

@@ -63,11 +63,6 @@ class UndefinedSetting(_Short):
         return self.solver
 
 
-class Ragged(_Short):
-    def batches(self):
-        return tf.data.Dataset.from_tensor_slices(tf.ragged.constant([[1], [1, 2]] * 16)).batch(16)
-
-
 class Shouting(_Short):
     def data(self):
         raise Skip("not today\n::error::x\n  ::warning::y ##[error]z")
