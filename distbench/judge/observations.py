@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from distbench.core.failures import Phase
 from distbench.core.findings import Finding, Kind, magnitude, percent
 from distbench.core.observations import LEAST_LEAK, LEAST_LEAK_FOR_A_MODEL, Growth, Restored, Round
 from distbench.core.schema import Record
@@ -54,6 +55,12 @@ def judge_memory(record: Record) -> Iterator[Finding]:
     if leaks := list(filter(_is_leak, record.growth)):
         cause = "memory grows by " + ", and by ".join(f"{_bytes(_rate(each))} with each {each.per}" for each in leaks)
         yield Finding(Kind.LEAK, cause, max(map(_rate, leaks)), figures=frozenset(map(_subject, leaks)))
+
+
+def is_wrong_as_it_is(record: Record) -> bool:
+    """Whether the case has a fault that no replayed training shows."""
+    fails = record.failure and record.failure.phase in (Phase.REAL_INPUT, Phase.MEMORY)
+    return bool(fails or any(judge_real_input(record)) or any(judge_memory(record)))
 
 
 def _bytes(count: float) -> str:

@@ -10,6 +10,7 @@ from distbench.core.schema import Record
 from distbench.core.strategies import CENTRAL_STORAGE, MIRRORED, MULTIWORKER, PARAMETER_SERVER, SHARDED, parse_strategy
 from distbench.core.suspects import Suspect, Switch
 from distbench.judge.features import kind_feature, variant_feature
+from distbench.judge.observations import is_wrong_as_it_is
 from distbench.judge.outcome import Outcome, outcome
 from distbench.judge.triggers import Attempt, Suspects, TriggerSearch, root_findings
 from distbench.judge.upgrade import compare
@@ -29,7 +30,8 @@ def find_triggers(
 
     The suspects whose names are `likely` are tried first.
     """
-    searcher = _Searcher(side, seconds, progress)
+    # No switch reaches the real input, which would bring back a fault that the replay has lost.
+    searcher = _Searcher(side, seconds, progress, only_replayed=not is_wrong_as_it_is(record))
     listed = _list_suspects(side, record.replicas)
     suspects = _in_order([*listed, *strategy_suspects(record.strategy, record.stack.backend)], likely)
     findings = [each for each in root_findings(judge(record)) if not each.trigger]
@@ -86,9 +88,18 @@ def strategy_suspects(name: str, backend: str) -> Iterator[Suspect]:
 class _Searcher:
     """Trains one case with suspects switched off, until its time is spent. With an `old` side, it trains there too."""
 
-    def __init__(self, side: CaseOnStack, seconds: float, progress: Progress, old: CaseOnStack | None = None) -> None:
+    def __init__(
+        self,
+        side: CaseOnStack,
+        seconds: float,
+        progress: Progress,
+        old: CaseOnStack | None = None,
+        *,
+        only_replayed: bool = False,
+    ) -> None:
         self.found = TriggerSearch()
         self._side, self._progress, self._old = side, progress, old
+        self._only_replayed = only_replayed
         self._deadline = time.monotonic() + seconds
 
     def attempt(self, choices: Sequence[Suspects]) -> None:
@@ -126,7 +137,9 @@ class _Searcher:
         strategy = next((each.setting for each in off if each.switch is Switch.STRATEGY), case.strategy)
 
         def train_on(side: CaseOnStack) -> Outcome:
-            with contextlib.closing(WorkloadJobs(side.server, side.case, Alteration(off))) as jobs:
+            with contextlib.closing(
+                WorkloadJobs(side.server, side.case, Alteration(off, only_replayed=self._only_replayed))
+            ) as jobs:
                 return outcome(jobs.measure(strategy))
 
         new = train_on(self._side)

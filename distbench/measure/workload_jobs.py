@@ -41,6 +41,8 @@ class Alteration:
     """A file from `DrawData`, to train on in place of the data that this stack reads."""
     parts: tuple[str, ...] | None = None
     """The only ones of the workload's parts to train."""
+    only_replayed: bool = False
+    """Whether to leave out the training on the real input, and the watching of memory."""
 
 
 UNALTERED = Alteration()
@@ -148,8 +150,12 @@ class WorkloadJobs:
         self._measure_for_other_stacks(setup)
         if found.has_equalities:
             self._keep_equalities(self._shared_reference_job(tasks.CheckEqualities(), setup))
-        if self._case.own_file:
+        if self._runs_as_it_is:
             self._keep_as_it_is(self._as_it_is_on_one_device(setup, found))
+
+    @property
+    def _runs_as_it_is(self) -> bool:
+        return bool(self._case.own_file) and not self._alteration.only_replayed
 
     def _as_it_is_on_one_device(self, setup: ReferenceSetup, found: TrainedReference) -> SeenAsItIs:
         """Without a real input only the memory is watched, for which the reference's traced model serves."""
@@ -166,7 +172,7 @@ class WorkloadJobs:
 
     def _measure_as_it_is(self, setup: ReferenceSetup) -> None:
         """Gives the strategy the user's real input. A failure that one device has too is left to the `single` case."""
-        if not self._case.own_file or parse_strategy(self._record.strategy).kind == PARAMETER_SERVER:
+        if not self._runs_as_it_is or parse_strategy(self._record.strategy).kind == PARAMETER_SERVER:
             return
         with contextlib.suppress(_JobFailed):
             found = self._shared_reference_job(tasks.TrainReference(), setup)
