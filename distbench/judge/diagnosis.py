@@ -14,6 +14,7 @@ from distbench.judge.faults.matching import KnownFaults
 from distbench.judge.faults.model import Fault
 from distbench.judge.faults.titles import as_code
 from distbench.judge.narrowing import parts_of
+from distbench.judge.observations import judge_real_input
 from distbench.judge.quality import accuracy_names
 from distbench.judge.triggers import Diagnosis, Suspects, TriggerSearch, root_findings
 
@@ -80,7 +81,9 @@ def hidden_faults(record: Record, old: KnownFaults, new: KnownFaults) -> Diagnos
     reference, sentences, names = record.exact.reference, [], []
     hidden = {
         "LossScaleOptimizer": LOSS_SCALE_SEARCH in reference.neutralised and "an overflow is left to chance",
-        "generator input": reference.from_generator and "its generator is replayed as a dataset",
+        "generator input": reference.from_generator
+        and not any(judge_real_input(record))
+        and "its generator is replayed as a dataset",
     }
     for trigger, why in hidden.items():
         for fault in new.with_trigger(trigger) if why else ():

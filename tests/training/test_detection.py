@@ -9,7 +9,7 @@ from helpers import ROOT, SOUND, WORKLOADS, command, found_in, measured
 
 pytestmark = pytest.mark.slow
 
-HEALTHY = ["WithDropout", "Chaotic", "ShuffledDataset", "FineTuned", "Words", "LongSums", "Regression", "WarmingUp"]
+HEALTHY = ["WithDropout", "Chaotic", "ShuffledDataset", "Words", "LongSums", "Regression", "WarmingUp"]
 PLANTED = {
     "OnePercentBehindDropout/mirrored-2": ("drifted", "wrong updates", "from step 1, updates are 1.01x"),
     "TwoPercentInBfloat16/mirrored-2+bf16": ("drifted", "wrong updates", "updates are about 1.01x"),
@@ -32,12 +32,19 @@ def records():
         WORKLOADS / "healthy.py",
         *(ROOT / f"perf/planted/{name}.py" for name in ("reduction", "reporting", "training")),
     ]
-    return measured(SOUND, *HEALTHY, *PLANTED, files=files)
+    return measured(SOUND, *HEALTHY, "FineTuned", *PLANTED, files=files)
 
 
 @pytest.mark.parametrize("workload", HEALTHY)
 def test_healthy_models_are_ok(records, workload):
     assert [found_in(each)[:2] for each in records.values() if each.workload == workload] == [("ok", set())] * 2
+
+
+def test_a_healthy_model_only_loses_the_batches_that_keras_takes_from_its_generator(records):
+    assert found_in(records["FineTuned/single"])[:2] == ("ok", set())
+    _, kinds, cause = found_in(records["FineTuned/mirrored-2"])
+    assert kinds == {"wrong input"}
+    assert "80 arrive in 5 batches, against 128 in 8 on one device" in cause
 
 
 @pytest.mark.parametrize("case", PLANTED)
