@@ -108,7 +108,6 @@ def test_it_never_recommends_a_release_that_trains_every_model_wrongly(tmp_path)
         ("keras==3.99.0", "which end at keras-"),
         ("tensorflow==2.11.0", "too old"),
         ("tensorflow<2.12", "too old"),
-        ("tensorflow<2.16", "tensorflow-2.15.1 was never measured"),
         ("keras>99", "no release"),
     ],
 )
@@ -134,3 +133,10 @@ def test_a_users_features_are_read_from_the_file_and_name_the_fault(tmp_path, va
     assert declared_features([tmp_path / "mine.py"]) == {"Mine": ("GRU",), "Wide": ()}
     Store(tmp_path / "results", "a").put(replace(variants["drifted"], workload="Mine", own_file="mine.py"))
     assert "With `Mine` (which tests `GRU`), updates differ" in distbench("show", cwd=tmp_path).stdout
+
+
+def test_a_bound_before_keras_3_is_placed_but_undecided(tmp_path):
+    (tmp_path / "requirements.txt").write_text("tensorflow<2.16\n")
+    assert (
+        "tensorflow-2.15.1 was not measured" in distbench("advise", "requirements.txt", cwd=tmp_path, status=1).stdout
+    )

@@ -12,11 +12,15 @@ from distbench.backends import backend_of
 from distbench.core.failures import Failure, FailureKind, Phase
 from distbench.core.findings import Finding, Kind
 from distbench.core.laws import CHECKPOINT_LAWS, Law
-from distbench.diagnose.repro.script import render, reserved_names
+from distbench.diagnose.repro.script import WITHOUT_SCRIPT, render, reserved_names
 from distbench.diagnose.repro.slicing import slice_workload
 
 KINDS = (Kind.WRONG_UPDATES, Kind.WRONG_FIGURES, Kind.NOT_EQUAL)
-FAULTS = [each for each in Kind if each.verdict.is_fault and each not in (Kind.NOT_SHARDED, Kind.STATE_LOST)]
+FAULTS = [
+    each
+    for each in Kind
+    if each.verdict.is_fault and each not in WITHOUT_SCRIPT and each not in (Kind.NOT_SHARDED, Kind.STATE_LOST)
+]
 
 
 @pytest.mark.parametrize("stack", ["keras-3.16.0", "keras-3.16.0,jax"])

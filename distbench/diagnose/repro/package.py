@@ -32,8 +32,6 @@ SCRIPT, PINS, REPORT = "repro.py", "requirements.txt", "report.md"
 # The largest of the user's data files that is copied. Larger files are only named in the report.
 _MAX_DATA_FILE_BYTES = 25 * 10**6
 
-_WITHOUT_SCRIPT = (Kind.LEAK, Kind.WRONG_INPUT)
-
 
 @dataclass
 class Reproduction:
@@ -73,7 +71,7 @@ class Reproducer:
         if not asked and (others := choices(each for each in judgement.faults if each is not finding)):
             self._progress.say(f"The case also has {others}, which --finding can choose instead")
         record = _culprit(record, finding)
-        if finding.kind in _WITHOUT_SCRIPT:
+        if finding.kind in script.WITHOUT_SCRIPT:
             raise NoScript(f"no script can be written for `{finding.kind}`. The finding is: {finding.cause}")
         if case.program:
             code = copy_script(case.program, record, folder)
@@ -136,7 +134,7 @@ def _choose_finding(judgement: Judgement, asked: str | None, record: Record) -> 
             f"there is no fault to reproduce: {record.case} on {record.stack.name} is {judgement.verdict}{cause}"
         )
     if matching := [each for each in judgement.faults if is_asked_for(each, asked)]:
-        matching.sort(key=lambda each: each.kind in _WITHOUT_SCRIPT)
+        matching.sort(key=lambda each: each.kind in script.WITHOUT_SCRIPT)
         if parse_strategy(record.strategy).law:  # the drift says how the law is broken, and a collapse only follows
             matching = [each for each in matching if each in root_findings(judgement)] or matching
         # A script reads lost sharding off the variables, so it shows that more surely than any number beside it.

@@ -53,6 +53,9 @@ _OTHER_STEPS = (Law.ACCUMULATE, Law.GROUPED)
 _WRONG_EVALUATION, _UNAIDED_FIT, _WRONG_COUNTS = "wrong evaluation", "unaided fit", "wrong counts"
 _OWN_CHECKS = (Kind.REPLICAS_APART, Kind.NOT_SHARDED, Kind.STATE_LOST)
 
+WITHOUT_SCRIPT = (Kind.LEAK, Kind.WRONG_INPUT, Kind.NOT_RESTORED)
+"""The kinds of finding for which there is no check."""
+
 # A script trains no twins from which to learn the normal noise. Its tolerance is a tenth of the measured error,
 # clamped to these bounds.
 _TOLERANCE_BOUNDS = (1e-3, 0.05)
