@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from distbench.core.failures import Failure, FailureKind
+from distbench.core.observations import Growth, Round
 from distbench.core.schema import Equality, Misplacement, Output, Pairing, Timing, Trial
 
 MARKUP = "<img src=x> @team **bold** [a](b)"
@@ -83,6 +84,7 @@ def variants_of(record):
         "moved": moved(ok, 12e-4),
         "inconclusive": replace(record, exact=None, as_written=None),
         **{kind: failed(record, kind) for kind in ("crashed", "hung", "skipped")},
+        "leak": replace(ok, growth=(Growth(Round.EPOCH, 8e6),)),
     }
 
 
