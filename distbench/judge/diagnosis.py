@@ -14,9 +14,11 @@ from distbench.judge.faults.matching import KnownFaults
 from distbench.judge.faults.model import Fault
 from distbench.judge.faults.titles import as_code
 from distbench.judge.narrowing import parts_of
-from distbench.judge.observations import judge_real_input
+from distbench.judge.observations import LOSES_EXAMPLES, judge_real_input
 from distbench.judge.quality import accuracy_names
 from distbench.judge.triggers import Diagnosis, Suspects, TriggerSearch, root_findings
+
+_GENERATOR_INPUT = "generator input"
 
 
 def diagnose(
@@ -30,6 +32,8 @@ def diagnose(
         faults = known.matching(
             finding, parts_of(finding) or search.triggers_of([finding]) or features, record.strategy
         )
+        if finding in _losses_from_generator(record):  # its probe counts losses, so the listed symptom is another
+            faults = known.with_trigger(_GENERATOR_INPUT)
         if cures := search.cures_of(finding):
             sentences.append(f'the finding "{finding.kind}" goes away {", or ".join(map(_switched_off, cures))}')
         elif record.own_file and not (faults or finding.trigger):
@@ -81,8 +85,8 @@ def hidden_faults(record: Record, old: KnownFaults, new: KnownFaults) -> Diagnos
     reference, sentences, names = record.exact.reference, [], []
     hidden = {
         "LossScaleOptimizer": LOSS_SCALE_SEARCH in reference.neutralised and "an overflow is left to chance",
-        "generator input": reference.from_generator
-        and not any(judge_real_input(record))
+        _GENERATOR_INPUT: reference.from_generator
+        and not _losses_from_generator(record)
         and "its generator is replayed as a dataset",
     }
     for trigger, why in hidden.items():
@@ -94,6 +98,13 @@ def hidden_faults(record: Record, old: KnownFaults, new: KnownFaults) -> Diagnos
             if fault not in old.with_trigger(trigger):
                 names.append(fault.name)
     return Diagnosis(hidden_faults=tuple(sentences), new_hidden_faults=tuple(names))
+
+
+def _losses_from_generator(record: Record) -> list[Finding]:
+    """The findings that examples were lost, if the real input is a Python generator."""
+    if not (record.exact and record.exact.reference.from_generator):
+        return []
+    return [each for each in judge_real_input(record) if each.pattern == LOSES_EXAMPLES]
 
 
 def naming_triggers(judgement: Judgement, search: TriggerSearch) -> dict[Finding, Finding]:

@@ -10,6 +10,8 @@ from distbench.core.observations import LEAST_LEAK, LEAST_LEAK_FOR_A_MODEL, Grow
 from distbench.core.schema import Record
 from distbench.judge import thresholds as t
 
+LOSES_EXAMPLES = "the input loses examples"
+
 
 def judge_real_input(record: Record) -> Iterator[Finding]:
     """Yields a finding if the replicas together get other examples than one device does."""
@@ -25,7 +27,9 @@ def judge_real_input(record: Record) -> Iterator[Finding]:
                 f"{expected.examples:,} in {expected.batches:,} on one device"
             )
             size = abs(got.examples - expected.examples) / max(expected.examples, 1)
-            yield Finding(Kind.WRONG_INPUT, cause, size, pattern=f"the input {how} examples")
+            yield Finding(
+                Kind.WRONG_INPUT, cause, size, pattern=LOSES_EXAMPLES if how == "loses" else "the input adds examples"
+            )
         elif min(got.examples, expected.examples) >= t.FEWEST_EXAMPLES_FOR_DUPLICATES:
             repeated = expected.distinct / expected.examples - got.distinct / got.examples
             if repeated > t.DUPLICATE_SHARE:

@@ -44,7 +44,7 @@ def test_a_healthy_model_only_loses_the_batches_that_keras_takes_from_its_genera
     assert found_in(records["FineTuned/single"])[:2] == ("ok", set())
     _, kinds, cause = found_in(records["FineTuned/mirrored-2"])
     assert kinds == {"wrong input"}
-    assert "80 arrive in 5 batches, against 128 in 8 on one device" in cause
+    assert "64 arrive in 4 batches, against 128 in 8 on one device" in cause
 
 
 @pytest.mark.parametrize("case", PLANTED)

@@ -8,7 +8,7 @@ from helpers import SOUND, WORKLOADS, checked, distbench
 pytestmark = pytest.mark.slow
 
 NEWEST, TRIGGERED = "keras-3.16.0", ["--workload", WORKLOADS / "triggered.py"]
-CLIPPING, BATCH_NORM, LAST_BATCH = "d9f3a432", "9bfbdf60", "fb5cf4ff"
+CLIPPING, BATCH_NORM, LAST_BATCH, SKIPPED_BATCHES = "d9f3a432", "9bfbdf60", "fb5cf4ff", "a418b420"
 
 
 def test_two_features_are_named_as_two_triggers_each_with_its_known_fault(tmp_path):
@@ -83,8 +83,12 @@ def test_a_fault_in_the_users_own_step_points_there(tmp_path):
     assert "divide a mean loss by the number of replicas" in case["advice"][1]
 
 
-def test_a_known_fault_that_the_replay_hides_is_named(tmp_path):
-    report, _ = checked(NEWEST, NEWEST, *TRIGGERED, "--case=FromGenerator/mirrored-2", cwd=tmp_path, status=0)
+def test_the_known_fault_of_generators_is_named_whether_it_shows_or_the_replay_hides_it(tmp_path):
+    report, cases = checked(NEWEST, NEWEST, *TRIGGERED, "--case=From*Generator/mirrored-2", cwd=tmp_path, status=0)
+    shown = cases["FromGenerator/mirrored-2"]
+    assert shown["known_faults"] == [SKIPPED_BATCHES]
+    assert shown["advice"][1].startswith("its tested workaround: Pass `tf.data.Dataset.from_generator")
     [hidden] = (each for each in report["not_tested"] if each.startswith("Known fault"))
+    assert f"{SKIPPED_BATCHES} in FromEndlessGenerator/mirrored-2" in hidden
     assert "silently skips some of its early batches" in hidden
     assert "Workaround: Pass `tf.data.Dataset.from_generator" in hidden

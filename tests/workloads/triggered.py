@@ -1,5 +1,7 @@
 """Workloads in which one or two features meet a real fault of Keras 3.10.0 and later."""
 
+import itertools
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -89,3 +91,12 @@ class UnscaledStep(_Short):
 class FromGenerator(_Short):
     def batches(self):
         return (blobs(self.batch_size, seed) for seed in range(8))
+
+
+class FromEndlessGenerator(_Short):
+    """Every epoch is filled up with later batches, so the counts cannot show that some were skipped."""
+
+    fit_options = {"steps_per_epoch": 8}
+
+    def batches(self):
+        return (blobs(self.batch_size, seed) for seed in itertools.count())

@@ -14,6 +14,7 @@ from distbench.core.failures import Phase
 from distbench.core.findings import Finding, Kind, Verdict, magnitude
 from distbench.core.laws import GROUPED_STEPS, Law
 from distbench.core.schema import Record
+from distbench.core.stack_names import TF_KERAS, has_own_keras_2, parse_pins
 from distbench.core.strategies import (
     PARAMETER_SERVER,
     PRECISION_POLICIES,
@@ -85,7 +86,8 @@ def render(record: Record, finding: Finding, code: Slice, *, real_data: bool) ->
     devices = [f"{'GPU' if on_gpus else 'CPU'}:{index}" for index in indices]
     reference = record.exact.reference if record.exact else None
     own_loop = "def loop_step(" in code.code
-    keras_2 = "tf-keras" in record.stack.packages
+    has_tf_keras = TF_KERAS in parse_pins(record.stack.name)
+    keras_2 = has_tf_keras or has_own_keras_2(record.stack.name)
     if strategy.kind == PARAMETER_SERVER and keras_2 and not (own_loop or strategy.loop):
         raise NoScript(
             f"there is no script for {record.case} on Keras 2, whose fit() needs a DatasetCreator that keeps the "
@@ -152,7 +154,7 @@ def render(record: Record, finding: Finding, code: Slice, *, real_data: bool) ->
     )
     template = environment.get_template("script.py.jinja")
     frame = template.render(values, imports="", code="")
-    imports = _imports(backend, code, frame, keras_2=keras_2)
+    imports = _imports(backend, code, frame, has_tf_keras=has_tf_keras)
     return template.render(values, imports=imports, code=code.code).rstrip() + "\n"
 
 
@@ -188,7 +190,7 @@ def _check_name(finding: Finding, phase: str) -> str:
     return finding.kind if has_own_check else Kind.WRONG_UPDATES
 
 
-def _imports(backend: Backend, code: Slice, frame: str, *, keras_2: bool) -> str:
+def _imports(backend: Backend, code: Slice, frame: str, *, has_tf_keras: bool) -> str:
     """The script's imports: the standard library, then the code that selects Keras's backend, then the rest.
 
     `frame` is the script without its imports and the workload's code.
@@ -197,5 +199,5 @@ def _imports(backend: Backend, code: Slice, frame: str, *, keras_2: bool) -> str
     lines = {*(f"import {name}" for name in modules), "import keras", "import numpy as np", *backend.repro.imports}
     ordered = sorted({*lines, *code.imports}, key=lambda line: ("__future__" not in line, line[0] == "f", line))
     standard = [line for line in ordered if line.split()[1].partition(".")[0] in sys.stdlib_module_names]
-    set_up = backend.keras_set_up_code(keras_2=keras_2)
+    set_up = backend.keras_set_up_code(keras_2=has_tf_keras)
     return "\n".join([*standard, "", *set_up, *(line for line in ordered if line not in standard)])
