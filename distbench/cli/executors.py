@@ -18,6 +18,7 @@ from distbench.cluster.slurm import commands
 from distbench.cluster.slurm.resources import Resources
 from distbench.core.errors import ClusterError, StackError
 from distbench.core.stack_names import Stack
+from distbench.measure.carrying.carrier import Carrier
 from distbench.measure.plan import Plan, Request, make_plan
 from distbench.measure.progress import Progress
 from distbench.measure.sweep import StackOutcome, Sweep
@@ -41,9 +42,9 @@ def run_here(inputs: CommandInputs, request: Request, machine: str | None, launc
             facts = machine_to_write(inputs.project.results, machine, progress.say)
             migrate(inputs.project.results, inputs.suite, facts["machine"])
             store = Store(inputs.project.results, facts["machine"])
-            _export_and_report(
-                Sweep(plan, plan.selected, servers, store, progress).run(), plan, inputs, store, progress, facts
-            )
+            with Carrier(store, servers.install, servers.get, progress) as carrier:
+                sweep = Sweep(plan, plan.selected, servers, store, progress, None if launch else carrier)
+                _export_and_report(sweep.run(), plan, inputs, store, progress, facts)
 
 
 def run_on_slurm(inputs: CommandInputs, request: Request, machine: str | None, resources: Resources) -> None:

@@ -1,7 +1,7 @@
 """Shows progress on stderr: a line for each case, and a bar if stderr is a terminal."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich import progress
@@ -52,6 +52,14 @@ class TerminalProgress:
         cpu_note = " (on the CPU, for want of enough GPUs)" if fell_back_to_cpu(record) else ""
         self._console.print(Text.assemble(where, (verdict, verdict_style(verdict)), cpu_note))
         self.bar.advance(self._task)
+
+    def carry(self, records: Sequence[Record]) -> None:
+        if records:
+            self._done += len(records)
+            repeated = sum(bool(each.carried and each.carried.repeated) for each in records)
+            how = f", {repeated} of them after a training that gave the same figures" if repeated else ""
+            self.say(f"[{self._done}/{self._count}] {records[0].stack.name}: {len(records)} carried{how}")
+            self.bar.advance(self._task, len(records))
 
 
 @contextlib.contextmanager

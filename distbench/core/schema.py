@@ -12,7 +12,6 @@ These terms are used throughout:
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 from distbench.core.failures import Failure
 from distbench.core.observations import Activity, Growth, RealInput
@@ -402,64 +401,16 @@ class StackInfo:
 
 
 @dataclass(frozen=True, slots=True)
-class BisectionStage:
-    """The result of one stage of a bisection: the stack `before` lacks the change, and the stack `after` has it."""
+class Carried:
+    """Says that a record was measured on another stack, and why it holds for this one too."""
 
-    level: str
-    """What this stage searched: "releases", "nightlies", "wheels" or "commits"."""
-    before: str
-    after: str
-    among: int
-    """How many stacks could have brought the change when this stage began."""
-    measured: int
-    """How many of those the search looked at."""
-    undecided: tuple[str, ...] = ()
-    """The stacks between `before` and `after`, for which measuring gave no answer."""
+    measured_on: str
+    repeated: bool
+    """Whether code that the case executes differs, but its trainings gave the same figures. If not, none differs."""
 
-
-@dataclass(frozen=True, slots=True)
-class Bisection:
-    """The result of a search for the release or commit that introduced or fixed a finding."""
-
-    workload: str
-    strategy: str
-    version: str
-    good: str
-    bad: str
-    measured_at: str
-    kind: str
-    """The kind of the finding that was searched for, or "changed" or "slower"."""
-    cause: str
-    change: Literal["introduced", "fixed"]
-    blamed: Literal["keras", "tensorflow", "jax", "either", "both"] | None
-    """The package that made the change, or None if that is not known.
-
-    "either" means that upgrading either package is enough, and "both" that it takes the two together.
-    """
-    narrowings: tuple[BisectionStage, ...]
-    """The stages of the search, with the coarsest first."""
-    commit: Commit | None
-    """The Keras commit that made the change, or None if several remain or no commit is known."""
-    confirmed: bool
-    """Whether the two stacks around the change gave the same answers when they were measured again."""
-    monotonic: bool
-    """False if the search saw the finding come and go more than once. The result is then the last change seen."""
-    notes: tuple[str, ...] = ()
-
-    @property
-    def case(self) -> str:
-        return f"{self.workload}/{self.strategy}"
-
-    @property
-    def first_bad(self) -> str | None:
-        """The hash of the commit that made the change, or else the name of the first stack that has it.
-
-        It is None unless the search came down to one stack and confirmed it.
-        """
-        last = self.narrowings[-1]
-        if last.undecided or not self.confirmed:
-            return None
-        return self.commit.hash if self.commit and not self.commit.approximate else last.after
+    def __str__(self) -> str:
+        why = "its trainings gave the same figures here" if self.repeated else "no code that it executes differs here"
+        return f"carried from {self.measured_on}, since {why}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -519,6 +470,9 @@ class Record:
     reference_real_input: RealInput | None = None
     growth: tuple[Growth, ...] = ()
     """For a user's own case: how the memory grew."""
+    executed: str = ""
+    """Which of Keras's code the case executed, as `distbench.core.executed_code` encodes it. It is empty if unknown."""
+    carried: Carried | None = None
 
     @property
     def case(self) -> str:

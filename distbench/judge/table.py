@@ -5,8 +5,9 @@ import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from distbench.core.bisections import Bisection
 from distbench.core.findings import Difference, Verdict
-from distbench.core.schema import Bisection, Commit, StackInfo
+from distbench.core.schema import Commit, StackInfo
 from distbench.core.stack_names import backend_name, order
 from distbench.core.strategies import SINGLE
 from distbench.judge.backends import BACKEND_TITLES, keras_stack, keras_track

@@ -1,5 +1,6 @@
 """The interface through which measuring reports its progress to the command line."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from distbench.core.schema import Record
@@ -17,3 +18,6 @@ class Progress(Protocol):
 
     def finish(self, record: Record) -> None:
         """Reports that one case has been measured."""
+
+    def carry(self, records: Sequence[Record]) -> None:
+        """Reports that these cases of one stack needed no measuring, since their results were carried to it."""

@@ -18,6 +18,7 @@ from typing import Any, Self
 from packaging.version import Version
 
 from distbench.core.errors import DiskFull, StackError
+from distbench.core.executed_code import ExecutedCode
 from distbench.core.failures import Failure, FailureKind, OutsideCause, Signal, describe_exit
 from distbench.core.schema import StackInfo
 from distbench.core.stack_names import JAX
@@ -36,12 +37,32 @@ from distbench.system.sharing import shared_turn
 
 _EXIT_SECONDS = 10
 
+_Process = subprocess.Popen[bytes]
+_Running = tuple[_Process | None, Connection, StackInfo]
+
 
 def new_log() -> Path:
     """A path for this command's log, in the cache folder."""
     folder = cache_dir() / "logs"
     folder.mkdir(parents=True, exist_ok=True)
     return folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.getpid()}.log"
+
+
+def start_in_stack(installed: Installed, log: Path, module: str, *arguments: str) -> tuple[_Process, Connection]:
+    """Runs a module of `distbench.runtime.process` in the stack, and returns its process and the connection to it."""
+    ours, theirs = multiprocessing.Pipe()
+    with theirs, log.open("a") as output:
+        print(f"== starting {installed.stack.name}", file=output, flush=True)
+        process = subprocess.Popen(
+            [installed.python, "-P", "-m", f"distbench.runtime.process.{module}", str(theirs.fileno()), *arguments],
+            pass_fds=[theirs.fileno()],
+            env=installed.environment(os.environ),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,  # Ctrl-C must reach the host alone, or it would be recorded as a crash
+        )
+    return process, ours
 
 
 class LocalSession(Session):
@@ -115,8 +136,10 @@ class StackServer:
         self.closed = False
         self.read: dict[str, str] = {}
         """The files that the user's workloads have read, each with its stamp at the time."""
-        self._running: tuple[subprocess.Popen[bytes], Connection, StackInfo] | None = None
-        self._importing: subprocess.Popen[bytes] | None = None
+        self.on_import: ExecutedCode | None = None
+        """What importing Keras has executed of it, once the server has started."""
+        self._running: _Running | None = None
+        self._importing: _Process | None = None
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -169,48 +192,43 @@ class StackServer:
             process, connection, _ = self._running
             self._running = None
             connection.close()  # the server then ends its sessions and itself
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(_EXIT_SECONDS)
-            end_session(process)
+            if process:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(_EXIT_SECONDS)
+                end_session(process)
 
-    def _ensure_started(self) -> tuple[subprocess.Popen[bytes], Connection, StackInfo]:
+    def _ensure_started(self) -> _Running:
         if self.closed:
             raise Stopped("the measuring was stopped")
-        if self._running and self._running[0].poll() is not None:
+        if self._running and self._running[0] and self._running[0].poll() is not None:
             self._stop()
         if self._running is None:
-            ours, theirs = multiprocessing.Pipe()
-            with theirs, self.log.open("a") as log:
-                print(f"== starting {self.installed.stack.name}", file=log, flush=True)
-                process = subprocess.Popen(
-                    [self.installed.python, "-P", "-m", "distbench.runtime.process.server", str(theirs.fileno())],
-                    pass_fds=[theirs.fileno()],
-                    env=self.installed.environment(os.environ),
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,  # Ctrl-C must reach the host alone, or it would be recorded as a crash
-                )
+            process, ours = self._launch()
             self._importing = process
             try:
                 self._running = process, ours, self._handshake(process, ours)
             except BaseException:
                 ours.close()
-                process.kill()
-                process.wait()
+                if process:
+                    process.kill()
+                    process.wait()
                 raise
             finally:
                 self._importing = None
         return self._running
 
-    def _handshake(self, process: subprocess.Popen[bytes], connection: Connection) -> StackInfo:
+    def _launch(self) -> tuple[_Process | None, Connection]:
+        """Starts the server. Returns its process, unless that is the child of another, and the connection to it."""
+        return start_in_stack(self.installed, self.log, "server")
+
+    def _handshake(self, process: _Process | None, connection: Connection) -> StackInfo:
         """Waits for the server to import the framework, and checks that it found the stack's versions."""
         stack = self.installed.stack
         try:
             arrived = connection.poll(SETUP_SECONDS)
             hello = connection.recv() if arrived else Hello(error=f"no answer in {SETUP_SECONDS:.0f} s")
         except (EOFError, ConnectionError):
-            hello = Hello(error=describe_exit(process.wait()))
+            hello = Hello(error=describe_exit(process.wait()) if process else "its process ended")
         if hello.error:
             require_room(self.log.parent)
             raise StackError(f"{stack.name} is installed but does not import: {hello.error}. See {self.log}")
@@ -221,6 +239,7 @@ class StackServer:
                 f"{stack.framework or hello.framework}, but it imports {hello.keras} and {hello.framework}; "
                 "run `distbench clean` to install it again"
             )
+        self.on_import = hello.executed
         keras, framework = (wanted or found for wanted, found in versions)
         tensorflow, jax = ("", framework) if stack.backend == JAX else (framework, "")
         commits = stack.commit, self.installed.framework_commit()

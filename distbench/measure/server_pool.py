@@ -66,9 +66,13 @@ class ServerPool:
         for server in self._created:
             server.close()
 
-    def _start(self, name: str) -> StackServer:
+    def install(self, name: str) -> Installed:
+        """Installs the stack, without starting its server."""
         stack = self._finder.find(name)
-        installed = install(stack, self._finder.lock(stack), self._requirements, self._progress.say)
+        return install(stack, self._finder.lock(stack), self._requirements, self._progress.say)
+
+    def _start(self, name: str) -> StackServer:
+        installed = self.install(name)
         if note := installed.note():
             self._progress.say(note)
         server = self._make_server(installed, self._log)

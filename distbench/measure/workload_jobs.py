@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
+from distbench.core.executed_code import ExecutedCode, combined, encode
 from distbench.core.failures import Failure, FailureKind, Phase
 from distbench.core.laws import CHECKPOINT_LAWS, Law
 from distbench.core.schema import SPACING, Equality, Record, Run, Trial
@@ -43,6 +44,8 @@ class Alteration:
     """The only ones of the workload's parts to train."""
     only_replayed: bool = False
     """Whether to leave out the training on the real input, and the watching of memory."""
+    first_look: bool = False
+    """Whether to run only the whole trainings, without twins or restarts. Such a record can be compared, not judged."""
 
 
 UNALTERED = Alteration()
@@ -77,6 +80,7 @@ class WorkloadJobs:
         self._sessions: dict[tuple[ReferenceSetup, bool], Session] = {}
         self._listed_parts: tuple[str, ...] | None = () if case.has_parts is False else None
         self._record: Record
+        self._executed: list[ExecutedCode | None] = []
 
     def close(self) -> None:
         self._end_sessions()
@@ -89,7 +93,10 @@ class WorkloadJobs:
         """
         with shared_turn():
             self._measure(strategy)
-            self._update_record(culprits=find_culprits(self._record, lambda parts: self._with_only(parts, strategy)))
+            if not self._alteration.first_look:
+                culprits = find_culprits(self._record, lambda parts: self._with_only(parts, strategy))
+                self._update_record(culprits=culprits)
+        self._update_record(executed=encode(combined(self._executed) or frozenset()))
         self._case.require_unchanged()
         return self._record
 
@@ -97,6 +104,7 @@ class WorkloadJobs:
         alteration = replace(self._alteration, parts=parts, data=None)
         with contextlib.closing(WorkloadJobs(self._server, self._case, alteration)) as jobs:
             jobs._measure(strategy)
+            self._executed += jobs._executed
             return jobs._record
 
     def ask(self, task: Task[Result]) -> Reply[Result]:
@@ -115,6 +123,7 @@ class WorkloadJobs:
 
     def _measure(self, strategy: str) -> None:
         case, parsed = self._case, parse_strategy(strategy)
+        self._executed = []
         version = case.version_on(self._server.installed.stack.name)
         self._record = Record(case.workload, strategy, version, self._server.info, now(), own_file=case.own_file)
         # A TPU multiplies in bfloat16, whatever the model's dtypes.
@@ -281,6 +290,8 @@ class WorkloadJobs:
     def _excuse_by_splitting(self, setup: ReferenceSetup, exact: Trial) -> None:
         """If the replicas differ from one device by design, compares them with a reference that splits each batch."""
         replicas = self._record.replicas
+        if self._alteration.first_look:
+            return
         if replicas == 1 or self._runs_one_program or not differs_from_reference(exact, replicas):
             return
         try:
@@ -303,7 +314,7 @@ class WorkloadJobs:
 
         trial = Trial(self._shared_reference_job(tasks.TrainReference(), setup, as_written=True).reference, run(SEED))
         self._update_record(as_written=trial)
-        if random_shortfall(trial):
+        if not self._alteration.first_look and random_shortfall(trial):
             self._update_record(
                 as_written=replace(trial, repeats=tuple(run(seed).on_one_device for seed in OTHER_SEEDS))
             )
@@ -363,7 +374,7 @@ class WorkloadJobs:
         scratch = self._scratch / "-".join(map(str, vars(setup).values()))
         scratch.mkdir(exist_ok=True)
         options = {name: value for name, value in vars(setup).items() if name != "strategy"} | options
-        options |= {"switched_off": self._alteration.switched_off, "parts": self._alteration.parts}
+        options |= {name: getattr(self._alteration, name) for name in ("switched_off", "parts", "first_look")}
         return Job(task, self._case.file, self._case.workload, strategy, scratch, program=self._case.program, **options)
 
     def _on_one_device(self, task: Task[Result], setup: ReferenceSetup, *, as_written: bool = False) -> Reply[Result]:
@@ -385,6 +396,7 @@ class WorkloadJobs:
 
     def _run(self, run: Callable[[Job[Result]], Reply[Result]], job: Job[Result]) -> Reply[Result]:
         reply, rare_crash = repeat_after_native_crash(run(job), lambda: run(job))
+        self._executed.append(reply.executed)
         if rare_crash:
             self._update_record(rare_crash=rare_crash)
         return reply
@@ -402,6 +414,7 @@ class WorkloadJobs:
         if key not in self._shared_replies:
             self._shared_replies[key] = self._on_one_device(task, setup, as_written=as_written)
         reply: Reply[Result] = self._shared_replies[key]
+        self._executed.append(reply.executed)
         return self._result_of(reply, setup.strategy)
 
     def _strategy_job(self, task: Task[Result], setup: ReferenceSetup, **options: Any) -> Result:

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 
 from distbench.backends import backend_of
-from distbench.core.schema import Bisection, BisectionStage
+from distbench.core.bisections import Bisection, BisectionStage
 
 _BLAME = {
     "keras": "Keras is to blame.",

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, cast
 
+from distbench.core.executed_code import ExecutedCode
 from distbench.core.failures import Failure
 from distbench.core.schema import Devices
 from distbench.core.strategies import SINGLE, WorkerSlot
@@ -37,6 +38,8 @@ class Hello:
     framework: str = ""
     python: str = ""
     error: str = ""
+    executed: ExecutedCode | None = None
+    """What importing Keras has executed of it."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,8 @@ class Job(Generic[Result]):
     """The parts of the workload to train, or None for all that it has."""
     program: Program | None = None
     """The script or saved model from which the workload is made. `file` is then its file."""
+    first_look: bool = False
+    """Whether a reference goes without its twins, and saves no steps to restart."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,8 @@ class Reply(Generic[Result]):
     devices: Devices | None = None
     read: dict[str, str] = field(default_factory=dict)
     """The files that were read, each with its stamp, if the job asked for them."""
+    executed: ExecutedCode | None = None
+    """What the session has executed of Keras so far, or None if that is unknown."""
 
     @property
     def result(self) -> Result:

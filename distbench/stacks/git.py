@@ -1,6 +1,7 @@
 """Reads a git repository. A user's clone is never written to, not even its index; a URL is mirrored in the cache."""
 
 import hashlib
+import io
 import os
 import re
 import shutil
@@ -191,3 +192,13 @@ def _mirror(url: str, *, fetch: bool) -> Path:
         except StackError as error:
             raise StackError(f"cannot fetch {hide_credentials(url)}: {error}") from None
     return folder
+
+
+def read_blobs(folder: Path, hashes: list[str]) -> list[bytes]:
+    """The contents of some files in the repository in `folder`, given their hashes."""
+    output, blobs = io.BytesIO(git(folder, "cat-file", "--batch", given="\n".join(hashes).encode())), []
+    for digest in hashes:
+        if not (size := output.readline().split()[-1]).isdigit():
+            raise StackError(f"the repository in {folder} lacks the file {digest}")
+        blobs.append(output.read(int(size) + 1)[:-1])
+    return blobs

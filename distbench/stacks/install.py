@@ -111,6 +111,11 @@ class Installed:
         """The version of each installed package, by canonical name."""
         return {name: each.version for name, each in sorted(self._distributions().items())}
 
+    @property
+    def keras_folder(self) -> Path:
+        """The folder of the Keras 3 package. The `current` stack has none of its own."""
+        return next(self.folder.glob(_SITE_PACKAGES)) / KERAS
+
     def note(self) -> str | None:
         """A remark for the user if the stack's Keras is outside the range that its TensorFlow requires."""
         keras, framework = self.stack.keras, self._framework()

@@ -11,11 +11,16 @@ from distbench.core.schema import Record
 from distbench.judge.verdict import judge
 from distbench.store.folder import ARCHIVE, RECORD_SUFFIX, RecordFolder, keep_superseded, set_aside
 from distbench.store.hardware import HARDWARE
-from distbench.store.serialization import dumps, load_bisection, load_hardware, load_pairing, loads
-from distbench.store.store import BISECTIONS, PAIRS, RECORDS
+from distbench.store.serialization import dumps, load_bisection, load_carried, load_hardware, load_pairing, loads
+from distbench.store.store import BISECTIONS, CARRIED, PAIRS, RECORDS
 from distbench.system.files import write_atomically
 
-_PARSERS: dict[str, Callable[[bytes], object]] = {RECORDS: loads, PAIRS: load_pairing, BISECTIONS: load_bisection}
+_PARSERS: dict[str, Callable[[bytes], object]] = {
+    RECORDS: loads,
+    PAIRS: load_pairing,
+    BISECTIONS: load_bisection,
+    CARRIED: load_carried,
+}
 
 
 class MachineFolderMerger:
@@ -87,6 +92,8 @@ class MachineFolderMerger:
         Pairings are joined. Of two records or bisections the higher-ranked one wins, and the other is kept as a backup.
         A winning record that has no timing and did not fail takes over the other's timing.
         """
+        if kind == CARRIED:  # such a file is named after its content, so these differ only in layout
+            return "known"
         if kind == PAIRS:
             first, second = sorted(map(load_pairing, (ours, theirs)), key=lambda each: each.measured_at)
             write_atomically(path, dumps(first.joined(second)))

@@ -12,8 +12,10 @@ from typing import Any
 
 import msgspec
 
+from distbench.core.bisections import Bisection
+from distbench.core.carried import CarriedResults
 from distbench.core.errors import DistbenchError, NewerFormat, RecordError
-from distbench.core.schema import FORMAT, Bisection, Hardware, Pairing, Record, Trial, VersionAlias
+from distbench.core.schema import FORMAT, Hardware, Pairing, Record, Trial, VersionAlias
 from distbench.core.stack_names import order
 from distbench.core.strategies import parse_strategy
 
@@ -45,7 +47,7 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def dumps(record: Record | Pairing | Bisection | Hardware | VersionAlias) -> str:
+def dumps(record: Record | Pairing | Bisection | Hardware | VersionAlias | CarriedResults) -> str:
     return (
         json.dumps({"format": FORMAT, **_to_json_value(asdict(record))}, separators=(",", ":"), allow_nan=False) + "\n"
     )
@@ -112,6 +114,14 @@ def load_bisection(text: str | bytes) -> Bisection:
         if not bisection.narrowings:
             raise RecordError("it has narrowed nothing")
         return bisection
+
+
+def load_carried(text: str | bytes) -> CarriedResults:
+    with _decoding(text) as data:
+        carried = msgspec.json.decode(data, type=CarriedResults)
+        for name in {carried.stack, *(each.source for each in carried.results)}:
+            order(name)
+        return carried
 
 
 def load_hardware(text: str | bytes) -> Hardware:

@@ -1,29 +1,32 @@
 """Records on disk: RESULTS/MACHINE/records/STACK/WORKLOAD.STRATEGY.VERSION.jsonl, one line of JSON each.
 
 Pairings lie beside them, in RESULTS/MACHINE/pairs/NEW/WORKLOAD.STRATEGY.VERSION.OLD.jsonl, and bisections in
-RESULTS/MACHINE/bisections/.
+RESULTS/MACHINE/bisections/. A result in RESULTS/MACHINE/carried/ is read as a record of the stack that it went to.
 
 The files do not end in .json, because asv treats every such file under its results folder as one of its own.
 """
 
 import functools
 import hashlib
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from distbench.core.bisections import Bisection
 from distbench.core.errors import DistbenchError, NewerFormat, RecordError
-from distbench.core.schema import Bisection, Pairing, Record
+from distbench.core.schema import Pairing, Record
 from distbench.project.cases import Case
 from distbench.store.aliases import Aliases
+from distbench.store.carried import CarriedFolder
 from distbench.store.folder import RECORD_SUFFIX, RecordFolder, set_aside
 from distbench.store.locking import results_lock
 from distbench.store.serialization import dumps, load_bisection, load_pairing, loads
 from distbench.system.files import write_atomically
 
-RECORDS, PAIRS, BISECTIONS, ALIASES = "records", "pairs", "bisections", "aliases"
+RECORDS, PAIRS, BISECTIONS, ALIASES, CARRIED = "records", "pairs", "bisections", "aliases", "carried"
 
 T = TypeVar("T", Record, Pairing, Bisection)
 
@@ -67,6 +70,10 @@ class Store:
     def aliases(self) -> Aliases:
         return Aliases(RecordFolder(self.folder.with_name(ALIASES), self.problems), self.problems)
 
+    @functools.cached_property
+    def carried(self) -> CarriedFolder:
+        return CarriedFolder(self._folder(CARRIED), self.problems)
+
     def require_known_formats(self) -> None:
         """Raises NewerFormat if any file that was read so far comes from a newer distbench.
 
@@ -76,16 +83,38 @@ class Store:
             raise NewerFormat(self._newer_format_problem)
 
     def get(self, stack: str, workload: str, strategy: str, version: str) -> Record | None:
-        """The record that is stored under this version or one of its aliases, or None."""
+        """The record that is stored under this version or one of its aliases, or else a carried one, or None."""
+        wanted = workload, strategy, self.aliases.resolve(workload, version)
+        return self._own(stack, workload, strategy, version) or next(self._carried_to(stack, wanted.__eq__), None)
+
+    def _own(self, stack: str, workload: str, strategy: str, version: str) -> Record | None:
         names = (_join_name(workload, strategy, each) for each in self.aliases.names_of(workload, version))
         return next(self._read_resolved(self._folder(RECORDS, stack), _record_parser(stack), names), None)
 
     def record_of(self, case: Case, stack: str) -> Record | None:
         return self.get(stack, case.workload, case.strategy, case.version_on(stack))
 
+    def own_record_of(self, case: Case, stack: str) -> Record | None:
+        """The record in the stack's own folder, to which a carried result can point."""
+        return self._own(stack, case.workload, case.strategy, case.version_on(stack))
+
+    def _carried_to(self, stack: str, is_wanted: Callable[[tuple[str, str, str]], bool]) -> Iterator[Record]:
+        """The carried records of the wanted workloads, strategies and versions, unless their source is gone."""
+        seen = set()
+        for carried in self.carried.on(stack):
+            for result in carried.results:
+                key = result.workload, result.strategy, self.aliases.resolve(result.workload, result.version)
+                if key not in seen and is_wanted(key) and (source := self._own(result.source, *key)):
+                    seen.add(key)
+                    yield carried.record(result, source)
+
+    def measured_stacks(self) -> list[str]:
+        """The names of the stacks that have a folder of records."""
+        return [path.name for path in self.folder.glob("*/")]
+
     def stacks(self) -> list[str]:
-        """The names of the stacks' folders, with their numbers in order: 3.9 comes before 3.10."""
-        names = (path.name for path in self.folder.glob("*/"))
+        """Those, and the listed stacks that have only carried results. Numbers are in order: 3.9 comes before 3.10."""
+        names = {*self.measured_stacks(), *self.carried.stacks(only_listed=True)}
         return sorted(names, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(12), name))
 
     def stored_versions(self) -> dict[str, set[str]]:
@@ -97,8 +126,10 @@ class Store:
         return versions
 
     def on(self, stack: str) -> Iterator[Record]:
-        """The records of one stack."""
-        return self._read_resolved(self._folder(RECORDS, stack), _record_parser(stack))
+        """The records of one stack, with the carried ones last."""
+        own = list(self._read_resolved(self._folder(RECORDS, stack), _record_parser(stack)))
+        keys = {(each.workload, each.strategy, each.version) for each in own}
+        return itertools.chain(own, self._carried_to(stack, lambda key: key not in keys))
 
     def all(self) -> list[Record]:
         return [record for stack in self.stacks() for record in self.on(stack)]
@@ -133,11 +164,11 @@ class Store:
         return self._write(self._folder(BISECTIONS), bisection, load_bisection)
 
     def pack(self) -> int:
-        """Packs each stack's records and pairings, and returns how many files it packed.
+        """Packs each stack's records and pairings, and the carried results, and returns how many files it packed.
 
         Unreadable files stay loose.
         """
-        count = 0
+        count = self.carried.pack()
         for kind in (RECORDS, PAIRS):
             for files in self._folders(kind):
                 parse: Callable[[bytes], Any] = _record_parser(files.folder.name) if kind == RECORDS else load_pairing

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -78,6 +79,9 @@ class _JobProgress:
                 f"{record.case} on {record.stack.name} was killed. If that was the job's limit on memory, "
                 "run it again with --force and --sbatch mem=SIZE"
             )
+
+    def carry(self, records: Sequence[Record]) -> None:
+        print(f"carried {len(records)} results")
 
 
 @dataclass(frozen=True)

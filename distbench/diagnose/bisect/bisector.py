@@ -11,9 +11,9 @@ from dataclasses import replace
 from typing import Literal
 
 from distbench.backends import backend_of
+from distbench.core.bisections import Bisection, BisectionStage
 from distbench.core.errors import DistbenchError
 from distbench.core.findings import Difference, Kind
-from distbench.core.schema import Bisection, BisectionStage
 from distbench.core.stack_names import JAX, NIGHTLIES, ON_JAX, WORK_TREE, Stack
 from distbench.diagnose.bisect import lines
 from distbench.diagnose.bisect.probing import Prober

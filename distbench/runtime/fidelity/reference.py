@@ -33,7 +33,8 @@ _Trained = tuple[Trace, Figures]
 def train_reference(trainer: Trainer) -> TrainedReference:
     """Trains the reference and its twins, and saves the states before and after some steps for restarting them.
 
-    In a training as written, the twins are trainings from other seeds, and no steps are saved.
+    In a training as written, the twins are trainings from other seeds, and no steps are saved. A first look saves
+    none either, and the reference stands in for its twins.
     """
     if trainer.strategy.law and (reason := reason_against(trainer, trainer.strategy.law)):
         raise Skip(reason)
@@ -42,7 +43,8 @@ def train_reference(trainer: Trainer) -> TrainedReference:
     restarts = Restarts(job.scratch / "restarts")
     planned = sample_steps(_planned_last_steps(trainer, model), read_state(model, optimizer=False))
     test_function, model.test_function = model.test_function, None
-    trace = train_with_trace(trainer, model, around=() if job.as_written else restarts.capture(planned, stop=False))
+    around = () if job.as_written or job.first_look else restarts.capture(planned, stop=False)
+    trace = train_with_trace(trainer, model, around=around)
     # Reuse the traced test function, unless it may be out of date: training tells the neutraliser which layers to
     # change in evaluation, and a callback may change the model.
     if not (trainer.neutraliser.normalising or defines(type(trainer.workload), "callbacks")):
@@ -54,7 +56,10 @@ def train_reference(trainer: Trainer) -> TrainedReference:
         save(job.scratch / "trained", read_state(model))
     first = trace, trainer.evaluate(model)
 
-    if job.as_written:
+    if job.first_look:
+        others = [first]
+        trainer.reusable_model = model if _may_reuse(trainer) and not job.as_written else None
+    elif job.as_written:
         others = [_train_and_evaluate(trainer, trainer.build(seed), seed) for seed in OTHER_SEEDS]
     else:
         others = _train_twins(trainer, model, trace)
@@ -114,9 +119,7 @@ def _train_twins(trainer: Trainer, model: Any, reference: Trace) -> list[_Traine
         return train_with_trace(trainer, model, must_match=must_match)
 
     twins = []
-    # That check of the first steps works only in float32, since a coarser nudge never matches so closely. It also
-    # misses state in callbacks, which may show only after an epoch.
-    may_reuse = trainer.rounding == SPACING["float32"] and not defines(type(trainer.workload), "callbacks")
+    may_reuse = _may_reuse(trainer)
     for index in range(len(nudges(trainer.rounding))):
         trace = None
         with contextlib.suppress(Exception):  # some models cannot be trained a second time
@@ -128,6 +131,15 @@ def _train_twins(trainer: Trainer, model: Any, reference: Trace) -> list[_Traine
             new_model = trainer.build()
             twins.append((train_twin(new_model, index), trainer.evaluate(new_model)))
     return twins
+
+
+def _may_reuse(trainer: Trainer) -> bool:
+    """Whether comparing the first steps can show that a model keeps no state outside its variables.
+
+    That works only in float32, since a coarser nudge never matches so closely. It also misses state in callbacks, which
+    may show only after an epoch.
+    """
+    return trainer.rounding == SPACING["float32"] and not defines(type(trainer.workload), "callbacks")
 
 
 def _model_at_start(trainer: Trainer, trace: Trace) -> Any:

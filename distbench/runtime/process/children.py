@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import multiprocessing
 import os
+import resource
 import signal
 import sys
 from collections import Counter
@@ -98,3 +99,14 @@ def native_threads(pid: int) -> str:
             name, place = ((task / part).read_text(errors="replace").strip() for part in ("comm", "wchan"))
             waits[name if place == "0" else f"{name}, in {place}"] += 1
     return "".join(f"  {count} x {wait}\n" for wait, count in sorted(waits.items()))
+
+
+def has_had_children() -> bool:
+    """Whether this process has started another one, whether that still runs or has ended."""
+    if not hasattr(os, "waitid"):  # macOS has it only from Python 3.13 on
+        return True
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss > 0
+    return True

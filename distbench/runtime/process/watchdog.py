@@ -16,6 +16,7 @@ from typing import IO, Any, cast
 
 from distbench.backends import active_framework
 from distbench.core.errors import Skip
+from distbench.core.executed_code import combined
 from distbench.core.failures import (
     Failure,
     FailureKind,
@@ -24,11 +25,12 @@ from distbench.core.failures import (
     describe_exit,
     exit_signal,
 )
-from distbench.core.schema import Devices
+from distbench.core.schema import Devices, Timing
 from distbench.core.strategies import MULTIWORKER, PARAMETER_SERVER, parse_strategy
 from distbench.runtime.fidelity.peers import combine
 from distbench.runtime.process import children, tpu_access
 from distbench.runtime.process.crash import crash_of
+from distbench.runtime.process.executed_code import executed_code, start_noting
 from distbench.runtime.process.file_access import Stamps, watch_reading
 from distbench.runtime.process.heartbeat import Heartbeat
 from distbench.runtime.process.loopback import Cluster, local_cluster
@@ -106,7 +108,8 @@ def supervise(host: Connection) -> None:
             failure = _wait_for_replies(workers, host)
             value = None if failure else combine([each.reply.value for each in workers if each.reply])
             files_read = {path: stamp for each in workers if each.reply for path, stamp in each.reply.read.items()}
-            host.send(Reply(value, failure, workers[0].devices, files_read))
+            executed = combined(each.reply.executed if each.reply else None for each in workers)
+            host.send(Reply(value, failure, workers[0].devices, files_read, executed))
             if failure:
                 break
 
@@ -221,7 +224,9 @@ def _worker_main(cluster: Cluster | None, heartbeat: Heartbeat, watchdog: Connec
     def send(reply: Reply[Any]) -> None:
         sys.stdout.flush()
         sys.stderr.flush()
-        watchdog.send(replace(reply, read=dict(files_read)))
+        # A process that the workload has started may have executed more of Keras. A timing needs no such list.
+        is_unknown = isinstance(reply.value, Timing) or children.has_had_children()
+        watchdog.send(replace(reply, read=dict(files_read), executed=None if is_unknown else executed_code()))
 
     def answer(value: object) -> Job[Any]:
         send(Reply(value))
@@ -231,6 +236,7 @@ def _worker_main(cluster: Cluster | None, heartbeat: Heartbeat, watchdog: Connec
         job = watchdog.recv()
         if cluster:
             cluster.enter_network()
+        start_noting()
         framework = active_framework()
         from distbench.runtime.dispatch import perform  # it imports Keras, so the framework comes first
 

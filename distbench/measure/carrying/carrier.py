@@ -1,0 +1,231 @@
+"""Gives a stack the results of its neighbours on a track, wherever its Keras cannot change them or repeats them."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from distbench.core.carried import CarriedResult, CarriedResults
+from distbench.core.errors import StackError
+from distbench.core.executed_code import decode
+from distbench.core.schema import Record, StackInfo
+from distbench.core.stack_names import KERAS, Stack, order, track_of
+from distbench.measure.carrying.reach import Reach
+from distbench.measure.carrying.repeating import can_be_carried, can_be_repeated, repeats
+from distbench.measure.carrying.source_servers import SourceServers
+from distbench.measure.carrying.usage import names_used_by
+from distbench.measure.fidelity import measure_fidelity
+from distbench.measure.progress import Progress
+from distbench.measure.server import StackServer
+from distbench.measure.workload_jobs import Alteration
+from distbench.project.cases import Case
+from distbench.stacks.git import Repository
+from distbench.stacks.install import Installed
+from distbench.stacks.keras_source import KerasSource, source_at, source_in, version_of
+from distbench.store.serialization import now
+from distbench.store.store import Store
+
+_SOURCES_KEPT = 32
+
+
+@dataclass(frozen=True)
+class _Anchor:
+    """A stored record, and the latest version of Keras for which it is known to hold."""
+
+    record: Record
+    reach: Reach
+    repeated: bool = False
+    """Whether a first look was needed to show that."""
+
+
+@dataclass
+class _Candidate:
+    """The stack to which results may be carried."""
+
+    stack: Stack
+    source: KerasSource
+    server: Callable[[], StackServer]
+    """Starts its server, and raises StackError if it does not import."""
+
+
+def beside_keras(stack: StackInfo) -> tuple[str, dict[str, str]]:
+    """The Python and the other packages, which must be the same wherever a result is carried."""
+    return stack.python, {name: version for name, version in stack.packages.items() if name != KERAS}
+
+
+class Carrier:
+    """Carries results within one machine's store.
+
+    `install` installs the stack of a name, and `server_of` gives its server. A commit needs neither, apart from the
+    first one, in whose environment all later ones run from their source.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        install: Callable[[str], Installed],
+        server_of: Callable[[str], StackServer],
+        progress: Progress,
+    ) -> None:
+        self._store, self._install, self._server_of, self._progress = store, install, server_of, progress
+        self._anchors: dict[Case, _Anchor] = {}
+        self._latest: _Candidate | None = None
+        self._bases: dict[tuple[str, str], tuple[StackInfo, SourceServers]] = {}
+        """By track and packaging: the first such commit that was installed, and servers with its other packages."""
+        self._repository = functools.cache(lambda location: Repository(location, fetch=False))
+        self._source_at = functools.lru_cache(_SOURCES_KEPT)(source_at)
+        self._installed_source = functools.lru_cache(_SOURCES_KEPT)(self._read_installed)
+        self._names_used_by = functools.cache(names_used_by)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for _, servers in self._bases.values():
+            servers.close()
+
+    def carry(self, stack: Stack, cases: Sequence[Case], *, listed: bool = True) -> list[Case]:
+        """Stores a carried result for those of the cases that allow it, and returns the others.
+
+        Unless it is `listed`, a stack that has only carried results gets no row or page of its own.
+        """
+        holding: dict[Case, _Anchor] = {}
+        self._latest = None
+        # Whatever keeps a stack from being read or imported is reported when it is measured.
+        with contextlib.suppress(StackError):
+            anchors = {case: found for case in cases if (found := list(self._anchors_for(stack, case)))}
+            if anchors and (candidate := self._candidate(stack, anchors)):
+                self._latest = candidate
+                holding = self._untouched(candidate, anchors)
+                holding |= self._repeated(candidate, {case: anchors[case] for case in anchors if case not in holding})
+                self._keep(candidate, holding, listed=listed)
+        for case in cases:
+            self._anchors.pop(case, None)
+        self._anchors |= holding
+        return [case for case in cases if case not in holding]
+
+    def server_for(self, stack: Stack, cases: Sequence[Case]) -> StackServer:
+        """The server on which to measure the cases that `carry` has just returned.
+
+        Built-in cases run on a commit's source too. A user's get its wheel, since they may import `tensorflow.keras`.
+        """
+        if self._latest and self._latest.stack == stack and not any(case.own_file for case in cases):
+            with contextlib.suppress(StackError):
+                return self._latest.server()
+        return self._server_of(stack.name)
+
+    def _anchors_for(self, stack: Stack, case: Case) -> Iterator[_Anchor]:
+        """The result that was carried last, and the nearest stored records before and after the stack on its track."""
+        if not stack.track or stack.is_work_tree or stack.is_current or stack.is_keras_2:
+            return
+        last = self._anchors.get(case)
+        if last and track_of(last.record.stack.name) == stack.track:
+            yield last
+        names = sorted((name for name in self._store.measured_stacks() if track_of(name) == stack.track), key=order)
+        earlier = [name for name in names if order(name) < order(stack.name)]
+        for side in (reversed(earlier), names[len(earlier) :]):
+            record = next(filter(None, (self._store.own_record_of(case, name) for name in side)), None)
+            if not record or not can_be_carried(record) or (last and last.record.stack == record.stack):
+                continue
+            if stack.source or (record.stack.framework == stack.framework and not case.own_file):
+                with contextlib.suppress(StackError):  # the repository may lack that commit, or the index that release
+                    source = self._source_of(stack, record.stack)
+                    yield _Anchor(record, Reach(source, decode(record.executed), self._names_used_by(case)))
+
+    def _source_of(self, stack: Stack, neighbour: StackInfo) -> KerasSource:
+        if stack.source and neighbour.keras_commit:
+            return self._source_at(self._folder_of(stack), neighbour.keras_commit.hash)
+        return self._installed_source(neighbour.name)
+
+    def _read_installed(self, name: str) -> KerasSource:
+        return source_in(self._install(name).keras_folder)
+
+    def _folder_of(self, stack: Stack) -> Path:
+        assert stack.source
+        return self._repository(stack.source).folder
+
+    def _candidate(self, stack: Stack, anchors: dict[Case, list[_Anchor]]) -> _Candidate | None:
+        """Prepares the stack for comparing, and drops the anchors that differ from it in more than Keras's source."""
+        if not stack.source:
+            source, info = self._installed_source(stack.name), self._server_of(stack.name).info
+            candidate = _Candidate(stack, source, lambda: self._server_of(stack.name))
+        elif stack.commit:
+            source = self._source_at(self._folder_of(stack), stack.commit.hash)
+            if all(each.reach.source.packaging != source.packaging for found in anchors.values() for each in found):
+                return None
+            info, servers = self._base_for(stack, source)
+            candidate = _Candidate(
+                stack, source, functools.cache(lambda: _started(servers.server(stack, self._folder_of(stack), source)))
+            )
+        else:
+            return None
+        for found in anchors.values():
+            found[:] = (
+                each
+                for each in found
+                if each.reach.source.packaging == source.packaging
+                and beside_keras(each.record.stack) == beside_keras(info)
+            )
+        return candidate
+
+    def _base_for(self, stack: Stack, source: KerasSource) -> tuple[StackInfo, SourceServers]:
+        key = str(stack.track), source.packaging
+        if key not in self._bases:
+            server = self._server_of(stack.name)
+            self._bases[key] = server.info, SourceServers(server.installed, server.info.python, server.log)
+        return self._bases[key]
+
+    def _untouched(self, candidate: _Candidate, anchors: dict[Case, list[_Anchor]]) -> dict[Case, _Anchor]:
+        """The cases that no difference from one of their anchors can reach."""
+        holding = {}
+        for case, found in anchors.items():
+            for anchor in found:
+                if anchor.reach.first_change_in(candidate.source):
+                    continue
+                if anchor.reach.is_import_changed_in(candidate.source):
+                    on_import = candidate.server().on_import
+                    if on_import is None or anchor.reach.first_change_in(candidate.source, on_import):
+                        continue
+                    anchor.reach.executed |= on_import
+                anchor.reach.source = candidate.source
+                holding[case] = anchor
+                break
+        return holding
+
+    def _repeated(self, candidate: _Candidate, anchors: dict[Case, list[_Anchor]]) -> dict[Case, _Anchor]:
+        """The cases whose first look gives the figures of one of their anchors."""
+        cases = [case for case, found in anchors.items() if any(can_be_repeated(each.record) for each in found)]
+        if not cases:
+            return {}
+        self._progress.begin(f"taking a first look at {candidate.stack.name}")
+        holding, server = {}, candidate.server()
+        for _, case, look in measure_fidelity([(server, case) for case in cases], Alteration(first_look=True)):
+            alike = (each for each in anchors[case] if can_be_repeated(each.record) and repeats(look, each.record))
+            if look.executed and (anchor := next(alike, None)):
+                # The twins and restarts execute a little more than a first look does.
+                executed = decode(look.executed) | decode(anchor.record.executed)
+                reach = Reach(candidate.source, executed, self._names_used_by(case))
+                holding[case] = replace(anchor, reach=reach, repeated=True)
+        return holding
+
+    def _keep(self, candidate: _Candidate, holding: dict[Case, _Anchor], *, listed: bool) -> None:
+        results = tuple(
+            CarriedResult(case.workload, case.strategy, each.record.version, each.record.stack.name, each.repeated)
+            for case, each in sorted(holding.items(), key=lambda item: item[0].name)
+        )
+        if results:
+            stack = candidate.stack
+            carried = CarriedResults(
+                stack.name, stack.keras or version_of(candidate.source), stack.commit, now(), results
+            )
+            self._store.carried.put(carried, listed=listed)
+
+
+def _started(server: StackServer) -> StackServer:
+    server.start()
+    return server

@@ -1,0 +1,52 @@
+"""The first look: whether a case's whole trainings give, on another stack, the very figures that its record holds."""
+
+from dataclasses import replace
+
+from distbench.core.failures import FailureKind
+from distbench.core.schema import Record, Trial
+from distbench.store.serialization import dumps
+
+
+def can_be_carried(record: Record) -> bool:
+    """A record can be carried if it says what it executed, and neither the machine nor chance had a hand in it."""
+    by_chance = any(each.kind is FailureKind.HUNG or each.may_be_caused_by_machine for each in record.failures)
+    return bool(record.executed) and not (by_chance or record.rare_crash)
+
+
+def can_be_repeated(record: Record) -> bool:
+    """Whether a first look could show all that may have changed.
+
+    It could not behind a failure, in the parts to blame for a fault, or in the memory of a user's own case.
+    """
+    return bool(record.exact) and not (record.failures or record.culprits or record.own_file)
+
+
+def repeats(look: Record, record: Record) -> bool:
+    """Whether the two agree in every stored digit of all that a first look measures."""
+    return dumps(_seen_at_first_look(look, record)) == dumps(_seen_at_first_look(record, record))
+
+
+def _seen_at_first_look(record: Record, like: Record) -> Record:
+    """The record without its twins, restarts and timings, and with the time and place of the record `like`."""
+    return replace(
+        record,
+        stack=like.stack,
+        measured_at=like.measured_at,
+        exact=_whole_trainings(record.exact),
+        as_written=_whole_trainings(record.as_written),
+        for_other_stacks=_whole_trainings(record.for_other_stacks),
+        split=None,
+        coupling=None,
+        timing=None,
+        reference_timing=None,
+        rough_step_seconds=0.0,
+        executed="",
+        carried=None,
+    )
+
+
+def _whole_trainings(trial: Trial | None) -> Trial | None:
+    if trial is None:
+        return None
+    marks = tuple(replace(mark, noise=0.0) for mark in trial.reference.marks)
+    return Trial(replace(trial.reference, twins=(), marks=marks), trial.run)
