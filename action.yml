@@ -5,6 +5,9 @@ inputs:
   file:
     description: The requirements file, pyproject.toml, lock file or environment.yml, from the working directory. With ",jax" after it, Keras runs on JAX even if the file has TensorFlow too
     default: requirements.txt
+  keras-source:
+    description: With "true", the working directory is a checkout of Keras itself, and the pull request is checked against its merge base with `base`
+    default: "false"
   base:
     description: The git ref with the file as it is now. The default suits a checkout with fetch-depth 2
     default: HEAD^1
@@ -59,6 +62,8 @@ runs:
       env:
         OLD: ${{ inputs.base }}:${{ inputs.file }}
         NEW: ${{ inputs.file }}
+        BASE: ${{ inputs.base }}
+        KERAS_SOURCE: ${{ inputs.keras-source }}
         LD_LIBRARY_PATH: ${{ steps.install.outputs.library-path }}
       run: |
         # Names and errors from the pull request reach the log, where the runner must not take them for its commands.
@@ -68,6 +73,7 @@ runs:
         trap 'printf "\n::%s::\n" "$resume"' EXIT
         distbench="$RUNNER_TEMP/distbench/bin/distbench"
         reports=$(mktemp -d "$RUNNER_TEMP/reports.XXXXXX")
+        if [ "$KERAS_SOURCE" = true ]; then OLD=".@$BASE...HEAD" NEW=.@HEAD; fi
         if old=$("$distbench" resolve -- "$OLD") && new=$("$distbench" resolve -- "$NEW") && [ "$old" = "$new" ]; then
           decision=same
           printf '## Nothing to check\n\nKeras, its backend and their dependencies stay as they are.\n\n' >"$reports/report.md"

@@ -1,4 +1,4 @@
-# Measures new releases and nightlies, stores the results, and deploys the site.
+# Measures new releases, nightlies and commits, stores the results, and deploys the site.
 # The job that runs the code under test has no right to write.
 name: Measure
 
@@ -32,9 +32,15 @@ jobs:
           .venv/bin/distbench stacks --refresh || status=1
           for range in keras-3.15.1.. tensorflow-2.21.0.. keras-3.16.0,jax.. jax-0.12.2.. \
             keras-nightly==latest keras-nightly==latest,jax tf-nightly==latest; do
-            timeout 45m .venv/bin/distbench run "$range" --machine github-ubuntu --any-machine || status=1
+            timeout 40m .venv/bin/distbench run "$range" --machine github-ubuntu --any-machine || status=1
           done
           exit "$status"
+      # Most commits carry their parent's results, so looking far back costs little and fills what an earlier run left.
+      - name: Follow Keras's main line
+        if: ${{ !cancelled() }}
+        run: >-
+          timeout 40m .venv/bin/distbench run 'master~40..master' --repo https://github.com/keras-team/keras
+          --case DenseSGD --case DenseAdam --case SmallCNN --case EmbeddingRMSprop --machine github-ubuntu
       - if: ${{ !cancelled() }} # a nightly that does not install loses no other result
         uses: actions/upload-artifact@v4
         with:
@@ -77,7 +83,7 @@ jobs:
           git add --update
           if ! git diff --cached --quiet; then
             git -c user.name='github-actions[bot]' -c user.email='41898282+github-actions[bot]@users.noreply.github.com' \
-              commit -m 'Measure new releases and nightlies'
+              commit -m 'Measure new releases, nightlies and commits'
             git push
           fi
       - run: scripts/site

@@ -26,13 +26,15 @@ from distbench.asv.series import series
 from distbench.core.schema import Record
 from distbench.core.tiers import TIER_VARIABLE, Tier
 from distbench.judge.verdict import judge
+from distbench.measure.carrying.carrier import Carrier
 from distbench.measure.server import StackServer, new_log
 from distbench.measure.timing import CaseOnStack, lacks_reference_timing, lacks_timing, with_timings
 from distbench.measure.workload_jobs import WorkloadJobs
 from distbench.project.cases import Case
 from distbench.project.suite import Suite
 from distbench.project.versions import code_version, workload_version
-from distbench.stacks.install import Installed, cache_in_use
+from distbench.stacks.finder import Finder
+from distbench.stacks.install import Installed, cache_in_use, install
 from distbench.store.hardware import claim
 from distbench.store.store import Store
 from distbench.system.machine import hardware
@@ -57,7 +59,8 @@ def _allowed_tier() -> Tier:
 class _Service:
     """Listens on a Unix socket in a background thread, and measures each requested case that is not stored yet."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, suite: Suite) -> None:
+        self._suite = suite
         self._store = store
         self._log = new_log()
         self._server: StackServer | None = None
@@ -65,6 +68,7 @@ class _Service:
         resources = contextlib.ExitStack()
         atexit.register(resources.close)
         resources.enter_context(cache_in_use())
+        self._carrier = resources.enter_context(Carrier(store, self._install, self._server_of))
         self.address = f"{resources.enter_context(tempfile.TemporaryDirectory(prefix='distbench-'))}/socket"
         self._listener = resources.enter_context(Listener(self.address))
         threading.Thread(target=self._serve, daemon=True).start()
@@ -75,6 +79,17 @@ class _Service:
             return
         self._close()
         self._server = StackServer(installed, self._log)
+
+    def _install(self, name: str) -> Installed:
+        """Installs a neighbouring release, whose source is compared with that of the current one."""
+        finder = Finder()
+        stack = finder.find(name)
+        return install(stack, finder.lock(stack), self._suite.requires(), log.info)
+
+    def _server_of(self, name: str) -> StackServer:
+        """Results are only ever carried to the stack that asv has selected."""
+        assert self._server and self._server.installed.stack.name == name
+        return self._server
 
     def _close(self) -> None:
         if self._server:
@@ -116,7 +131,10 @@ class _Service:
         record = stored(case)
         if not record and (tier := Tier(request["tier"])).rank > _allowed_tier().rank:
             return {"value": math.nan, "cause": f"not run: it needs {TIER_VARIABLE}={tier}"}
-        record = record or self._store.put(self._measure(self._server, case))
+        if not record and self._carrier.carry(self._server.installed.stack, [case]):
+            self._store.put(self._measure(self._server, case))
+        record = stored(case)
+        assert record is not None
         if lacks_timing(record) or lacks_reference_timing(record):
             record = self._store.put(with_timings(record, CaseOnStack(self._server, case), stored))
         judgement, name = judge(record), request["series"]
@@ -138,5 +156,6 @@ def _service(results: Path, benchmarks: Path) -> _Service:
     name = machine_facts(requested_name)["machine"]
     if (owner := claim(results / name, hardware())) != hardware():  # asv would file its results under that name
         raise UserError(f"{name} has results from other hardware ({owner}); give this one another --machine")
-    migrate(results, Suite.of([], benchmarks), name)
-    return _Service(Store(results, name))
+    suite = Suite.of([], benchmarks)
+    migrate(results, suite, name)
+    return _Service(Store(results, name), suite)

@@ -42,7 +42,7 @@ def run_here(inputs: CommandInputs, request: Request, machine: str | None, launc
             facts = machine_to_write(inputs.project.results, machine, progress.say)
             migrate(inputs.project.results, inputs.suite, facts["machine"])
             store = Store(inputs.project.results, facts["machine"])
-            with Carrier(store, servers.install, servers.get, progress) as carrier:
+            with Carrier(store, servers.install, servers.get) as carrier:
                 sweep = Sweep(plan, plan.selected, servers, store, progress, None if launch else carrier)
                 _export_and_report(sweep.run(), plan, inputs, store, progress, facts)
 

@@ -21,6 +21,7 @@ from distbench.cli import (
     run,
     show,
     stacks,
+    trace,
     verify,
 )
 from distbench.core.errors import DiskFull, DistbenchError
@@ -43,6 +44,7 @@ for command in (
     results.merge,
     results.pack,
     bisect.bisect,
+    trace.trace,
     repro.repro,
     explore.explore,
     publish.publish,

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from distbench.core.schema import Record
+from distbench.core.wording import listing
 from distbench.judge.verdict import judge
 from distbench.measure.server import new_log
 from distbench.report.history import verdict_style
@@ -56,9 +57,8 @@ class TerminalProgress:
     def carry(self, records: Sequence[Record]) -> None:
         if records:
             self._done += len(records)
-            repeated = sum(bool(each.carried and each.carried.repeated) for each in records)
-            how = f", {repeated} of them after a training that gave the same figures" if repeated else ""
-            self.say(f"[{self._done}/{self._count}] {records[0].stack.name}: {len(records)} carried{how}")
+            sources = listing((each.carried.measured_on for each in records if each.carried), most=2)
+            self.say(f"[{self._done}/{self._count}] {records[0].stack.name}: {len(records)} carried from {sources}")
             self.bar.advance(self._task, len(records))
 
 

@@ -34,7 +34,7 @@ def show(
     if stacks:
         finder = project.finder(repo)
         wanted = {stack.name for stack in finder.select(finder.qualified(stacks))}
-    measured = read_stacks(stores)
+    measured = read_stacks(stores, also=wanted or ())
     table = table_of(measured, stores) if measured else None
     for problem in (problem for store in stores for problem in store.problems):
         print(f"distbench: {problem}", file=sys.stderr)

@@ -245,6 +245,12 @@ def label(name: str, track: str) -> str:
     return re.sub(r"^\d+\+g(?=[0-9a-f]+$)", "", name.removeprefix(f"{track}-"))
 
 
+def commit_number(name: str) -> int | None:
+    """How many commits lie along the first parents of a commit's stack, itself included. Other stacks have none."""
+    match = re.match(rf"({KERAS}@[^,]+)-(\d+)\+g[0-9a-f]+(,|$)", name)
+    return int(match[2]) if match and match[1] != WORK_TREE else None
+
+
 def name_of(pins: Pins) -> str:
     """The canonical name of the stack with these versions. Beside Keras 3, a fixed framework's version is left out."""
     parts = {origin: f"{origin}-{version}" for origin, version in sorted(pins.items(), key=_is_framework)}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from distbench.core.findings import Judgement
-from distbench.core.schema import Figures, Record, Timing
+from distbench.core.schema import Carried, Figures, Record, Timing
 from distbench.core.strategies import parse_strategy
 from distbench.judge.quality import accuracy_names
 from distbench.judge.references import Check, Fingerprint, fingerprint, reported_figures
@@ -46,6 +46,7 @@ class Outcome(NamedTuple):
     """The names of all pairs from must_equal(), whether they hold or not."""
     law_figures: dict[Check, float] | None = None
     """For the case of a law: the losses and metrics of the law's own run."""
+    carried: Carried | None = None
 
     @property
     def case(self) -> str:
@@ -141,6 +142,7 @@ def _outcome(
         machine,
         tuple(each.name for each in record.equalities),
         reported_figures(law_run) if law_run else None,
+        record.carried,
     )
 
 

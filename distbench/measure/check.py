@@ -21,6 +21,7 @@ from distbench.judge.speed_history import pairing_key
 from distbench.judge.table import features_of
 from distbench.judge.upgrade import CaseComparison, Upgrade, compare
 from distbench.measure import TRIGGER_SECONDS
+from distbench.measure.carrying.between_two import TwoStacks
 from distbench.measure.check_cache import CheckCache, digest
 from distbench.measure.crashes import repeat_after_native_crash
 from distbench.measure.fidelity import measure_fidelity
@@ -73,7 +74,7 @@ def check(
         on_new = {case.name: case for case in declared[-1]}
         sides = [(CaseOnStack(servers[0], case), CaseOnStack(servers[-1], on_new[case.name])) for case in selected]
         checking = _Check(caches, sides, policy, progress)
-        checking.measure_fidelity()
+        checking.measure_fidelity(force=force)
         if len(servers) > 1:
             checking.time(seconds)
         cases = checking.follow_up.diagnosed([policy.apply(each) for each in checking.comparisons()], trigger_seconds)
@@ -121,6 +122,7 @@ class _Check:
         self._speed_comparisons: dict[BothSides, SpeedComparison] = {}
         self._pair_store = caches[self._new].pairs_with(caches[self._old])
         self._on_the_same_batches: dict[CaseOnStack, Record] = {}
+        self._two_stacks = TwoStacks(self._old, self._new)
         self.follow_up = FollowUp(cases, self._pair_store.folder, progress)
 
     @property
@@ -128,15 +130,32 @@ class _Check:
         """The workloads that both stacks trained on the random batches of the old one."""
         return [side.case.workload for side in self._on_the_same_batches]
 
-    def measure_fidelity(self) -> None:
-        """Trains the cases that are not in the cache."""
+    def measure_fidelity(self, *, force: bool) -> None:
+        """Trains the cases that are not in the cache. On the new stack, it leaves out those that cannot differ there.
+
+        A carried record is not cached, since only the old stack's cache knows which files its training read.
+        """
         self._progress.expect(len(self._missing))
         self._progress.begin("training")
-        for server, case, record in measure_fidelity([(side.server, side.case) for side in self._missing]):
-            self._records[CaseOnStack(server, case)] = self._caches[server].put(record)
-            self._progress.finish(record)
+        missing = [] if force else [(old, new) for old, new in self._cases if new in self._missing]
+        later = {new: old for old, new in missing if self._two_stacks.may_carry(new.case)}
+        self._train([side for side in self._missing if side not in later])
+        carried = {
+            new: record
+            for new, old in later.items()
+            if (record := self._two_stacks.carried(new.case, self._records[old]))
+        }
+        self._records |= carried
+        self._missing = [side for side in self._missing if side not in carried]
+        self._progress.carry(list(carried.values()))
+        self._train([side for side in later if side not in carried])
         self._on_the_same_batches = self.follow_up.on_the_same_batches(self._records)
         self._records |= self._on_the_same_batches
+
+    def _train(self, sides: list[CaseOnStack]) -> None:
+        for server, case, record in measure_fidelity([(side.server, side.case) for side in sides]):
+            self._records[CaseOnStack(server, case)] = self._caches[server].put(record)
+            self._progress.finish(record)
 
     def time(self, seconds: float) -> None:
         """Times the cases in pairs. Pairs from an earlier check are reused where its trainings were reused too."""
@@ -148,9 +167,7 @@ class _Check:
             comparison.comparisons = len(speed_comparisons)
             comparison.budget = self._policy.budget_for(comparison.new.case.name, self._new.installed.stack.name)
             pairing = earlier.get(pairing_key(comparison.pairing()))
-            if pairing and all(
-                side in self._reused or side not in self._records for side in (comparison.old, comparison.new)
-            ):
+            if pairing and not any(side in self._missing for side in (comparison.old, comparison.new)):
                 comparison.pairs = list(pairing.pairs)
         # A marker file records that the optional time has been spent on these comparisons. Without it, every repeat of
         # the check would spend that time again, and keep sampling until it found a false alarm.
@@ -196,6 +213,8 @@ class _Check:
     def _speed_comparisons_of(self, old: CaseOnStack, new: CaseOnStack) -> list[SpeedComparison]:
         """The case's speed comparisons: the new stack against the old, and against one device if the case collapsed."""
         if self._records[new].failure or not is_timed(new.case.strategy):
+            return []
+        if self._records[new].carried and not new.case.own_file:  # a user's case is also timed beyond its trainings
             return []
         speed_comparisons, result = [], outcome(self._records[new])
         if not self._records[old].failure:
@@ -297,6 +316,7 @@ class _Check:
                 "Logical CPU devices share the same cores: they show the framework's overhead, not hardware scaling"
             )
         notes += dict.fromkeys(note for cache in self._caches.values() for note in cache.notes())
+        notes += self._two_stacks.notes(len(self._cases))
         if self._reused:
             since = min(record.measured_at for record in self._reused.values())
             notes.append(

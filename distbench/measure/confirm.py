@@ -118,6 +118,8 @@ class SweepTimer:
         """
         if (record := self._record(stack, case)) is None or record.failure:
             return None
+        if record.carried and record.timing and not self._store.own_record_of(case, stack):
+            return None  # it runs the very code that was timed on the stack that it comes from
         records = filter(None, (self._record(name, case) for name in reversed(self._store.stacks())))
         # A stack of this sweep counts even without a timing, because another job may be about to time it.
         timed = (

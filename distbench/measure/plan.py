@@ -115,17 +115,21 @@ def make_plan(request: Request, stacks: list[Stack], suite: Suite, servers: Serv
     """Finds the suite's cases, and applies the request's selection and shard to them."""
     since = now() if request.force else ""
     cases = discover(suite, servers, stacks, progress)
-    left_out = request.selection.left_out(cases)
-    if unmatched := request.selection.unmatched(cases):
-        known = left_out or known_cases(cases, unmatched)
-        raise WorkloadError(f"no case matches {unmatched[0]!r}. {known}")
-    if left_out:
-        progress.say(left_out)
-    chosen, shard = request.selection.of(cases), request.shard
+    chosen, shard = select_cases(request.selection, cases, progress), request.shard
     selected = shard.of(chosen)
     if shard.count > 1:
         progress.say(f"Shard {shard.number} of {shard.count} has {len(selected)} of the {len(chosen)} cases")
     return Plan(request, stacks, cases, selected, len(chosen), since)
+
+
+def select_cases(selection: Selection, cases: list[Case], progress: Progress) -> list[Case]:
+    """The selected cases. It says if a larger tier has more, and raises WorkloadError if a pattern matches none."""
+    left_out = selection.left_out(cases)
+    if unmatched := selection.unmatched(cases):
+        raise WorkloadError(f"no case matches {unmatched[0]!r}. {left_out or known_cases(cases, unmatched)}")
+    if left_out:
+        progress.say(left_out)
+    return selection.of(cases)
 
 
 def discover(suite: Suite, servers: ServerPool, stacks: list[Stack], progress: Progress) -> list[Case]:

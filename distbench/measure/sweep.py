@@ -109,6 +109,7 @@ class Sweep:
         if not (missing := self._plan.missing(self._store, stack, self._cases)):
             return
         if self._carrier:
+            self._progress.begin(f"comparing {stack.name} with its neighbours")
             left = self._carrier.carry(stack, missing, listed=not stack.source)
             self._progress.carry([each for case in missing if case not in left and (each := self._record(case, stack))])
             if not (missing := left):

@@ -1,10 +1,12 @@
-"""The report of `distbench bisect`."""
+"""The reports of `distbench bisect` and `distbench trace`."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from distbench.backends import backend_of
 from distbench.core.bisections import Bisection, BisectionStage
+from distbench.core.stack_names import order
 
 _BLAME = {
     "keras": "Keras is to blame.",
@@ -44,9 +46,37 @@ def as_text(bisection: Bisection) -> str:
     return "\n".join([*lines, *(f"Note: {note}." for note in bisection.notes)])
 
 
+def several_as_text(bisections: Sequence[Bisection], old: str, new: str, *, case_count: int) -> str:
+    """Lists what `trace` has found, under the commit that made each change."""
+    cases = "the one case" if case_count == 1 else f"the {case_count} cases"
+    if not bisections:
+        return f"Nothing differs between {old} and {new} in {cases}."
+    by_culprit: dict[str, list[Bisection]] = {}
+    for each in sorted(bisections, key=lambda each: (not each.first_bad, order(each.narrowings[-1].after))):
+        by_culprit.setdefault(str(each.commit or each.first_bad) if each.first_bad else _headline(each), []).append(
+            each
+        )
+    traced = sum(bool(each.first_bad) for each in bisections)
+    lines = [f"Traced {traced} of {len(bisections)} changes in {cases} between {old} and {new}."]
+    for culprit, group in by_culprit.items():
+        commit = group[0].commit if group[0].first_bad else None
+        lines += ["", culprit, *([f"  {commit.date[:10]}  {commit.url}".rstrip()] if commit else [])]
+        lines += [f"  {each.case}, {each.kind}, {each.change}: {each.cause}" for each in group]
+        lines += dict.fromkeys(f"  Note: {note}." for each in group for note in each.notes)
+    return "\n".join(lines)
+
+
+def several_as_json(bisections: Sequence[Bisection], old: str, new: str) -> str:
+    return json.dumps({"old": old, "new": new, "changes": list(map(_report, bisections))}, indent=2)
+
+
 def as_json(bisection: Bisection) -> str:
+    return json.dumps(_report(bisection), indent=2)
+
+
+def _report(bisection: Bisection) -> dict[str, object]:
     last = bisection.narrowings[-1]
-    report = {
+    return {
         "first_bad": bisection.first_bad,
         "case": bisection.case,
         "good": bisection.good,
@@ -62,4 +92,3 @@ def as_json(bisection: Bisection) -> str:
         "narrowings": [asdict(each) for each in bisection.narrowings],
         "notes": bisection.notes,
     }
-    return json.dumps(report, indent=2)

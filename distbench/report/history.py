@@ -39,6 +39,7 @@ _MARKS = {
     "~": "one-device results changed since the previous stack",
     "*": "measured with an older version of the workload or of distbench",
     "!": "the machines disagree, and the worst verdict is shown",
+    "=": "carried from another stack, and not measured here in full",
 }
 _TIMED_VALUES = (Value.THROUGHPUT, Value.SCALING, Value.FIRST_STEP, Value.MEMORY)
 
@@ -104,6 +105,8 @@ def _cell_text(cell: Cell | None, value: Value, timed_on: str) -> Text:
         text += "*"
     if cell.disagreement:
         text += "!"
+    if cell.outcome.carried:
+        text += "="
     return Text(text, verdict_style(cell.judgement.verdict))
 
 
@@ -187,6 +190,7 @@ def _track(history: History, table: VerdictTable, value: Value, width: int) -> I
         any(each and each.changed for each in cells),
         any(each and each.outdated for each in cells),
         any(each and each.disagreement for each in cells),
+        any(each and each.outcome.carried for each in cells),
     ]
     for mark, meaning in itertools.compress(_MARKS.items(), used):
         yield Text(f"{mark} {meaning}", "dim")
@@ -229,6 +233,7 @@ def as_json(shown: Shown) -> str:
                         **judgement_json(cell.judgement),
                         "reference_change": cell.changed,
                         "outdated": cell.outdated,
+                        "carried": asdict(cell.outcome.carried) if cell.outcome.carried else None,
                         "timing": timed and timing_json(timed),
                         "speed_against": against.get((machine, case, cell.outcome.version, stack), {}),
                         "timed_on": machine if timed and timed.timed else None,

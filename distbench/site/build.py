@@ -57,7 +57,7 @@ def publish(results: Path, output: Path, asv_settings: dict[str, Any] | None) ->
         problems += [problem for store in stores for problem in store.problems]
         unreadable = len(problems)
         with_asv = asv_settings is not None and publish_asv(results, asv_settings, site / "asv", problems)
-        faults = write_pages(table, measured, results, site, with_asv=with_asv, unreadable=unreadable)
+        faults = write_pages(table, measured, stores, results, site, with_asv=with_asv, unreadable=unreadable)
     return PublishSummary(sum(len(each.outcomes) for each in measured), faults, problems)
 
 

@@ -67,7 +67,7 @@ def _views(
             if not (cell and (outcome := cell.on(only) if only else cell.outcome)):
                 rows.append((stack, NOT_MEASURED))
                 continue
-            events = list(_events(cell, outcome, previous.get(outcome.version), only))
+            events = list(changes_in(cell, outcome, previous.get(outcome.version), only))
             previous[outcome.version] = outcome
             timings: tuple[object, ...] = ()
             if pace := table.paces.get((case, stack, only or machines[0])):
@@ -97,7 +97,7 @@ def _timings(outcome: Outcome) -> tuple[float, ...]:
     return *throughputs, batch / outcome.reference_scores.step_seconds, scores.first_step_seconds, scores.peak_bytes
 
 
-def _events(cell: Cell, outcome: Outcome, previous: Outcome | None, only: str | None) -> Iterator[str]:
+def changes_in(cell: Cell, outcome: Outcome, previous: Outcome | None, only: str | None) -> Iterator[str]:
     """Describes how the verdict, the findings and the one-device results have changed since the previous stack."""
     if previous and previous.judgement is not outcome.judgement:
         before, after = previous.judgement, outcome.judgement

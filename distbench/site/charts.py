@@ -37,7 +37,12 @@ def _themed_spec(chart: Any) -> Spec:
 def specifications() -> dict[str, Spec]:
     """The Vega-Lite specification of each chart, under the name by which the scripts look it up."""
     with debug_mode(False):  # Altair would validate every part as it is made; the tests validate the whole
-        return {"scatter": _speed_against_accuracy(), "history": _case_history(), "curve": _loss_curve()}
+        return {
+            "scatter": _speed_against_accuracy(),
+            "history": _case_history(),
+            "curve": _loss_curve(),
+            "commits": _along_commits(),
+        }
 
 
 def _data(name: str) -> alt.Chart:
@@ -132,6 +137,65 @@ def _case_history() -> Spec:
     ]
     chart = alt.vconcat(*panels, spacing=10).add_params(alt.param(name="labels", value=[]))
     return _themed_spec(chart)
+
+
+def _along_commits() -> Spec:
+    """A case's throughput, accuracy and verdict along a branch, over the commits' numbers within `extent`.
+
+    The dataset `stretches` has a row for each run of commits with one result, `timings` one for each timed commit, and
+    `changes` one for each change. `dates` gives the axis its labels.
+    """
+    x = alt.X("number:Q").scale(domain=alt.ExprRef("extent"), nice=False, zero=False).axis(None)
+    x_with_axis = x.axis(
+        title=None,
+        labelExpr="dates[datum.value] || ''",
+        tickMinStep=1,
+        tickCount=6,
+        labelOverlap="greedy",
+        labelSeparation=8,
+        labelBound=True,
+    )
+    colours = alt.Scale(domain=list(LOOKS), range=[f"var(--{look.style})" for look in LOOKS.values()])
+    of_stretch = [alt.Tooltip(f"{name}:N") for name in ("verdict", "accuracy ", "commits", "first commit")]
+    of_change = [alt.Tooltip(f"{name}:N") for name in ("commit", "date", "what changed")]
+
+    def panel(name: str, title: str, x: alt.X, *layers: Any, height: int = _PANEL_HEIGHT) -> Any:
+        changes = _data("changes").encode(x)
+        rules = changes.mark_rule(color=_MUTED, strokeDash=_DASH, aria=False)
+        targets = changes.mark_rule(opacity=0, strokeWidth=8, cursor="pointer").encode(tooltip=of_change)
+        return alt.layer(rules, *layers, targets, name=name).properties(height=height, title=title)
+
+    def y(name: str, figure: str, **scale: Any) -> alt.Y:
+        axis = alt.Axis(tickCount=4, gridOpacity=0.5, format=_FORMATS[figure])
+        return alt.Y(f"{name}:Q", title=None, scale=alt.Scale(**scale), axis=axis)
+
+    stretches = _data("stretches").encode(x, alt.X2("end"))
+    timings = _data("timings").encode(x, y("throughput", "throughput", zero=True))
+    of_timing = [alt.Tooltip(f"{name}:N") for name in ("commit", "date", "samples a second")]
+    accuracy = y("accuracy", "accuracy", zero=False, nice=False)
+    verdicts = _data("stretches").encode(x_with_axis, alt.X2("end"), alt.Color("verdict:N", scale=colours, legend=None))
+    panels = [
+        panel(
+            *("throughput", "Samples a second", x),
+            timings.mark_line(color=_ACCENT, strokeWidth=1, interpolate="step-after", aria=False),
+            timings.mark_point(color=_ACCENT, filled=True, opacity=1, size=36).encode(tooltip=of_timing),
+        ),
+        panel(
+            *("accuracy", "Accuracy", x),
+            _data("room").mark_point(opacity=0, aria=False).encode(accuracy),
+            stretches.mark_rule(color=_MUTED, strokeDash=[2, 3], aria=False).encode(alt.Y("reference:Q")),
+            stretches.mark_rule(color=_ACCENT, strokeWidth=3).encode(accuracy, tooltip=of_stretch),
+        ),
+        panel("verdicts", "Verdict", x_with_axis, verdicts.mark_rect().encode(tooltip=of_stretch), height=24),
+    ]
+    parameters = alt.param(name="extent", value=[0, 1]), alt.param(name="dates", value={})
+    spec = _themed_spec(alt.vconcat(*panels, spacing=10).add_params(*parameters))
+    # Altair would move these to the top level, where they would outlive a panel that the page leaves out.
+    for each in spec["vconcat"]:
+        each["layer"][0]["params"] = [
+            {"name": f"drag_{each['name']}", "select": {"type": "interval", "encodings": ["x"], "zoom": False}}
+        ]
+    return spec
 
 
 def _loss_curve() -> Spec:

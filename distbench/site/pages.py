@@ -11,7 +11,7 @@ from markupsafe import Markup, escape
 
 from distbench import __version__
 from distbench.core.schema import Commit
-from distbench.core.stack_names import track_of
+from distbench.core.stack_names import commit_number, track_of
 from distbench.judge.backends import backend_title
 from distbench.judge.history import split_case
 from distbench.judge.table import VerdictTable
@@ -45,6 +45,7 @@ class Pages:
             version=__version__,
             updated=table.measured_at,
             with_asv=with_asv,
+            with_commits=any(commit_number(each.stacks[0]) is not None for each in table.histories),
             unreadable=unreadable,
             several_machines=len(table.machines) > 1,
             filters=_filters(table),
@@ -54,6 +55,12 @@ class Pages:
     def part(self, name: str) -> Callable[..., Markup]:
         """Returns a macro from templates/parts.html, cached so that it renders the same arguments only once."""
         return functools.cache(getattr(self._environment.get_template("parts.html").module, name))
+
+    @staticmethod
+    def commit_address(stack: str, commit: Commit) -> str | None:
+        """The page of the commit that a stack was built from."""
+        repository = addresses.upstream_repository(stack)
+        return _commit_address({commit.hash: f"{repository}/commit/{commit.hash}"} if repository else {}, commit)
 
     def write(self, address: str, template: str, **values: object) -> None:
         """Renders a template to `address`. The template also gets `root`, the relative path to the site's root."""

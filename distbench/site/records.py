@@ -39,6 +39,7 @@ def read_stacks(results: Path, machine: str, stacks: Sequence[str], site: Path) 
                 "case": key[0],
                 "version": key[1],
                 "measuredAt": record.measured_at,
+                "carried": str(record.carried or ""),
                 "devices": judged.setups[key][1],
             }
             # The cache gives the very same judgement for equal evidence.

@@ -77,7 +77,8 @@ def _rows(cell: Cell, on: dict[str, StackResults]) -> Iterator[tuple[str, str, t
     outdated = "an older version of the workload or of distbench" if cell.outdated else ""
     for verdict, (first, *others) in by_verdict.items():
         _, devices = on[first.machine].setups[first.case, first.version]
-        notes = "; ".join(filter(None, [first.judgement.cause, changed, outdated, cell.disagreement]))
+        carried = str(first.carried or "")
+        notes = "; ".join(filter(None, [first.judgement.cause, changed, outdated, cell.disagreement, carried]))
         yield first.case, verdict, tuple(each.machine for each in (first, *others)), devices, notes
 
 

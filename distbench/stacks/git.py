@@ -75,7 +75,13 @@ class Repository:
             return ""
 
     def find(self, ref: str) -> str | None:
-        """The hash of the commit that `ref` names, or None. A branch that exists only as origin/REF is found too."""
+        """The hash of the commit that `ref` names, or None. A branch that exists only as origin/REF is found too.
+
+        As for `git checkout`, A...B is the merge base of the two, and a side that is left out is HEAD.
+        """
+        if "..." in ref:
+            sides = [self.find(each or "HEAD") for each in ref.split("...", 1)]
+            return (all(sides) and self._output_or_empty("merge-base", *map(str, sides))) or None
         command = ("rev-parse", "--verify", "--quiet", "--end-of-options")
         return (
             self._output_or_empty(*command, f"{ref}^{{commit}}")

@@ -1,6 +1,6 @@
 """Reads a results folder into the table of verdicts."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from distbench.core.errors import DistbenchError
@@ -36,12 +36,18 @@ def judge_stack(store: Store, stack: str, records: Iterable[Record], cache: Outc
     return StackResults(store.machine, outcomes, installs, setups, speeds_of(store.pairings(stack)))
 
 
-def read_stacks(stores: Iterable[Store], choose: Callable[[list[Record]], list[Record]] = list) -> list[StackResults]:
-    """Judges every stack of these machines. `choose` picks the records that count, from those of one stack."""
+def read_stacks(
+    stores: Iterable[Store], choose: Callable[[list[Record]], list[Record]] = list, also: Collection[str] = ()
+) -> list[StackResults]:
+    """Judges every stack of these machines. `choose` picks the records that count, from those of one stack.
+
+    A commit with only carried results is left out, unless it is listed or is among `also`.
+    """
     found = []
     for store in stores:
         cache = OutcomeCache(store.machine)
-        found += [judge_stack(store, stack, choose(list(store.on(stack))), cache) for stack in store.stacks()]
+        stacks = dict.fromkeys([*store.stacks(), *sorted(store.carried.stacks().intersection(also))])
+        found += [judge_stack(store, stack, choose(list(store.on(stack))), cache) for stack in stacks]
     return [each for each in found if each.outcomes]
 
 

@@ -20,7 +20,7 @@ from distbench.diagnose.bisect.probing import Prober
 from distbench.diagnose.bisect.search import search
 from distbench.diagnose.choosing import choices, is_asked_for
 from distbench.judge.outcome import Outcome
-from distbench.judge.speed import SpeedChange
+from distbench.judge.speed import Speed, SpeedChange
 from distbench.judge.symptom import Symptom, symptoms
 from distbench.stacks.finder import Finder
 from distbench.stacks.git import Repository
@@ -63,13 +63,11 @@ def choose_symptom(prober: Prober, good: Stack, bad: Stack, asked: str | None) -
             prober.progress.say(f"The ends also differ in {others}, which --finding can choose instead")
         return chosen
     timing_note = ""
-    if asked in (None, Difference.SLOWER) and all(each.judgement.trained for each in ends):
-        speed = prober.speed(good.name, bad.name)
-        if speed.changed:
-            (fast, slow), shown = (ends, speed) if speed.ratio > 1 else (ends[::-1], speed.inverse)
-            cause = f"steps take {shown.ratio:.2f}x as long as on {fast.stack} ({shown.interval})"
-            return Symptom(Difference.SLOWER, cause, slow, fast)
-        timing_note = f", and the step time is {speed.ratio:.2f}x ({speed.interval})"
+    if asked in (None, Difference.SLOWER):
+        slowdown, speed = slowdown_between(prober, good, bad)
+        if slowdown:
+            return slowdown
+        timing_note = f", and the step time is {speed.ratio:.2f}x ({speed.interval})" if speed else ""
     if found:
         raise DistbenchError(
             f"--finding can be {choices(each.finding or each.kind for each in found)} here{timing_note}"
@@ -77,6 +75,18 @@ def choose_symptom(prober: Prober, good: Stack, bad: Stack, asked: str | None) -
     raise DistbenchError(
         f"there is nothing to follow: {prober.case.name} is {' and '.join(map(_describe_end, ends))}{timing_note}"
     )
+
+
+def slowdown_between(prober: Prober, one: Stack, other: Stack) -> tuple[Symptom | None, Speed | None]:
+    """Times the two if both train. Returns the slowdown of either if it is confirmed, and the speed of `other`."""
+    ends = prober.outcome(one), prober.outcome(other)
+    if not all(each.judgement.trained for each in ends):
+        return None, None
+    if not (speed := prober.speed(one.name, other.name)).changed:
+        return None, speed
+    (fast, slow), shown = (ends, speed) if speed.ratio > 1 else (ends[::-1], speed.inverse)
+    cause = f"steps take {shown.ratio:.2f}x as long as on {fast.stack} ({shown.interval})"
+    return Symptom(Difference.SLOWER, cause, slow, fast), speed
 
 
 def _describe_end(end: Outcome) -> str:

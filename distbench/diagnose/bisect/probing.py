@@ -11,6 +11,7 @@ from distbench.judge.outcome import Outcome, outcome
 from distbench.judge.speed import Speed, unpaired
 from distbench.judge.speed_history import pairing_key
 from distbench.judge.symptom import Symptom
+from distbench.measure.carrying.carrier import Carrier
 from distbench.measure.confirm import SweepTimer
 from distbench.measure.fidelity import measure_fidelity
 from distbench.measure.pairing import SpeedComparison, take_pair
@@ -28,7 +29,8 @@ _MAX_PAIRS_PER_PROBE = 4
 class Prober:
     """Measures one case on any stack. Results go into the store, and stored results are reused."""
 
-    def __init__(self, servers: ServerPool, store: Store, case: Case, progress: Progress) -> None:
+    def __init__(self, servers: ServerPool, store: Store, carrier: Carrier, case: Case, progress: Progress) -> None:
+        self._carrier = carrier
         self._servers, self._store, self.case, self.progress = servers, store, case, progress
         self.measured: dict[str, Stack] = {}
         """Every stack whose record was used, whether newly measured or stored, by name."""
@@ -38,11 +40,14 @@ class Prober:
         return outcome(record) if record else None
 
     def outcome(self, stack: Stack, *, afresh: bool = False) -> Outcome:
-        """The case's outcome on a stack. It is measured if none is stored, or if `afresh` is set."""
+        """The case's outcome on a stack. It is measured if none is stored or can be carried, or if `afresh` is set."""
         found = None if afresh else self.stored(stack)
         if found is None:
             self.progress.begin(f"training on {stack.name}")
-            [(_, _, record)] = measure_fidelity([(self._servers.get(stack.name), self.case)])
+            found = None if afresh or self._carrier.carry(stack, [self.case]) else self.stored(stack)
+        if found is None:
+            server = self._servers.get(stack.name) if afresh else self._carrier.server_for(stack, [self.case])
+            [(_, _, record)] = measure_fidelity([(server, self.case)])
             found = outcome(self._store.put(record))
         self.measured[stack.name] = stack
         return found
@@ -64,7 +69,7 @@ class Prober:
         """What stored records say about the symptom, by index in `stacks`. The two ends are left out."""
         if symptom.kind == Difference.SLOWER:
             return {}
-        names = set(self._store.stacks())
+        names = {*self._store.stacks(), *self._store.carried.stacks()}
         stored = {index: self.stored(each) for index, each in enumerate(stacks) if each.name in names}
         return {index: symptom.shows_in(each) for index, each in stored.items() if each and 0 < index < len(stacks) - 1}
 

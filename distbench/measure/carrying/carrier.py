@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,13 +12,12 @@ from distbench.core.carried import CarriedResult, CarriedResults
 from distbench.core.errors import StackError
 from distbench.core.executed_code import decode
 from distbench.core.schema import Record, StackInfo
-from distbench.core.stack_names import KERAS, Stack, order, track_of
+from distbench.core.stack_names import Stack, order, track_of
 from distbench.measure.carrying.reach import Reach
-from distbench.measure.carrying.repeating import can_be_carried, can_be_repeated, repeats
+from distbench.measure.carrying.repeating import beside_keras, can_be_carried, can_be_repeated, repeats
 from distbench.measure.carrying.source_servers import SourceServers
 from distbench.measure.carrying.usage import names_used_by
 from distbench.measure.fidelity import measure_fidelity
-from distbench.measure.progress import Progress
 from distbench.measure.server import StackServer
 from distbench.measure.workload_jobs import Alteration
 from distbench.project.cases import Case
@@ -28,6 +28,9 @@ from distbench.store.serialization import now
 from distbench.store.store import Store
 
 _SOURCES_KEPT = 32
+
+# The nearest record may not say what it executed, as after a hang or from an earlier release of distbench.
+_NEIGHBOURS_TRIED = 4
 
 
 @dataclass(frozen=True)
@@ -50,11 +53,6 @@ class _Candidate:
     """Starts its server, and raises StackError if it does not import."""
 
 
-def beside_keras(stack: StackInfo) -> tuple[str, dict[str, str]]:
-    """The Python and the other packages, which must be the same wherever a result is carried."""
-    return stack.python, {name: version for name, version in stack.packages.items() if name != KERAS}
-
-
 class Carrier:
     """Carries results within one machine's store.
 
@@ -67,9 +65,8 @@ class Carrier:
         store: Store,
         install: Callable[[str], Installed],
         server_of: Callable[[str], StackServer],
-        progress: Progress,
     ) -> None:
-        self._store, self._install, self._server_of, self._progress = store, install, server_of, progress
+        self._store, self._install, self._server_of = store, install, server_of
         self._anchors: dict[Case, _Anchor] = {}
         self._latest: _Candidate | None = None
         self._bases: dict[tuple[str, str], tuple[StackInfo, SourceServers]] = {}
@@ -128,9 +125,10 @@ class Carrier:
             yield last
         names = sorted((name for name in self._store.measured_stacks() if track_of(name) == stack.track), key=order)
         earlier = [name for name in names if order(name) < order(stack.name)]
-        for side in (reversed(earlier), names[len(earlier) :]):
-            record = next(filter(None, (self._store.own_record_of(case, name) for name in side)), None)
-            if not record or not can_be_carried(record) or (last and last.record.stack == record.stack):
+        for side in (earlier[::-1], names[len(earlier) :]):
+            records = filter(None, (self._store.own_record_of(case, name) for name in side))
+            record = next(filter(can_be_carried, itertools.islice(records, _NEIGHBOURS_TRIED)), None)
+            if not record or (last and last.record.stack == record.stack):
                 continue
             if stack.source or (record.stack.framework == stack.framework and not case.own_file):
                 with contextlib.suppress(StackError):  # the repository may lack that commit, or the index that release
@@ -202,7 +200,6 @@ class Carrier:
         cases = [case for case, found in anchors.items() if any(can_be_repeated(each.record) for each in found)]
         if not cases:
             return {}
-        self._progress.begin(f"taking a first look at {candidate.stack.name}")
         holding, server = {}, candidate.server()
         for _, case, look in measure_fidelity([(server, case) for case in cases], Alteration(first_look=True)):
             alike = (each for each in anchors[case] if can_be_repeated(each.record) and repeats(look, each.record))

@@ -1,9 +1,10 @@
-"""The first look: whether a case's whole trainings give, on another stack, the very figures that its record holds."""
+"""Which records can be carried at all, and whether a first look at another stack gives the very figures of one."""
 
 from dataclasses import replace
 
 from distbench.core.failures import FailureKind
-from distbench.core.schema import Record, Trial
+from distbench.core.schema import Record, StackInfo, Trial
+from distbench.core.stack_names import KERAS
 from distbench.store.serialization import dumps
 
 
@@ -50,3 +51,8 @@ def _whole_trainings(trial: Trial | None) -> Trial | None:
         return None
     marks = tuple(replace(mark, noise=0.0) for mark in trial.reference.marks)
     return Trial(replace(trial.reference, twins=(), marks=marks), trial.run)
+
+
+def beside_keras(stack: StackInfo) -> tuple[str, dict[str, str]]:
+    """The Python and the other packages, which must be the same wherever a result is carried."""
+    return stack.python, {name: version for name, version in stack.packages.items() if name != KERAS}

@@ -93,6 +93,7 @@ distbench.showDetails = (() => {
     const curves = figures(details, spec);
     const sound = name.endsWith("/single") ? "It trains. This is the reference for the other strategies." : details.isLaw ? "It agrees with the plain run." : "It agrees with one device.";
     const notes = [!details.findings.length && (details.remark || sound), row.event && `Since the stack before: ${row.event}.`,
+      details.carried && `This result was ${details.carried}.`,
       row.outdated && "It was measured with an older version of the workload or of distbench."];
     target.replaceChildren(
       element("ul", { class: "findings" }, details.findings.map((each) => element("li", {}, verdict(each.verdict), element("span", {}, distbench.withCode(each.cause))))),

@@ -1,0 +1,63 @@
+"""Follows every difference between two stacks to its commit. The searches share their measurements."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from distbench.core.bisections import Bisection
+from distbench.core.findings import Difference
+from distbench.core.stack_names import Stack
+from distbench.diagnose.bisect.bisector import Bisector, slowdown_between
+from distbench.diagnose.bisect.probing import Prober
+from distbench.judge.symptom import Symptom, symptoms
+from distbench.measure.timing import is_timed
+from distbench.project.cases import Case
+from distbench.stacks.finder import Finder
+from distbench.store.store import Store
+
+
+def trace(
+    finder: Finder,
+    store: Store,
+    cases: Sequence[Case],
+    prober_for: Callable[[Case], Prober],
+    old: Stack,
+    new: Stack,
+    *,
+    timing: bool,
+) -> Iterator[Bisection]:
+    """Yields a stored bisection for each finding that came or went, each change on one device, and each in speed.
+
+    One commit often changes many cases, so a search first tries the commit that the last one of its kind has found.
+    """
+    last_found: dict[str, tuple[str, str]] = {}
+    changed_workloads: set[str] = set()
+    for case in cases:
+        prober = prober_for(case)
+        for symptom in _differences(prober, old, new, timing=timing):
+            if symptom.kind == Difference.CHANGED:  # all of a workload's cases share its results on one device
+                if case.workload in changed_workloads:
+                    continue
+                changed_workloads.add(case.workload)
+            earlier = list(store.bisections())
+            subject = case.name, case.version_on(new.name), old.name, new.name, symptom.kind, symptom.cause
+            if done := next((each for each in earlier if each.first_bad and _subject(each) == subject), None):
+                yield done
+                continue
+            prober.progress.say(f"Following {case.name}, {symptom.kind}: {symptom.cause}")
+            for name in last_found.get(symptom.kind, ()) if symptom.kind != Difference.SLOWER else ():
+                prober.has(symptom, finder.find(name))
+            found = store.put_bisection(Bisector(finder, prober, symptom, old, new).run(earlier))
+            if found.first_bad:
+                last_found[symptom.kind] = found.narrowings[-1].before, found.narrowings[-1].after
+            yield found
+
+
+def _subject(bisection: Bisection) -> tuple[str, ...]:
+    return bisection.case, bisection.version, bisection.good, bisection.bad, bisection.kind, bisection.cause
+
+
+def _differences(prober: Prober, old: Stack, new: Stack, *, timing: bool) -> list[Symptom]:
+    """A probe trains too briefly for its speed to matter, so only models and the user's cases are timed."""
+    found = symptoms(prober.outcome(old), prober.outcome(new))
+    if timing and is_timed(prober.case.strategy) and not prober.case.is_probe:
+        found += filter(None, [slowdown_between(prober, old, new)[0]])
+    return found
