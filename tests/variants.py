@@ -1,10 +1,13 @@
 """Variations of one real record, for testing the rules that come after measuring."""
 
+import datetime
+import hashlib
 from dataclasses import replace
 
+from distbench.core.carried import CarriedResult, CarriedResults
 from distbench.core.failures import Failure, FailureKind
 from distbench.core.observations import Growth, Round
-from distbench.core.schema import Equality, Misplacement, Output, Pairing, Timing, Trial
+from distbench.core.schema import Commit, Equality, Misplacement, Output, Pairing, Timing, Trial
 
 MARKUP = "<img src=x> @team **bold** [a](b)"
 
@@ -127,3 +130,21 @@ def sweep_lines(ok):
         "Swept/mirrored-2": line(ok, crashing=["Dice"]),
         "Swept/single+reload": line(replace(ok, strategy="single+reload")),
     }
+
+
+def commit_stack(number):
+    """The name and the commit of a made-up stack on Keras's main line."""
+    digest, parent = (hashlib.sha1(b"%d" % each).hexdigest() for each in (number, number - 1))
+    date = (datetime.date(2024, 1, 1) + datetime.timedelta(days=number // 3)).isoformat()
+    return f"keras@master-{number}+g{digest[:10]}", Commit(digest, f"Change {number} {MARKUP}", date, parent)
+
+
+def on_commit(record, number):
+    name, commit = commit_stack(number)
+    return replace(record, stack=replace(record.stack, name=name, keras_commit=commit))
+
+
+def carried_to(number, source, *, repeated=False):
+    name, commit = commit_stack(number)
+    result = CarriedResult(source.workload, source.strategy, source.version, source.stack.name, repeated)
+    return CarriedResults(name, "3.99.0", commit, "2026-01-01", (result,))

@@ -104,9 +104,9 @@ class Checkout:
             # Python tells stale bytecode only by a file's size and by its time in whole seconds.
             for bytecode in file.parent.glob(f"__pycache__/{file.stem}.*.pyc"):
                 bytecode.unlink()
-            with contextlib.suppress(OSError):  # an empty folder could still be imported
-                (file.parent / "__pycache__").rmdir()
-                file.parent.rmdir()
+            for folder in (file.parent / "__pycache__", file.parent):  # an empty folder could still be imported
+                with contextlib.suppress(OSError):
+                    folder.rmdir()
         paths = [path for path in paths if path in source.files]
         for path, data in zip(paths, read_blobs(repository, [source.files[each].id for each in paths]), strict=True):
             (self.folder / KERAS / path).parent.mkdir(parents=True, exist_ok=True)

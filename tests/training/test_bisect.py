@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import scratch_history
-from helpers import ROOT, SOUND, WORKLOADS, command, distbench, shown
+from helpers import ROOT, SOUND, WORKLOADS, checked, command, distbench, shown
 from scratch_history import BROKEN, CULPRIT
 
 pytestmark = pytest.mark.slow
@@ -88,3 +88,17 @@ def test_a_culprit_right_behind_a_broken_commit_gives_a_range(first, project, ha
     found, _ = bisect(project, hashes["Add more notes"], "hasty", status=1)
     assert found["first_bad"] is None
     assert [name[-10:] for name in found["candidates"]] == [hashes[BROKEN][:10], both[:10]]
+
+
+def test_trace_names_the_commit_of_every_change_from_the_same_measurements(first, project, hashes):
+    done = distbench("trace", SOUND, "scratch", "--case=Small/mirrored-2", "--no-timing", cwd=project)
+    assert f"\n{hashes[CULPRIT][:10]} {CULPRIT}\n" in done.stdout
+    assert f"Small/mirrored-2, {first[0]['finding']['kind']}, introduced" in done.stdout
+    assert "installing" not in done.stderr
+
+
+def test_a_check_against_the_merge_base_trains_only_what_the_change_can_reach(first, project, hashes):
+    ends = [f"clone@{hashes['Reword the notes']}...{hashes['Mend the build']}", f"clone@{hashes[CULPRIT]}"]
+    report, cases = checked(*ends, "--case=Small", "--trigger-seconds=0", cwd=project, status=1)
+    assert cases["Small/mirrored-2"]["blocked_by"]
+    assert "The others were trained for changes to TFOptimizer._backend_update_step" in " ".join(report["notes"])

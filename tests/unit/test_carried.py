@@ -1,0 +1,102 @@
+"""Carried results in the store, and the rules for what may be carried."""
+
+from dataclasses import replace
+
+import pytest
+from helpers import distbench, shown
+from scratch_history import commit, git
+from variants import carried_to, commit_stack, evaluating, failed, on_commit, with_reference
+
+from distbench.core.schema import Carried, Trial
+from distbench.measure.carrying.repeating import can_be_carried, can_be_repeated, repeats
+from distbench.stacks.git import Repository
+from distbench.store.store import Store
+
+FIRST, SECOND, THIRD = (commit_stack(number)[0] for number in (1, 2, 3))
+
+
+@pytest.fixture
+def store(record, tmp_path):
+    store = Store(tmp_path / "results", "one")
+    source = store.put(on_commit(replace(record, executed="AAAA"), 1))
+    store.carried.put(carried_to(2, source), listed=False)
+    store.carried.put(carried_to(3, source, repeated=True), listed=True)
+    return store
+
+
+def get(store, stack, record):
+    return Store(store.folder.parents[1], store.machine).get(stack, record.workload, record.strategy, record.version)
+
+
+def test_a_carried_result_reads_as_a_record_that_names_where_it_was_measured(store, record):
+    untouched, repeated = get(store, SECOND, record), get(store, THIRD, record)
+    assert (untouched.carried, repeated.carried) == (Carried(FIRST, False), Carried(FIRST, True))
+    assert (untouched.stack.name, untouched.stack.keras_commit) == commit_stack(2)
+    assert untouched.exact == repeated.exact == record.exact
+    assert (untouched.timing, untouched.executed, repeated.timing, repeated.executed) == (
+        record.timing,
+        "AAAA",
+        None,
+        "",
+    )
+    assert get(store, SECOND, replace(record, version="edited")) is None
+
+
+def test_only_listed_stacks_are_shown_and_they_are_marked(store, record, tmp_path):
+    assert store.stacks() == [FIRST, THIRD]
+    assert shown(tmp_path)[record.case, THIRD]["carried"] == {"measured_on": FIRST, "repeated": True}
+    assert "drifted=" in distbench("show", cwd=tmp_path).stdout
+
+
+def test_a_measured_record_takes_the_place_of_a_carried_one(store, record):
+    store.put(on_commit(failed(record, "crashed"), 2))
+    assert [each.carried for each in store.on(SECOND)] == [None]
+    assert get(store, SECOND, record).failure
+
+
+def test_without_its_source_or_when_damaged_it_counts_as_not_measured(store, record):
+    next(store.folder.with_name("carried").glob(f"{THIRD}.*")).write_text('{"format":1,')
+    again = Store(store.folder.parents[1], store.machine)
+    assert list(again.on(THIRD)) == []
+    assert "cannot be read" in again.problems[0]
+    next(store.folder.glob("*/*.jsonl")).unlink()
+    assert get(store, SECOND, record) is None
+
+
+def test_they_survive_packing_and_merging_and_take_little_room(store, record, tmp_path):
+    for number in range(4, 200):
+        store.carried.put(carried_to(number, get(store, FIRST, record)), listed=False)
+    distbench("pack", cwd=tmp_path)
+    [archive] = store.folder.with_name("carried").iterdir()
+    assert archive.stat().st_size < 200 * 100
+    for _ in range(2):
+        distbench("merge", "results", "--results=merged", cwd=tmp_path)
+    merged = Store(tmp_path / "merged", "one")
+    assert (len(merged.carried.stacks()), merged.stacks()) == (198, [FIRST, THIRD])
+    assert get(merged, SECOND, record) == get(store, SECOND, record)
+
+
+def test_what_chance_had_a_hand_in_is_never_carried_and_a_crash_is_never_looked_at(record):
+    known = replace(record, executed="AAAA", own_file=None)
+    assert [can_be_carried(each) for each in (record, known, failed(known, "hung"))] == [False, True, False]
+    assert can_be_carried(failed(known, "crashed"))
+    others = [failed(known, "crashed"), replace(known, own_file="model.py"), replace(known, culprits=(known,))]
+    assert [can_be_repeated(each) for each in (known, *others)] == [True, False, False, False]
+
+
+def test_a_first_look_repeats_a_record_only_with_the_very_same_figures(record):
+    look = with_reference(on_commit(record, 2), twins=(record.exact.reference.run,))
+    look = replace(look, exact=Trial(look.exact.reference, look.exact.run), timing=None)
+    assert repeats(look, record)
+    assert not repeats(evaluating(look, loss=record.exact.run.evaluated["loss"] * (1 + 2e-6)), record)
+    assert not repeats(failed(look, "crashed"), record)
+
+
+def test_three_dots_name_the_merge_base(tmp_path):
+    git(tmp_path, "init", "--quiet", "--initial-branch=master")
+    base = commit(tmp_path, "Base")
+    commit(tmp_path, "Later")
+    git(tmp_path, "checkout", "--quiet", "-b", "mine", base)
+    commit(tmp_path, "Mine")
+    refs = ["master...", "master...mine", "...master", "nowhere..."]
+    assert list(map(Repository(str(tmp_path)).find, refs)) == [base, base, base, None]
