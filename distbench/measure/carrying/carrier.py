@@ -114,6 +114,8 @@ class Carrier:
         if self._latest and self._latest.stack == stack and not any(case.own_file for case in cases):
             with contextlib.suppress(StackError):
                 return self._latest.server()
+        if stack.source and stack.commit and not stack.is_work_tree:  # it is installed anyway, so later ones can use it
+            self._base_for(stack, self._source_at(self._folder_of(stack), stack.commit.hash))
         return self._server_of(stack.name)
 
     def _anchors_for(self, stack: Stack, case: Case) -> Iterator[_Anchor]:

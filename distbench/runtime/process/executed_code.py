@@ -7,6 +7,7 @@ every training. But it counts the first calls of each code object, to know when 
 import ctypes
 import functools
 import gc
+import inspect
 import os
 import sys
 import types
@@ -35,7 +36,8 @@ class _Monitor:
         self._started: list[types.CodeType] = []
 
         def note(code: types.CodeType, offset: int) -> Any:
-            self._started.append(code)
+            if code.co_flags & inspect.CO_OPTIMIZED:  # a function, and not the body of a class or a module
+                self._started.append(code)
             return monitoring.DISABLE
 
         monitoring.use_tool_id(_MONITORING_TOOL, "distbench")
