@@ -127,7 +127,7 @@ def _cases(cases: Sequence[CaseComparison]) -> Iterator[str]:
 
 def _speed(cases: Sequence[CaseComparison], *, same_stack: bool) -> Iterator[str]:
     for case in cases:
-        if open_ones := [name for name, each in case.activities.items() if each.low <= 1 + each.budget < each.ratio]:
+        if open_ones := [name for name, each in case.activities.items() if each.may_be_over_budget]:
             yield f"In {case.case}, the speed of {listing(open_ones)}: it looks slower, but that was not confirmed."
     if same_stack:
         yield "Any change between versions, in results or in speed: only one stack was measured."

@@ -57,6 +57,11 @@ class Speed:
         return self.low > 1 + self.budget
 
     @property
+    def may_be_over_budget(self) -> bool:
+        """Whether the estimate exceeds the budget, although its interval does not confirm that."""
+        return self.low <= 1 + self.budget < self.ratio
+
+    @property
     def looks_gross(self) -> bool:
         """Whether the pairs so far suggest a change beyond GROSS_SPEED_CHANGE in either direction, confirmed or not."""
         return self.pairs > 0 and abs(math.log(self.ratio)) > math.log1p(t.GROSS_SPEED_CHANGE)

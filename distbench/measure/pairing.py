@@ -155,7 +155,7 @@ def take_pair(comparison: SpeedComparison, progress: Progress) -> None:
 def _needs_confirming(speed: Speed, pairs: int) -> bool:
     is_gross = speed.ratio > (1 + speed.budget) * (1 + t.GROSS_SPEED_CHANGE)
     most_pairs = t.MOST_PAIRS if is_gross else _PAIRS_FOR_A_LARGE_CHANGE
-    return speed.low <= 1 + speed.budget < speed.ratio and pairs < most_pairs
+    return speed.may_be_over_budget and pairs < most_pairs
 
 
 def _is_settled(comparison: SpeedComparison, speed: Speed) -> bool:

@@ -25,10 +25,6 @@ def _mentioned(node: ast.AST) -> str:
     return ""
 
 
-def calls_fit(tree: ast.Module) -> bool:
-    return any(_mentioned(node) in _FIT_NAMES for node in ast.walk(tree))
-
-
 def may_call_fit(trees: Iterable[ast.Module]) -> bool:
     """Whether these modules mention `fit`, or run further code that cannot be read beforehand."""
     return any(_mentioned(node) in _FIT_NAMES | _DYNAMIC_NAMES for tree in trees for node in ast.walk(tree))

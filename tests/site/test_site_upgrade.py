@@ -11,6 +11,8 @@ from playwright.sync_api import expect
 from sites import NASTY_MACHINE, agreed_answers
 from tables import committed, read, summary_of
 
+LARGEST_SAMPLE = 500
+
 
 def pick(page, site, old, new, **others):
     page.visit(site, f"upgrade.html?{urlencode({'from': old, 'to': new, **others}, doseq=True)}")
@@ -26,14 +28,14 @@ def pick(page, site, old, new, **others):
         ("full_site", ["BatchNormalization", "jit_compile", "custom training loop"], "", 200),
         ("full_site", ["GPU"], "", 50),
         ("full_site", [], COMMITTED.name, 400),
-        pytest.param("full_site", [], "", 500, marks=pytest.mark.slow),
+        pytest.param("full_site", [], "", LARGEST_SAMPLE, marks=pytest.mark.slow),
     ],
 )
 def test_the_page_gives_the_answer_of_advise(page, request, site, features, machine, sample):
     """The pairs are a seeded sample. The largest is drawn from the measured stacks alone."""
     folder = request.getfixturevalue(site)
     summary = summary_of(committed() if site == "full_site" else read(folder.parent / "results"))
-    names = [each.name for each in summary.stacks if sample != 500 or summary.is_measured(each.name)]
+    names = [each.name for each in summary.stacks if sample != LARGEST_SAMPLE or summary.is_measured(each.name)]
     pairs = list(itertools.product(names, repeat=2))
     pairs = random.Random(0).sample(pairs, sample)
     summary = summary.on_machine(machine) if machine else summary

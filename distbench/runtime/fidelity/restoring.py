@@ -16,7 +16,7 @@ from distbench.project.programs import WEIGHTS_SUFFIX
 from distbench.runtime.fidelity.projections import Projector
 from distbench.runtime.fidelity.twins import nudges
 from distbench.runtime.laws import saving
-from distbench.runtime.training.data import Data, as_batches, first_batches
+from distbench.runtime.training.data import Data, first_batch
 from distbench.runtime.training.drawing import PICKLE_PROTOCOL
 from distbench.runtime.training.state import State, l2_norm, nudged, read_state, safe_ratio, trainable, write_state
 from distbench.runtime.training.trainer import Trainer
@@ -29,7 +29,7 @@ _BATCH = "batch"
 def save_model(trainer: Trainer, folder: Path, files: tuple[str, ...]) -> None:
     """Writes the model under each of these names that this Keras can save, and a batch to try it on."""
     model, size = trainer.build(), trainer.workload.batch_size
-    batch = as_batches(first_batches(trainer.data().train, 1, size), size)
+    batch = first_batch(trainer.data().train, size)
     (folder / _BATCH).write_bytes(pickle.dumps(batch, PICKLE_PROTOCOL))
     trainer.fit_briefly(model, Data(batch, None), _STEPS, own_callbacks=False)
     for name in files:

@@ -7,7 +7,7 @@ import keras
 from distbench.backends import keras_compat
 from distbench.runtime.programs.running import Fit
 from distbench.runtime.training.batches import Batches
-from distbench.runtime.training.data import Data, Input, as_batches, first_batches
+from distbench.runtime.training.data import Data, first_batch
 from distbench.runtime.training.state import State, read_state, write_state
 
 # The callbacks are run for at most this many epochs. They are the last, whose checkpoints a script is likely to load.
@@ -22,10 +22,6 @@ class _UndoSteps(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         write_state(self.model, self._state)
-
-
-def first_batch(source: Input, batch_size: int) -> Batches:
-    return as_batches(first_batches(source, 1, batch_size), batch_size)
 
 
 def build_as_fit_would(model: Any, batch: Batches) -> None:

@@ -25,7 +25,7 @@ from distbench.runtime.programs.running import Fit, Listener, ScriptRun
 from distbench.runtime.programs.shortcuts import CallRecorder, Kept, Results, skipping
 from distbench.runtime.programs.stamps import stamp
 from distbench.runtime.tasks import SEED
-from distbench.runtime.training.data import Data
+from distbench.runtime.training.data import Data, first_batch
 from distbench.runtime.training.handover import load, save
 from distbench.runtime.training.state import read_state
 from distbench.system.files import locked
@@ -232,7 +232,7 @@ class _Replay(Listener):
         if not self._has_result(f"fit-{number}"):
             return passing_over.pass_over(fit, script.data_of(number), batch_size)
         if not keras_compat.is_built(fit.model):
-            batch = passing_over.first_batch(script.data_of(number).train, batch_size)
+            batch = first_batch(script.data_of(number).train, batch_size)
             keras_compat.build_model(fit.model, lambda: next(iter(batch.dataset(0)))[0])
         return passing_over.history_like(fit.model, script.results.take(f"fit-{number}"))
 

@@ -19,10 +19,10 @@ from distbench.core.errors import Skip, WorkloadError
 from distbench.core.failures import describe_exception
 from distbench.project.programs import Program
 from distbench.runtime.laws.saving import own_objects
-from distbench.runtime.programs.passing_over import build_as_fit_would, first_batch
+from distbench.runtime.programs.passing_over import build_as_fit_would
 from distbench.runtime.programs.recording import Script
 from distbench.runtime.programs.script_workloads import ScriptWorkload, script_workload
-from distbench.runtime.training.data import Data, first_batches
+from distbench.runtime.training.data import Data, first_batch, first_batches
 from distbench.runtime.training.examples import Examples, read_examples, with_text_tensors
 from distbench.runtime.training.observing import is_own
 from distbench.runtime.training.program_workload import ProgramWorkload

@@ -13,7 +13,7 @@ import keras
 from distbench.backends import active_framework
 from distbench.core.failures import Phase
 from distbench.core.observations import Activity
-from distbench.runtime.training.data import Data, as_batches, first_batches
+from distbench.runtime.training.data import Data, as_batches, first_batch, first_batches
 from distbench.runtime.training.real_input import StopAfter, has_pipeline, has_real_input, real_arguments
 from distbench.runtime.training.trainer import Trainer
 
@@ -110,14 +110,14 @@ class Activities:
         return ends.between
 
     def _batches_of(self, method: Callable[..., Any]) -> list[float]:
-        one = as_batches(first_batches(self._trainer.data().test, 1, self._size), self._size)
+        one = first_batch(self._trainer.data().test, self._size)
         repeated = type(one)(one.batches * _BATCHES, from_py_dataset=one.from_py_dataset)
         ends = _Ends(self._trainer)
         method(**self._trainer.distribution.feed(repeated.arguments(self._size)), verbose=0, callbacks=[ends])
         return ends.between
 
     def _train_on_batch(self) -> list[float]:
-        [batch] = as_batches(first_batches(self._trainer.data().train, 1, self._size), self._size).batches
+        [batch] = first_batch(self._trainer.data().train, self._size).batches
         times = [time.perf_counter()]
         while len(times) <= _BATCHES and times[-1] - times[0] < _SECONDS:
             self._model.train_on_batch(*batch)

@@ -102,6 +102,10 @@ def split_off_validation(examples: Examples, share: float) -> Data:
     return Data(examples.select(slice(kept)), examples.select(slice(kept, None)))
 
 
+def first_batch(source: Input, batch_size: int) -> Batches:
+    return as_batches(first_batches(source, 1, batch_size), batch_size)
+
+
 def first_batches(source: Input, count: int, batch_size: int) -> Input:
     """The start of the input, which ends there even if the input is endless."""
     if isinstance(source, Batches):
