@@ -20,7 +20,7 @@ _GFILE = "lib.io._pywrap_file_io"
 
 
 def redirections(shadow: Shadow) -> list[tuple[Any, Callable[..., Any]]]:
-    """The functions that lead a script's files into the scratch folder. A function that this TensorFlow lacks is left out."""
+    """The stand-ins that lead a script to the scratch folder. A function that this TensorFlow lacks is left out."""
     reading, whole = shadow.reading, shadow.reading_prefix
     writing = functools.partial(shadow.writing, parents=True)
 
