@@ -33,8 +33,8 @@ from distbench.judge.outcome import outcome
 from distbench.judge.symptom import symptoms
 from distbench.measure.discovery import find_cases
 from distbench.measure.fidelity import measure_fidelity
+from distbench.measure.job_runner import Alteration, JobRunner
 from distbench.measure.server import StackServer, new_log
-from distbench.measure.workload_jobs import Alteration, WorkloadJobs
 from distbench.project.cases import Case, Selection
 from distbench.project.features import builtin_features
 from distbench.project.suite import Suite
@@ -108,7 +108,7 @@ def newest_release(backend: str) -> tuple[Installed, list[Case], dict[str, tuple
     with StackServer(installed, new_log()) as server:
         cases, parts = Selection(tier=Tier.FULL).of(find_cases(suite, server)), {}
         for workload, case in {case.workload: case for case in cases if case.has_parts}.items():
-            with contextlib.closing(WorkloadJobs(server, case)) as jobs:
+            with contextlib.closing(JobRunner(server, case)) as jobs:
                 parts[workload] = jobs.ask(ListParts()).value or ()
     return installed, cases, parts
 

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from distbench.core.errors import DistbenchError
 from distbench.core.schema import Record
 from distbench.core.strategies import TPU_VARIABLE, parse_strategy
+from distbench.measure.job_runner import UNALTERED, Alteration
 from distbench.measure.server import StackServer
-from distbench.measure.workload_jobs import UNALTERED, Alteration, WorkloadJobs
+from distbench.measure.workload_jobs import WorkloadJobs
 from distbench.project.cases import Case
 from distbench.system.machine import cores, expects_gpu, memory
 

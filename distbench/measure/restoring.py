@@ -12,8 +12,8 @@ from distbench.core.observations import Restored
 from distbench.core.schema import Record
 from distbench.judge.observations import judge_restored
 from distbench.judge.upgrade import CaseComparison, Change
+from distbench.measure.job_runner import JobRunner
 from distbench.measure.timing import CaseOnStack
-from distbench.measure.workload_jobs import WorkloadJobs
 from distbench.project.programs import WEIGHTS_SUFFIX
 from distbench.project.sources import names_in_code, strings_in_code
 from distbench.runtime.tasks import RestoreModels, SaveModel
@@ -37,11 +37,11 @@ def restore_on_both(old: CaseOnStack, new: CaseOnStack) -> RestoredOnBoth:
     files = _files_like_those_of(old.case.file)
     with scratch_folder() as scratch:
         (folder := scratch / "saved").mkdir()
-        with contextlib.closing(WorkloadJobs(old.server, old.case)) as jobs:
+        with contextlib.closing(JobRunner(old.server, old.case)) as jobs:
             *_, on_old = jobs.ask_in_turn(SaveModel(folder, files), RestoreModels(folder, files))
         if not (usable := [each for each in on_old.value or () if not each.error]):
             return []
-        with contextlib.closing(WorkloadJobs(new.server, new.case)) as jobs:
+        with contextlib.closing(JobRunner(new.server, new.case)) as jobs:
             [on_new] = jobs.ask_in_turn(RestoreModels(folder, tuple(each.file for each in usable)))
     reason = on_new.failure.reason if on_new.failure else ""
     return list(zip(usable, on_new.value or [Restored(each.file, reason) for each in usable], strict=True))

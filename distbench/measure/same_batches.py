@@ -8,8 +8,8 @@ from distbench.core.schema import Record
 from distbench.judge.outcome import outcome
 from distbench.judge.upgrade import compare
 from distbench.measure.fidelity import measure_fidelity
+from distbench.measure.job_runner import Alteration, JobRunner
 from distbench.measure.timing import BothSides, CaseOnStack
-from distbench.measure.workload_jobs import Alteration, WorkloadJobs
 from distbench.runtime.tasks import DrawData, DrawnData
 from distbench.system.scratch import scratch_folder
 
@@ -39,7 +39,7 @@ def train_on_the_same_batches(cases: Sequence[BothSides]) -> list[tuple[Record, 
 
 
 def _draw_data(side: CaseOnStack, path: Path) -> DrawnData | None:
-    with contextlib.closing(WorkloadJobs(side.server, side.case)) as jobs:
+    with contextlib.closing(JobRunner(side.server, side.case)) as jobs:
         return jobs.ask(DrawData(path)).value
 
 

@@ -16,9 +16,10 @@ from distbench.judge.triggers import Attempt, Suspects, TriggerSearch, root_find
 from distbench.judge.upgrade import compare
 from distbench.judge.verdict import judge
 from distbench.measure.fidelity import parallel_trainings
+from distbench.measure.job_runner import Alteration, JobRunner
 from distbench.measure.progress import Progress
 from distbench.measure.timing import CaseOnStack
-from distbench.measure.workload_jobs import Alteration, WorkloadJobs
+from distbench.measure.workload_jobs import WorkloadJobs
 from distbench.runtime.tasks import ListSuspects
 from distbench.system.threads import in_background
 
@@ -61,7 +62,7 @@ def find_triggers_of_change(
 
 
 def _list_suspects(side: CaseOnStack, replicas: int) -> Suspects:
-    with contextlib.closing(WorkloadJobs(side.server, side.case)) as jobs:
+    with contextlib.closing(JobRunner(side.server, side.case)) as jobs:
         return jobs.ask(ListSuspects(replicas)).value or ()
 
 

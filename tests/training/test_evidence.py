@@ -3,7 +3,7 @@
 import pytest
 from helpers import SOUND, WORKLOADS, checked, found_in, measured
 
-from distbench.measure import workload_jobs
+from distbench.measure import job_runner, workload_jobs
 
 pytestmark = pytest.mark.slow
 
@@ -81,14 +81,15 @@ def test_both_stacks_get_the_same_random_batches_but_a_real_change_still_shows(t
 @pytest.mark.parametrize(("case", "has_a_gpu"), [("mirrored-2+cpu", False), ("mirrored-2", True)])
 def test_the_reference_runs_on_the_cases_device_and_without_xla_if_the_case_does(monkeypatch, case, has_a_gpu):
     """With one GPU, mirrored-2 falls back to the CPU. Here only the host believes in a GPU, to the same effect."""
-    references, run = set(), workload_jobs.WorkloadJobs._on_one_device
+    references, run = set(), job_runner.JobRunner.on_one_device
 
     def watched(jobs, task, setup, **options):
         references.add(setup.strategy)
         return run(jobs, task, setup, **options)
 
-    monkeypatch.setattr(workload_jobs.WorkloadJobs, "_on_one_device", watched)
-    monkeypatch.setattr(workload_jobs, "expects_gpu", lambda: has_a_gpu)
+    monkeypatch.setattr(job_runner.JobRunner, "on_one_device", watched)
+    for module in (workload_jobs, job_runner):
+        monkeypatch.setattr(module, "expects_gpu", lambda: has_a_gpu)
     [record] = measured(SOUND, f"CompiledAlone/{case}", files=[WORKLOADS / "compiled_alone.py"]).values()
     assert references == {"single+cpu", "single+cpu+no-xla"}
     assert not record.exact.reference.xla

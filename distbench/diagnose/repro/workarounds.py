@@ -17,9 +17,9 @@ from distbench.core.suspects import LAST_BATCH
 from distbench.core.wording import listing
 from distbench.judge.verdict import judge
 from distbench.measure.fidelity import measure_fidelity
+from distbench.measure.job_runner import Alteration
 from distbench.measure.progress import Progress
 from distbench.measure.server_pool import ServerPool
-from distbench.measure.workload_jobs import Alteration
 from distbench.project.cases import Case
 from distbench.stacks.finder import Finder
 

@@ -18,8 +18,8 @@ from distbench.measure.carrying.repeating import beside_keras, can_be_carried, c
 from distbench.measure.carrying.source_servers import SourceServers
 from distbench.measure.carrying.usage import names_used_by
 from distbench.measure.fidelity import measure_fidelity
+from distbench.measure.job_runner import Alteration
 from distbench.measure.server import StackServer
-from distbench.measure.workload_jobs import Alteration
 from distbench.project.cases import Case
 from distbench.stacks.git import Repository
 from distbench.stacks.install import Installed
