@@ -101,4 +101,9 @@ def test_a_check_against_the_merge_base_trains_only_what_the_change_can_reach(fi
     ends = [f"clone@{hashes['Reword the notes']}...{hashes['Mend the build']}", f"clone@{hashes[CULPRIT]}"]
     report, cases = checked(*ends, "--case=Small", "--trigger-seconds=0", cwd=project, status=1)
     assert cases["Small/mirrored-2"]["blocked_by"]
-    assert "The others were trained for changes to TFOptimizer._backend_update_step" in " ".join(report["notes"])
+    assert "The cases were trained for changes to TFOptimizer._backend_update_step" in " ".join(report["notes"])
+
+    ends = [f"clone@scratch...{hashes[CULPRIT]}", "clone@scratch"]
+    report, cases = checked(*ends, "--case=Small", "--trigger-seconds=0", cwd=project, status=0)
+    assert "None of the cases was trained on " in " ".join(report["notes"])
+    assert cases["Small/mirrored-2"]["new"]["verdict"] in ("drifted", "collapsed")

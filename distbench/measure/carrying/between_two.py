@@ -53,7 +53,7 @@ class TwoStacks:
     def notes(self, case_count: int) -> list[str]:
         """Says which cases were not trained on the new stack, and what reached the others."""
         if not self._carried:
-            return []
+            return [f"The cases were trained for changes to {listing(self._changes)}"] if self._changes else []
         old, new = self._old.installed.stack.name, self._new.installed.stack.name
         which = (
             "None of the cases was"
