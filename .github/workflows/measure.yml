@@ -40,7 +40,7 @@ jobs:
         if: ${{ !cancelled() }}
         run: >-
           timeout 40m .venv/bin/distbench run 'master~40..master' --repo https://github.com/keras-team/keras
-          --case DenseSGD --case DenseAdam --case SmallCNN --case EmbeddingRMSprop --machine github-ubuntu
+          --case DenseSGD --case DenseAdam --case SmallCNN --case EmbeddingRMSprop --machine github-ubuntu --any-machine
       - if: ${{ !cancelled() }} # a nightly that does not install loses no other result
         uses: actions/upload-artifact@v4
         with:

@@ -24,6 +24,7 @@ PAGES = {
     case_view(EIGHT, None, "keras-3.6.0"): "#details .mark-line path",
     "upgrade.html": "[data-decision]",
     "faults.html": ".fault",
+    "commits.html": POINTS,
     fault_page("5a8df8e4"): ".command button",
     stack_page(COMMITTED.name, "keras-3.7.0"): ".packages",
 }

@@ -55,5 +55,6 @@ def test_a_skipped_case_is_tried_again_with_other_gpus(to_measure, tmp_path, var
 
 def test_the_nightly_run_counts_every_runner():
     steps = yaml.safe_load((ROOT / ".github/workflows/measure.yml").read_text())["jobs"]["measure"]["steps"]
-    [command] = (line for step in steps for line in step.get("run", "").splitlines() if "distbench run" in line)
-    assert "--any-machine" in command.split()
+    commands = [line for step in steps for line in step.get("run", "").splitlines() if "distbench run" in line]
+    assert len(commands) == 2
+    assert all("--any-machine" in each.split() for each in commands)
