@@ -42,12 +42,13 @@ class VerdictTable:
         releases: Mapping[str, Sequence[str]],
         own_features: DeclaredFeatures,
         counterparts: Mapping[str, str] | None = None,
+        release_dates: Mapping[str, str] | None = None,
     ) -> None:
         """`bisections` are listed by machine, and `releases` has the names of all known releases by track.
 
         `counterparts` turns a workload's version on another backend into that of the same code on the default one.
         """
-        self._counterparts = counterparts or {}
+        self._counterparts, self._release_dates = counterparts or {}, release_dates or {}
         outcomes = [outcome for each in measured for outcome in each.outcomes]
         self.histories = histories(outcomes)
         self.machines = sorted({each.machine for each in measured if each.outcomes})
@@ -127,6 +128,11 @@ class VerdictTable:
             return self._next_release[before] == stack
         old, new = self.commits.get(before), self.commits.get(stack)
         return bool(old and new and not (old.approximate or new.approximate) and new.parent == old.hash)
+
+    def day_of(self, stack: str) -> str:
+        """The day of a stack's commit or release, as YYYY-MM-DD. It is empty if that is not known."""
+        commit = self.commits.get(stack)
+        return (commit.date if commit else self._release_dates.get(stack, ""))[:10]
 
     def keras_release(self, stack: str) -> str | None:
         """The stack of its backend's Keras track that has the same Keras release as this one, if there is one."""

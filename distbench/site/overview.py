@@ -31,6 +31,8 @@ class Headline:
     fault: Fault
     cases: list[FasterButWrong]
     """Each case where it is most serious on each track and machine, with the most serious first."""
+    on_commit: tuple[Commit, FasterButWrong] | None
+    """The commit that made a case faster than its parent while it had this fault, if one is known, with that case."""
 
 
 def write_overview(pages: Pages, table: VerdictTable, faults: FaultList, compared: list[SideBySide]) -> None:
@@ -47,8 +49,8 @@ def write_overview(pages: Pages, table: VerdictTable, faults: FaultList, compare
             for each in faults.entries
             if not each.triggers or any(table.features[case].own for case in each.cases)
         },
-        headlines=_headlines(faults, [each for each in in_order if each.confirmed]),
-        suspects=_headlines(faults, [each for each in in_order if not each.confirmed]),
+        headlines=_headlines(table, faults, [each for each in in_order if each.confirmed]),
+        suspects=_headlines(table, faults, [each for each in in_order if not each.confirmed]),
         shifts=list(_shifts(table)),
     )
     write_data(pages.site, "data/overview.js", scatter_data(table, faster))
@@ -84,16 +86,19 @@ def _seriousness_order(found: FasterButWrong) -> tuple[bool, bool, float, float]
     return found.than == ONE_DEVICE, drifted_only, 0.0 if math.isnan(drop) else -drop, found.speed.ratio
 
 
-def _headlines(faults: FaultList, in_order: list[FasterButWrong]) -> list[Headline]:
+def _headlines(table: VerdictTable, faults: FaultList, in_order: list[FasterButWrong]) -> list[Headline]:
     """Groups faster-but-wrong results, which come with the most serious first, by the fault that made them wrong."""
     by_fault: dict[str, dict[tuple[str, str, str], FasterButWrong]] = {}
+    on_commit: dict[str, tuple[Commit, FasterButWrong]] = {}
     for found in in_order:
         outcome = found.outcome
         drift = next(each for each in outcome.judgement.faults if each.verdict in (Verdict.DRIFTED, Verdict.COLLAPSED))
-        cases = by_fault.setdefault(faults.id_of(outcome, drift), {})
-        cases.setdefault((outcome.case, track_of(outcome.stack), outcome.machine), found)
+        name = faults.id_of(outcome, drift)
+        by_fault.setdefault(name, {}).setdefault((outcome.case, track_of(outcome.stack), outcome.machine), found)
+        if outcome.stack in table.commits and table.follows(found.than, outcome.stack):
+            on_commit.setdefault(name, (table.commits[outcome.stack], found))
     by_id = {each.id: each for each in faults.entries}
-    return [Headline(by_id[name], list(cases.values())) for name, cases in by_fault.items()]
+    return [Headline(by_id[name], list(cases.values()), on_commit.get(name)) for name, cases in by_fault.items()]
 
 
 def _shifts(table: VerdictTable) -> Iterator[tuple[str, str, str, list[ConfirmedSpeedChange], Commit | None]]:

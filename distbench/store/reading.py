@@ -58,8 +58,9 @@ def table_of(measured: Sequence[StackResults], stores: Iterable[Store], files: I
     """
     catalogue = Catalogue()
     releases = {track: [stack.name for stack in catalogue.track(track)] for track in RELEASE_TRACKS}
+    dates = {stack.name: stack.date for track in RELEASE_TRACKS for stack in catalogue.track(track)}
     named = sorted({outcome.own_file for each in measured for outcome in each.outcomes if outcome.own_file})
     own_files = [*(Path(each).absolute() for each in named), *files]
     counterparts = counterpart_versions((outcome for each in measured for outcome in each.outcomes), own_files)
     bisections = {store.machine: list(store.bisections()) for store in stores}
-    return VerdictTable(measured, bisections, releases, declared_features(own_files), counterparts)
+    return VerdictTable(measured, bisections, releases, declared_features(own_files), counterparts, dates)

@@ -188,3 +188,11 @@ def test_keras_2_decides_a_change_in_the_updates_but_none_in_the_initial_weights
 def test_a_joined_fault_is_recognised_by_any_of_its_triggers(faults, record, kind, triggers, strategy, expected):
     known = KnownFaults(faults, replace(record.stack, name="keras-3.16.0", keras="3.16.0"))
     assert [each.id for each in known.matching(Finding(kind, ""), triggers, strategy)] == [expected]
+
+
+def test_a_change_that_was_rolled_back_is_blamed_only_where_it_reached_a_release(faults):
+    """Before 3.5.0, b291f7c83a brought the all-reduce, 36a06289b2 took it out, and f0e79cfa80 relanded it."""
+    by_id = {each.id: each for each in faults}
+    summed, apart = by_id["2f2e2112"], by_id["1baf8125"]
+    assert (summed.introduced_by.hash[:10], summed.fixed_by) == ("f0e79cfa80", None)
+    assert (apart.introduced_by, apart.fixed_by.hash[:10]) == (None, "f0e79cfa80")

@@ -9,6 +9,7 @@ from distbench.core.stack_names import order, track_of
 from distbench.core.strategies import parse_strategy
 from distbench.judge.backends import DEFAULT_BACKEND, backend_parts
 from distbench.judge.faults.changes import one_device_changes
+from distbench.judge.faults.culprits import with_culprits
 from distbench.judge.faults.families import family_of
 from distbench.judge.faults.first_release import earlier_ids
 from distbench.judge.faults.grouping import Group, first_clear, groups, spans
@@ -106,7 +107,7 @@ def _in_order(entries: list[Fault]) -> list[Fault]:
 
 
 def _entry(table: VerdictTable, group: Group) -> Fault:
-    ranges = tuple(spans(table, group))
+    ranges = with_culprits(table, list(spans(table, group)))
     last = [each for each in ranges if each.track == ranges[0].track][-1]
     history = next(each for each in table.histories if each.track == last.track)
     by_case: dict[str, list[Sighting]] = {}

@@ -177,12 +177,11 @@ class Fault:
 
     @property
     def introduced_by(self) -> Commit | None:
-        return next((each.introduced_by for each in self.spans if each.introduced_by), None)
+        return next((each.introduced_by for each in self.main_spans if each.introduced_by), None)
 
     @property
     def fixed_by(self) -> Commit | None:
-        found = [each.fixed_by for each in [*self.spans[len(self.main_spans) :], self.main_spans[-1]] if each.fixed_by]
-        return found[-1] if found and self.status is Status.FIXED else None
+        return self.main_spans[-1].fixed_by if self.status is Status.FIXED else None
 
     def holds(self, stack: str) -> bool:
         return any(each.holds(stack) for each in self.spans)

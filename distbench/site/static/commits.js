@@ -57,8 +57,8 @@
     const where = number - since === 1
       ? [hashLink(commit), ` ${commit.subject}`]
       : [`One of the ${whole(number - since)} commits after `, hashLink(numbered.get(since)), " and up to ", hashLink(commit)];
-    return element("li", {}, element("span", {}, where, " ", element("span", { class: "muted" }, commit.date), element("br", {}),
-      `${text}. `, zoomLink("Zoom in", since - AROUND, number + AROUND)));
+    return element("li", {}, where, " ", element("span", { class: "muted" }, commit.date), element("br", {}),
+      `${text}. `, zoomLink("Zoom in", since - AROUND, number + AROUND));
   }
 
   function commitRow(commit, line, numbered) {
