@@ -7,7 +7,7 @@ import numpy as np
 
 WORKAROUND = "--workaround" in sys.argv
 
-options = {"embeddings_regularizer": lambda weights: 0 * keras.ops.sum(weights)} if WORKAROUND else {}
+options = {"embeddings_regularizer": keras.regularizers.L2(0.0)} if WORKAROUND else {}
 embedding = keras.layers.Embedding(1, 1, embeddings_initializer="zeros", **options)
 model = keras.Sequential([keras.Input((4,), dtype="int32"), embedding])
 model.compile(keras.optimizers.Adam(0.1), "mse")

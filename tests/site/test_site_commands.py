@@ -32,7 +32,7 @@ def test_the_command_of_a_fault_fails_on_it(page, full_site, tmp_path, trigger, 
     [fault] = (each for each in listed(full_site) if trigger in each["triggers"] and each["verdict"] == verdict)
     page.visit(full_site, fault_page(fault["id"]))
     expect(page.locator("#symptom")).to_contain_text("exits with status 1")
-    assert says in run_printed(page, tmp_path, 1, *(["--timing-seconds=0"] if fault["evidence"] else []))
+    assert says in run_printed(page, tmp_path, 1, "--timing-seconds=0" if fault["evidence"] else "--trigger-seconds=0")
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_the_command_of_a_fault_fails_on_it(page, full_site, tmp_path, trigger, 
 def test_the_command_of_a_case_exits_as_its_page_says(page, full_site, tmp_path, case, status):
     page.visit(full_site, case_view(case, None, "keras-3.10.0"))
     expect(page.locator("#details")).to_contain_text(f"exits with status {status}")
-    assert case in run_printed(page, tmp_path, status)
+    assert case in run_printed(page, tmp_path, status, "--trigger-seconds=0")
 
 
 def test_the_command_of_a_case_that_was_not_measured_measures_it(page, full_site, tmp_path):
@@ -62,4 +62,5 @@ def test_the_command_of_a_case_that_was_not_measured_measures_it(page, full_site
 def test_the_command_of_an_upgrade_gives_its_decision(page, full_site, tmp_path, old, new, choice, decision):
     page.visit(full_site, f"upgrade.html?from=keras-{old}&to=keras-{new}&{choice}")
     expect(page.locator("[data-decision]")).to_have_attribute("data-decision", decision)
-    assert run_printed(page, tmp_path, STATUSES[decision], "--timing-seconds=0").startswith(decision.upper())
+    report = run_printed(page, tmp_path, STATUSES[decision], "--timing-seconds=0", "--trigger-seconds=0")
+    assert report.startswith(decision.upper())
