@@ -64,3 +64,9 @@ def test_any_commit_is_found_by_its_hash(site, page):
     expect(page.locator("#commits tbody tr")).to_contain_text(["Change 77 "])
     page.locator("#commits").get_by_role("link", name="carried from").click()
     expect(page.locator("#picked-title")).to_contain_text(commit_stack(1)[0])
+
+
+def test_the_overview_gives_the_speed_and_accuracy_of_the_commit_that_rolled_the_all_reduce_back(page, full_site):
+    page.visit(full_site, "index.html")
+    headline = page.locator("#faster-but-wrong .headline", has_text="36a06289b2 Rollback tf distribute change")
+    expect(headline).to_contain_text("DenseSGD/mirrored-8 1.6x faster than its parent, at an accuracy of 54.0%")
