@@ -257,6 +257,10 @@ class Framework(abc.ABC):
         The returned list gains an item whenever the model's train_step runs in Python.
         """
 
+    def watch_graphs(self) -> list[str]:
+        """Returns a list that gains a digest of each graph that is traced. Only `Backend.has_brief_looks` needs it."""
+        raise NotImplementedError
+
     def wait_for_notes(self) -> None:  # noqa: B027
         """Waits until every step so far has made its call from `watch_steps`."""
 

@@ -473,6 +473,8 @@ class Record:
     executed: str = ""
     """Which of Keras's code the case executed, as `distbench.core.executed_code` encodes it. It is empty if unknown."""
     carried: Carried | None = None
+    graphs: tuple[str, ...] = ()
+    """Digests of the graphs that were traced. Only a brief look has them, and that is never stored."""
 
     @property
     def case(self) -> str:

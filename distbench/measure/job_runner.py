@@ -36,6 +36,8 @@ class Alteration:
     """Whether to leave out the training on the real input, and the watching of memory."""
     first_look: bool = False
     """Whether to run only the whole trainings, without twins or restarts. Such a record can be compared, not judged."""
+    brief: bool = False
+    """Whether a first look takes only a few batches of the data, and notes the graphs that it traces."""
 
 
 UNALTERED = Alteration()
@@ -66,6 +68,7 @@ class JobRunner:
         """Starts on the case with this strategy. The public attributes then gather what its jobs report."""
         self._strategy = strategy
         self.executed: list[ExecutedCode | None] = []
+        self.graphs: set[str] = set()
         self.devices: Devices | None = None
         self.rare_crash: Failure | None = None
 
@@ -91,7 +94,7 @@ class JobRunner:
         scratch = self._scratch / "-".join(map(str, vars(setup).values()))
         scratch.mkdir(exist_ok=True)
         options = {name: value for name, value in vars(setup).items() if name != "strategy"} | options
-        options |= {name: getattr(self._alteration, name) for name in ("switched_off", "parts", "first_look")}
+        options |= {name: getattr(self._alteration, name) for name in ("switched_off", "parts", "first_look", "brief")}
         return Job(task, self._case.file, self._case.workload, strategy, scratch, program=self._case.program, **options)
 
     def alone(self, task: Task[Result], strategy: str, setup: ReferenceSetup, **options: Any) -> Reply[Result]:
@@ -117,10 +120,14 @@ class JobRunner:
 
     def _run(self, run: Callable[[Job[Result]], Reply[Result]], job: Job[Result]) -> Reply[Result]:
         reply, rare_crash = repeat_after_native_crash(run(job), lambda: run(job))
-        self.executed.append(reply.executed)
+        self._note_code(reply)
         if rare_crash:
             self.rare_crash = rare_crash
         return reply
+
+    def _note_code(self, reply: Reply[Any]) -> None:
+        self.executed.append(reply.executed)
+        self.graphs.update(reply.graphs)
 
     def _end_sessions(self) -> None:
         while self._sessions:
@@ -132,7 +139,7 @@ class JobRunner:
         if key not in self._shared_replies:
             self._shared_replies[key] = self.on_one_device(task, setup, as_written=as_written)
         reply: Reply[Result] = self._shared_replies[key]
-        self.executed.append(reply.executed)
+        self._note_code(reply)
         return self.result_of(reply, setup.strategy)
 
     def under_strategy(self, task: Task[Result], setup: ReferenceSetup, **options: Any) -> Result:

@@ -59,7 +59,8 @@ class WorkloadJobs:
             if not self._alteration.first_look:
                 culprits = find_culprits(self._record, lambda parts: self._with_only(parts, strategy))
                 self._update_record(culprits=culprits)
-        self._update_record(executed=encode(combined(self._runner.executed) or frozenset()))
+        executed = encode(combined(self._runner.executed) or frozenset())
+        self._update_record(executed=executed, graphs=tuple(sorted(self._runner.graphs)))
         self._case.require_unchanged()
         return self._record
 

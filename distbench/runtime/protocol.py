@@ -77,6 +77,8 @@ class Job(Generic[Result]):
     """The script or saved model from which the workload is made. `file` is then its file."""
     first_look: bool = False
     """Whether a reference goes without its twins, and saves no steps to restart."""
+    brief: bool = False
+    """Whether the data is cut to a few batches, and the reply has digests of the graphs that were traced."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ class Reply(Generic[Result]):
     """The files that were read, each with its stamp, if the job asked for them."""
     executed: ExecutedCode | None = None
     """What the session has executed of Keras so far, or None if that is unknown."""
+    graphs: tuple[str, ...] = ()
+    """For a `brief` job: digests of the graphs that the session has traced so far."""
 
     @property
     def result(self) -> Result:

@@ -12,7 +12,16 @@ import tensorflow as tf
 
 from distbench.backends import keras_compat
 from distbench.backends.framework import Distribution, Framework, Neutraliser, ScriptSetUp, StandIns, Variable
-from distbench.backends.tensorflow import devices, patches, randomness, redirecting, stand_ins, uneven, variables
+from distbench.backends.tensorflow import (
+    devices,
+    graphs,
+    patches,
+    randomness,
+    redirecting,
+    stand_ins,
+    uneven,
+    variables,
+)
 from distbench.backends.tensorflow.inputs import TensorFlowInputs
 from distbench.backends.tensorflow.neutraliser import TensorFlowNeutraliser
 from distbench.core.schema import Devices
@@ -68,6 +77,9 @@ class TensorFlow(Framework):
 
         vars(model).update(train_step=watched_step, train_function=None)
         return traces
+
+    def watch_graphs(self) -> list[str]:
+        return graphs.watch_graphs()
 
     def variable(self, keras_variable: Any) -> Variable | None:
         return variables.numeric_variable(keras_variable)

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -13,12 +13,11 @@ from distbench.core.errors import StackError
 from distbench.core.executed_code import decode
 from distbench.core.schema import Record, StackInfo
 from distbench.core.stack_names import Stack, order, track_of
+from distbench.measure.carrying.looks import Anchor, Looks
 from distbench.measure.carrying.reach import Reach
-from distbench.measure.carrying.repeating import beside_keras, can_be_carried, can_be_repeated, repeats
+from distbench.measure.carrying.repeating import beside_keras, can_be_carried, can_be_repeated
 from distbench.measure.carrying.source_servers import SourceServers
 from distbench.measure.carrying.usage import names_used_by
-from distbench.measure.fidelity import measure_fidelity
-from distbench.measure.job_runner import Alteration
 from distbench.measure.server import StackServer
 from distbench.project.cases import Case
 from distbench.stacks.git import Repository
@@ -31,16 +30,6 @@ _SOURCES_KEPT = 32
 
 # The nearest record may not say what it executed, as after a hang or from an earlier release of distbench.
 _NEIGHBOURS_TRIED = 4
-
-
-@dataclass(frozen=True)
-class _Anchor:
-    """A stored record, and the latest version of Keras for which it is known to hold."""
-
-    record: Record
-    reach: Reach
-    repeated: bool = False
-    """Whether a first look was needed to show that."""
 
 
 @dataclass
@@ -67,8 +56,11 @@ class Carrier:
         server_of: Callable[[str], StackServer],
     ) -> None:
         self._store, self._install, self._server_of = store, install, server_of
-        self._anchors: dict[Case, _Anchor] = {}
+        self._anchors: dict[Case, Anchor] = {}
+        self._briefly_seen: dict[Case, tuple[str, Record | None]] = {}
+        """For each case: the last stack on which it had to be measured, and the brief look that it got there."""
         self._latest: _Candidate | None = None
+        self._last_commit: str | None = None
         self._bases: dict[tuple[str, str], tuple[StackInfo, SourceServers]] = {}
         """By track and packaging: the first such commit that was installed, and servers with its other packages."""
         self._repository = functools.cache(lambda location: Repository(location, fetch=False))
@@ -91,15 +83,18 @@ class Carrier:
 
         Unless it is `listed`, a stack that has only carried results gets no row or page of its own.
         """
-        holding: dict[Case, _Anchor] = {}
-        self._latest = None
+        holding: dict[Case, Anchor] = {}
+        # A brief look is compared with the one before, so it pays only where commits come one after another.
+        in_turn = bool(stack.source and stack.commit and stack.commit.parent == self._last_commit)
+        self._latest, self._last_commit = None, stack.commit.hash if stack.commit else None
         # Whatever keeps a stack from being read or imported is reported when it is measured.
         with contextlib.suppress(StackError):
             anchors = {case: found for case in cases if (found := list(self._anchors_for(stack, case)))}
             if anchors and (candidate := self._candidate(stack, anchors)):
                 self._latest = candidate
                 holding = self._untouched(candidate, anchors)
-                holding |= self._repeated(candidate, {case: anchors[case] for case in anchors if case not in holding})
+                reached = {case: anchors[case] for case in anchors if case not in holding}
+                holding |= self._repeated(candidate, reached, in_turn)
                 self._keep(candidate, holding, listed=listed)
         for case in cases:
             self._anchors.pop(case, None)
@@ -118,7 +113,7 @@ class Carrier:
             self._base_for(stack, self._source_at(self._folder_of(stack), stack.commit.hash))
         return self._server_of(stack.name)
 
-    def _anchors_for(self, stack: Stack, case: Case) -> Iterator[_Anchor]:
+    def _anchors_for(self, stack: Stack, case: Case) -> Iterator[Anchor]:
         """The result that was carried last, and the nearest stored records before and after the stack on its track."""
         if not stack.track or stack.is_work_tree or stack.is_current or stack.is_keras_2:
             return
@@ -135,7 +130,9 @@ class Carrier:
             if stack.source or (record.stack.framework == stack.framework and not case.own_file):
                 with contextlib.suppress(StackError):  # the repository may lack that commit, or the index that release
                     source = self._source_of(stack, record.stack)
-                    yield _Anchor(record, Reach(source, decode(record.executed), self._names_used_by(case)))
+                    reach = Reach(source, decode(record.executed), self._names_used_by(case))
+                    seen_on, look = self._briefly_seen.get(case, ("", None))
+                    yield Anchor(record, reach, brief_look=look if seen_on == record.stack.name else None)
 
     def _source_of(self, stack: Stack, neighbour: StackInfo) -> KerasSource:
         if stack.source and neighbour.keras_commit:
@@ -149,7 +146,7 @@ class Carrier:
         assert stack.source
         return self._repository(stack.source).folder
 
-    def _candidate(self, stack: Stack, anchors: dict[Case, list[_Anchor]]) -> _Candidate | None:
+    def _candidate(self, stack: Stack, anchors: dict[Case, list[Anchor]]) -> _Candidate | None:
         """Prepares the stack for comparing, and drops the anchors that differ from it in more than Keras's source."""
         if not stack.source:
             source, info = self._installed_source(stack.name), self._server_of(stack.name).info
@@ -180,7 +177,7 @@ class Carrier:
             self._bases[key] = server.info, SourceServers(server.installed, server.info.python, server.log)
         return self._bases[key]
 
-    def _untouched(self, candidate: _Candidate, anchors: dict[Case, list[_Anchor]]) -> dict[Case, _Anchor]:
+    def _untouched(self, candidate: _Candidate, anchors: dict[Case, list[Anchor]]) -> dict[Case, Anchor]:
         """The cases that no difference from one of their anchors can reach."""
         holding = {}
         for case, found in anchors.items():
@@ -197,22 +194,17 @@ class Carrier:
                 break
         return holding
 
-    def _repeated(self, candidate: _Candidate, anchors: dict[Case, list[_Anchor]]) -> dict[Case, _Anchor]:
-        """The cases whose first look gives the figures of one of their anchors."""
-        cases = [case for case, found in anchors.items() if any(can_be_repeated(each.record) for each in found)]
-        if not cases:
+    def _repeated(self, candidate: _Candidate, anchors: dict[Case, list[Anchor]], in_turn: bool) -> dict[Case, Anchor]:
+        """The cases for which a look shows that one of their anchors holds."""
+        if not any(can_be_repeated(each.record) for found in anchors.values() for each in found):
             return {}
-        holding, server = {}, candidate.server()
-        for _, case, look in measure_fidelity([(server, case) for case in cases], Alteration(first_look=True)):
-            alike = (each for each in anchors[case] if can_be_repeated(each.record) and repeats(look, each.record))
-            if look.executed and (anchor := next(alike, None)):
-                # The twins and restarts execute a little more than a first look does.
-                executed = decode(look.executed) | decode(anchor.record.executed)
-                reach = Reach(candidate.source, executed, self._names_used_by(case))
-                holding[case] = replace(anchor, reach=reach, repeated=True)
+        looks = Looks(candidate.source, candidate.server())
+        holding = looks.repeated(anchors, briefly_first=in_turn)
+        for case in anchors.keys() - holding.keys():
+            self._briefly_seen[case] = candidate.stack.name, looks.brief.get(case)
         return holding
 
-    def _keep(self, candidate: _Candidate, holding: dict[Case, _Anchor], *, listed: bool) -> None:
+    def _keep(self, candidate: _Candidate, holding: dict[Case, Anchor], *, listed: bool) -> None:
         results = tuple(
             CarriedResult(case.workload, case.strategy, each.record.version, each.record.stack.name, each.repeated)
             for case, each in sorted(holding.items(), key=lambda item: item[0].name)

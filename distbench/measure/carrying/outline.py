@@ -45,6 +45,8 @@ class Outline:
         self.own_imports: set[str] = set()
         """The names that are imported from Keras."""
         self.other_imports: set[str] = set()
+        self.imported: set[str] = set()
+        """The names of all that is imported from Keras, and of the modules and packages on the way to it."""
         self.has_star_import = False
         self._lines = source.splitlines(keepends=True)
         self._add_all(ast.parse(source).body, "")
@@ -85,6 +87,8 @@ class Outline:
                 module = statement.module if isinstance(statement, ast.ImportFrom) else alias.name
                 is_own = getattr(statement, "level", 0) or str(module).partition(".")[0] == KERAS
                 (self.own_imports if is_own else self.other_imports).add(name)
+                if is_own:
+                    self.imported.update(_dotted_parts(single))
 
     def _without_bodies(self, statement: ast.stmt, prefix: str) -> ast.stmt:
         """Moves the bodies of a function or of a class's methods to `bodies`. Other statements keep theirs."""
@@ -96,6 +100,16 @@ class Outline:
             members = _without_docstring(statement.body) or [ast.Pass()]
             statement.body = [self._without_bodies(each, f"{prefix}{statement.name}.") for each in members]
         return statement
+
+
+def module_name(path: str) -> str:
+    """The last part of the name under which a file is imported."""
+    return path.removesuffix("/__init__.py").removesuffix(".py").rpartition("/")[2]
+
+
+def _dotted_parts(statement: ast.Import | ast.ImportFrom) -> list[str]:
+    names = [getattr(statement, "module", None) or "", *(alias.name for alias in statement.names)]
+    return [part for name in names for part in name.split(".") if part]
 
 
 def _without_docstring(statements: list[ast.stmt]) -> list[ast.stmt]:
@@ -168,6 +182,8 @@ class Mentions:
     """Plain names, which stand for a binding of the code's own module."""
     anywhere: set[str] = field(default_factory=set)
     """Attributes, imported names and strings that could be a name. They may stand for a binding of any module."""
+    modules: set[str] = field(default_factory=set)
+    """The parts of the dotted names in import statements."""
 
 
 def mentions(pieces: Iterable[str]) -> Mentions:
@@ -175,6 +191,7 @@ def mentions(pieces: Iterable[str]) -> Mentions:
     for each in map(_mentions, pieces):
         found.local |= each.local
         found.anywhere |= each.anywhere
+        found.modules |= each.modules
     return found
 
 
@@ -188,6 +205,8 @@ def _mentions(piece: str) -> Mentions:
             found.anywhere.add(node.attr)
         elif isinstance(node, ast.ImportFrom):
             found.anywhere.update(each.name for each in node.names)
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            found.modules.update(_dotted_parts(node))
     for text in _strings_in(tree):
         if not re.search(r"\s", text):
             found.anywhere.update(re.findall(r"\w+", text))

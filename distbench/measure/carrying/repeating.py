@@ -17,9 +17,9 @@ def can_be_carried(record: Record) -> bool:
 def can_be_repeated(record: Record) -> bool:
     """Whether a first look could show all that may have changed.
 
-    It could not behind a failure, in the parts to blame for a fault, or in the memory of a user's own case.
+    It could not in the parts to blame for a fault, or in the memory of a user's own case.
     """
-    return bool(record.exact) and not (record.failures or record.culprits or record.own_file)
+    return not (record.culprits or record.own_file)
 
 
 def repeats(look: Record, record: Record) -> bool:
@@ -28,11 +28,13 @@ def repeats(look: Record, record: Record) -> bool:
 
 
 def _seen_at_first_look(record: Record, like: Record) -> Record:
-    """The record without its twins, restarts and timings, and with the time and place of the record `like`."""
+    """The record without twins, restarts, timings or tracebacks, and with the time and place of the record `like`."""
     return replace(
         record,
         stack=like.stack,
         measured_at=like.measured_at,
+        failure=record.failure and replace(record.failure, detail=""),
+        reference_failure=record.reference_failure and replace(record.reference_failure, detail=""),
         exact=_whole_trainings(record.exact),
         as_written=_whole_trainings(record.as_written),
         for_other_stacks=_whole_trainings(record.for_other_stacks),
@@ -42,6 +44,7 @@ def _seen_at_first_look(record: Record, like: Record) -> Record:
         reference_timing=None,
         rough_step_seconds=0.0,
         executed="",
+        graphs=(),
         carried=None,
     )
 

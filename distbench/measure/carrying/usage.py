@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from distbench.core.executed_code import ExecutedCode, code_key
-from distbench.measure.carrying.outline import Outline, mentions
+from distbench.measure.carrying.outline import Outline, mentions, module_name
 from distbench.project.cases import Case
 from distbench.project.sources import names_in_code, strings_in_code
 from distbench.system.paths import PACKAGE
@@ -21,7 +21,7 @@ def _names_in_distbench() -> set[str]:
     """What distbench's own code in a stack mentions, apart from what it only reports or looks up in workloads."""
     files = (file for package in ("runtime", "backends") for file in (PACKAGE / package).rglob("*.py"))
     found = mentions(file.read_text(encoding="utf-8") for file in files)
-    return found.anywhere - {_VERSION, _SUBCLASSES, *_REFLECTION}
+    return (found.anywhere | found.modules) - {_VERSION, _SUBCLASSES, *_REFLECTION}
 
 
 def names_used_by(case: Case) -> frozenset[str]:
@@ -41,6 +41,7 @@ class Usage:
 
     def __init__(self, outlines: Mapping[str, Outline], executed: ExecutedCode, used: frozenset[str]) -> None:
         self.anywhere = set(used)
+        self._modules: set[str] = set()
         self._local: dict[str, set[str]] = defaultdict(set)
         self._executed, self._needs_all = executed, not _REFLECTION.isdisjoint(used)
         self.has_subclass_hooks = False
@@ -63,12 +64,27 @@ class Usage:
     def _add(self, path: str, outline: Outline, pieces: list[str]) -> None:
         found = mentions(pieces)
         self._local[path] |= found.local
+        self._modules |= found.modules
         self.anywhere |= found.anywhere | (found.local if outline.has_star_import else set())
 
     def needs(self, path: str, outline: Outline, name: str) -> bool:
-        """Whether the case depends on a binding. Only a package passes on what it imports from outside Keras."""
-        is_private = name in outline.other_imports and not path.endswith("__init__.py")
-        return self._needs_all or name in self._local[path] or (name in self.anywhere and not is_private)
+        """Whether the case depends on a binding."""
+        if self._needs_all or name in self._local[path]:
+            return True
+        return name in self.anywhere and self._is_visible(path, outline, name)
+
+    def _is_visible(self, path: str, outline: Outline, name: str) -> bool:
+        """Whether other modules may use a binding.
+
+        A package passes on all that it imports. A plain module passes on only what it imports from Keras, and only if
+        some code names that module or looks into its globals.
+        """
+        if path.endswith("__init__.py"):
+            return True
+        if name in outline.own_imports:
+            module = module_name(path)
+            return module in self.anywhere or module in self._modules or "globals" in self._local[path]
+        return name not in outline.other_imports
 
     def may_have_instances(self, path: str, outline: Outline, name: str) -> bool:
         """A class has had no instance if it has an `__init__` of its own, and none of its methods was executed."""

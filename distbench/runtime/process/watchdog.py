@@ -109,7 +109,8 @@ def supervise(host: Connection) -> None:
             value = None if failure else combine([each.reply.value for each in workers if each.reply])
             files_read = {path: stamp for each in workers if each.reply for path, stamp in each.reply.read.items()}
             executed = combined(each.reply.executed if each.reply else None for each in workers)
-            host.send(Reply(value, failure, workers[0].devices, files_read, executed))
+            graphs = tuple(graph for each in workers if each.reply for graph in each.reply.graphs)
+            host.send(Reply(value, failure, workers[0].devices, files_read, executed, graphs))
             if failure:
                 break
 
@@ -219,6 +220,7 @@ def _worker_main(cluster: Cluster | None, heartbeat: Heartbeat, watchdog: Connec
     faulthandler.enable(tracebacks)
     faulthandler.register(signal.SIGUSR1, tracebacks)
     files_read: Stamps = {}
+    graphs: list[str] = []
     job = None
 
     def send(reply: Reply[Any]) -> None:
@@ -226,7 +228,8 @@ def _worker_main(cluster: Cluster | None, heartbeat: Heartbeat, watchdog: Connec
         sys.stderr.flush()
         # A process that the workload has started may have executed more of Keras. A timing needs no such list.
         is_unknown = isinstance(reply.value, Timing) or children.has_had_children()
-        watchdog.send(replace(reply, read=dict(files_read), executed=None if is_unknown else executed_code()))
+        executed = None if is_unknown else executed_code()
+        watchdog.send(replace(reply, read=dict(files_read), executed=executed, graphs=tuple(graphs)))
 
     def answer(value: object) -> Job[Any]:
         send(Reply(value))
@@ -245,6 +248,8 @@ def _worker_main(cluster: Cluster | None, heartbeat: Heartbeat, watchdog: Connec
         if job.watch_reading:
             scratch = [job.scratch.parent] if job.scratch.is_absolute() else []
             files_read = watch_reading([PACKAGE, Path(__file__).parents[2], stack_folder(), *scratch])
+        if job.brief:
+            graphs = framework.watch_graphs()
         perform(job, heartbeat, watchdog.send, answer)
     except Skip as reason:
         send(Reply(failure=heartbeat.failure(FailureKind.SKIPPED, str(reason))))

@@ -15,6 +15,11 @@ from distbench.workload import defines
 
 Input = Examples | Batches
 
+# In its second step an optimizer first uses its state, and the third shows what it then made of it.
+_BRIEF_BATCHES = 3
+
+_COUNTING_OPTIONS = frozenset({"steps_per_epoch", "validation_steps", "validation_batch_size"})
+
 
 @dataclass(frozen=True)
 class Data:
@@ -50,6 +55,21 @@ class Data:
         if isinstance(self.train, Batches) or len(self.train) >= count:
             return self
         return replace(self, train=self.train.select(np.arange(count) % len(self.train)))
+
+    def shortened(self, workload: Any) -> "Data":
+        """Returns the data with only a few whole batches, and a short one if it had that.
+
+        Batched input stays as it is, since later batches may have other shapes. So does all input that options count.
+        """
+
+        def shorten(source: Input) -> Input:
+            if isinstance(source, Batches):
+                return source
+            return source.select(slice(_BRIEF_BATCHES * workload.batch_size + len(source) % workload.batch_size))
+
+        if not _COUNTING_OPTIONS.isdisjoint(workload.fit_options):
+            return self
+        return Data(shorten(self.train), self.validation and shorten(self.validation))
 
     def shuffled(self, seed: int) -> "Data":
         """Returns the data with its training examples shuffled. As in fit(), only arrays are shuffled, not datasets."""

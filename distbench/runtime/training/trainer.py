@@ -75,6 +75,8 @@ class Trainer:
         self._check_variants()
         self._setup_seconds = max(SETUP_SECONDS, self.workload.stall_timeout)
         self.unshuffled_data = self._switches.change_data(self._read_data(), self.workload.batch_size)
+        if job.brief:
+            self.unshuffled_data = self.unshuffled_data.shortened(self.workload)
         self.epochs = self.workload.epochs
         if job.least_epochs > 1:
             self.epochs = max(self.epochs, self.workload.fit_options.get("initial_epoch", 0) + job.least_epochs)

@@ -1,0 +1,52 @@
+"""Digests of the graphs that TensorFlow traces. Two graphs with the same digest compute the same on all inputs."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.framework import func_graph
+
+# These attributes only repeat names, which a refactoring may change.
+_NAMING_ATTRIBUTES = ("_class", "_user_specified_name")
+
+# TensorFlow ends the name of each function with a number that counts all that the process has created.
+_FUNCTION_NUMBER = re.compile(r"_\d+$")
+
+
+def watch_graphs() -> list[str]:
+    """Returns a list that gains a digest for each function, branch or loop that is traced from now on."""
+    digests: list[str] = []
+    trace = func_graph.func_graph_from_py_func
+
+    def trace_and_note(*arguments: Any, **options: Any) -> Any:
+        graph = trace(*arguments, **options)
+        digests.append(hashlib.sha256(b"\0".join(_pieces(graph))).hexdigest()[:16])
+        return graph
+
+    func_graph.func_graph_from_py_func = trace_and_note
+    return digests
+
+
+def _pieces(graph: Any) -> Iterator[bytes]:
+    """The graph's operations, each named by its place, and then its outputs and the constants that it has captured."""
+    nodes = [operation.node_def for operation in graph.get_operations()]
+    places = {node.name: str(place) for place, node in enumerate(nodes)}
+
+    def by_place(tensor: str) -> str:
+        return re.sub(r"[^^:]+", lambda name: places[name[0]], tensor, count=1)
+
+    for node in nodes:
+        node.name = ""
+        node.input[:] = [by_place(each) for each in node.input]
+        for name in _NAMING_ATTRIBUTES:
+            node.attr.pop(name, None)
+        for value in node.attr.values():
+            for function in [value.func] if value.HasField("func") else value.list.func:
+                function.name = _FUNCTION_NUMBER.sub("", function.name)
+        yield node.SerializeToString(deterministic=True)
+    yield from (by_place(each.name).encode() for each in graph.outputs)
+    for captured in graph.external_captures:
+        if hasattr(captured, "numpy") and captured.dtype not in (tf.resource, tf.variant):
+            yield tf.make_tensor_proto(captured.numpy()).SerializeToString()

@@ -1,0 +1,85 @@
+"""Trains cases on a Keras whose changes reach them, for only as long as it takes to tell whether their records hold.
+
+A *brief look* trains on a few batches, and notes the graphs that are traced. It is compared with the brief look at the
+commit before. A *first look* runs the whole trainings, and is compared with the record itself.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from distbench.core.executed_code import ExecutedCode, decode
+from distbench.core.schema import Record
+from distbench.measure.carrying.reach import Change, Reach
+from distbench.measure.carrying.repeating import can_be_repeated, repeats
+from distbench.measure.fidelity import measure_fidelity
+from distbench.measure.job_runner import Alteration
+from distbench.measure.server import StackServer
+from distbench.project.cases import Case
+from distbench.stacks.keras_source import KerasSource
+
+# These parts of Keras run between the steps and count them, so a few batches do not show all that they do.
+_TRAINING_LOOP = re.compile(r"src/(callbacks/|trainers/(data_adapters/|epoch_iterator)|backend/\w+/trainer)")
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """A stored record, and the latest version of Keras for which it is known to hold."""
+
+    record: Record
+    reach: Reach
+    repeated: bool = False
+    """Whether a look was needed to show that."""
+    brief_look: Record | None = None
+    """What a brief look at that version gives."""
+
+
+class Looks:
+    """The looks at one version of Keras, which `server` runs."""
+
+    def __init__(self, source: KerasSource, server: StackServer) -> None:
+        self._source, self._server = source, server
+        self.brief: dict[Case, Record] = {}
+
+    def repeated(self, anchors: Mapping[Case, list[Anchor]], *, briefly_first: bool) -> dict[Case, Anchor]:
+        """The cases for which one of their anchors holds, each with that anchor moved to this version."""
+        waiting = {case: [each for each in found if can_be_repeated(each.record)] for case, found in anchors.items()}
+        waiting = {case: found for case, found in waiting.items() if found}
+        holding = {}
+        if briefly_first and self._server.installed.backend.has_brief_looks:
+            self.brief = self._take(waiting, Alteration(first_look=True, brief=True))
+        for case, look in self.brief.items():
+            nearest = waiting[case][0]
+            if nearest.brief_look and not repeats(look, nearest.brief_look):
+                del waiting[case][0]
+            elif self._is_enough(look, nearest):
+                holding[case] = self._moved(case, nearest, decode(look.executed) | nearest.reach.executed)
+        cases = [case for case, found in waiting.items() if found and case not in holding]
+        for case, look in self._take(cases, Alteration(first_look=True)).items():
+            if anchor := next((each for each in waiting[case] if repeats(look, each.record)), None):
+                # The twins and restarts execute a little more than a first look does.
+                holding[case] = self._moved(case, anchor, decode(look.executed) | decode(anchor.record.executed))
+        return holding
+
+    def _take(self, cases: Iterable[Case], alteration: Alteration) -> dict[Case, Record]:
+        """A look that cannot say what it executed is left out, since nothing could be carried on from it."""
+        looks = measure_fidelity([(self._server, case) for case in cases], alteration)
+        return {case: look for _, case, look in looks if look.executed}
+
+    def _is_enough(self, look: Record, anchor: Anchor) -> bool:
+        """Whether a brief look that repeats the anchor's has seen all that the changes could do."""
+        before, on_import = anchor.brief_look, self._server.on_import
+        if not before or on_import is None or look.graphs != before.graphs:
+            return False
+        if [each.reason for each in look.failures] != [each.reason for each in anchor.record.failures]:
+            return False
+        executed = decode(before.executed)
+        return all(_shows_briefly(change, executed) for change in anchor.reach.changes_in(self._source, on_import))
+
+    def _moved(self, case: Case, anchor: Anchor, executed: ExecutedCode) -> Anchor:
+        reach = anchor.reach.moved_to(self._source, executed)
+        return replace(anchor, reach=reach, repeated=True, brief_look=self.brief.get(case))
+
+
+def _shows_briefly(change: Change, executed_briefly: ExecutedCode) -> bool:
+    return not _TRAINING_LOOP.match(change.path) and (change.function is None or change.function in executed_briefly)
