@@ -257,8 +257,8 @@ class Framework(abc.ABC):
         The returned list gains an item whenever the model's train_step runs in Python.
         """
 
-    def watch_graphs(self) -> list[str]:
-        """Returns a list that gains a digest of each graph that is traced. Only `Backend.has_brief_looks` needs it."""
+    def prepare_for_brief_look(self) -> list[str]:
+        """Sets the process up for a brief look, and returns a list that gains a digest of each graph that is traced."""
         raise NotImplementedError
 
     def wait_for_notes(self) -> None:  # noqa: B027

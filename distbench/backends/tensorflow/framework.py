@@ -78,7 +78,8 @@ class TensorFlow(Framework):
         vars(model).update(train_step=watched_step, train_function=None)
         return traces
 
-    def watch_graphs(self) -> list[str]:
+    def prepare_for_brief_look(self) -> list[str]:
+        patches.read_batches_on_the_host()
         return graphs.watch_graphs()
 
     def variable(self, keras_variable: Any) -> Variable | None:

@@ -39,7 +39,9 @@ def _pieces(graph: Any) -> Iterator[bytes]:
 
     for node in nodes:
         node.name = ""
-        node.input[:] = [by_place(each) for each in node.input]
+        inputs = [by_place(each) for each in node.input]
+        control_inputs = sorted(each for each in inputs if each.startswith("^"))  # they come last, in any order
+        node.input[:] = inputs[: len(inputs) - len(control_inputs)] + control_inputs
         for name in _NAMING_ATTRIBUTES:
             node.attr.pop(name, None)
         for value in node.attr.values():

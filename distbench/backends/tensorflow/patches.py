@@ -89,3 +89,24 @@ def allow_own_batch_callbacks() -> None:
         refuse(SimpleNamespace(callbacks=others))
 
     callback_list._disallow_batch_hooks_in_ps_strategy = refuse_others
+
+
+def read_batches_on_the_host() -> None:
+    """Makes each replica take its batch straight from the worker's iterator, without prefetching it to its device.
+
+    The batches stay the same. Setting the prefetching up takes as long as a dozen steps, in every epoch and evaluation.
+    It could hide a fault in how Keras drives an iterator, so only a brief look uses it.
+    """
+    input_lib: Any = sys.modules["tensorflow.python.distribute.input_lib"]
+
+    def next_of_each(self: Any, name: str | None = None) -> list[Any]:
+        with tf.device(self._worker):
+            return [self._iterator.get_next() for _ in self._devices]
+
+    def optional_of_each(self: Any) -> list[Any]:
+        with tf.device(self._worker):
+            return [self._iterator.get_next_as_optional() for _ in self._devices]
+
+    input_lib._should_use_multi_device_iterator = lambda options: False
+    input_lib._SingleWorkerDatasetIteratorBase.get_next_as_list = next_of_each
+    input_lib._SingleWorkerDatasetIteratorBase.get_next_as_optional_list = optional_of_each

@@ -249,7 +249,7 @@ def _worker_main(cluster: Cluster | None, heartbeat: Heartbeat, watchdog: Connec
             scratch = [job.scratch.parent] if job.scratch.is_absolute() else []
             files_read = watch_reading([PACKAGE, Path(__file__).parents[2], stack_folder(), *scratch])
         if job.brief:
-            graphs = framework.watch_graphs()
+            graphs = framework.prepare_for_brief_look()
         perform(job, heartbeat, watchdog.send, answer)
     except Skip as reason:
         send(Reply(failure=heartbeat.failure(FailureKind.SKIPPED, str(reason))))
