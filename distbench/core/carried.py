@@ -15,7 +15,7 @@ class CarriedResult:
     version: str
     source: str
     repeated: bool
-    """Whether code that the case executes differs from that of `source`, but its trainings gave the same figures."""
+    """Whether code that the case executes differs from that of `source`, but a look found the same training."""
 
 
 @dataclass(frozen=True, slots=True)

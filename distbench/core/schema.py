@@ -406,10 +406,10 @@ class Carried:
 
     measured_on: str
     repeated: bool
-    """Whether code that the case executes differs, but its trainings gave the same figures. If not, none differs."""
+    """Whether code that the case executes differs, but a look found the same training. If not, none differs."""
 
     def __str__(self) -> str:
-        why = "its trainings gave the same figures here" if self.repeated else "no code that it executes differs here"
+        why = "it was seen to train alike here" if self.repeated else "no code that it executes differs here"
         return f"carried from {self.measured_on}, since {why}"
 
 

@@ -1,7 +1,9 @@
 """Finds the cases in a suite's files. The files import Keras, so they have to be loaded inside a stack."""
 
 import contextlib
+import functools
 import threading
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from distbench.project.programs import Program
 from distbench.project.sources import names_in_code
 from distbench.project.suite import Suite
 from distbench.project.versions import code_version, workload_versions
-from distbench.runtime.protocol import Job
+from distbench.runtime.protocol import Job, Reply
 from distbench.runtime.tasks import DeclaredWorkload, Describe
 from distbench.system.paths import builtin_dir
 from distbench.system.sharing import shared_turn
@@ -39,9 +41,7 @@ def find_cases(suite: Suite, server: StackServer) -> list[Case]:
     cases: list[Case] = []
     file_of_workload: dict[str, Path] = {}
     required = set(suite.requires())
-    for file, program in suite.sources():
-        code = code_version(file)
-        declared = _describe(server, file, program)
+    for file, program, code, declared in _described(suite, server):
         if suite.named and not declared:
             raise WorkloadError(f"{file} defines no subclass of distbench.Workload")
         inputs = input_digests(file) if declared else ()
@@ -73,10 +73,27 @@ def _versions(file: Path, program: Program | None, workload: str) -> dict[str, s
     return {each.name: digest for each, digest in zip(BACKENDS, digests, strict=True)}
 
 
-def _describe(server: StackServer, file: Path, program: Program | None) -> tuple[DeclaredWorkload, ...]:
+def _described(
+    suite: Suite, server: StackServer
+) -> Iterator[tuple[Path, Program | None, str, tuple[DeclaredWorkload, ...]]]:
+    """Yields each source with the version of its code and its workloads.
+
+    The built-in files share a process, since they import each other. Any other file could disturb the next one.
+    """
     server.start()
-    with _first_runs if program else contextlib.nullcontext(), shared_turn():
-        reply = server.run(Job(Describe(), file, program=program))
+    with contextlib.ExitStack() as cleanup:
+        shared_session = functools.cache(lambda: cleanup.enter_context(server.session()))
+        for file, program in suite.sources():
+            code = code_version(file)
+            run = shared_session().run if file.is_relative_to(builtin_dir()) and not program else server.run
+            with _first_runs if program else contextlib.nullcontext(), shared_turn():
+                reply = run(Job(Describe(), file, program=program))
+            yield file, program, code, _declared(reply, server, file, program)
+
+
+def _declared(
+    reply: Reply[tuple[DeclaredWorkload, ...]], server: StackServer, file: Path, program: Program | None
+) -> tuple[DeclaredWorkload, ...]:
     if reply.failure:
         hint = ""
         if reply.failure.error_type == ModuleNotFoundError.__name__:

@@ -1,5 +1,8 @@
 """A run along commits of a real Keras, which carries what it can and measures the rest."""
 
+import re
+from pathlib import Path
+
 import pytest
 import scratch_history
 from helpers import ROOT, distbench
@@ -11,10 +14,14 @@ pytestmark = pytest.mark.slow
 
 CASE = "EmbeddingRMSprop/single"
 RMSPROP, ADAM = (f"keras/src/optimizers/{name}.py" for name in ("rmsprop", "adam"))
+LOOP, RATE = "keras/src/trainers/epoch_iterator.py", "lr = ops.cast(learning_rate, variable.dtype)"
 EDITS = [
     ("unexecuted", ADAM, "1 - beta_2_power", "2 - beta_2_power"),
     ("same figures", RMSPROP, "rho = self.rho", "rho = 1 * self.rho"),
-    ("other figures", RMSPROP, "rho = 1 * self.rho", "rho = 0.5 * self.rho"),
+    ("same graph", RMSPROP, "rho = 1 * self.rho", "rho = self.rho * 1"),
+    ("late in a step", RMSPROP, RATE, f"{RATE}; lr = ops.where(self.iterations < 20, lr, 2 * lr)"),
+    ("late in the loop", LOOP, "range(0, steps_per_epoch,", "range(0, min(steps_per_epoch, 40),"),
+    ("other figures", RMSPROP, "rho = self.rho * 1", "rho = self.rho * 0.5"),
     ("no import", ADAM, "from keras.src import ops", "import no_such_module\nfrom keras.src import ops"),
 ]
 
@@ -40,12 +47,27 @@ def run(tmp_path_factory):
 
 def test_a_commit_is_carried_looked_at_or_measured_as_its_change_requires(run):
     _, store, records = run
-    first, untouched, repeated, changed = (records[each] for each in ("Mend the build", *(e[0] for e in EDITS[:3])))
-    assert (untouched.carried.measured_on, untouched.carried.repeated) == (first.stack.name, False)
-    assert (repeated.carried.measured_on, repeated.carried.repeated) == (first.stack.name, True)
-    assert (changed.carried, judge(changed).verdict) == (None, "ok")
-    assert changed.exact.reference.marks != first.exact.reference.marks
-    assert store.stacks() == [each.stack.name for each in (first, repeated, changed)]
+    first, measured = records["Mend the build"], [records[each[0]] for each in EDITS[3:6]]
+    carried = [records[each[0]].carried for each in EDITS[:3]]
+    assert [(each.measured_on, each.repeated) for each in carried] == [
+        (first.stack.name, e) for e in (False, True, True)
+    ]
+    assert [(each.carried, judge(each).verdict) for each in measured] == [(None, "ok")] * 3
+    assert len({each.exact.reference.marks for each in (first, *measured)}) == 4
+    assert store.stacks() == [each.stack.name for each in (first, records["same graph"], *measured)]
+
+
+def test_only_what_a_brief_look_cannot_settle_gets_whole_trainings(run):
+    log = Path(re.search(r"The framework's output is in (.+)", run[0])[1]).read_text()
+    looks = re.findall(rf"train reference: {CASE}(?:, (\w+) look)?", log)
+    assert " ".join(each or "measured" for each in looks).split(" brief") == [
+        "measured",
+        " first",  # "same figures" has no earlier brief look to be compared with
+        "",
+        " first measured",
+        " first measured",
+        " measured",
+    ]
 
 
 def test_a_commit_that_does_not_import_carries_nothing(run):

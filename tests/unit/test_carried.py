@@ -76,12 +76,12 @@ def test_they_survive_packing_and_merging_and_take_little_room(store, record, tm
     assert get(merged, SECOND, record) == get(store, SECOND, record)
 
 
-def test_what_chance_had_a_hand_in_is_never_carried_and_a_crash_is_never_looked_at(record):
+def test_what_chance_had_a_hand_in_is_never_carried_and_a_users_own_case_is_never_looked_at(record):
     known = replace(record, executed="AAAA", own_file=None)
     assert [can_be_carried(each) for each in (record, known, failed(known, "hung"))] == [False, True, False]
     assert can_be_carried(failed(known, "crashed"))
     others = [failed(known, "crashed"), replace(known, own_file="model.py"), replace(known, culprits=(known,))]
-    assert [can_be_repeated(each) for each in (known, *others)] == [True, False, False, False]
+    assert [can_be_repeated(each) for each in (known, *others)] == [True, True, False, False]
 
 
 def test_a_first_look_repeats_a_record_only_with_the_very_same_figures(record):
@@ -90,6 +90,13 @@ def test_a_first_look_repeats_a_record_only_with_the_very_same_figures(record):
     assert repeats(look, record)
     assert not repeats(evaluating(look, loss=record.exact.run.evaluated["loss"] * (1 + 2e-6)), record)
     assert not repeats(failed(look, "crashed"), record)
+
+
+def test_a_crash_repeats_with_another_traceback_but_not_with_another_error_or_step(record):
+    crashed = failed(record, "crashed")
+    changes = [{"detail": "line 12"}, {"reason": "another error"}, {"step": 99}]
+    looks = [replace(crashed, failure=replace(crashed.failure, **each)) for each in changes]
+    assert [repeats(each, crashed) for each in looks] == [True, False, False]
 
 
 def test_three_dots_name_the_merge_base(tmp_path):

@@ -20,7 +20,9 @@ PACKAGE = {
 from keras.layers import Dense, Unused, get
 from keras import ops
 from keras.version import __version__
+from keras import aliases
 """,
+    "aliases.py": "from keras.ops import halve as double\n",
     "version.py": '__version__ = "3.0.0"\n',
     "ops.py": '''
 import math
@@ -135,7 +137,7 @@ def test_exactly_the_executed_functions_are_noted_in_every_thread(version, tmp_p
         "layers.py": ["keras_export", "default_rate", "Base.build", "Dense.__call__", "get"],
     }
     expected = {code_key(file, name) for file, names in functions.items() for name in names}
-    expected |= {code_key(file) for file in ("__init__.py", "version.py", "ops.py", "layers.py")}
+    expected |= {code_key(file) for file in ("__init__.py", "version.py", "ops.py", "layers.py", "aliases.py")}
     assert executed(tmp_path, PACKAGE, "train", python) == expected
 
 
@@ -170,7 +172,7 @@ REACHING = {
         "import math\nfrom keras import other",
         "the top level of other/__init__.py",
     ),
-    "a dropped import": ("__init__.py", "from keras.version import __version__\n", "", "__version__ in __init__.py"),
+    "a dropped import": ("__init__.py", "from keras.version import __version__\n", "", "the import of version.py"),
     "a data file": ("table.csv", "1", "2", "table.csv"),
     "a syntax error": ("ops.py", "def halve(x):", "def halve(x)", "a file that is not valid Python"),
 }
@@ -191,6 +193,8 @@ HARMLESS = {
         "units = 1\n    def build(self):\n        return 0",
     ),
     "an import from outside": ("layers.py", "from keras import ops", "import math\nfrom keras import ops"),
+    "an import into a module that nothing names": ("aliases.py", "halve as", "by_name as"),
+    "a dropped import of a module that others import": ("aliases.py", "from keras.ops import halve as double", ""),
     "the version": ("version.py", "3.0.0", "3.0.1"),
     "a module that is not imported": ("other/__init__.py", "imported", "loaded"),
     "its data file": ("other/list.txt", "one", "two"),
@@ -209,7 +213,14 @@ def test_a_change_that_cannot_matter_is_passed_over(name, trained, tmp_path):
     assert change_in(edited(*HARMLESS[name]), trained, tmp_path) is None
 
 
-@pytest.mark.parametrize(("name", "used"), [("the version", "__version__"), ("a new exported class", "dir")])
+@pytest.mark.parametrize(
+    ("name", "used"),
+    [
+        ("the version", "__version__"),
+        ("a new exported class", "dir"),
+        ("an import into a module that nothing names", "aliases"),
+    ],
+)
 def test_what_the_workload_itself_mentions_or_could_look_up_counts(name, used, trained, tmp_path):
     assert change_in(edited(*HARMLESS[name]), trained, tmp_path, USED | {used})
 

@@ -51,7 +51,7 @@ class Looks:
         for case, look in self.brief.items():
             nearest = waiting[case][0]
             if nearest.brief_look and not repeats(look, nearest.brief_look):
-                del waiting[case][0]
+                waiting[case] = []  # it trains otherwise than on the commit before
             elif self._is_enough(look, nearest):
                 holding[case] = self._moved(case, nearest, decode(look.executed) | nearest.reach.executed)
         cases = [case for case, found in waiting.items() if found and case not in holding]

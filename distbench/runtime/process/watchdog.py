@@ -98,10 +98,9 @@ def supervise(host: Connection) -> None:
         workers: list[_Worker] = []
         while job := host.recv():
             if not isinstance(job.task, TimeSteps):
-                print(
-                    f"== {time.strftime('%X')} {job.task.name}: {job.workload or job.file.name}/{job.strategy}",
-                    flush=True,
-                )
+                subject = f"{job.workload or job.file.name}/{job.strategy}"
+                look = ", brief look" if job.brief else ", first look" if job.first_look else ""
+                print(f"== {time.strftime('%X')} {job.task.name}: {subject}{look}", flush=True)
             workers = workers or _start_workers(job, cleanup)
             for each in workers:
                 each.send_job(job)
