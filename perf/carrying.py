@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from timing.common import distbench, target
@@ -20,6 +21,7 @@ from distbench.core.schema import Record
 from distbench.judge.outcome import outcome
 from distbench.judge.references import ReferenceDifferences
 from distbench.measure.carrying.repeating import repeats
+from distbench.measure.fidelity import parallel_trainings
 from distbench.store.store import Store, machines
 
 MODELS = ("DenseSGD", "DenseAdam", "SmallCNN", "EmbeddingRMSprop")
@@ -53,18 +55,23 @@ def compare(pairs: list[tuple[Record, Record]]) -> bool:
 def sample(arguments: argparse.Namespace, folder: Path) -> bool:
     stores = (Store(arguments.results, name) for name in machines(arguments.results))
     carried = [each for store in stores for each in all_records(store) if each.carried]
-    pairs = []
-    for record in random.Random(arguments.seed).sample(carried, arguments.count):
-        store = run(record.stack.name, folder, arguments.repo, [record.case], "--force", "--no-timing")
-        pairs += [(record, each) for each in store.on(record.stack.name) if each.case == record.case]
-    return compare(pairs)
+    drawn = random.Random(arguments.seed).sample(carried, arguments.count)
+
+    def with_fresh(record: Record) -> tuple[Record, Record]:
+        results = Path(tempfile.mkdtemp(dir=folder))
+        store = run(record.stack.name, results, arguments.repo, [record.case], "--force", "--no-timing")
+        return record, next(each for each in store.on(record.stack.name) if each.case == record.case)
+
+    print(f"{sum(each.carried.repeated for each in drawn if each.carried)} of those drawn rest on a look", flush=True)
+    with ThreadPoolExecutor(parallel_trainings()) as pool:
+        return compare(list(pool.map(with_fresh, drawn)))
 
 
 def side_by_side(arguments: argparse.Namespace, folder: Path) -> bool:
     seconds, records = [], []
-    for name, options in (("carrying", []), ("measuring", ["--force"])):
+    timing = "--no-timing" if arguments.no_timing else "--timing"
+    for name, options in (("carrying", [timing]), ("measuring", [timing, "--force"])):
         began = time.monotonic()
-        options += ["--no-timing"] if arguments.no_timing else []
         store = run(arguments.range, folder / name, arguments.repo, arguments.case or list(MODELS), *options)
         seconds.append(time.monotonic() - began)
         records.append({(each.stack.name, each.case): each for each in all_records(store)})

@@ -313,7 +313,7 @@ class WorkloadJobs:
             else self._runner.shared_reference(tasks.MeasureStepNoise(), setup)
         )
         trial = Trial(reference, run, with_noise(trained.steps, noise))
-        if steps := steps_to_recheck(trial):
+        if not self._alteration.first_look and (steps := steps_to_recheck(trial)):
             noise = self._runner.result_of(
                 self._runner.on_one_device(tasks.PrepareRecheck(steps), setup), setup.strategy
             )

@@ -16,6 +16,7 @@ from distbench.measure.confirm import SweepTimer
 from distbench.measure.fidelity import measure_fidelity
 from distbench.measure.pairing import SpeedComparison, take_pair
 from distbench.measure.progress import Progress
+from distbench.measure.server import StackServer
 from distbench.measure.server_pool import ServerPool
 from distbench.measure.timing import CaseOnStack
 from distbench.project.cases import Case
@@ -41,16 +42,19 @@ class Prober:
 
     def outcome(self, stack: Stack, *, afresh: bool = False) -> Outcome:
         """The case's outcome on a stack. It is measured if none is stored or can be carried, or if `afresh` is set."""
-        found = None if afresh else self.stored(stack)
-        if found is None:
+        if afresh or not (found := self.stored(stack)):
             self.progress.begin(f"training on {stack.name}")
-            found = None if afresh or self._carrier.carry(stack, [self.case]) else self.stored(stack)
-        if found is None:
-            server = self._servers.get(stack.name) if afresh else self._carrier.server_for(stack, [self.case])
-            [(_, _, record)] = measure_fidelity([(server, self.case)])
-            found = outcome(self._store.put(record))
+            found = self._train(self._servers.get(stack.name)) if afresh else self._carry_or_train(stack)
         self.measured[stack.name] = stack
         return found
+
+    def _carry_or_train(self, stack: Stack) -> Outcome:
+        self._carrier.carry(stack, [self.case])
+        return self.stored(stack) or self._train(self._carrier.server_for(stack, [self.case]))
+
+    def _train(self, server: StackServer) -> Outcome:
+        [(_, _, record)] = measure_fidelity([(server, self.case)])
+        return outcome(self._store.put(record))
 
     def has(self, symptom: Symptom, stack: Stack, *, afresh: bool = False) -> bool | None:
         """Whether a stack has the symptom, or None if that cannot be decided. The answer is also shown to the user."""

@@ -36,6 +36,6 @@ def with_culprits(table: VerdictTable, spans: Sequence[Span]) -> tuple[Span, ...
     main = [
         replace(each, introduced_by=each.introduced_by or introduced_by(each), fixed_by=each.fixed_by or fixed_by(each))
         for each in spans
-        if each not in others
+        if each.track == spans[0].track
     ]
     return (*main, *others)

@@ -52,16 +52,18 @@ class TwoStacks:
 
     def notes(self, case_count: int) -> list[str]:
         """Says which cases were not trained on the new stack, and what reached the others."""
+        trained = "The others" if self._carried else "The cases"
+        reasons = [f"{trained} were trained for changes to {listing(self._changes)}"] if self._changes else []
         if not self._carried:
-            return [f"The cases were trained for changes to {listing(self._changes)}"] if self._changes else []
+            return reasons
         old, new = self._old.installed.stack.name, self._new.installed.stack.name
         which = (
             "None of the cases was"
             if len(self._carried) == case_count
             else f"{len(self._carried)} of the {case_count} cases were not"
         )
-        notes = [
+        return [
             f"{which} trained on {new}, since the Keras code that they execute is the same as on {old}: "
-            f"{listing(self._carried)}. --force trains them anyway"
+            f"{listing(self._carried)}. --force trains them anyway",
+            *reasons,
         ]
-        return [*notes, f"The others were trained for changes to {listing(self._changes)}"] if self._changes else notes

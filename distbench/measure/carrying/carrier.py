@@ -87,18 +87,16 @@ class Carrier:
         # A brief look is compared with the one before, so it pays only where commits come one after another.
         in_turn = bool(stack.source and stack.commit and stack.commit.parent == self._last_commit)
         self._latest, self._last_commit = None, stack.commit.hash if stack.commit else None
-        # Whatever keeps a stack from being read or imported is reported when it is measured.
+        # Whatever keeps a stack from being read or imported is reported when it is measured, and costs no anchor.
         with contextlib.suppress(StackError):
             anchors = {case: found for case in cases if (found := list(self._anchors_for(stack, case)))}
             if anchors and (candidate := self._candidate(stack, anchors)):
                 self._latest = candidate
-                holding = self._untouched(candidate, anchors)
-                reached = {case: anchors[case] for case in anchors if case not in holding}
-                holding |= self._repeated(candidate, reached, in_turn)
+                untouched = self._untouched(candidate, anchors)
+                reached = {case: anchors[case] for case in anchors if case not in untouched}
+                holding = untouched | self._repeated(candidate, reached, in_turn)
                 self._keep(candidate, holding, listed=listed)
-        for case in cases:
-            self._anchors.pop(case, None)
-        self._anchors |= holding
+            self._anchors = {case: each for case, each in self._anchors.items() if case not in cases} | holding
         return [case for case in cases if case not in holding]
 
     def server_for(self, stack: Stack, cases: Sequence[Case]) -> StackServer:
