@@ -45,17 +45,13 @@ from distbench.stacks.pinned import PinnedStack, stack_for
 from distbench.stacks.requirements.files import File, file_named
 from distbench.stacks.requirements.model import Package, Requirements
 from distbench.stacks.requirements.readers import read
+from distbench.stacks.spelling import RANGE, existing_path, is_project, names_framework
 from distbench.system.cache import cache_dir
 from distbench.system.files import write_atomically
 
 REPOSITORY_VARIABLE = "DISTBENCH_REPO"
 
-# The two dots in FIRST..LAST, but not those in a path such as ../keras.
-_RANGE = re.compile(r"(?<![/.])\.\.(?![/.])")
 _AT_REF = re.compile(r"(.+)@(?!\{)([^:]*)", re.DOTALL)
-_FRAMEWORK_PART = re.compile(
-    r"(tensorflow|jax|tf[-_]keras|tf[-_]nightly)([-_]cpu)?(\s*(==|-)\s*(\d.*|latest))?|tensorflow@.+\+\d+\.h\w+"
-)
 _LATEST_NIGHTLY = re.compile(r"(keras|tf)[-_]nightly(\s*(==|-)\s*latest)?")
 
 
@@ -122,11 +118,11 @@ class Finder:
 
         `after` is the stack that the user would leave for this one. See `_stays_on_jax`.
         """
-        if _names_framework(text):
+        if names_framework(text):
             return text
         require_measured(self._setting)
         if self._setting and self._setting.name == JAX:
-            reason = None if _is_project(text) else str(self._setting)
+            reason = None if is_project(text) else str(self._setting)
         else:
             reason = f"{after} is on JAX" if after and self._stays_on_jax(after, text) else None
         if not reason:
@@ -143,22 +139,21 @@ class Finder:
         """
         if self._setting and self._setting.origin is not Origin.CONFIG_FILE:
             return False
-        follows = new.strip().lower() == "latest" or (_is_project(old) and not _is_project(new))
+        follows = new.strip().lower() == "latest" or (is_project(old) and not is_project(new))
         return follows and self.find(old).backend == JAX
 
     def find(self, text: str) -> Stack:
         """The one stack that `text` names. For a nightly track or a folder of wheels, that is the newest."""
         if known := self._seen.get(text):
             return known
-        plain, backend = (text, None) if _existing_path(text) else split_backend(text)
-        if _is_project(plain):
+        plain, backend = (text, None) if existing_path(text) else split_backend(text)
+        if is_project(plain):
             stack = self._from_project(text, plain, backend)
             self._seen[text] = self._seen[stack.name] = stack
             return stack
-        pieces = [plain] if _existing_path(plain) else [each.strip() for each in plain.split(",")]
+        pieces = [plain] if existing_path(plain) else [each.strip() for each in plain.split(",")]
         if all(
-            is_name(each) and not _existing_path(each) and not _LATEST_NIGHTLY.fullmatch(each.lower())
-            for each in pieces
+            is_name(each) and not existing_path(each) and not _LATEST_NIGHTLY.fullmatch(each.lower()) for each in pieces
         ):
             if parse_pins(text).keys() <= FIRST_RELEASE.keys():
                 return self.catalogue.find(text)
@@ -207,7 +202,7 @@ class Finder:
 
     def _find_part(self, text: str) -> Stack:
         """The stack for one comma-separated part of what the user wrote, which names a Keras or a framework."""
-        if path := _existing_path(text):
+        if path := existing_path(text):
             if path.is_file():
                 return wheels.wheel(path, self._known_stacks())
             if is_repository(path):
@@ -297,11 +292,11 @@ class Finder:
             if backend and backend != backend_name(plain) and package_of(plain) != KERAS:
                 raise StackError(f"{text!r} is no track; `distbench stacks` lists them")
             return self.track(plain + ON_JAX if backend == JAX and plain != JAX else plain)
-        if backend != JAX and (path := _existing_path(plain)) and path.is_dir() and not is_repository(path):
+        if backend != JAX and (path := existing_path(plain)) and path.is_dir() and not is_repository(path):
             return self.adopt(wheels.wheels_in(path, self._known_stacks()))
-        if _existing_path(plain) or file_named(plain) or not _RANGE.search(text):
+        if existing_path(plain) or file_named(plain) or not RANGE.search(text):
             return [self.find(text)]
-        first_text, last_text = (part.strip() for part in _RANGE.split(plain, 1))
+        first_text, last_text = (part.strip() for part in RANGE.split(plain, 1))
         first_text, of_first = split_backend(first_text)
         if backend and of_first and backend != of_first:
             raise StackError(f"both ends of {text!r} must be on one backend; `distbench check` compares two")
@@ -309,7 +304,7 @@ class Finder:
         first = self.find(first_text + suffix) if first_text else None
         if first and first.source and first.commit:
             return self.adopt([on_backend(each, first.backend) for each in self._commit_range(first, last_text)])
-        if first and (last_text[:1].isdigit() or last_text == "latest") and not _existing_path(last_text):
+        if first and (last_text[:1].isdigit() or last_text == "latest") and not existing_path(last_text):
             last_text = f"{str(first.track).removesuffix(ON_JAX)}-{last_text}"
             suffix = ON_JAX if first.backend == JAX else suffix
         last = self.find(last_text + suffix) if last_text else None
@@ -373,35 +368,3 @@ class Finder:
                 prefer = self.lock(framework) if keras else ()
             write_atomically(path, "\n".join(builds.lock(stack, keras, framework, prefer)) + "\n")
         return locks.read_lock(path)
-
-
-def _is_project(text: str) -> bool:
-    """Whether the text is `current`, `latest` or a requirements file, whose own packages may choose the backend."""
-    return text.strip().lower() in (CURRENT, "latest") or file_named(text) is not None
-
-
-def _names_framework(text: str) -> bool:
-    """Whether the user's words for a stack or a range say which framework Keras runs on."""
-    if any(split_backend(end)[1] for end in _RANGE.split(text, 1)):
-        return True
-    parts = [each.strip() for end in _RANGE.split(text, 1) for each in end.split(",")]
-    for part in [text] if _existing_path(text) else parts:
-        if path := _existing_path(part):
-            if path.suffix == ".whl" or (path.is_dir() and not is_repository(path)):
-                return True
-        elif _FRAMEWORK_PART.fullmatch(part.lower()) and not file_named(part):
-            return True
-    return False
-
-
-def _existing_path(text: str) -> Path | None:
-    """The file or folder that `text` names, or None if it does not exist or `text` is not meant as a path.
-
-    A bare word counts only if it is a repository or a folder of wheels, and is not also the name of a stack. Any other
-    folder, such as one that is named like a branch, must be written with a slash.
-    """
-    path = Path(os.path.expanduser(text))  # noqa: PTH111  (Path.expanduser raises for an unknown user)
-    looks_like_path = "/" in text or text in (".", "..") or text.endswith(".whl")
-    exists = os.path.exists(path)  # noqa: PTH110  (Path.exists raises for a name that is too long)
-    is_source_folder = text and exists and not is_name(text) and (is_repository(path) or any(path.glob("*.whl")))
-    return path if exists and (looks_like_path or is_source_folder) else None
