@@ -15,7 +15,7 @@ def trace(
     cases: options.Cases = None,
     tier: options.Tiers = None,
     repo: options.Repo = None,
-    timing: Annotated[bool, typer.Option(help="Also follow confirmed changes in speed.")] = True,
+    timing: Annotated[bool, typer.Option(help="Also follow changes in speed, and time each commit found.")] = True,
     format: Annotated[ShowFormat, typer.Option(help="The report's format.")] = ShowFormat.TEXT,
     results: options.Results = None,
     machine: options.Machine = None,

@@ -111,8 +111,11 @@ class Bisector:
         self._monotonic = True
         self._has_symptom: dict[str, bool | None] = {symptom.having.stack: True, symptom.lacking.stack: False}
 
-    def run(self, earlier: Sequence[Bisection]) -> Bisection:
-        """Runs all stages. The final confirmation is skipped if one of the `earlier` bisections has already made it."""
+    def run(self, earlier: Sequence[Bisection], *, timing: bool = True) -> Bisection:
+        """Runs all stages, and with `timing` then times both sides of the change.
+
+        The final confirmation is skipped if one of the `earlier` bisections has already made it.
+        """
         blamed = None
         if between := lines.along(self._finder, self._before, self._after):
             self._narrow(_level(self._after), [self._before, *between, self._after])
@@ -131,7 +134,8 @@ class Bisector:
             for each in earlier
         )
         confirmed = already_confirmed or self._confirm()
-        self._prober.time([self._before, self._after])
+        if timing:
+            self._prober.time([self._before, self._after])
         return Bisection(
             *(case.workload, case.strategy, case.version, self._ends[0].name, self._ends[1].name),
             measured_at=now(),

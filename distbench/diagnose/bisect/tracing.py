@@ -45,7 +45,7 @@ def trace(
             prober.progress.say(f"Following {case.name}, {symptom.kind}: {symptom.cause}")
             for name in last_found.get(symptom.kind, ()) if symptom.kind != Difference.SLOWER else ():
                 prober.has(symptom, finder.find(name))
-            found = store.put_bisection(Bisector(finder, prober, symptom, old, new).run(earlier))
+            found = store.put_bisection(Bisector(finder, prober, symptom, old, new).run(earlier, timing=timing))
             if found.first_bad:
                 last_found[symptom.kind] = found.narrowings[-1].before, found.narrowings[-1].after
             yield found
