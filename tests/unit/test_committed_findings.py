@@ -194,5 +194,11 @@ def test_a_change_that_was_rolled_back_is_blamed_only_where_it_reached_a_release
     """Before 3.5.0, b291f7c83a brought the all-reduce, 36a06289b2 took it out, and f0e79cfa80 relanded it."""
     by_id = {each.id: each for each in faults}
     summed, apart = by_id["2f2e2112"], by_id["1baf8125"]
-    assert (summed.introduced_by.hash[:10], summed.fixed_by) == ("f0e79cfa80", None)
+    assert (summed.introduced_by.hash[:10], summed.fixed_by.hash[:10]) == ("f0e79cfa80", "38b9b9ca86")
     assert (apart.introduced_by, apart.fixed_by.hash[:10]) == (None, "f0e79cfa80")
+
+
+def test_a_later_range_on_another_track_does_not_hide_the_commit_that_the_main_line_shows(faults):
+    """The crash of RMSprop on an Embedding also has a range among TensorFlow's releases, which begins later."""
+    [crash] = (each for each in faults if each.id == "e46accfc")
+    assert crash.fixed_by.hash[:10] == "78ca6a46b6"
