@@ -39,4 +39,4 @@ def trace(
     names = ends[0].name, ends[1].name
     is_json = format is ShowFormat.JSON
     print(several_as_json(found, *names) if is_json else several_as_text(found, *names, case_count=len(selected)))
-    raise typer.Exit(0 if all(each.first_bad for each in found) else 1)
+    raise typer.Exit(0 if all(each.has_commit for each in found) else 1)

@@ -56,6 +56,11 @@ class Bisection:
         return f"{self.workload}/{self.strategy}"
 
     @property
+    def has_commit(self) -> bool:
+        """Whether the search came down to one commit and confirmed it. A release is not enough."""
+        return self.commit is not None and self.first_bad == self.commit.hash
+
+    @property
     def first_bad(self) -> str | None:
         """The hash of the commit that made the change, or else the name of the first stack that has it.
 

@@ -52,14 +52,12 @@ def several_as_text(bisections: Sequence[Bisection], old: str, new: str, *, case
     if not bisections:
         return f"Nothing differs between {old} and {new} in {cases}."
     by_culprit: dict[str, list[Bisection]] = {}
-    for each in sorted(bisections, key=lambda each: (not each.first_bad, order(each.narrowings[-1].after))):
-        by_culprit.setdefault(str(each.commit or each.first_bad) if each.first_bad else _headline(each), []).append(
-            each
-        )
-    traced = sum(bool(each.first_bad) for each in bisections)
+    for each in sorted(bisections, key=lambda each: (not each.has_commit, order(each.narrowings[-1].after))):
+        by_culprit.setdefault(str(each.commit) if each.has_commit else _headline(each), []).append(each)
+    traced = sum(each.has_commit for each in bisections)
     lines = [f"Traced {traced} of {len(bisections)} changes in {cases} between {old} and {new}."]
     for culprit, group in by_culprit.items():
-        commit = group[0].commit if group[0].first_bad else None
+        commit = group[0].commit if group[0].has_commit else None
         lines += ["", culprit, *([f"  {commit.date[:10]}  {commit.url}".rstrip()] if commit else [])]
         lines += [f"  {each.case}, {each.kind}, {each.change}: {each.cause}" for each in group]
         lines += dict.fromkeys(f"  Note: {note}." for each in group for note in each.notes)

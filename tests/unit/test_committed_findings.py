@@ -22,7 +22,9 @@ from distbench.judge.policy import Policy
 from distbench.judge.stored_comparison import StoredComparer
 from distbench.judge.upgrade import compare_given
 from distbench.project.features import builtin_features
+from distbench.report.bisection import several_as_text
 from distbench.store.shipped import shipped_summary
+from distbench.store.store import Store
 
 
 @pytest.fixture(scope="module")
@@ -202,3 +204,13 @@ def test_a_later_range_on_another_track_does_not_hide_the_commit_that_the_main_l
     """The crash of RMSprop on an Embedding also has a range among TensorFlow's releases, which begins later."""
     [crash] = (each for each in faults if each.id == "e46accfc")
     assert crash.fixed_by.hash[:10] == "78ca6a46b6"
+
+
+def test_a_change_that_was_narrowed_only_to_a_release_does_not_count_as_traced():
+    """Both were fixed in 3.16.0, but the repository that was searched ended before the second fix."""
+    cases = "OwnLoop/mirrored-2", "MovingAverage/mirrored-2"
+    stored = Store(ROOT / "results", "reference-2cpu").bisections()
+    found = [each for each in stored if each.case in cases and each.bad == "keras-3.16.0"]
+    report = several_as_text(found, "keras-3.15.1", "keras-3.16.0", case_count=2)
+    assert report.startswith("Traced 1 of 2 changes")
+    assert report.index("\n195ba1de73 ") < report.index("\nFixed in keras-3.16.0\n")

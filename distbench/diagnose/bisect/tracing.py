@@ -39,14 +39,14 @@ def trace(
                 changed_workloads.add(case.workload)
             earlier = list(store.bisections())
             subject = case.name, case.version_on(new.name), old.name, new.name, symptom.kind, symptom.cause
-            if done := next((each for each in earlier if each.first_bad and _subject(each) == subject), None):
+            if done := next((each for each in earlier if each.has_commit and _subject(each) == subject), None):
                 yield done
                 continue
             prober.progress.say(f"Following {case.name}, {symptom.kind}: {symptom.cause}")
             for name in last_found.get(symptom.kind, ()) if symptom.kind != Difference.SLOWER else ():
                 prober.has(symptom, finder.find(name))
             found = store.put_bisection(Bisector(finder, prober, symptom, old, new).run(earlier, timing=timing))
-            if found.first_bad:
+            if found.has_commit:
                 last_found[symptom.kind] = found.narrowings[-1].before, found.narrowings[-1].after
             yield found
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from distbench.core.findings import Difference, Finding, Verdict
 from distbench.core.stack_names import backend_name, order, track_of
-from distbench.core.strategies import parse_strategy
+from distbench.core.strategies import SINGLE, parse_strategy
 from distbench.judge.backends import DEFAULT_BACKEND, backend_parts
 from distbench.judge.faults.model import AffectedCase, Fault, Span, Status
 from distbench.judge.faults.rulings import StoredChange, rule_on, stored_changes
@@ -199,7 +199,7 @@ def _fault_entry(table: VerdictTable, change: Fault, rulings: list[Ruling]) -> t
     verdict = Verdict.DRIFTED if any(each.dispute.is_in_training for each in rulings) else Verdict.MISREPORTED
     what = "the trained weights are wrong" if verdict is Verdict.DRIFTED else "the reported results are wrong"
     affected = {each.dispute.new.case: _affected(history, each, verdict, last) for each in rulings}
-    newest = max(rulings, key=lambda each: order(each.dispute.new.stack))
+    newest = max(rulings, key=lambda each: (each.dispute.new.strategy == SINGLE, order(each.dispute.new.stack)))
     measured = [stack for case in cases for stack in history.cases.get(case, {})]
     absent = (max(own, key=order) for each in histories if (own := clear.intersection(each.stacks)))
     status = (
