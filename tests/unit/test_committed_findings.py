@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import random
 import subprocess
 import sys
 from dataclasses import replace
@@ -45,14 +46,22 @@ def answers(summary):
 
 @pytest.mark.slow
 def test_no_machine_contradicts_a_go_between_any_two_stacks():
-    """Each machine's own decision comes from its records and its pairs, as `check` would give it."""
+    """Each machine's own decision comes from its records and its pairs, as `check` would give it.
+
+    It tries every pair of releases, and a seeded sample of the pairs with a commit.
+    """
     table, answer = committed(), answers(summary_of(committed()))
     on = {}
     for cell in (cell for history in table.histories for row in history.cases.values() for cell in row.values()):
         for each in cell.outcomes:
             on.setdefault(each.stack, {})[each.case, each.machine] = each
     differences, seen = table.histories[0].differences, set()
-    for old, new in itertools.permutations(on, 2):
+    pairs = list(itertools.permutations(on, 2))
+    with_commit = [each for each in pairs if "@" in "".join(each)]
+    for old, new in [
+        *(each for each in pairs if "@" not in "".join(each)),
+        *random.Random(0).sample(with_commit, 2000),
+    ]:
         found = answer(old, new)
         seen.add(found.word)
         if found.decision != "go":

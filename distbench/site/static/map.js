@@ -1,4 +1,4 @@
-// The overview's map of every case on every stack of a track. It always fits the page's width.
+// The overview's map of every case along a track. It always fits the page's width.
 "use strict";
 
 (() => {
@@ -63,15 +63,30 @@
     }
   }
 
+  // The stacks on both sides of each change of verdict, and the two ends.
+  function aroundChanges(cases, stacks) {
+    const kept = new Set([stacks[0], stacks.at(-1)]);
+    for (const { byStack } of cases) {
+      const measured = stacks.filter(({ at }) => byStack.has(at));
+      const verdictOn = ({ at }) => byStack.get(at)[0].state.verdict;
+      measured.slice(1).forEach((stack, index) => {
+        if (verdictOn(stack) !== verdictOn(measured[index])) kept.add(measured[index]).add(stack);
+      });
+    }
+    return stacks.filter((each) => kept.has(each));
+  }
+
   function mapsOf(selected, track) {
     const ofTrack = selected.data.stacks.filter((each) => each.track === track);
-    const stacks = ofTrack.slice(ofTrack.findIndex(({ measured }) => measured), ofTrack.findLastIndex(({ measured }) => measured) + 1);
+    const all = ofTrack.slice(ofTrack.findIndex(({ measured }) => measured), ofTrack.findLastIndex(({ measured }) => measured) + 1);
+    const stacks = all.length > MOST_LABELS ? aroundChanges(selected.casesOn(track), all) : all;
     const cases = selected.casesOn(track).filter(({ byStack }) => stacks.some(({ at }) => byStack.has(at)));
     const isQuiet = (each) => stretches(selected.data, each, stacks).every(({ verdict, moved }) => !moved && ["ok", "not measured"].includes(verdict));
     const quiet = cases.length > 20 ? cases.filter(isQuiet) : [];
     const map = (some) => element("div", { class: "map", "data-map": track }, heading(stacks), some.map((each) => row(selected, each, stacks)));
     return cases.length ? [
       selected.tracks.length > 1 && element("h3", {}, `On ${selected.data.backendNamed.get(stacks[0].backend).title}`),
+      stacks !== all && element("p", { class: "muted" }, `This track is long, so only the ${stacks.length} stacks at its ends and around a change of verdict are shown.`),
       map(cases.filter((each) => !quiet.includes(each))),
       quiet.length > 0 && element("details", {}, element("summary", {}, `${count(quiet.length, "more case")}, ok wherever measured`), map(quiet)),
     ].filter(Boolean) : [];
