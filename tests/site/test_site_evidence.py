@@ -88,7 +88,7 @@ def test_the_picker_does_not_guess_the_version_in_use(page, real_site):
     expect(page.locator("#decision")).to_contain_text("Pick the version that you use")
     page.get_by_label("From").select_option("keras-3.5.0")
     expect(page.locator("#decision h2")).to_have_text(
-        "GO keras-3.5.0 to keras-3.6.0, but ordinary training is still wrong"
+        "GO, as far as measured keras-3.5.0 to keras-3.6.0, but ordinary training is still wrong"
     )
 
 

@@ -88,6 +88,10 @@ def test_it_says_what_breaks_what_is_fixed_and_what_stays_wrong(page, real_site)
     assert pick(page, real_site, "keras-3.10.0", "keras-3.9.2") == "no-go"
     page.locator("#more summary").click()
     page.get_by_label("single", exact=True).check()
+    expect(page.locator("[data-decision]")).to_have_attribute(
+        "data-decision", "undecided"
+    )  # probes ran on commits only
+    page.get_by_label("DenseSGD", exact=True).check()
     expect(page.locator("[data-decision]")).to_have_attribute("data-decision", "go")
 
 

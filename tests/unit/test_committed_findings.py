@@ -147,7 +147,7 @@ def test_every_note_has_its_fault_and_every_open_fault_a_tested_workaround(fault
 def test_a_note_joins_the_entries_of_one_cause_and_a_law_keeps_a_like_hint_apart(faults):
     [iou] = (each for each in faults if "BinaryIoU" in each.triggers and each.backend == "tensorflow")
     assert {"IoU", "MeanIoU"} < set(iou.parts)
-    [scalar] = (each for each in faults if "DiceLoss/mirrored-2" in each.cases)
+    [scalar] = (each for each in faults if each.is_open and "DiceLoss/mirrored-2" in each.cases)
     assert (scalar.id, sorted(scalar.cases)) == ("d4d0db3d", ["DiceLoss/mirrored-2", "ScalarLoss/mirrored-2"])
 
 
