@@ -44,7 +44,8 @@ def test_a_healthy_model_only_loses_the_batches_that_keras_takes_from_its_genera
     assert found_in(records["FineTuned/single"])[:2] == ("ok", set())
     _, kinds, cause = found_in(records["FineTuned/mirrored-2"])
     assert kinds == {"wrong input"}
-    assert "64 arrive in 4 batches, against 128 in 8 on one device" in cause
+    # The lost batches are those that a discarded iterator has prefetched, so their number depends on timing.
+    assert any(f"{16 * left} arrive in {left} batches, against 128 in 8 on one device" in cause for left in range(2, 8))
 
 
 @pytest.mark.parametrize("case", PLANTED)
