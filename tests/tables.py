@@ -32,7 +32,7 @@ def summary_of(table):
     return summarise(table, list_faults(table))
 
 
-def table_from(variants, lines, speeds=None, on_jax=None):
+def table_from(variants, lines, speeds=None, on_jax=None, bisections=()):
     """`lines` has each case's variants or records along RELEASES, under "CASE" or "CASE@MACHINE". None is not measured.
 
     A case without a strategy runs under mirrored-2. It has the features of the built-in workload of its name.
@@ -53,7 +53,7 @@ def table_from(variants, lines, speeds=None, on_jax=None):
                     found = found._replace(stack=stack + suffix, version=found.version + suffix, **names)
                     measured.append(StackResults(found.machine, [found], [], {}, speeds or {}))
     releases = {"keras": RELEASES, "keras,jax": [f"{each},jax" for each in RELEASES]}
-    return VerdictTable(measured, {}, releases, {}, counterparts)
+    return VerdictTable(measured, {"test": bisections}, releases, {}, counterparts)
 
 
 def answer(summary, old, new, *features):

@@ -1,9 +1,17 @@
 """What a bisection found, as it is stored."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from distbench.core.schema import Commit
+
+
+class Traceable(NamedTuple):
+    """Something that a bisection can follow."""
+
+    case: str
+    kind: str
+    part: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +58,16 @@ class Bisection:
     monotonic: bool
     """False if the search saw the finding come and go more than once. The result is then the last change seen."""
     notes: tuple[str, ...] = ()
+    part: str = ""
+    """In a workload that has `parts`: the part whose finding or change was followed."""
 
     @property
     def case(self) -> str:
         return f"{self.workload}/{self.strategy}"
+
+    @property
+    def followed(self) -> Traceable:
+        return Traceable(self.case, self.kind, self.part)
 
     @property
     def has_commit(self) -> bool:

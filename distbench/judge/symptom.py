@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from distbench.core.findings import BlockReason, Difference, Finding, Judgement, Verdict
 from distbench.judge.faults.families import is_far_larger, is_same_error, rules_out
-from distbench.judge.narrowing import about, has_parts, parts_of
+from distbench.judge.narrowing import about, has_parts, parts_of, separately
 from distbench.judge.outcome import Outcome
-from distbench.judge.references import ReferenceDifferences
+from distbench.judge.references import ReferenceDifferences, of_part
 from distbench.judge.upgrade import is_new_or_worse
 
 
@@ -23,6 +23,13 @@ class Symptom:
     """The outcome at the end that does not have it."""
     finding: Finding | None = None
     """None if the symptom is a slowdown or a change of the results on one device."""
+    part: str = ""
+    """In a workload that has `parts`: the finding's trigger, or the part whose results change."""
+
+    @property
+    def needed_parts(self) -> tuple[str, ...]:
+        """The parts that a training needs to show the symptom. There are none if it needs the whole workload."""
+        return (self.part,) if self.part in self.having.judgement.parts else separately([self.part])
 
     def shows_in(self, outcome: Outcome) -> bool | None:
         """Whether the outcome has this symptom, or None if another problem hides the answer.
@@ -30,7 +37,8 @@ class Symptom:
         This does not apply to a slowdown, which only timing can show.
         """
         if self.finding is None:
-            return _reference_change(self.lacking, outcome) is not None if outcome.fingerprint else None
+            is_comparable = of_part(outcome.fingerprint, self.part or None)
+            return self.part in _reference_changes(self.lacking, outcome) if is_comparable else None
         if not has_parts(outcome.judgement, parts := parts_of(self.finding)):
             return None
         judgement = about(outcome.judgement, parts)
@@ -58,9 +66,10 @@ def _distinguishes(finding: Finding, other: Judgement) -> bool:
     return is_new_or_worse(finding, other) or not any(_is_same_fault(each, finding) for each in other.faults)
 
 
-def _reference_change(one: Outcome, other: Outcome) -> str | None:
+def _reference_changes(one: Outcome, other: Outcome) -> dict[str, str]:
+    """How the results on one device differ in each part. What belongs to no part is listed under ""."""
     fingerprints = one.fingerprint, other.fingerprint
-    return ReferenceDifferences(fingerprints).between(*fingerprints)
+    return {part or "": text for part, text in ReferenceDifferences(fingerprints).by_part(*fingerprints).items()}
 
 
 def _finding_symptoms(having: Outcome, lacking: Outcome) -> Iterator[Symptom]:
@@ -71,7 +80,7 @@ def _finding_symptoms(having: Outcome, lacking: Outcome) -> Iterator[Symptom]:
     distinguishing = [each for each in having.judgement.faults if _distinguishes(each, lacking.judgement)]
     drifts = any(each.verdict is Verdict.DRIFTED for each in distinguishing)
     for each in sorted(distinguishing, key=lambda each: drifts and each.verdict is Verdict.COLLAPSED):
-        yield Symptom(each.kind, each.cause, having, lacking, each)
+        yield Symptom(each.kind, each.cause, having, lacking, each, each.trigger)
 
 
 def symptoms(good: Outcome, bad: Outcome) -> list[Symptom]:
@@ -84,7 +93,9 @@ def symptoms(good: Outcome, bad: Outcome) -> list[Symptom]:
     def without_hidden(found: Iterator[Symptom]) -> list[Symptom]:
         return [each for each in found if each.finding and not _may_hide(each.lacking.judgement, each.finding)]
 
-    changed = [Symptom(Difference.CHANGED, moved, bad, good)] if (moved := _reference_change(good, bad)) else []
+    changed = [
+        Symptom(Difference.CHANGED, text, bad, good, part=part) for part, text in _reference_changes(good, bad).items()
+    ]
     return [*without_hidden(_finding_symptoms(bad, good)), *changed, *without_hidden(_finding_symptoms(good, bad))]
 
 

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from distbench.core.bisections import Bisection
+from distbench.core.bisections import Bisection, Traceable
 from distbench.core.findings import Difference, Verdict
 from distbench.core.schema import Commit, StackInfo
 from distbench.core.stack_names import backend_name, order
@@ -141,18 +141,18 @@ class VerdictTable:
         return name if name in self.releases.get(keras_track(backend), ()) else None
 
     def culprit(
-        self, before: str, stack: str, findings: Collection[tuple[str, str]], change: str = "", machine: str = ""
+        self, before: str, stack: str, findings: Collection[Traceable], change: str = "", machine: str = ""
     ) -> Commit | None:
         """The commit between two stacks that introduced or fixed a finding, or None if it is not known.
 
         If the stacks are consecutive commits, it is the later one. Otherwise it comes from a bisection of one of the
-        `findings`, each a case and a kind. `change` restricts those to "introduced" or "fixed". A fault's commit is the
-        same on every machine, but a slowdown's counts only if `machine` bisected it.
+        `findings`. `change` restricts those to "introduced" or "fixed". A fault's commit is the same on every machine,
+        but a slowdown's counts only if `machine` bisected it.
         """
         if stack in self.commits and self.follows(before, stack):
             return self.commits[stack]
         for bisected_on, bisection in self._bisections:
-            if (bisection.case, bisection.kind) not in findings or change not in ("", bisection.change):
+            if bisection.followed not in findings or change not in ("", bisection.change):
                 continue
             stages = ((each.before, each.after) for each in bisection.narrowings)
             within = any(order(before) <= order(old) and order(new) <= order(stack) for old, new in stages)

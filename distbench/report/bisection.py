@@ -79,7 +79,7 @@ def _report(bisection: Bisection) -> dict[str, object]:
         "case": bisection.case,
         "good": bisection.good,
         "bad": bisection.bad,
-        "finding": {"kind": bisection.kind, "cause": bisection.cause},
+        "finding": {"kind": bisection.kind, "cause": bisection.cause, "part": bisection.part or None},
         "change": bisection.change,
         "blamed": bisection.blamed,
         "commit": bisection.commit and asdict(bisection.commit),

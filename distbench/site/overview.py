@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from distbench.core.bisections import Traceable
 from distbench.core.findings import Difference, Verdict
 from distbench.core.schema import ONE_DEVICE, Commit
 from distbench.core.stack_names import backend_name, order, track_of
@@ -118,7 +119,7 @@ def _shifts(table: VerdictTable) -> Iterator[tuple[str, str, str, list[Confirmed
             continue
         shifts = sorted(by_stack[stack, machine], key=lambda each: -each.since.speed.ratio)
         culprits = (
-            table.culprit(each.since.name, stack, [(each.outcome.case, Difference.SLOWER)], machine=machine)
+            table.culprit(each.since.name, stack, [Traceable(each.outcome.case, Difference.SLOWER)], machine=machine)
             for each in shifts
         )
         yield stack, track_of(stack), machine, shifts, next(filter(None, culprits), None)

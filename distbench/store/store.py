@@ -50,7 +50,8 @@ def _file_name(value: Record | Pairing | Bisection) -> str:
     if isinstance(value, Pairing):
         parts.append(value.old.replace(" ", "-"))
     if isinstance(value, Bisection):
-        parts.append(hashlib.sha256(repr([value.good, value.bad, str(value.kind)]).encode()).hexdigest()[:8])
+        subject = [value.good, value.bad, str(value.kind), *filter(None, [value.part])]
+        parts.append(hashlib.sha256(repr(subject).encode()).hexdigest()[:8])
     return _join_name(*parts)
 
 

@@ -107,3 +107,25 @@ def test_a_check_against_the_merge_base_trains_only_what_the_change_can_reach(fi
     report, cases = checked(*ends, "--case=Small", "--trigger-seconds=0", cwd=project, status=0)
     assert "None of the cases was trained on " in " ".join(report["notes"])
     assert cases["Small/mirrored-2"]["new"]["verdict"] in ("drifted", "collapsed")
+
+
+def test_trace_finds_each_broken_part_in_the_source_and_stores_no_partial_record(project, hashes, tmp_path):
+    clone, losses = tmp_path / "clone", "keras/src/losses/losses.py"
+    scratch_history.git(tmp_path, "clone", "-q", str(project / "clone"), "clone")
+    scratch_history.git(clone, "checkout", "-q", "-b", "losses", hashes["Add notes"])
+    edits = {
+        "Huber": ("half * ops.square(error)", "ops.square(error)"),
+        "Poisson": ("y_pred - y_true * ops.log(", "y_pred + y_true * ops.log("),
+    }
+    expected = {}
+    for part, (right, wrong) in edits.items():
+        (clone / losses).write_text((clone / losses).read_text().replace(right, wrong))
+        expected[part] = scratch_history.commit(clone, "Tidy a loss")
+        scratch_history.commit(clone, "Change nothing")
+    options = ["--repo=clone", "--case=LossFormulas/single", "--no-timing", "--format=json"]
+    done = distbench("trace", hashes["Add notes"], "losses", *options, cwd=tmp_path)
+    changes = json.loads(done.stdout)["changes"]
+    assert {(each["finding"]["part"], each["first_bad"]) for each in changes} == set(expected.items())
+    assert {each["finding"]["kind"] for each in changes} == {"not equal", "changed"}
+    assert len(list(tmp_path.glob("results/*/records/*"))) == 2
+    assert done.stderr.count("installing") <= 2

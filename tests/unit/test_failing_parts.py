@@ -7,7 +7,9 @@ from tables import RELEASES, answer, summary_of, table_from
 from variants import misplaced, plain, sweep_lines, with_parts
 
 from distbench.core.accepted import Accepted
+from distbench.core.bisections import Bisection, BisectionStage
 from distbench.core.findings import Finding, Kind
+from distbench.core.schema import Commit
 from distbench.judge.advice import advise
 from distbench.judge.answer import Scope
 from distbench.judge.faults.families import rules_out
@@ -19,6 +21,7 @@ from distbench.judge.symptom import symptoms
 from distbench.judge.upgrade import Upgrade, compare, gone_between
 from distbench.report.accepting import to_accept
 from distbench.report.outline import remarks
+from distbench.store.store import Store
 
 
 @pytest.fixture
@@ -73,6 +76,31 @@ def test_each_failing_part_is_one_entry_with_its_own_range(table):
     assert (huber.range, huber.outlook, len(huber.cases)) == ("keras 3.0.0 to 3.1.0", "fixed in keras-3.2.0", 3)
     assert (dice.triggers, dice.spans[0].last_good, dice.spans[0].hidden_from) == (("Dice",), None, None)
     assert (adam.is_change, adam.range) == (True, "keras 3.3.0")
+
+
+def test_each_part_whose_results_change_is_followed_by_itself(parts):
+    found = {each.part: each for each in symptoms(parts(), parts(values={"Huber": 2.0, "Adam": 3.0}))}
+    assert [each.needed_parts for each in found.values()] == [(name,) for name in found]
+    only_huber = parts(values={"Huber": 2.0})
+    assert {name: each.shows_in(only_huber) for name, each in found.items()} == {"Huber": True, "Adam": False}
+    assert found["Adam"].shows_in(parts(("Huber",))) is None
+
+
+def test_parts_that_one_release_mends_keep_their_own_commits(variants, tmp_path):
+    def bisection(part):
+        stage = BisectionStage("releases", *RELEASES[:2], 1, 0)
+        commit = Commit(part * 8, f"Mend {part}", "2024-01-01T00:00:00+00:00", "", "")
+        subject = ("Swept", "single", "1", *RELEASES[:2], "2024-01-02T00:00:00+00:00", Kind.NOT_EQUAL, "")
+        return Bisection(*subject, "fixed", "keras", (stage,), commit, confirmed=True, monotonic=True, part=part)
+
+    store = Store(tmp_path, "test")
+    for part in ("Huber", "Dice"):
+        store.put_bisection(bisection(part))
+    ok = plain(variants["ok"])
+    lines = {"Swept/single": [with_parts(ok, unequal=["Huber", "Dice", "Adam"]), with_parts(ok)]}
+    faults = list_faults(table_from(variants, lines, bisections=list(store.bisections()))).entries
+    subjects = {each.name: each.fixed_by and each.fixed_by.subject for each in faults}
+    assert subjects == {"`Huber`": "Mend Huber", "`Dice`": "Mend Dice", "`Adam`": None}
 
 
 def test_a_users_finding_matches_a_parts_fault_only_with_all_its_triggers(variants):

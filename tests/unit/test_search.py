@@ -23,11 +23,16 @@ def searched(states, known=(), **options):
     return search(len(states), probe, dict(known), **options), probed
 
 
-@given(st.integers(1, 500), st.integers(1, 500), st.lists(st.integers(0, 1000), max_size=20))
-def test_one_change_is_found_within_the_probes(good, bad, reverts):
+PLACES = st.lists(st.integers(0, 1000), max_size=20)
+
+
+@given(st.integers(1, 500), st.integers(1, 500), PLACES, PLACES)
+def test_one_change_is_found_within_the_probes(good, bad, reverts, suspects):
     most = math.floor(math.log2(good + bad - 1)) + 2
     states = [False] * good + [True] * bad
-    found, probed = searched(states, reverts=[each for each in reverts if each < len(states)], probes=most)
+    found, probed = searched(
+        states, reverts=[each for each in reverts if each < len(states)], suspects=suspects, probes=most
+    )
     assert (found.before, found.after, found.reversals) == (good - 1, good, [])
     assert len(probed) <= most
 
@@ -39,6 +44,12 @@ def test_any_history_gives_a_true_change_with_nothing_told_inside(middle):
     assert (states[found.before], states[found.after]) == (False, True)
     assert all(states[place] is None for place in found.states if found.before < place < found.after)
     assert all(states[one] and states[other] is False and one < other for one, other in found.reversals)
+
+
+def test_a_right_suspect_is_tried_first():
+    found, probed = searched([False] * 300 + [True] * 700, suspects=[300], probes=12)
+    assert (found.after, probed[:2]) == (300, [300, 299])
+    assert len(probed) == 3  # the last looks for a later reversal
 
 
 def test_a_long_broken_stretch_is_not_walked_through():

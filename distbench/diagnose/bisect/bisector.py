@@ -22,6 +22,7 @@ from distbench.diagnose.choosing import choices, is_asked_for
 from distbench.judge.outcome import Outcome
 from distbench.judge.speed import Speed, SpeedChange
 from distbench.judge.symptom import Symptom, symptoms
+from distbench.project.features import builtin_features
 from distbench.stacks.finder import Finder
 from distbench.stacks.git import Repository
 from distbench.store.serialization import now
@@ -112,7 +113,7 @@ class Bisector:
         self._has_symptom: dict[str, bool | None] = {symptom.having.stack: True, symptom.lacking.stack: False}
 
     def run(self, earlier: Sequence[Bisection], *, timing: bool = True) -> Bisection:
-        """Runs all stages, and with `timing` then times both sides of the change.
+        """Runs all stages, and with `timing` then times both sides of a change that needs the whole workload.
 
         The final confirmation is skipped if one of the `earlier` bisections has already made it.
         """
@@ -129,12 +130,12 @@ class Bisector:
         last, case = self._narrowings[-1], self._prober.case
         already_confirmed = any(
             each.confirmed
-            and (each.case, each.version, each.kind) == (case.name, case.version, self._symptom.kind)
+            and (*each.followed, each.version) == (case.name, self._symptom.kind, self._symptom.part, case.version)
             and (each.narrowings[-1].before, each.narrowings[-1].after) == (last.before, last.after)
             for each in earlier
         )
         confirmed = already_confirmed or self._confirm()
-        if timing:
+        if timing and not self._symptom.part:
             self._prober.time([self._before, self._after])
         return Bisection(
             *(case.workload, case.strategy, case.version, self._ends[0].name, self._ends[1].name),
@@ -148,6 +149,7 @@ class Bisector:
             confirmed=confirmed,
             monotonic=self._monotonic,
             notes=tuple(self._notes),
+            part=self._symptom.part,
         )
 
     def _is_after(self, stack: Stack) -> bool | None:
@@ -182,6 +184,7 @@ class Bisector:
             len(stacks),
             lambda index: self._is_after(stack_at(index)),
             {index: None if has is None else has == self._introduced for index, has in stored.items()},
+            suspects=self._suspects(stacks) if spare_probes else (),
             reverts=[index for index, each in enumerate(stacks) if each.commit and _REVERT.search(each.commit.subject)],
             probes=spare_probes and math.floor(math.log2(len(stacks) - 1)) + spare_probes,
         )
@@ -196,6 +199,16 @@ class Bisector:
                 f"History is not monotonic: {stacks[early].name} {states[0]}, and {stacks[late].name} {states[1]}. "
                 "This is the last change that the measurements show"
             )
+
+    def _suspects(self, chain: Sequence[Stack]) -> list[int]:
+        """The indices of the commits that add or remove a mention of the symptom's part, or else of a feature."""
+        repository, case = self._finder.repository, self._prober.case
+        names = self._symptom.needed_parts or (() if case.own_file else builtin_features().get(case.workload, ()))
+        hashes = [each.commit.hash for each in chain if each.commit and not each.is_work_tree]
+        if not (repository and hashes):
+            return []
+        found = {each.hash for name in names for each in repository.log(f"-S{name}", hashes[-1], f"^{hashes[0]}")}
+        return [index for index, each in enumerate(hashes) if each in found]
 
     def _blame(self) -> Blamed | None:
         """Which package made the change, or None if that cannot be attributed to Keras or the framework.

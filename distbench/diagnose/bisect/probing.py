@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from distbench.core.errors import StackError
 from distbench.core.findings import Difference
 from distbench.core.stack_names import Stack, order
+from distbench.core.wording import listing
 from distbench.judge import thresholds as t
 from distbench.judge.outcome import Outcome, outcome
 from distbench.judge.speed import Speed, unpaired
@@ -14,6 +15,7 @@ from distbench.judge.symptom import Symptom
 from distbench.measure.carrying.carrier import Carrier
 from distbench.measure.confirm import SweepTimer
 from distbench.measure.fidelity import measure_fidelity
+from distbench.measure.job_runner import Alteration
 from distbench.measure.pairing import SpeedComparison, take_pair
 from distbench.measure.progress import Progress
 from distbench.measure.server import StackServer
@@ -28,13 +30,18 @@ _MAX_PAIRS_PER_PROBE = 4
 
 
 class Prober:
-    """Measures one case on any stack. Results go into the store, and stored results are reused."""
+    """Measures one case on any stack. Results go into the store, and stored results are reused.
+
+    The symptom of one part needs only that part to be trained. That is far quicker, but is no record of the case.
+    """
 
     def __init__(self, servers: ServerPool, store: Store, carrier: Carrier, case: Case, progress: Progress) -> None:
         self._carrier = carrier
         self._servers, self._store, self.case, self.progress = servers, store, case, progress
         self.measured: dict[str, Stack] = {}
         """Every stack whose record was used, whether newly measured or stored, by name."""
+        self._of_parts: dict[tuple[str, ...], dict[str, Outcome]] = {}
+        """The outcomes of trainings with only some parts, by those parts and by stack."""
 
     def stored(self, stack: Stack) -> Outcome | None:
         record = self._store.record_of(self.case, stack.name)
@@ -44,7 +51,9 @@ class Prober:
         """The case's outcome on a stack. It is measured if none is stored or can be carried, or if `afresh` is set."""
         if afresh or not (found := self.stored(stack)):
             self.progress.begin(f"training on {stack.name}")
-            found = self._train(self._servers.get(stack.name)) if afresh else self._carry_or_train(stack)
+            found = (
+                self._train(self._carrier.quickest_server(stack, self.case)) if afresh else self._carry_or_train(stack)
+            )
         self.measured[stack.name] = stack
         return found
 
@@ -56,10 +65,22 @@ class Prober:
         [(_, _, record)] = measure_fidelity([(server, self.case)])
         return outcome(self._store.put(record))
 
+    def _outcome_with(self, parts: tuple[str, ...], stack: Stack, *, afresh: bool) -> Outcome:
+        """An outcome that covers these parts, or the whole workload if there are none."""
+        if not parts or (not afresh and self.stored(stack)):
+            return self.outcome(stack, afresh=afresh)
+        outcomes = self._of_parts.setdefault(parts, {})
+        if afresh or stack.name not in outcomes:
+            self.progress.begin(f"training {listing(parts)} on {stack.name}")
+            server = self._carrier.quickest_server(stack, self.case)
+            [(_, _, record)] = measure_fidelity([(server, self.case)], Alteration(parts=parts))
+            outcomes[stack.name] = outcome(record)
+        return outcomes[stack.name]
+
     def has(self, symptom: Symptom, stack: Stack, *, afresh: bool = False) -> bool | None:
         """Whether a stack has the symptom, or None if that cannot be decided. The answer is also shown to the user."""
         try:
-            found = self.outcome(stack, afresh=afresh)
+            found = self._outcome_with(symptom.needed_parts, stack, afresh=afresh)
             answer = self._is_slow(symptom, found) if symptom.kind == Difference.SLOWER else symptom.shows_in(found)
             evidence = str(found.judgement.verdict)
         except StackError as error:
@@ -70,11 +91,15 @@ class Prober:
         return answer
 
     def known(self, symptom: Symptom, stacks: Sequence[Stack]) -> dict[int, bool | None]:
-        """What stored records say about the symptom, by index in `stacks`. The two ends are left out."""
+        """What earlier trainings say about the symptom, by index in `stacks`. The two ends are left out."""
         if symptom.kind == Difference.SLOWER:
             return {}
         names = {*self._store.stacks(), *self._store.carried.stacks()}
-        stored = {index: self.stored(each) for index, each in enumerate(stacks) if each.name in names}
+        of_parts = self._of_parts.get(symptom.needed_parts, {})
+        stored = {
+            index: (self.stored(each) if each.name in names else None) or of_parts.get(each.name)
+            for index, each in enumerate(stacks)
+        }
         return {index: symptom.shows_in(each) for index, each in stored.items() if each and 0 < index < len(stacks) - 1}
 
     def _is_slow(self, symptom: Symptom, found: Outcome) -> bool | None:

@@ -32,6 +32,7 @@ def search(
     probe: Callable[[int], bool | None],
     known: Mapping[int, bool | None],
     *,
+    suspects: Sequence[int] = (),
     reverts: Sequence[int] = (),
     probes: int = 0,
 ) -> SearchResult:
@@ -40,9 +41,11 @@ def search(
     Of several changes it finds the last, since that one is responsible for the state at the end. `known` holds answers
     that need no probe.
 
-    A plain binary search never notices that there are several changes. So whatever it leaves of the budget `probes` is
-    spent on positions later than the change: on those in `reverts`, and once on the middle of the longest stretch that
-    has not been probed.
+    While the budget `probes` has any to spare, the search halves the `suspects` instead of all positions.
+
+    A plain binary search never notices that there are several changes. So whatever it leaves of the budget is spent on
+    positions later than the change: on those in `reverts`, and once on the middle of the longest stretch that has not
+    been probed.
     """
     states: States = dict(known)
     spent, probed_later = 0, False
@@ -52,7 +55,10 @@ def search(
         after = min(index for index, state in with_ends.items() if state and index > before)
         index = _next_between(before, after, with_ends)
         if probes - spent > math.ceil(math.log2(after - before)):
-            if later_reverts := [each for each in reverts if each > after and each not in with_ends]:
+            sides = {each - offset for each in suspects for offset in (0, 1)} - with_ends.keys()
+            if inside := sorted(each for each in sides if before < each < after):
+                index = inside[len(inside) // 2]
+            elif later_reverts := [each for each in reverts if each > after and each not in with_ends]:
                 index = max(later_reverts)
             elif index is None and not probed_later:
                 probed_later, index = (

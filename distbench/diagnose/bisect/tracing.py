@@ -29,14 +29,14 @@ def trace(
     One commit often changes many cases, so a search first tries the commit that the last one of its kind has found.
     """
     last_found: dict[str, tuple[str, str]] = {}
-    changed_workloads: set[str] = set()
+    changed: set[tuple[str, str]] = set()
     for case in cases:
         prober = prober_for(case)
         for symptom in _differences(prober, old, new, timing=timing):
             if symptom.kind == Difference.CHANGED:  # all of a workload's cases share its results on one device
-                if case.workload in changed_workloads:
+                if (case.workload, symptom.part) in changed:
                     continue
-                changed_workloads.add(case.workload)
+                changed.add((case.workload, symptom.part))
             earlier = list(store.bisections())
             subject = case.name, case.version_on(new.name), old.name, new.name, symptom.kind, symptom.cause
             if done := next((each for each in earlier if each.has_commit and _subject(each) == subject), None):

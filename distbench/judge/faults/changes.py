@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from distbench.core.bisections import Traceable
 from distbench.core.findings import Difference, Finding, Verdict
 from distbench.core.stack_names import backend_name, order, track_of
 from distbench.core.strategies import SINGLE, parse_strategy
@@ -19,7 +20,7 @@ from distbench.judge.features import fewest_features
 from distbench.judge.history import Cell, History, case_order, split_case, track_order
 from distbench.judge.narrowing import separately
 from distbench.judge.outcome import Outcome
-from distbench.judge.sides import Ruling
+from distbench.judge.sides import Dispute, Ruling
 from distbench.judge.table import VerdictTable
 from distbench.system.digests import names_digest
 
@@ -148,7 +149,7 @@ def _change_entry(
 ) -> Fault:
     cells = [each.cell for each in changes]
     stacks = sorted({each.outcome.stack for each in cells}, key=lambda each: (track_order(track_of(each)), order(each)))
-    spans = [_span(table, [each for each in cells if each.outcome.stack == stack]) for stack in stacks]
+    spans = [_span(table, [each for each in changes if each.cell.outcome.stack == stack]) for stack in stacks]
     main = [each for each in changes if track_of(each.cell.outcome.stack) == spans[0].track]
     affected = {
         each.cell.outcome.case: AffectedCase(
@@ -181,9 +182,14 @@ def _change_entry(
     )
 
 
-def _span(table: VerdictTable, cells: list[Cell]) -> Span:
+def _traceable(dispute: Dispute) -> Traceable:
+    return Traceable(dispute.new.case, Difference.CHANGED, dispute.part or "")
+
+
+def _span(table: VerdictTable, changes: list[StoredChange]) -> Span:
+    cells = [each.cell for each in changes]
     stack, since = cells[0].outcome.stack, max((each.changed_since or "" for each in cells), key=order)
-    commit = table.culprit(since, stack, [(each.outcome.case, Difference.CHANGED) for each in cells], "introduced")
+    commit = table.culprit(since, stack, [_traceable(each.dispute) for each in changes], "introduced")
     exactly = table.follows(since, stack)
     return Span(track_of(stack), since, stack, stack, None, exactly, fixed_exactly=False, introduced_by=commit)
 
@@ -193,7 +199,8 @@ def _fault_entry(table: VerdictTable, change: Fault, rulings: list[Ruling]) -> t
     histories = [each for each in table.histories if each.backend == change.backend]
     wrong, clear = _wrong_and_clear(histories, rulings)
     shown, cases = {each.stack for each in wrong}, {each.dispute.new.case for each in rulings}
-    spans = [span for history in histories for span in _ranges(table, history, cases, shown, clear - shown)]
+    findings = {_traceable(each.dispute) for each in rulings}
+    spans = [span for history in histories for span in _ranges(table, history, findings, shown, clear - shown)]
     last = [each for each in spans if each.track == spans[0].track][-1]
     history = next(each for each in histories if each.track == last.track)
     verdict = Verdict.DRIFTED if any(each.dispute.is_in_training for each in rulings) else Verdict.MISREPORTED
@@ -248,9 +255,10 @@ def _shares_reference(case: str, outcome: Outcome) -> bool:
     )
 
 
-def _ranges(table: VerdictTable, history: History, cases: set[str], shown: set[str], clear: set[str]) -> Iterator[Span]:
+def _ranges(
+    table: VerdictTable, history: History, findings: set[Traceable], shown: set[str], clear: set[str]
+) -> Iterator[Span]:
     runs = [(is_clear, list(stacks)) for is_clear, stacks in itertools.groupby(history.stacks, clear.__contains__)]
-    findings = [(case, Difference.CHANGED) for case in cases]
     for index, (_, stacks) in enumerate(runs):
         if bad := [each for each in stacks if each in shown]:
             last_good = runs[index - 1][1][-1] if index else None

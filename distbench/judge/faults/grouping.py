@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from distbench.core.bisections import Traceable
 from distbench.core.findings import Finding, Kind, Verdict
 from distbench.core.stack_names import order, track_of
 from distbench.core.strategies import parse_strategy
@@ -164,9 +165,9 @@ def _laws(group: Group) -> set[str]:
 
 def spans(table: VerdictTable, group: Group) -> Iterator[Span]:
     """The group's ranges, track by track. A range ends only at a stack that is seen to be free of the fault."""
-    findings: dict[str, set[tuple[str, str]]] = {}
+    findings: dict[str, set[Traceable]] = {}
     for outcome, finding, _ in group.sightings:
-        findings.setdefault(outcome.stack, set()).add((outcome.case, finding.kind))
+        findings.setdefault(outcome.stack, set()).add(Traceable(outcome.case, finding.kind, finding.trigger))
     tracks = set(map(track_of, group.shown))
     for history in (each for each in table.histories if each.track in tracks):
         runs = [
@@ -186,13 +187,13 @@ def _span(
     group: Group,
     stacks: list[str],
     good: tuple[str | None, str | None],
-    findings: dict[str, set[tuple[str, str]]],
+    findings: dict[str, set[Traceable]],
 ) -> Span:
     """The range among consecutive `stacks` that are not clear. `good` has the clear stack on either side, if any."""
     shown = [each for each in stacks if each in group.shown]
     first, last = shown[0], shown[-1]
     last_good, fixed_in = good
-    witnesses = {case for stack in shown for case, _ in findings[stack]} & group.witnesses.keys()
+    witnesses = {each.case for stack in shown for each in findings[stack]} & group.witnesses.keys()
     # The same failing part shows in several cases, of which not all need to have been measured again.
     needed = [case for case in witnesses if not group.causes[0].parts or fixed_in in history.cases[case]]
     if not all(first_clear(history, group, case, last) for case in needed):

@@ -111,6 +111,13 @@ class Carrier:
             self._base_for(stack, self._source_at(self._folder_of(stack), stack.commit.hash))
         return self._server_of(stack.name)
 
+    def quickest_server(self, stack: Stack, case: Case) -> StackServer:
+        """A server on which to measure a case that is not to be carried. It builds a commit only if it has to."""
+        is_latest = self._latest and self._latest.stack == stack
+        if stack.source and stack.commit and stack.track and not (is_latest or stack.is_work_tree or case.own_file):
+            self._latest = self._on_source(stack)
+        return self.server_for(stack, [case])
+
     def _anchors_for(self, stack: Stack, case: Case) -> Iterator[Anchor]:
         """The result that was carried last, and the nearest stored records before and after the stack on its track."""
         if not stack.track or stack.is_work_tree or stack.is_current or stack.is_keras_2:
@@ -153,10 +160,7 @@ class Carrier:
             source = self._source_at(self._folder_of(stack), stack.commit.hash)
             if all(each.reach.source.packaging != source.packaging for found in anchors.values() for each in found):
                 return None
-            info, servers = self._base_for(stack, source)
-            candidate = _Candidate(
-                stack, source, functools.cache(lambda: _started(servers.server(stack, self._folder_of(stack), source)))
-            )
+            info, candidate = self._base_for(stack, source)[0], self._on_source(stack)
         else:
             return None
         for found in anchors.values():
@@ -167,6 +171,13 @@ class Carrier:
                 and beside_keras(each.record.stack) == beside_keras(info)
             )
         return candidate
+
+    def _on_source(self, stack: Stack) -> _Candidate:
+        assert stack.commit
+        folder = self._folder_of(stack)
+        source = self._source_at(folder, stack.commit.hash)
+        _, servers = self._base_for(stack, source)
+        return _Candidate(stack, source, functools.cache(lambda: _started(servers.server(stack, folder, source))))
 
     def _base_for(self, stack: Stack, source: KerasSource) -> tuple[StackInfo, SourceServers]:
         key = str(stack.track), source.packaging
