@@ -1,13 +1,16 @@
 """A run along commits of a real Keras, which carries what it can and measures the rest."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 import scratch_history
-from helpers import ROOT, distbench
+from helpers import ROOT, SOUND, distbench
 
 from distbench.judge.verdict import judge
+from distbench.stacks.finder import Finder
+from distbench.stacks.install import install
 from distbench.store.store import Store
 
 pytestmark = pytest.mark.slow
@@ -74,3 +77,20 @@ def test_a_commit_that_does_not_import_carries_nothing(run):
     output, _, records = run
     assert "no import" not in records
     assert "does not import: ModuleNotFoundError" in output
+
+
+BRANCHES = """
+import runpy, sys, tensorflow as tf
+digests = runpy.run_path(sys.argv[1])["watch_graphs"]()
+for one, other in [(tf.sin, tf.cos), (tf.sin, tf.cos), (tf.cos, tf.sin)]:
+    tf.function(lambda x: tf.cond(x > 0, lambda: one(x), lambda: other(x)), autograph=False)(tf.constant(1.0))
+    print(digests[-1])
+"""
+
+
+def test_a_graph_whose_branches_trade_places_has_another_digest():
+    finder = Finder()
+    python = install(finder.find(SOUND), finder.lock(finder.find(SOUND))).python
+    module = ROOT / "distbench/backends/tensorflow/graphs.py"
+    first, again, traded = subprocess.check_output([python, "-c", BRANCHES, module], text=True).split()
+    assert first == again != traded

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -18,19 +18,24 @@ _FUNCTION_NUMBER = re.compile(r"_\d+$")
 def watch_graphs() -> list[str]:
     """Returns a list that gains a digest for each function, branch or loop that is traced from now on."""
     digests: list[str] = []
+    by_name: dict[str, str] = {}
     trace = func_graph.func_graph_from_py_func
 
     def trace_and_note(*arguments: Any, **options: Any) -> Any:
         graph = trace(*arguments, **options)
-        digests.append(hashlib.sha256(b"\0".join(_pieces(graph))).hexdigest()[:16])
+        digests.append(hashlib.sha256(b"\0".join(_pieces(graph, by_name))).hexdigest()[:16])
+        by_name[graph.name] = digests[-1]
         return graph
 
     func_graph.func_graph_from_py_func = trace_and_note
     return digests
 
 
-def _pieces(graph: Any) -> Iterator[bytes]:
-    """The graph's operations, each named by its place, and then its outputs and the constants that it has captured."""
+def _pieces(graph: Any, digests: Mapping[str, str]) -> Iterator[bytes]:
+    """The graph's operations, each named by its place, and then its outputs and the constants that it has captured.
+
+    A branch or a loop's body is named by its digest, which `digests` has under the name of its graph.
+    """
     nodes = [operation.node_def for operation in graph.get_operations()]
     places = {node.name: str(place) for place, node in enumerate(nodes)}
 
@@ -46,7 +51,7 @@ def _pieces(graph: Any) -> Iterator[bytes]:
             node.attr.pop(name, None)
         for value in node.attr.values():
             for function in [value.func] if value.HasField("func") else value.list.func:
-                function.name = _FUNCTION_NUMBER.sub("", function.name)
+                function.name = digests.get(function.name) or _FUNCTION_NUMBER.sub("", function.name)
         yield node.SerializeToString(deterministic=True)
     yield from (by_place(each.name).encode() for each in graph.outputs)
     for captured in graph.external_captures:

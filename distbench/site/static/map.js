@@ -7,6 +7,8 @@
   // The room that a turned label needs, and the most labels that any screen has room for.
   const LABEL_PIXELS = 15;
   const MOST_LABELS = 80;
+  // A track with more stacks than this is drawn only around its changes.
+  const LONG_TRACK = 80;
 
   // Consecutive stacks on which a case looks the same share one cell.
   function stretches(data, each, stacks) {
@@ -79,7 +81,7 @@
   function mapsOf(selected, track) {
     const ofTrack = selected.data.stacks.filter((each) => each.track === track);
     const all = ofTrack.slice(ofTrack.findIndex(({ measured }) => measured), ofTrack.findLastIndex(({ measured }) => measured) + 1);
-    const stacks = all.length > MOST_LABELS ? aroundChanges(selected.casesOn(track), all) : all;
+    const stacks = all.length > LONG_TRACK ? aroundChanges(selected.casesOn(track), all) : all;
     const cases = selected.casesOn(track).filter(({ byStack }) => stacks.some(({ at }) => byStack.has(at)));
     const isQuiet = (each) => stretches(selected.data, each, stacks).every(({ verdict, moved }) => !moved && ["ok", "not measured"].includes(verdict));
     const quiet = cases.length > 20 ? cases.filter(isQuiet) : [];
