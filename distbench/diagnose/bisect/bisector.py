@@ -296,6 +296,9 @@ class Bisector:
                 self._introduced = not self._introduced
                 chain = lines.chain(self._finder, repository, chain[0].hash, start)
                 self._notes.append(f"The change is on the branch of {older.name}: {newer.name} never had it")
+        # A clone that ends before the newer release may end before the change too, and then no search can find it.
+        if newer.name in untagged and chain[-1].hash == end and self._is_after(combine(chain[-1])) is False:
+            chain = []
         while len(chain) > 1:
             self._narrow("commits", chain, combine, spare_probes)
             states = self._is_after(self._before), self._is_after(self._after)
