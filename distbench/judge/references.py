@@ -38,10 +38,8 @@ class Landmark(NamedTuple):
     moment: str
     values: tuple[float, ...]
     tolerance: float
-
-    @property
-    def is_output(self) -> bool:
-        return self.moment.endswith(_OUTPUTS)
+    output: str = ""
+    """The name of the array from after_fit() that it is about, if any."""
 
     @property
     def is_training(self) -> bool:
@@ -157,8 +155,8 @@ def _output_landmarks(outputs: Iterable[Output], reference: Reference) -> Iterat
         noise = magnitude(output.noise) + magnitude(reference.marks[-1].noise)
         share = max(t.CALM_GAP if noise < t.CALM_GAP else t.GROSS_CHANGE, t.RUN_NOISE_FACTOR * noise)
         tolerance = share * math.hypot(*output.projection) if math.isfinite(share) else math.inf
-        yield Landmark(f"the size of {output.name}", _OUTPUTS, (math.prod(output.expected_shape),), 0.0)
-        yield Landmark(f"the values of {output.name}", _OUTPUTS, output.projection, tolerance)
+        yield Landmark(f"the size of {output.name}", _OUTPUTS, (math.prod(output.expected_shape),), 0.0, output.name)
+        yield Landmark(f"the values of {output.name}", _OUTPUTS, output.projection, tolerance, output.name)
 
 
 class ReferenceDifferences:

@@ -44,7 +44,7 @@ class Testimony:
     side: Side | None = None
     """The side that it shows to be right, or None if it decides nothing."""
     findings: tuple[tuple[Outcome, Finding], ...] = ()
-    """The findings on the wrong side that explain the change."""
+    """The findings that explain the change, provided that their side is the wrong one."""
     fault: str = ""
     """The id of the listed fault that explains it."""
 
@@ -90,7 +90,13 @@ class Dispute:
 
     @property
     def is_in_outputs_alone(self) -> bool:
-        return bool(self.changed) and all(each.is_output for each in self.changed.values())
+        return bool(self.changed) and all(each.output for each in self.changed.values())
+
+    @property
+    def is_in_pairs_alone(self) -> bool:
+        """Whether must_equal() holds every array that has changed to an expected value, on both stacks."""
+        paired = set(self.old.pairs) & set(self.new.pairs)
+        return self.is_in_outputs_alone and all(each.output in paired for each in self.changed.values())
 
     def side_of(self, outcome: Outcome) -> Side | None:
         """The side with which a third outcome agrees in all that has changed, if there is exactly one."""
@@ -125,6 +131,8 @@ def obstacle(dispute: Dispute) -> Testimony | None:
         return Testimony("no other stack was asked, since the two trained on different examples")
     if dispute.is_at_the_start:
         return Testimony("no other stack was asked, since a release may choose other initial weights")
+    if dispute.is_in_pairs_alone:  # another stack may share an old fault, or make another choice that the docs allow
+        return Testimony("no other stack was asked, since must_equal() says what is right")
     return None if dispute.changed else Testimony("no other stack was asked, since there are no two values to compare")
 
 
@@ -181,7 +189,7 @@ def by_law(dispute: Dispute, law: Law, runs: Mapping[Side, Outcome], *, loads_mo
     elif law is not Law.RELOAD and _closes_the_gap(dispute, runs[wrong], right):
         yield Testimony(f"{text}, and {law.way} it gives the results of {runs[right].stack}", right, findings)
     else:
-        yield Testimony(f"{text}, but that does not explain the change")
+        yield Testimony(f"{text}, but that does not explain the change", None, findings)
 
 
 def _breaches(judgement: Judgement, plain: Judgement) -> list[Finding]:

@@ -151,6 +151,21 @@ def test_a_note_joins_the_entries_of_one_cause_and_a_law_keeps_a_like_hint_apart
     assert (scalar.id, sorted(scalar.cases)) == ("d4d0db3d", ["DiceLoss/mirrored-2", "ScalarLoss/mirrored-2"])
 
 
+def test_a_change_goes_to_the_law_that_its_wrong_side_breaks_and_not_to_an_older_fault_of_its_feature(faults):
+    ranges = {each.range for each in faults if "mask_zero" in each.triggers and each.track == "keras"}
+    assert ranges == {"keras 3.0.2 to 3.11.3", "keras 3.16.0"}
+    assert [each.title for each in faults if each.example.case == "PaddedSequences/single"] == []
+
+
+def test_keras_2_does_not_overrule_a_formula(faults):
+    """The formula allows both of Softmax's answers to a mask without values. Keras 2 shares the focal loss's fault."""
+    is_change = {
+        part: [each.is_change for each in faults if each.parts == (part,) and each.track == "keras"]
+        for part in ("Softmax", "CategoricalFocalCrossentropy")
+    }
+    assert is_change == {"Softmax": [True], "CategoricalFocalCrossentropy": [False]}
+
+
 def test_every_built_in_workload_says_what_it_tests():
     assert [case for case, each in committed().features.items() if not each.declared] == []
     assert builtin_features()["XlaResNet50Sane"] == ("BatchNormalization",)

@@ -81,8 +81,11 @@ def _add(
 
 
 def _explaining_faults(ruling: Ruling, id_of: Callable[[Outcome, Finding], str]) -> Iterator[str]:
-    for testimony in ruling.deciding:
-        yield from itertools.starmap(id_of, testimony.findings)
+    """A law that only the wrong side breaks names the fault too, although another witness had to decide."""
+    assert ruling.right
+    wrong = ruling.dispute.on(ruling.right.other).stack
+    for testimony in sorted(ruling.testimonies, key=lambda each: not each.side):
+        yield from (id_of(outcome, finding) for outcome, finding in testimony.findings if outcome.stack == wrong)
         yield from filter(None, [testimony.fault])
 
 
