@@ -92,11 +92,22 @@ class Dispute:
     def is_in_outputs_alone(self) -> bool:
         return bool(self.changed) and all(each.output for each in self.changed.values())
 
+    @functools.cached_property
+    def shared_pairs(self) -> set[str]:
+        """The pairs from must_equal() that both stacks have, in the part that has changed."""
+        shared = set(self.old.pairs) & set(self.new.pairs)
+        return {name for name in shared if self.part in (None, part_named_in(name, self.new.judgement.parts))}
+
+    @property
+    def is_left_open(self) -> bool:
+        """Whether a part has changed that keeps its pairs on both stacks, so that all that is specified holds."""
+        has_faults = any(self.narrowed(self.on(side).judgement).faults for side in Side)
+        return bool(self.part and self.shared_pairs) and not has_faults
+
     @property
     def is_in_pairs_alone(self) -> bool:
         """Whether must_equal() holds every array that has changed to an expected value, on both stacks."""
-        paired = set(self.old.pairs) & set(self.new.pairs)
-        return self.is_in_outputs_alone and all(each.output in paired for each in self.changed.values())
+        return self.is_in_outputs_alone and all(each.output in self.shared_pairs for each in self.changed.values())
 
     def side_of(self, outcome: Outcome) -> Side | None:
         """The side with which a third outcome agrees in all that has changed, if there is exactly one."""
@@ -140,11 +151,7 @@ def by_pairs(dispute: Dispute) -> Iterator[Testimony]:
     """A pair from must_equal() speaks for the side on which it holds, if it fails on the other."""
     if not all(parse_strategy(dispute.on(side).strategy).is_reference for side in Side):
         return
-    shared = {
-        name
-        for name in dispute.old.pairs
-        if name in dispute.new.pairs and dispute.part in (None, part_named_in(name, dispute.new.judgement.parts))
-    }
+    shared = dispute.shared_pairs
     unequal = {
         side: [each for each in dispute.on(side).judgement.faults if each.kind is Kind.NOT_EQUAL] for side in Side
     }
@@ -248,6 +255,9 @@ def by_other_stacks(dispute: Dispute, witnesses: Sequence[tuple[Outcome, Side | 
     Agreeing with that side proves nothing, and an implementation that changes along with the release decides nothing.
     """
     taken = [dispute.side_of(outcome) for outcome, _ in witnesses]
+    if taken == [Side.OLD] and witnesses[0][0].stack == KERAS_2 and dispute.is_left_open:
+        yield Testimony(f"{KERAS_2} agrees with {dispute.old.stack}, but a release may change what no pair specifies")
+        return
     telling = any(side and side is not shared for side, (_, shared) in zip(taken, witnesses, strict=True))
     if telling and len(set(taken)) == 1 and taken[0]:
         names = listing(outcome.stack for outcome, _ in witnesses)

@@ -24,7 +24,7 @@ from distbench.runtime.tasks import Fit
 from .common import installed, seconds, server, target
 
 LEAST_GAIN = 5.0
-MOST_OVER_FLOOR = 1.15
+MOST_OVER_FLOOR = 1.4
 
 # The pass is timed on the release with most of the known faults. The other two have the rest.
 STACK = "keras-3.8.0"

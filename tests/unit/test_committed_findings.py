@@ -158,7 +158,7 @@ def test_a_change_goes_to_the_law_that_its_wrong_side_breaks_and_not_to_an_older
 
 
 def test_keras_2_does_not_overrule_a_formula(faults):
-    """The formula allows both of Softmax's answers to a mask without values. Keras 2 shares the focal loss's fault."""
+    """The docs leave Softmax's answer to a mask without values open. Keras 2 shares the focal loss's fault."""
     is_change = {
         part: [each.is_change for each in faults if each.parts == (part,) and each.track == "keras"]
         for part in ("Softmax", "CategoricalFocalCrossentropy")

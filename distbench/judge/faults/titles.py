@@ -57,11 +57,20 @@ def symptom(finding: Finding, law: str = "") -> str:
     if finding.kind is Kind.CRASHED:
         error, colon, _ = finding.pattern.partition(":")
         return f"training crashes with {error}" if colon and error.isidentifier() else "training crashes"
+    if finding.kind is Kind.NOT_EQUAL and finding.trigger and (subject := _subject_of_pair(finding)):
+        return f"the result is wrong for {subject}"
     if finding.kind is Kind.WRONG_UPDATES and finding.pattern:
         return finding.pattern
     if finding.kind is Kind.WRONG_FIGURES and not finding.pattern:
         return "evaluation reports a wrong loss or metrics"
     return _SYMPTOMS.get(finding.kind, f"training differs from one device's ({finding.kind})")
+
+
+def _subject_of_pair(finding: Finding) -> str:
+    """What a part's failing pair compares, if it is named like "Huber(delta=0.3): the loss, against its formula"."""
+    name = max((each for each in finding.figures if finding.cause.startswith(each)), key=len, default="")
+    _, colon, subject = name.rpartition(": ")
+    return subject.partition(", against ")[0] if colon else ""
 
 
 def naming_backend(title: str, backend: str) -> str:
