@@ -349,10 +349,12 @@ class Bisector:
             figures = f"{speed.ratio:.2f}x as long as on {sides[0].name} ({speed.interval})"
             self._notes.append(f"On {sides[1].name}, steps take {figures}")
             return speed.change is SpeedChange.SLOWER
-        if [self._prober.has(self._symptom, each, afresh=True) for each in sides] == [False, True]:
-            return True
-        self._notes.append("Measured again, the two gave other answers: the finding comes and goes by chance")
-        return False
+        answers = [self._prober.has(self._symptom, each, afresh=True) for each in sides]
+        if None in answers:
+            self._notes.append("Measured again, one of the two gave no answer")
+        elif answers != [False, True]:
+            self._notes.append("Measured again, the two gave other answers: the finding comes and goes by chance")
+        return answers == [False, True]
 
 
 def _plain_track(stack: Stack) -> str | None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from distbench.core.errors import StackError
 from distbench.core.findings import Difference
@@ -74,7 +75,8 @@ class Prober:
             self.progress.begin(f"training {listing(parts)} on {stack.name}")
             server = self._carrier.quickest_server(stack, self.case)
             [(_, _, record)] = measure_fidelity([(server, self.case)], Alteration(parts=parts))
-            outcomes[stack.name] = outcome(record)
+            # As in a workload that was split, these parts are the trigger of whatever goes wrong with them.
+            outcomes[stack.name] = outcome(replace(record, culprits=record.culprits or (record,)))
         return outcomes[stack.name]
 
     def has(self, symptom: Symptom, stack: Stack, *, afresh: bool = False) -> bool | None:
