@@ -89,13 +89,20 @@ def test_no_machine_contradicts_a_go_between_any_two_stacks():
         ("keras-3.15.0", "keras-3.16.0", "no-go"),
         ("keras-3.15.1", "keras-3.16.0,tensorflow-2.22.0", "no-go"),
         ("keras-3.6.0", "keras-3.8.0", "no-go"),
-        ("keras-3.10.0", "keras-3.11.3", "go"),
+        ("keras-3.10.0", "keras-3.11.3", "go-unless"),
         ("keras-3.10.0", "keras-3.15.1", "go-unless"),
         ("tf-keras-2.18.0", "keras-3.16.0", "go-unless"),
     ],
 )
 def test_the_answer_between_real_releases(old, new, word):
     assert answers(shipped_summary())(old, new).word == word
+
+
+def test_a_part_that_a_release_breaks_is_named_in_the_answer_and_has_its_commits(faults):
+    unless = answers(shipped_summary())("keras-3.10.0", "keras-3.11.3").unless
+    assert unless == [(f"Conv{rank}DTranspose",) for rank in (1, 2, 3)]
+    [fault] = (each for each in faults if "Conv2DTranspose" in each.parts)
+    assert (fault.introduced_by.hash[:10], fault.fixed_by.hash[:10]) == ("92bfff0d7b", "30201a5dca")
 
 
 @pytest.mark.parametrize(
@@ -160,7 +167,7 @@ def test_a_change_goes_to_the_law_that_its_wrong_side_breaks_and_not_to_an_older
 def test_keras_2_does_not_overrule_a_formula(faults):
     """The docs leave Softmax's answer to a mask without values open. Keras 2 shares the focal loss's fault."""
     is_change = {
-        part: [each.is_change for each in faults if each.parts == (part,) and each.track == "keras"]
+        part: [each.is_change for each in faults if part in each.parts and each.track == "keras"]
         for part in ("Softmax", "CategoricalFocalCrossentropy")
     }
     assert is_change == {"Softmax": [True], "CategoricalFocalCrossentropy": [False]}

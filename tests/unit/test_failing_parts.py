@@ -15,6 +15,7 @@ from distbench.judge.answer import Scope
 from distbench.judge.faults.families import rules_out
 from distbench.judge.faults.listing import list_faults
 from distbench.judge.faults.matching import KnownFaults
+from distbench.judge.faults.titles import symptom
 from distbench.judge.outcome import outcome
 from distbench.judge.policy import Policy
 from distbench.judge.symptom import symptoms
@@ -41,8 +42,8 @@ def test_a_second_failing_part_is_new_and_a_mended_one_is_gone(parts, how):
     assert not compare(both, other).blocks
     assert [each.trigger for each in gone_between(both.judgement, other.judgement)] == ["Huber"]
     assert rules_out(other.judgement, one.judgement.faults[0])
-    [symptom] = symptoms(one, both)
-    assert [symptom.shows_in(each) for each in (other, one, parts(), parts(("Huber",)))] == [True, False, False, None]
+    [followed] = symptoms(one, both)
+    assert [followed.shows_in(each) for each in (other, one, parts(), parts(("Huber",)))] == [True, False, False, None]
 
 
 def test_a_part_that_a_stack_lacks_proves_nothing(parts):
@@ -72,10 +73,21 @@ def test_each_failing_part_is_one_entry_with_its_own_range(table):
     entries = {each.name: each for each in list_faults(table).entries}
     assert entries.keys() == {"`Huber`", "`Dice`", "`Adam`"}
     huber, dice, adam = entries["`Huber`"], entries["`Dice`"], entries["`Adam`"]
-    assert huber.title == "With `Huber`, a result is not what it must equal, even on one device"
+    assert huber.title.startswith("`Huber` loses its `delta`")  # a note goes with the part, whatever its workload
     assert (huber.range, huber.outlook, len(huber.cases)) == ("keras 3.0.0 to 3.1.0", "fixed in keras-3.2.0", 3)
     assert (dice.triggers, dice.spans[0].last_good, dice.spans[0].hidden_from) == (("Dice",), None, None)
     assert (adam.is_change, adam.range) == (True, "keras 3.3.0")
+
+
+@pytest.mark.parametrize(
+    ("pair", "words"),
+    [
+        ("Dice(a=1)", "a result is not what it must equal"),
+        ("Dice(a=1): the gradient, against its formula", "the result is wrong for the gradient"),
+    ],
+)
+def test_a_parts_title_says_what_its_pair_compares(pair, words):
+    assert symptom(Finding(Kind.NOT_EQUAL, f"{pair} is 1", figures=frozenset([pair]), trigger="Dice")) == words
 
 
 def test_each_part_whose_results_change_is_followed_by_itself(parts):
