@@ -136,7 +136,8 @@ class Features:
     @property
     def ways_to_use(self) -> list[tuple[str, ...]]:
         """Each combination of features that makes the case relevant to a user."""
-        return [(each, *self.of_strategy) for each in self.of_workload] or [self.of_strategy]
+        ways = [(each, *self.of_strategy) for each in self.of_workload] or [self.of_strategy]
+        return [tuple(dict.fromkeys(each)) for each in ways]  # a law may need one of the workload's own features
 
     @property
     def ordinary(self) -> bool:

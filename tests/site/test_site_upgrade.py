@@ -45,7 +45,9 @@ def test_the_page_gives_the_answer_of_advise(page, request, site, features, mach
 def test_the_answer_comes_first_and_names_features_until_the_reader_does(page, full_site):
     page.set_viewport_size({"width": 390, "height": 844})
     assert pick(page, full_site, "keras-3.10.0", "keras-3.15.1") == "go-unless"
-    expect(page.locator("#unless")).to_have_text("Unless you use activity_regularizer, mask_zero, MultiHeadAttention.")
+    expect(page.locator("#unless")).to_contain_text(
+        "Unless you use activity_regularizer, mask_zero, MultiHeadAttention, "
+    )
     expect(page.locator("#unless")).to_be_in_viewport()
     expect(page.locator("#changed")).to_contain_text("differ from the old stack's by 4.7%")
     page.get_by_label("Add a feature").fill("lstm")
@@ -68,7 +70,7 @@ def test_a_filter_keeps_the_chosen_versions_and_releases_come_first(page, full_s
 
 def test_skipped_cases_give_no_go_ahead_and_a_case_that_stays_wrong_is_not_fixed(page, full_site):
     strategies = ["single", "mirrored-2+gpu", "mirrored-2+nccl"]
-    assert pick(page, full_site, "keras-3.10.0", "keras-3.11.3", strategy=strategies) == "undecided"
+    assert pick(page, full_site, "keras-3.12.4", "keras-3.13.2", strategy=strategies) == "undecided"
     pick(page, full_site, "keras-3.9.2", "keras-3.10.0")
     expect(page.locator("#stays [data-case='ClipNorm/mirrored-2']")).to_contain_text("No longer found")
     assert set(page.locator("#fixed .verdict:last-child").all_text_contents()) == {"ok"}

@@ -39,7 +39,7 @@ distbench.answer = (() => {
 
   function fewestFeatures(sets) {
     const distinct = [...new Map(sets.map((each) => [JSON.stringify(each), each])).values()];
-    return distinct.filter((each) => !distinct.some((other) => other.length < each.length && other.every((name) => each.includes(name))));
+    return distinct.filter((each) => !distinct.some((other) => new Set(other).size < new Set(each).size && other.every((name) => each.includes(name))));
   }
 
   function notTested(cases, named) {
