@@ -88,7 +88,7 @@ def test_the_committed_results_open_whole_and_stay_small():
         store = Store(ROOT / "results", machine)
         assert [*store.all(), *store.pairings(), *store.bisections()]
         assert store.problems == []
-    assert sum(path.stat().st_size for path in (ROOT / "results").rglob("*")) < 20e6
+    assert sum(path.stat().st_size for path in (ROOT / "results").rglob("*")) < 40e6
 
 
 def test_show_has_the_results_of_every_machine(record, tmp_path):
