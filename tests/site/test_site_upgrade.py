@@ -45,8 +45,9 @@ def test_the_page_gives_the_answer_of_advise(page, request, site, features, mach
 def test_the_answer_comes_first_and_names_features_until_the_reader_does(page, full_site):
     page.set_viewport_size({"width": 390, "height": 844})
     assert pick(page, full_site, "keras-3.10.0", "keras-3.15.1") == "go-unless"
-    expect(page.locator("#unless")).to_contain_text(
-        "Unless you use activity_regularizer, mask_zero, MultiHeadAttention, "
+    expect(page.locator("#unless")).to_have_text(
+        "Unless you use activity_regularizer, mask_zero, MultiHeadAttention, repeated tokens, ScheduleFreeAdamW, "
+        "SeparableConv2D, SparseCategoricalCrossentropy."
     )
     expect(page.locator("#unless")).to_be_in_viewport()
     expect(page.locator("#changed")).to_contain_text("differ from the old stack's by 4.7%")

@@ -60,9 +60,10 @@ def test_in_any_folder_it_answers_from_the_shipped_results_and_says_how_old_they
     (tmp_path / "requirements.txt").write_text("tensorflow==2.19.0\r\nKeras==3.8\r\npandas\r\n", encoding="utf-8-sig")
     done = distbench("advise", "requirements.txt", cwd=tmp_path, status=1, UV_DEFAULT_INDEX="file:///no/index")
     text = " ".join(done.stdout.split())
-    opening, _, unless = text.partition(". ")[0].partition(", unless you use ")
-    assert opening == "keras-3.15.1 is a go, coming from keras-3.8.0"
-    assert {"activity_regularizer", "mask_zero", "SeparableConv2D"} <= set(unless.split(", "))
+    assert text.startswith(
+        "keras-3.15.1 is a go, coming from keras-3.8.0, unless you use activity_regularizer, AugMix, Dense, Embedding, "
+        "mask_zero"
+    )
     assert f"last measured on {shipped_summary().measured_at[:10]}" in text
     ended = text.partition("Faults of keras-3.8.0 that the move ends: ")[2].partition("Known faults of")[0]
     assert ended.startswith("The penalty of an `activity_regularizer` is not divided")
@@ -76,6 +77,7 @@ def test_the_shipped_answer_imports_nothing_slow(tmp_path):
     (tmp_path / "requirements.txt").write_text("tensorflow==2.18.0\nkeras==3.8.0\n")
     command = [sys.executable, "-X", "importtime", "-m", "distbench", "advise", "requirements.txt"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1
     assert " is a go" in done.stdout
     lines = done.stderr.splitlines()
     assert not {line.rpartition("|")[2].strip() for line in lines} & {"asv", "scipy", "requests", "altair"}

@@ -15,6 +15,7 @@ from distbench.judge.answer import Scope
 from distbench.judge.faults.families import rules_out
 from distbench.judge.faults.listing import list_faults
 from distbench.judge.faults.matching import KnownFaults
+from distbench.judge.faults.notes import notes
 from distbench.judge.faults.titles import symptom
 from distbench.judge.outcome import outcome
 from distbench.judge.policy import Policy
@@ -73,7 +74,7 @@ def test_each_failing_part_is_one_entry_with_its_own_range(table):
     entries = {each.name: each for each in list_faults(table).entries}
     assert entries.keys() == {"`Huber`", "`Dice`", "`Adam`"}
     huber, dice, adam = entries["`Huber`"], entries["`Dice`"], entries["`Adam`"]
-    assert huber.title.startswith("`Huber` loses its `delta`")  # a note goes with the part, whatever its workload
+    assert huber.title == notes()[huber.id]["title"]  # a note goes with the part, whatever its workload
     assert (huber.range, huber.outlook, len(huber.cases)) == ("keras 3.0.0 to 3.1.0", "fixed in keras-3.2.0", 3)
     assert (dice.triggers, dice.spans[0].last_good, dice.spans[0].hidden_from) == (("Dice",), None, None)
     assert (adam.is_change, adam.range) == (True, "keras 3.3.0")
