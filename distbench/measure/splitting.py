@@ -13,11 +13,14 @@ MOST_TRAININGS = 32
 Parts = tuple[str, ...]
 
 
-def find_culprits(whole: Record, measure: Callable[[Parts], Record]) -> tuple[Record, ...]:
+def find_culprits(
+    whole: Record, measure: Callable[[Parts], Record], likely: Sequence[Parts] = ()
+) -> tuple[Record, ...]:
     """Returns the records of the smallest sets of parts that have a fault.
 
     The record with no parts comes before them if it has a fault, and that of the rest after them if it has any finding.
-    Nothing is split for a fault that already names its part, or that shows with no part at all.
+    Nothing is split for a fault that already names its part, or that shows with no part at all. The `likely` sets are
+    tried first, such as those to blame in another case of the workload.
     """
     if not (whole.parts and _unexplained(whole, set())):
         return ()
@@ -27,7 +30,7 @@ def find_culprits(whole: Record, measure: Callable[[Parts], Record]) -> tuple[Re
     culprits: list[Record] = []
     rest = whole
     while search.is_wrong(rest) and rest.parts and search.has_time:
-        found = search.named_culprits(rest) or [search.smallest(rest)]
+        found = search.named_culprits(rest) or search.likely_culprits(rest, likely) or [search.smallest(rest)]
         if found[0] is rest:
             break
         culprits += found
@@ -65,6 +68,10 @@ class _Search:
             return []
         named = parts_mentioned(_unexplained(record, self._general), record.parts)
         return self._wrong_among([(part,) for part in named])
+
+    def likely_culprits(self, record: Record, likely: Sequence[Parts]) -> list[Record]:
+        wrong = self._wrong_among([parts for parts in likely if set(parts) < set(record.parts)])
+        return [self.smallest(each) for each in wrong]
 
     def smallest(self, record: Record) -> Record:
         """Halves the parts while one half has a fault, and then drops each part that the fault can do without."""

@@ -11,12 +11,12 @@ from distbench.core.schema import SPACING, Equality, Record, Run, Trial
 from distbench.core.strategies import CPU, NO_XLA, PARAMETER_SERVER, TPU, parse_strategy
 from distbench.judge.quality import random_shortfall
 from distbench.judge.steps import steps_to_recheck
-from distbench.judge.verdict import differs_from_reference
+from distbench.judge.verdict import differs_from_reference, judge
 from distbench.measure import real_input
 from distbench.measure.job_runner import UNALTERED, Alteration, JobFailed, JobRunner
 from distbench.measure.reference_setup import ReferenceSetup
 from distbench.measure.server import StackServer
-from distbench.measure.splitting import find_culprits
+from distbench.measure.splitting import Parts, find_culprits
 from distbench.project.cases import Case
 from distbench.runtime import tasks
 from distbench.runtime.fidelity.updates import with_noise
@@ -44,6 +44,8 @@ class WorkloadJobs:
         self._server = server
         self._runner = JobRunner(server, case, alteration)
         self._listed_parts: tuple[str, ...] | None = () if case.has_parts is False else None
+        self._blamed: list[Parts] = []
+        """The sets of parts that were last found to have a fault, in an earlier case of the workload."""
         self._record: Record
 
     def close(self) -> None:
@@ -57,14 +59,15 @@ class WorkloadJobs:
         with shared_turn():
             self._measure(strategy)
             if not self._alteration.first_look:
-                culprits = find_culprits(self._record, lambda parts: self._with_only(parts, strategy))
+                culprits = find_culprits(self._record, lambda parts: self._with_only(parts, strategy), self._blamed)
                 self._update_record(culprits=culprits)
+                self._blamed = [each.parts for each in culprits if each.parts and judge(each).faults] or self._blamed
         executed = encode(combined(self._runner.executed) or frozenset())
         self._update_record(executed=executed, graphs=tuple(sorted(self._runner.graphs)))
         self._case.require_unchanged()
         return self._record
 
-    def _with_only(self, parts: tuple[str, ...], strategy: str) -> Record:
+    def _with_only(self, parts: Parts, strategy: str) -> Record:
         alteration = replace(self._alteration, parts=parts, data=None)
         with contextlib.closing(WorkloadJobs(self._server, self._case, alteration)) as jobs:
             jobs._measure(strategy)
@@ -171,7 +174,8 @@ class WorkloadJobs:
                 reason = f"there is no plain run to compare with: {failed.failure.message or failed.failure.reason}"
                 self._update_record(failure=_skipped(reason), reference_failure=None)
             elif not failed.failure.is_mistake:
-                self._runner.under_strategy(tasks.TrainWithoutReference(), setup, as_written=True)
+                task = tasks.TrainWithoutReference(with_after_fit=failed.failure.phase == Phase.AFTER_FIT)
+                self._runner.under_strategy(task, setup, as_written=True)
 
     def _on_the_same_device(self, setup: ReferenceSetup) -> ReferenceSetup:
         """Moves the reference to the CPU if the case runs there for want of enough GPUs.

@@ -92,11 +92,13 @@ def _describe(workloads: Mapping[str, type[Workload]]) -> tuple[tasks.DeclaredWo
     )
 
 
-def _train_without_reference(trainer: Trainer) -> None:
+def _train_without_reference(trainer: Trainer, with_after_fit: bool) -> None:
     model = trainer.build()
     trainer.fit(model)
     if not trainer.uses_custom_loop:
         trainer.evaluate(model)
+    if with_after_fit:
+        trainer.after_fit(model)
 
 
 # Each handler takes the trainer, and the fields of its task as keyword arguments.

@@ -293,6 +293,9 @@ class RestoreModels(Task[tuple[Restored, ...]]):
 class TrainWithoutReference(Task[None]):
     """Trains and evaluates without comparing. If there is no reference, that still shows a crash or a hang."""
 
+    with_after_fit: bool = False
+    """Whether to call after_fit() too, because that is where one device failed."""
+
 
 @dataclass(frozen=True)
 class Fit(Task[None]):

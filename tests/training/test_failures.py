@@ -31,6 +31,7 @@ def folder(tmp_path_factory):
         ("WithoutData/single", "skipped", "data() returned arrays of different lengths: [255, 256]"),
         ("WithoutData/mirrored-2", "skipped", "different lengths"),
         ("FailingOnOneDevice/mirrored-2", "inconclusive", "no reference to compare with: ValueError"),
+        ("FailingAfterFit/mirrored-2", "crashed", "any number of replicas (in after_fit())"),
         ("WithoutCall/single", "ok", ""),
         ("WithoutCall/mirrored-2", "crashed", "Unable to automatically build the model"),
         ("Stuck/single", "ok", ""),
@@ -57,7 +58,7 @@ def test_a_hang_has_its_stack_and_leaves_no_process(folder):
 
 def test_records_hold_no_local_path(folder):
     texts = [path.read_text() for path in folder.glob("results/test/records/*/*")]
-    assert len(texts) == 16
+    assert len(texts) == 18
     for text in texts:
         assert not any(path in text for path in (str(ROOT), str(folder), "site-packages", sys.base_prefix))
 
@@ -67,10 +68,10 @@ def test_a_second_run_measures_only_what_is_missing_or_damaged(folder):
     before = {path: path.read_bytes() for path in paths[:-1]}
     paths[-1].write_text('{"format":1,"workl')
     done = distbench(*RUN, cwd=folder)
-    assert "15 already measured, 1 to go" in done.stderr
+    assert "17 already measured, 1 to go" in done.stderr
     assert {path: path.read_bytes() for path in paths[:-1]} == before
     assert paths[-1].with_suffix(".unreadable").read_text() == '{"format":1,"workl'
-    assert len(shown(folder)) == 16
+    assert len(shown(folder)) == 18
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_a_name_belongs_to_the_longest_part_with_which_it_begins():
     assert [part_named_in(name, parts) for name in names] == ["AdamW", "Adam", "Adam(amsgrad)", ""]
 
 
-def split(record, crashes):
+def split(record, crashes, likely=()):
     """Splits a workload that crashes with those sets of parts for which `crashes` holds."""
     sound, trained = replace(record, exact=Trial(record.exact.reference), as_written=None), []
 
@@ -71,7 +71,7 @@ def split(record, crashes):
         return replace(sound, parts=parts, failure=failure)
 
     whole = measure(PARTS)
-    return loads(dumps(replace(whole, culprits=find_culprits(whole, measure)))), len(trained) - 1
+    return loads(dumps(replace(whole, culprits=find_culprits(whole, measure, likely)))), len(trained) - 1
 
 
 @pytest.mark.parametrize("broken", [["PartA"], ["PartP"], ["PartC", "PartK", "PartL"]])
@@ -83,6 +83,16 @@ def test_splitting_finds_each_broken_part(record, broken):
 def test_splitting_finds_two_parts_that_fail_only_together(record):
     found, _ = split(record, lambda parts: {"PartA", "PartD"} <= parts)
     assert [each.trigger for each in judge(found).findings] == ["PartA and PartD"]
+
+
+def test_the_parts_to_blame_in_another_case_are_tried_first_and_never_taken_on_trust(record):
+    def crashes(parts):
+        return parts & {"PartC", "PartK"}
+
+    found, trainings = split(record, crashes, [("PartC",), ("PartK",)])
+    assert (sorted(each.trigger for each in judge(found).findings), trainings) == (["PartC", "PartK"], 4)
+    found, _ = split(record, crashes, [("PartA",), ("PartB", "PartC"), ("Absent",)])
+    assert sorted(each.trigger for each in judge(found).findings) == ["PartC", "PartK"]
 
 
 def test_a_fault_that_needs_no_part_is_not_split(record):

@@ -73,6 +73,13 @@ class FailingOnOneDevice(Failing):
             self.fail()
 
 
+class FailingAfterFit(Small):
+    epochs = 1
+
+    def after_fit(self, model):
+        raise ValueError("it fails with any number of replicas")
+
+
 class OnlyAStep(keras.Model):
     def __init__(self, inner):
         super().__init__()
