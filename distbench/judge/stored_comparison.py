@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from distbench.core.findings import Difference, Judgement, Verdict
 from distbench.core.stack_names import backend_name
+from distbench.judge.conditions import narrowest_triggers
 from distbench.judge.history import split_case
 from distbench.judge.narrowing import separately
 from distbench.judge.outcome import Outcome, Scores
@@ -92,7 +93,8 @@ class StoredComparer:
 
     def _worse_parts(self, case: CaseSummary, compared: CaseComparison) -> Iterator[str]:
         """Yields the parts for which a comparison blocks, and "" if it does for the workload as a whole."""
-        yield from (each.trigger for each in compared.blocking_findings)
+        for finding in compared.blocking_findings:
+            yield from narrowest_triggers(finding, compared.old, compared.new)
         if Difference.CHANGED in compared.grounds:
             old, new = (
                 next(

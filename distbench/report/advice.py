@@ -74,7 +74,7 @@ def _opening(advice: Advice) -> Iterator[str]:
         if not advice.scope.named:
             yield "Name what you use with --feature, to get a decision on that."
         if any(each.may_block and each.worse_parts for each in answer.cases):
-            yield "A class is named even if only one of its arguments goes wrong; the faults below say which."
+            yield "A class may be named although only one of its arguments goes wrong; the faults below say which."
     if safe:
         yield from _about_the_safe_version(advice, safe, origin)
     elif not recommended:

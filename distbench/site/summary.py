@@ -9,6 +9,7 @@ from distbench.core.stack_names import backend_name, label
 from distbench.core.strategies import parse_strategy
 from distbench.judge import thresholds as t
 from distbench.judge.backends import BACKEND_TITLES
+from distbench.judge.conditions import condition_of
 from distbench.judge.faults.families import variety_of
 from distbench.judge.faults.model import Fault
 from distbench.judge.features import ORDINARY, STRATEGY_KINDS, Features, in_words_of
@@ -110,6 +111,7 @@ def _judgement(judgement: Judgement) -> dict[str, object]:
             "extent": each.extent,
             "limits": [min(limit, sys.float_info.max) for limit in limits(each)],  # JSON has no infinity
             "figures": sorted(each.figures),
+            "conditions": [condition_of(name, each.trigger, judgement.parts) for name in sorted(each.figures)],
         }
         for each in judgement.faults
     ]

@@ -61,8 +61,8 @@ def test_in_any_folder_it_answers_from_the_shipped_results_and_says_how_old_they
     done = distbench("advise", "requirements.txt", cwd=tmp_path, status=1, UV_DEFAULT_INDEX="file:///no/index")
     text = " ".join(done.stdout.split())
     assert text.startswith(
-        "keras-3.15.1 is a go, coming from keras-3.8.0, unless you use activity_regularizer, AugMix, Dense, Embedding, "
-        "mask_zero"
+        "keras-3.15.1 is a go, coming from keras-3.8.0, unless you use activity_regularizer, AugMix, "
+        "Dense with lora_rank, Embedding with lora_rank, mask_zero, MultiHeadAttention, RMSNormalization"
     )
     assert f"last measured on {shipped_summary().measured_at[:10]}" in text
     ended = text.partition("Faults of keras-3.8.0 that the move ends: ")[2].partition("Known faults of")[0]

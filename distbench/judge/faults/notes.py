@@ -27,6 +27,12 @@ def notes() -> dict[str, Note]:
     return found
 
 
+@functools.cache
+def needed_arguments() -> list[str]:
+    """The arguments without which some fault of a swept class does not show."""
+    return sorted({note["needs"] for note in notes().values() if "needs" in note})
+
+
 def note_on(ids: Iterable[str]) -> Note:
     """What is noted under the first of these ids that has a note."""
     return next((notes()[each] for each in ids if each in notes()), {})

@@ -4,9 +4,17 @@
 distbench.compare = (() => {
   const { about, changedParts, isEssential, ran, separately } = distbench.summary;
 
-  const isNewOrWorse = (fault, old) => old.faults
-    .filter(({ kind, parts }) => kind === fault.kind && parts.every((part) => fault.parts.includes(part)))
-    .every((earlier) => isWorse(fault, earlier));
+  const forerunners = (fault, old) => old.faults.filter(({ kind, parts }) => kind === fault.kind && parts.every((part) => fault.parts.includes(part)));
+  const isNewOrWorse = (fault, old) => forerunners(fault, old).every((earlier) => isWorse(fault, earlier));
+
+  // These are the rules of judge/conditions.py.
+  function narrowestTriggers(fault, old) {
+    const [trigger, earlier] = [fault.parts.join(" and "), forerunners(fault, old)];
+    const isFresh = (at) => !earlier.some(({ figures }) => figures.includes(fault.figures[at]));
+    const conditions = distbench.distinct(fault.conditions.filter((_, at) => isFresh(at))).sort();
+    const hasGrown = earlier.length > 0 && isNewOrWorse({ ...fault, figures: [] }, old);
+    return hasGrown || !conditions.length || conditions.includes("") ? [trigger] : conditions.map((each) => `${trigger} and ${each}`);
+  }
 
   function isWorse(fault, earlier) {
     if (earlier.variety !== fault.variety) return !(fault.kind === "not sharded" && fault.size < earlier.size);
@@ -48,7 +56,7 @@ distbench.compare = (() => {
       before, after, old, next, change, moved, gone, speed, slower,
       // "" stands for the workload as a whole.
       worseParts: [
-        ...worse.map(({ parts }) => parts.join(" and ")),
+        ...worse.flatMap((fault) => narrowestTriggers(fault, old)),
         ...(moved ? changedParts(each, before.reference, after.reference).map(([part]) => part) : []),
         ...(slower ? [""] : []),
       ],
@@ -138,9 +146,10 @@ distbench.compare = (() => {
     const isHarmless = worst ? !blocking.length : !news.some((at) => each.byStack.get(at).some(({ state }) => state.faults.length));
     const dispensable = each.supplementary && !measured && isHarmless;
     const parts = each.parts.length ? distbench.distinct(blocking.flatMap(({ worseParts }) => worseParts)) : [];
+    const worseParts = parts.includes("") ? [] : parts;
     return {
-      of: each, worst, measured, fromNothing, dispensable,
-      waysToGetWorse: parts.length && !parts.includes("") ? parts.map((part) => [...separately([part]), ...each.features.of_strategy]) : each.features.ways_to_use,
+      of: each, worst, measured, fromNothing, dispensable, worseParts,
+      waysToGetWorse: worseParts.length ? worseParts.map((part) => [...separately([part]), ...each.features.of_strategy]) : each.features.ways_to_use,
       blocks: complete && found.every(({ blocks }) => blocks),
       likely: complete && !measured && !found.some(({ blocks, doubt }) => blocks || doubt),
       mayBlock: Boolean(worst?.blocks),

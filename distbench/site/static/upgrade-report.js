@@ -84,6 +84,8 @@ distbench.upgradeReport = (() => {
     const isNews = decision !== "no-go" || (found.onlySpeedBlocks && cases.some(goesWrong));
     const lead = decision === "go" ? "Unless you use " : "Apart from that, it gets worse with ";
     const worse = unless.length > 0 && isNews && element("p", { id: "unless" }, lead, unlessList(found), ".");
+    const aboutClasses = worse && cases.some(({ mayBlock, worseParts }) => mayBlock && worseParts.length)
+      && element("p", { class: "muted" }, "A class may be named although only one of its arguments goes wrong; its link shows which.");
     const untimed = decision !== "no-go" && !cases.some(({ worst }) => worst?.speed);
     const limits = [
       unmeasured > 0 && `${count(unmeasured, "case")} not measured on both versions`,
@@ -95,7 +97,7 @@ distbench.upgradeReport = (() => {
       .filter(({ track, measured }) => measured && track === from.track).sort((a, b) => Math.abs(a.at - from.at) - Math.abs(b.at - from.at))[0];
     const acrossMachines = cases.some(({ measured, worst }) => measured && worst.before.machine !== worst.after.machine && worst.givesEvidence);
     return [
-      ...(decision === "go" ? [worse, ...opening] : [...opening, worse]),
+      ...(decision === "go" ? [worse, aboutClasses, ...opening] : [...opening, worse, aboutClasses]),
       from.backend !== to.backend && aboutTheMove(data, found, { from, to }),
       nearest && element("p", {}, `${from.name} was not measured. The nearest that was is `,
         element("a", { href: withQuery("", { from: nearest.name }, location.search) }, nearest.name), "."),
