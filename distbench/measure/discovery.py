@@ -22,6 +22,7 @@ from distbench.runtime.protocol import Job, Reply
 from distbench.runtime.tasks import DeclaredWorkload, Describe
 from distbench.system.paths import builtin_dir
 from distbench.system.sharing import shared_turn
+from distbench.system.threads import in_background
 
 _MISSING_MODULE_HINT = (
     "If it is your own code, it must lie beside the workload, at the top of your project, in its src/ or in a folder "
@@ -40,8 +41,12 @@ def find_cases(suite: Suite, server: StackServer) -> list[Case]:
     require_backend(suite.files, backend)
     cases: list[Case] = []
     file_of_workload: dict[str, Path] = {}
-    required = set(suite.requires())
-    for file, program, code, declared in _described(suite, server):
+    # The files are read while the stack imports its framework.
+    reading = in_background(lambda: (set(suite.requires()), {file: code_version(file) for file, _ in suite.sources()}))
+    server.start()
+    required, code_versions = reading.result()
+    for file, program, declared in _described(suite, server):
+        code = code_versions[file]
         if suite.named and not declared:
             raise WorkloadError(f"{file} defines no subclass of distbench.Workload")
         inputs = input_digests(file) if declared else ()
@@ -75,20 +80,18 @@ def _versions(file: Path, program: Program | None, workload: str) -> dict[str, s
 
 def _described(
     suite: Suite, server: StackServer
-) -> Iterator[tuple[Path, Program | None, str, tuple[DeclaredWorkload, ...]]]:
-    """Yields each source with the version of its code and its workloads.
+) -> Iterator[tuple[Path, Program | None, tuple[DeclaredWorkload, ...]]]:
+    """Yields each source with its workloads.
 
     The built-in files share a process, since they import each other. Any other file could disturb the next one.
     """
-    server.start()
     with contextlib.ExitStack() as cleanup:
         shared_session = functools.cache(lambda: cleanup.enter_context(server.session()))
         for file, program in suite.sources():
-            code = code_version(file)
             run = shared_session().run if file.is_relative_to(builtin_dir()) and not program else server.run
             with _first_runs if program else contextlib.nullcontext(), shared_turn():
                 reply = run(Job(Describe(), file, program=program))
-            yield file, program, code, _declared(reply, server, file, program)
+            yield file, program, _declared(reply, server, file, program)
 
 
 def _declared(
