@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from distbench.core.errors import StackError
-from distbench.core.schema import Record
 from distbench.core.stack_names import Stack
 from distbench.measure import TIMING_SECONDS
 from distbench.measure.carrying.carrier import Carrier
@@ -110,9 +109,10 @@ class Sweep:
             return
         if self._carrier:
             self._progress.begin(f"comparing {stack.name} with its neighbours")
-            left = self._carrier.carry(stack, missing, listed=not stack.source)
-            self._progress.carry([each for case in missing if case not in left and (each := self._record(case, stack))])
-            if not (missing := left):
+            missing = self._carrier.carry(
+                stack, missing, listed=not stack.source, on_stored=lambda cases: self._report_carried(stack, cases)
+            )
+            if not missing:
                 return
         server = self._carrier.server_for(stack, missing) if self._carrier else self._servers.get(stack.name)
         if following and not (self._carrier and following.source):  # a commit may need no installing
@@ -121,5 +121,5 @@ class Sweep:
         for _, _, record in measure_fidelity([(server, case) for case in missing]):
             self._progress.finish(self._store.put(record))
 
-    def _record(self, case: Case, stack: Stack) -> Record | None:
-        return self._store.record_of(case, stack.name)
+    def _report_carried(self, stack: Stack, cases: list[Case]) -> None:
+        self._progress.carry([each for case in cases if (each := self._store.record_of(case, stack.name))])

@@ -3,7 +3,8 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -30,6 +31,9 @@ _SOURCES_KEPT = 32
 
 # The nearest record may not say what it executed, as after a hang or from an earlier release of distbench.
 _NEIGHBOURS_TRIED = 4
+
+# The looks at a whole tier take minutes. What they find is stored this often, so that an interrupted run keeps it.
+_SECONDS_BETWEEN_STORING = 30
 
 
 @dataclass
@@ -78,10 +82,18 @@ class Carrier:
         for _, servers in self._bases.values():
             servers.close()
 
-    def carry(self, stack: Stack, cases: Sequence[Case], *, listed: bool = True) -> list[Case]:
+    def carry(
+        self,
+        stack: Stack,
+        cases: Sequence[Case],
+        *,
+        listed: bool = True,
+        on_stored: Callable[[list[Case]], None] = lambda cases: None,
+    ) -> list[Case]:
         """Stores a carried result for those of the cases that allow it, and returns the others.
 
-        Unless it is `listed`, a stack that has only carried results gets no row or page of its own.
+        Unless it is `listed`, a stack that has only carried results gets no row or page of its own. `on_stored`
+        gets the cases as their results are stored.
         """
         holding: dict[Case, Anchor] = {}
         # A brief look is compared with the one before, so it pays only where commits come one after another.
@@ -94,8 +106,11 @@ class Carrier:
                 self._latest = candidate
                 untouched = self._untouched(candidate, anchors)
                 reached = {case: anchors[case] for case in anchors if case not in untouched}
-                holding = untouched | self._repeated(candidate, reached, in_turn)
-                self._keep(candidate, holding, listed=listed)
+                repeated = self._repeated(candidate, reached, in_turn)
+                for batch in _in_batches(itertools.chain(untouched.items(), repeated)):
+                    self._keep(candidate, batch, listed=listed)
+                    holding |= batch
+                    on_stored(list(batch))
             self._anchors = {case: each for case, each in self._anchors.items() if case not in cases} | holding
         return [case for case in cases if case not in holding]
 
@@ -203,27 +218,40 @@ class Carrier:
                 break
         return holding
 
-    def _repeated(self, candidate: _Candidate, anchors: dict[Case, list[Anchor]], in_turn: bool) -> dict[Case, Anchor]:
-        """The cases for which a look shows that one of their anchors holds."""
+    def _repeated(
+        self, candidate: _Candidate, anchors: dict[Case, list[Anchor]], in_turn: bool
+    ) -> Iterator[tuple[Case, Anchor]]:
+        """Yields the cases for which a look shows that one of their anchors holds."""
         if not any(can_be_repeated(each.record) for found in anchors.values() for each in found):
-            return {}
+            return
         looks = Looks(candidate.source, candidate.server())
-        holding = looks.repeated(anchors, briefly_first=in_turn)
-        for case in anchors.keys() - holding.keys():
+        left = set(anchors)
+        for case, anchor in looks.repeated(anchors, briefly_first=in_turn):
+            left.remove(case)
+            yield case, anchor
+        for case in left:
             self._briefly_seen[case] = candidate.stack.name, looks.brief.get(case)
-        return holding
 
     def _keep(self, candidate: _Candidate, holding: dict[Case, Anchor], *, listed: bool) -> None:
         results = tuple(
             CarriedResult(case.workload, case.strategy, each.record.version, each.record.stack.name, each.repeated)
             for case, each in sorted(holding.items(), key=lambda item: item[0].name)
         )
-        if results:
-            stack = candidate.stack
-            carried = CarriedResults(
-                stack.name, stack.keras or version_of(candidate.source), stack.commit, now(), results
-            )
-            self._store.carried.put(carried, listed=listed)
+        stack = candidate.stack
+        carried = CarriedResults(stack.name, stack.keras or version_of(candidate.source), stack.commit, now(), results)
+        self._store.carried.put(carried, listed=listed)
+
+
+def _in_batches(found: Iterable[tuple[Case, Anchor]]) -> Iterator[dict[Case, Anchor]]:
+    batch: dict[Case, Anchor] = {}
+    began = time.monotonic()
+    for case, anchor in found:
+        batch[case] = anchor
+        if time.monotonic() - began >= _SECONDS_BETWEEN_STORING:
+            yield batch
+            batch, began = {}, time.monotonic()
+    if batch:
+        yield batch
 
 
 def _started(server: StackServer) -> StackServer:

@@ -5,7 +5,7 @@ commit before. A *first look* runs the whole trainings, and is compared with the
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from distbench.core.executed_code import ExecutedCode, decode
@@ -41,30 +41,28 @@ class Looks:
         self._source, self._server = source, server
         self.brief: dict[Case, Record] = {}
 
-    def repeated(self, anchors: Mapping[Case, list[Anchor]], *, briefly_first: bool) -> dict[Case, Anchor]:
-        """The cases for which one of their anchors holds, each with that anchor moved to this version."""
+    def repeated(self, anchors: Mapping[Case, list[Anchor]], *, briefly_first: bool) -> Iterator[tuple[Case, Anchor]]:
+        """Yields the cases for which one of their anchors holds, each with that anchor moved to this version."""
         waiting = {case: [each for each in found if can_be_repeated(each.record)] for case, found in anchors.items()}
         waiting = {case: found for case, found in waiting.items() if found}
-        holding = {}
         if briefly_first and self._server.installed.backend.has_brief_looks:
-            self.brief = self._take(waiting, Alteration(first_look=True, brief=True))
+            self.brief = dict(self._take(waiting, Alteration(first_look=True, brief=True)))
         for case, look in self.brief.items():
             nearest = waiting[case][0]
             if nearest.brief_look and not repeats(look, nearest.brief_look):
-                waiting[case] = []  # it trains otherwise than on the commit before
+                del waiting[case]  # it trains otherwise than on the commit before
             elif self._is_enough(look, nearest):
-                holding[case] = self._moved(case, nearest, decode(look.executed) | nearest.reach.executed)
-        cases = [case for case, found in waiting.items() if found and case not in holding]
-        for case, look in self._take(cases, Alteration(first_look=True)).items():
+                del waiting[case]
+                yield case, self._moved(case, nearest, decode(look.executed) | nearest.reach.executed)
+        for case, look in self._take(waiting, Alteration(first_look=True)):
             if anchor := next((each for each in waiting[case] if repeats(look, each.record)), None):
                 # The twins and restarts execute a little more than a first look does.
-                holding[case] = self._moved(case, anchor, decode(look.executed) | decode(anchor.record.executed))
-        return holding
+                yield case, self._moved(case, anchor, decode(look.executed) | decode(anchor.record.executed))
 
-    def _take(self, cases: Iterable[Case], alteration: Alteration) -> dict[Case, Record]:
+    def _take(self, cases: Iterable[Case], alteration: Alteration) -> Iterator[tuple[Case, Record]]:
         """A look that cannot say what it executed is left out, since nothing could be carried on from it."""
         looks = measure_fidelity([(self._server, case) for case in cases], alteration)
-        return {case: look for _, case, look in looks if look.executed}
+        return ((case, look) for _, case, look in looks if look.executed)
 
     def _is_enough(self, look: Record, anchor: Anchor) -> bool:
         """Whether a brief look that repeats the anchor's has seen all that the changes could do."""
