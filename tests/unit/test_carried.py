@@ -8,7 +8,8 @@ from scratch_history import commit, git
 from variants import carried_to, commit_stack, evaluating, failed, on_commit, with_reference
 
 from distbench.core.schema import Carried, Trial
-from distbench.measure.carrying.repeating import can_be_carried, can_be_repeated, repeats
+from distbench.core.stack_names import Stack
+from distbench.measure.carrying.repeating import can_be_carried, can_be_repeated, is_worth_a_look, repeats
 from distbench.stacks.git import Repository
 from distbench.store.store import Store
 
@@ -107,3 +108,19 @@ def test_three_dots_name_the_merge_base(tmp_path):
     commit(tmp_path, "Mine")
     refs = ["master...", "master...mine", "...master", "nowhere..."]
     assert list(map(Repository(str(tmp_path)).find, refs)) == [base, base, base, None]
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "parts", "expected"),
+    [
+        ("keras-3.11.0", None, (), True),
+        ("keras-3.11.0", None, ("Dense",), False),
+        ("keras-3.11.0,jax", None, (), False),
+        ("keras-3.10.1,jax", None, ("Dense",), True),
+        ("keras-3.11.0,jax", "a repository", ("Dense",), True),
+    ],
+)
+def test_a_look_at_another_minor_release_is_taken_only_where_it_saves_time(record, name, source, parts, expected):
+    stack = replace(Stack.of(name, name.removeprefix("keras-").removesuffix(",jax"), "", "", None), source=source)
+    earlier = replace(record, stack=replace(record.stack, keras="3.10.0"), parts=parts)
+    assert is_worth_a_look(earlier, stack) is expected

@@ -16,7 +16,7 @@ from distbench.core.schema import Record, StackInfo
 from distbench.core.stack_names import Stack, order, track_of
 from distbench.measure.carrying.looks import Anchor, Looks
 from distbench.measure.carrying.reach import Reach
-from distbench.measure.carrying.repeating import beside_keras, can_be_carried, can_be_repeated
+from distbench.measure.carrying.repeating import beside_keras, can_be_carried, can_be_repeated, is_worth_a_look
 from distbench.measure.carrying.source_servers import SourceServers
 from distbench.measure.carrying.usage import names_used_by
 from distbench.measure.server import StackServer
@@ -222,7 +222,13 @@ class Carrier:
         self, candidate: _Candidate, anchors: dict[Case, list[Anchor]], in_turn: bool
     ) -> Iterator[tuple[Case, Anchor]]:
         """Yields the cases for which a look shows that one of their anchors holds."""
-        if not any(can_be_repeated(each.record) for found in anchors.values() for each in found):
+        anchors = {
+            case: [
+                each for each in found if can_be_repeated(each.record) and is_worth_a_look(each.record, candidate.stack)
+            ]
+            for case, found in anchors.items()
+        }
+        if not any(anchors.values()):
             return
         looks = Looks(candidate.source, candidate.server())
         left = set(anchors)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from distbench.core.executed_code import ExecutedCode, decode
 from distbench.core.schema import Record
 from distbench.measure.carrying.reach import Change, Reach
-from distbench.measure.carrying.repeating import can_be_repeated, repeats
+from distbench.measure.carrying.repeating import repeats
 from distbench.measure.fidelity import measure_fidelity
 from distbench.measure.job_runner import Alteration
 from distbench.measure.server import StackServer
@@ -43,8 +43,7 @@ class Looks:
 
     def repeated(self, anchors: Mapping[Case, list[Anchor]], *, briefly_first: bool) -> Iterator[tuple[Case, Anchor]]:
         """Yields the cases for which one of their anchors holds, each with that anchor moved to this version."""
-        waiting = {case: [each for each in found if can_be_repeated(each.record)] for case, found in anchors.items()}
-        waiting = {case: found for case, found in waiting.items() if found}
+        waiting = {case: found for case, found in anchors.items() if found}
         if briefly_first and self._server.installed.backend.has_brief_looks:
             self.brief = dict(self._take(waiting, Alteration(first_look=True, brief=True)))
         for case, look in self.brief.items():

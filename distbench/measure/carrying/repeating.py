@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+from packaging.version import Version
+
+from distbench.backends import backend_of
 from distbench.core.failures import FailureKind
 from distbench.core.schema import Record, StackInfo, Trial
-from distbench.core.stack_names import KERAS
+from distbench.core.stack_names import KERAS, Stack
 from distbench.store.serialization import dumps
 
 
@@ -20,6 +23,17 @@ def can_be_repeated(record: Record) -> bool:
     It could not in the parts to blame for a fault, or in the memory of a user's own case.
     """
     return not (record.culprits or record.own_file)
+
+
+def is_worth_a_look(record: Record, stack: Stack) -> bool:
+    """Whether a first look at the stack is likely to save time, if it is compared with this record.
+
+    A look spares the twins and the restarts, but no tracing or compiling. Where those take most of the time, it pays
+    only if it nearly always repeats, which it does not from one minor release to another.
+    """
+    if stack.source or Version(stack.keras or "0").release[:2] == Version(record.stack.keras).release[:2]:
+        return True
+    return backend_of(stack.backend).has_brief_looks and not (record.parts or record.equalities)
 
 
 def repeats(look: Record, record: Record) -> bool:
