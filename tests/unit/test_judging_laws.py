@@ -1,6 +1,7 @@
 """The parts of the laws that need no stack: comparing pairs, splitting parts, and which workloads get laws unasked."""
 
 import math
+import random
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from distbench.core.schema import Equality, Trial
 from distbench.core.strategies import parse_strategy
 from distbench.judge.parts import part_named_in
 from distbench.judge.verdict import judge
-from distbench.measure.splitting import MOST_TRAININGS, find_culprits
+from distbench.measure.splitting import SPARE_TRAININGS, find_culprits
 from distbench.project.cases import known_cases
 from distbench.runtime.fidelity.equalities import compare
 from distbench.store.serialization import dumps, loads
@@ -61,13 +62,13 @@ def test_a_name_belongs_to_the_longest_part_with_which_it_begins():
     assert [part_named_in(name, parts) for name in names] == ["AdamW", "Adam", "Adam(amsgrad)", ""]
 
 
-def split(record, crashes, likely=()):
+def split(record, crashes, likely=(), reason=lambda parts: "it broke"):
     """Splits a workload that crashes with those sets of parts for which `crashes` holds."""
     sound, trained = replace(record, exact=Trial(record.exact.reference), as_written=None), []
 
     def measure(parts):
         trained.append(parts)
-        failure = Failure(FailureKind.CRASHED, "fit", 1, "it broke") if crashes(set(parts)) else None
+        failure = Failure(FailureKind.CRASHED, "fit", 1, reason(parts)) if crashes(set(parts)) else None
         return replace(sound, parts=parts, failure=failure)
 
     whole = measure(PARTS)
@@ -78,6 +79,18 @@ def split(record, crashes, likely=()):
 def test_splitting_finds_each_broken_part(record, broken):
     found, _ = split(record, lambda parts: parts & set(broken))
     assert sorted(each.trigger for each in judge(found).findings) == broken
+
+
+def test_splitting_finds_any_number_of_parts_that_fail_by_themselves(record):
+    for count in (4, 6, 11, len(PARTS)):
+        broken = sorted(random.Random(count).sample(PARTS, count))
+        found, _ = split(record, set(broken).intersection)
+        assert sorted(each.trigger for each in judge(found).findings) == broken
+
+
+def test_a_fault_that_mentions_most_parts_is_not_split(record):
+    found, trainings = split(record, bool, reason=lambda parts: f"{', '.join(parts)} broke")
+    assert ([each.trigger for each in judge(found).findings], trainings) == ([""], 1)
 
 
 def test_splitting_finds_two_parts_that_fail_only_together(record):
@@ -101,8 +114,8 @@ def test_a_fault_that_needs_no_part_is_not_split(record):
 
 
 def test_splitting_that_runs_out_of_trainings_still_reports_the_rest(record):
-    found, trainings = split(record, bool)
-    assert trainings <= MOST_TRAININGS + 2
+    found, trainings = split(record, lambda parts: len(parts) >= 7)
+    assert trainings <= 2 * len(PARTS) + SPARE_TRAININGS + 2
     assert (Kind.CRASHED, "") in {(each.kind, each.trigger) for each in judge(found).findings}
 
 
