@@ -110,12 +110,22 @@ def local_files(file: Path, main: ast.Module | None = None, *, whole_project: bo
 
 def _local_modules(file: Path, main: ast.Module | None, *, whole_project: bool) -> Iterator[tuple[ast.Module, Path]]:
     queue, project = [file], source_folders(file.parent) if whole_project else []
+    roots = file.parent, import_root(file)
     for path in queue:
         tree = main if main and path == file else _parsed_once(path, file_digest(path), is_main=path == file)
         yield tree, path
-        for candidate in _imported_paths(tree, path, [file.parent, import_root(file)], project):
-            if candidate not in queue and candidate.is_file() and not candidate.is_relative_to(PACKAGE):
+        for candidate in _candidates(tree, path, roots, tuple(project)):
+            if candidate not in queue and candidate.is_file():
                 queue.append(candidate)
+
+
+@functools.lru_cache(4 * _MODULES_KEPT)
+def _candidates(
+    tree: ast.Module, path: Path, roots: tuple[Path, ...], project: tuple[SourceFolder, ...]
+) -> tuple[Path, ...]:
+    """The files outside distbench that a module's imports could mean, whether or not they exist."""
+    found = dict.fromkeys(_imported_paths(tree, path, list(roots), list(project)))
+    return tuple(each for each in found if not each.is_relative_to(PACKAGE))
 
 
 def import_root(file: Path) -> Path:
