@@ -19,14 +19,16 @@ from distbench.measure.server import StackServer
 from distbench.project.backend_choice import keras_config
 from distbench.project.cases import Case
 from distbench.project.layout import source_folders
+from distbench.project.sources import suite_files
 from distbench.project.suite import Suite
 from distbench.project.versions import file_version, harness_version
 from distbench.runtime.process.file_access import WRITTEN, Stamps, still_hold, untracked_reading
 from distbench.store.store import Store
 from distbench.system.cache import cache_dir
-from distbench.system.digests import text_digest
+from distbench.system.digests import file_digest, text_digest
 from distbench.system.files import write_atomically
 from distbench.system.machine import cores, memory, nvidia_smi
+from distbench.system.paths import builtin_dir
 
 # A shell sets these anew for each command or window, so they are not part of the cache key. Any other environment
 # variable could affect a workload or the framework.
@@ -102,7 +104,10 @@ class CheckCache:
     def cases(self) -> list[Case]:
         """The suite's cases. The stack is asked to load the workload files only if their cases are not cached."""
         suite = self._suite
-        versions = [*map(file_version, suite.files), *(each.version("", "") for each in suite.programs)]
+        # Built-in files import only each other, and their bytes are far quicker to compare than their code.
+        versions = [file_digest(each) for each in suite_files(builtin_dir())]
+        versions += [file_version(each) for each in suite.files if not each.is_relative_to(builtin_dir())]
+        versions += [each.version("", "") for each in suite.programs]
         path = self._folder / f"cases-{digest(*versions, suite.named, suite.laws)}.json"
         with contextlib.suppress(OSError, msgspec.DecodeError):
             return msgspec.json.decode(path.read_bytes(), type=list[Case], dec_hook=lambda _, text: Path(text))

@@ -65,9 +65,8 @@ def run() -> list[bool]:
     ]
     missed += sorted(FAULTS[STACK].keys() - {case.name for case in records})
     count = sum(map(len, FAULTS.values()))
-    print(
-        f"       {len(records)} cases in {ours:.0f} s on {parallel_trainings()} cores, with {sum(trainings.values())} trainings"
-    )
+    cores, trained = parallel_trainings(), sum(trainings.values())
+    print(f"       {len(records)} cases in {ours:.0f} s on {cores} cores, with {trained} trainings")
     return [
         target(
             f"each in a fresh process: {fresh:.0f} s, so {fresh / ours:.1f}x faster",
