@@ -236,7 +236,7 @@ class Framework(abc.ABC):
         """Sets the process up for any training. Temporary files belong in `scratch`."""
 
     @abc.abstractmethod
-    def prepare_for_comparing(self, *, is_reference: bool, watches_memory: bool) -> None:
+    def prepare_for_comparing(self, *, is_reference: bool) -> None:
         """Does the further set-up for trainings whose numbers are compared. It is not called for timed trainings."""
 
     def prepare_for_script(self, shadow: Shadow) -> StandIns:

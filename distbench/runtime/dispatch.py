@@ -65,9 +65,7 @@ def perform(
         job = answer(_describe(load_program(job, heartbeat)))
     if isinstance(job.task, tasks.StartTiming):
         time_steps(Trainer(job, load, build_distribution, heartbeat), report_timing, on_cpu="CPU" in devices.kind)
-    framework.prepare_for_comparing(
-        is_reference=job.strategy == strategy.reference, watches_memory=isinstance(job.task, tasks.RunAsItIs)
-    )
+    framework.prepare_for_comparing(is_reference=job.strategy == strategy.reference)
     np.seterr(all="ignore")  # NaN or infinite weights are a result to report, and need no warning
     trainer = Trainer(job, load, build_distribution, heartbeat)
     if mistake := mistake_in(type(trainer.workload)):  # asv trains a workload without having it described

@@ -52,7 +52,7 @@ class Jax(Framework):
     def prepare_for_training(self, scratch: Path) -> None:
         self._scratch = scratch
 
-    def prepare_for_comparing(self, *, is_reference: bool, watches_memory: bool) -> None:
+    def prepare_for_comparing(self, *, is_reference: bool) -> None:
         # TensorFloat-32 rounds like float16 on the GPUs that have it, which float32 twins would not show.
         if jax.default_backend() == "gpu":
             jax.config.update("jax_default_matmul_precision", "highest")

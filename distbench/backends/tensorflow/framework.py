@@ -47,13 +47,11 @@ class TensorFlow(Framework):
         patches.disable_autotuning()
         patches.keep_generated_code_in(scratch)
 
-    def prepare_for_comparing(self, *, is_reference: bool, watches_memory: bool) -> None:
+    def prepare_for_comparing(self, *, is_reference: bool) -> None:
         # TensorFloat-32 rounds like float16 on the GPUs that have it, which float32 twins would not show.
         tf.config.experimental.enable_tensor_float_32_execution(False)
         if is_reference:
             patches.cache_array_datasets()
-        elif not watches_memory:  # functions that are traced in every epoch could be the leak
-            patches.reuse_device_readers()
 
     def prepare_for_script(self, shadow: Shadow) -> StandIns:
         stand_ins.refuse_cluster_resolvers()

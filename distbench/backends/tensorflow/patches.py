@@ -64,34 +64,6 @@ def cache_array_datasets() -> None:
     adapter.get_tf_dataset = get_tf_dataset
 
 
-def reuse_device_readers() -> None:
-    """Keeps the functions with which each device reads from a distributed iterator, for later iterators to use too.
-
-    TensorFlow traces and compiles six of them for each device in every epoch and evaluation, which takes most of an
-    iterator's set-up. They differ only in the tensors that they capture, so those are swapped, as TensorFlow itself
-    does when it restarts an iterator. No iterator is kept alive by this.
-    """
-    module: Any = sys.modules["tensorflow.python.data.ops.multi_device_iterator_ops"]
-    context = module.context.context
-    trace_anew = module._PerDeviceGenerator.__init__
-    # What TensorFlow takes over when it restarts an iterator, apart from the list that holds the iterator itself.
-    shared = set(module._ReincarnatedPerDeviceGenerator.__init__.__code__.co_names) - {"_next_captured_args"}
-    traced: dict[Any, dict[str, Any]] = {}
-
-    def create(self: Any, shard: int, iterator: Any, incarnation: Any, source: Any, spec: Any, **options: Any) -> None:
-        key = (shard, context().device_name, source.numpy(), repr(spec)) if tf.executing_eagerly() else None
-        if key not in traced:
-            trace_anew(self, shard, iterator, incarnation, source, spec, **options)
-            if key and list(map(id, self._next_captured_args)) == [id(source), id(incarnation), id(iterator)]:
-                traced[key] = {name: value for name, value in vars(self).items() if name in shared}
-            return
-        vars(self).update(traced[key], _next_captured_args=[source, incarnation, iterator])
-        handle = tf.raw_ops.MultiDeviceIteratorToStringHandle(multi_device_iterator=iterator)
-        self._init_func.set_external_captures([source, handle])
-
-    module._PerDeviceGenerator.__init__ = create
-
-
 def keep_generated_code_in(folder: Path) -> None:
     """Makes AutoGraph write its temporary files, one for each function, into this folder.
 
