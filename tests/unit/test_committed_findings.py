@@ -101,7 +101,7 @@ def test_the_answer_between_real_releases(old, new, word):
 def test_a_part_that_a_release_breaks_is_named_in_the_answer_and_has_its_commits(faults):
     unless = answers(shipped_summary())("keras-3.10.0", "keras-3.11.3").unless
     assert unless == [(f"Conv{rank}DTranspose",) for rank in (1, 2, 3)]
-    [fault] = (each for each in faults if "Conv2DTranspose" in each.parts)
+    [fault] = (each for each in faults if "Conv2DTranspose" in each.parts and each.backend == "tensorflow")
     assert (fault.introduced_by.hash[:10], fault.fixed_by.hash[:10]) == ("92bfff0d7b", "30201a5dca")
 
 
