@@ -29,7 +29,8 @@ def run_printed(page, folder, status, *options):
     ],
 )
 def test_the_command_of_a_fault_fails_on_it(page, full_site, tmp_path, trigger, verdict, says):
-    [fault] = (each for each in listed(full_site) if trigger in each["triggers"] and each["verdict"] == verdict)
+    on_tensorflow = (each for each in listed(full_site) if each["track"] == "keras")
+    [fault] = (each for each in on_tensorflow if trigger in each["triggers"] and each["verdict"] == verdict)
     page.visit(full_site, fault_page(fault["id"]))
     expect(page.locator("#symptom")).to_contain_text("exits with status 1")
     assert says in run_printed(page, tmp_path, 1, "--timing-seconds=0" if fault["evidence"] else "--trigger-seconds=0")

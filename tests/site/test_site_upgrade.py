@@ -46,7 +46,7 @@ def test_the_answer_comes_first_and_names_features_until_the_reader_does(page, f
     page.set_viewport_size({"width": 390, "height": 844})
     assert pick(page, full_site, "keras-3.10.0", "keras-3.15.1") == "go-unless"
     expect(page.locator("#unless")).to_have_text(
-        "Unless you use activity_regularizer, mask_zero, MultiHeadAttention, repeated tokens, ScheduleFreeAdamW, "
+        "Unless you use activity_regularizer, mask_zero, MultiHeadAttention, ScheduleFreeAdamW, "
         "SeparableConv2D, SparseCategoricalCrossentropy."
     )
     expect(page.locator("#unless")).to_be_in_viewport()

@@ -86,7 +86,8 @@ def test_the_shipped_answer_imports_nothing_slow(tmp_path):
 def test_named_features_get_a_decision_on_those(tmp_path):
     assert advised(tmp_path, "keras==3.10.0", "--feature=MASK_ZERO")[0] == "keras-3.11.3"
     assert advised(tmp_path, "keras==3.10.0", "--feature=mixed_bfloat16")[0] == "keras-3.15.1"
-    assert advised(tmp_path, "tf-keras==2.18.0", "--feature=mixed_float16", status=1)[0] is None
+    assert advised(tmp_path, "tf-keras==2.18.0", "--feature=mixed_float16")[0] == "tf-keras-2.22.0"
+    assert advised(tmp_path, "keras==3.4.1", "--feature=mixed_float16", status=1)[0] is None
     text = distbench("advise", "keras==3.10.0", "--feature=TPUStrategy", cwd=tmp_path, status=1).stdout
     assert text.startswith("Undecided: no case for TPUStrategy")
     assert "Only speed" not in text

@@ -3,7 +3,7 @@
 
 (() => {
   const { count, distinct, element, numberRange, onView, range, selection, summary, verdict } = distbench;
-  const MOST_RANGES = 6;
+  const MOST_RANGES = 3;
   // With more of the open faults named, the first screen would not hold the whole answer.
   const MOST_NAMES = 6;
   const worstOn = (each, at) => each.byStack.get(at)?.[0].state;
