@@ -37,8 +37,11 @@ class Backend(abc.ABC):
 
     If so, no result may depend on how a batch is split, and each process creates its own copy of the initial weights.
     """
-    has_brief_looks = False
-    """Whether a few batches cost far less than a whole training, and it has `Framework.prepare_for_brief_look`."""
+    has_cheap_looks = False
+    """Whether the steps cost more than compiling them, so that a look with fewer of them saves much time.
+
+    Such a backend also has `Framework.prepare_for_brief_look`.
+    """
     method_version: str
     """Part of every record's version. Raise it whenever a change to distbench changes what is measured."""
     error_markers: ErrorMarkers

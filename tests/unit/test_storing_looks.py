@@ -10,9 +10,9 @@ def test_an_interrupted_look_has_stored_all_but_its_last_seconds(monkeypatch):
     monkeypatch.setattr(carrier.time, "monotonic", lambda: clock[0])
 
     def looks():
-        for case, seconds in zip("abcde", [0, 20, 20, 40, 5], strict=True):
+        for case, seconds in zip("abcdef", [0, 20, 20, 5, 40, 5], strict=True):
             clock[0] += seconds
-            yield case, None
+            yield case, None if case == "e" else "an anchor that holds"
         raise KeyboardInterrupt
 
     stored = []

@@ -43,7 +43,7 @@ class TensorFlowBackend(Backend):
     name = "tensorflow"
     title = "TensorFlow"
     runs_one_program = False
-    has_brief_looks = True
+    has_cheap_looks = True
     method_version = METHOD_VERSION
     error_markers = {
         OutsideCause.MEMORY: ("ResourceExhausted",),

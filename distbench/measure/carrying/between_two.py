@@ -3,13 +3,11 @@
 import functools
 from dataclasses import replace
 
-from packaging.version import Version
-
 from distbench.core.executed_code import decode
 from distbench.core.schema import Carried, Record
 from distbench.core.wording import listing
 from distbench.measure.carrying.reach import Reach
-from distbench.measure.carrying.repeating import beside_keras, can_be_carried
+from distbench.measure.carrying.repeating import beside_keras, can_be_carried, is_same_minor
 from distbench.measure.carrying.usage import names_used_by
 from distbench.measure.server import StackServer
 from distbench.project.cases import Case
@@ -29,10 +27,9 @@ class TwoStacks:
         old, new = stacks = self._old.installed.stack, self._new.installed.stack
         if old == new or old.backend != new.backend or any(each.is_current or each.is_keras_2 for each in stacks):
             return False
-        if not any(each.source and each.commit for each in stacks):
-            minors = {Version(each.keras).release[:2] if each.keras else None for each in stacks}
-            if case.own_file or len(minors) > 1:
-                return False
+        has_commit = any(each.source and each.commit for each in stacks)
+        if not has_commit and (case.own_file or not is_same_minor(old.keras, new.keras)):
+            return False
         return beside_keras(self._old.info) == beside_keras(self._new.info)
 
     @functools.cached_property

@@ -61,8 +61,8 @@ class Carrier:
     ) -> None:
         self._store, self._install, self._server_of = store, install, server_of
         self._anchors: dict[Case, Anchor] = {}
-        self._briefly_seen: dict[Case, tuple[str, Record | None]] = {}
-        """For each case: the last stack on which it had to be measured, and the brief look that it got there."""
+        self._briefly_seen: dict[Case, tuple[str, Record]] = {}
+        """Each case's last brief look and its stack, for the record that is then measured there."""
         self._latest: _Candidate | None = None
         self._last_commit: str | None = None
         self._bases: dict[tuple[str, str], tuple[StackInfo, SourceServers]] = {}
@@ -220,8 +220,8 @@ class Carrier:
 
     def _repeated(
         self, candidate: _Candidate, anchors: dict[Case, list[Anchor]], in_turn: bool
-    ) -> Iterator[tuple[Case, Anchor]]:
-        """Yields the cases for which a look shows that one of their anchors holds."""
+    ) -> Iterator[tuple[Case, Anchor | None]]:
+        """Looks at the cases for which that can show an anchor to hold. It yields what `Looks.repeated` does."""
         anchors = {
             case: [
                 each for each in found if can_be_repeated(each.record) and is_worth_a_look(each.record, candidate.stack)
@@ -231,12 +231,8 @@ class Carrier:
         if not any(anchors.values()):
             return
         looks = Looks(candidate.source, candidate.server())
-        left = set(anchors)
-        for case, anchor in looks.repeated(anchors, briefly_first=in_turn):
-            left.remove(case)
-            yield case, anchor
-        for case in left:
-            self._briefly_seen[case] = candidate.stack.name, looks.brief.get(case)
+        yield from looks.repeated(anchors, briefly_first=in_turn)
+        self._briefly_seen |= {case: (candidate.stack.name, look) for case, look in looks.brief.items()}
 
     def _keep(self, candidate: _Candidate, holding: dict[Case, Anchor], *, listed: bool) -> None:
         results = tuple(
@@ -248,12 +244,14 @@ class Carrier:
         self._store.carried.put(carried, listed=listed)
 
 
-def _in_batches(found: Iterable[tuple[Case, Anchor]]) -> Iterator[dict[Case, Anchor]]:
+def _in_batches(found: Iterable[tuple[Case, Anchor | None]]) -> Iterator[dict[Case, Anchor]]:
+    """Gathers the anchors that hold, and gives them up whenever it is time to store them."""
     batch: dict[Case, Anchor] = {}
     began = time.monotonic()
     for case, anchor in found:
-        batch[case] = anchor
-        if time.monotonic() - began >= _SECONDS_BETWEEN_STORING:
+        if anchor:
+            batch[case] = anchor
+        if batch and time.monotonic() - began >= _SECONDS_BETWEEN_STORING:
             yield batch
             batch, began = {}, time.monotonic()
     if batch:

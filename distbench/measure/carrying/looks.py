@@ -41,10 +41,12 @@ class Looks:
         self._source, self._server = source, server
         self.brief: dict[Case, Record] = {}
 
-    def repeated(self, anchors: Mapping[Case, list[Anchor]], *, briefly_first: bool) -> Iterator[tuple[Case, Anchor]]:
-        """Yields the cases for which one of their anchors holds, each with that anchor moved to this version."""
+    def repeated(
+        self, anchors: Mapping[Case, list[Anchor]], *, briefly_first: bool
+    ) -> Iterator[tuple[Case, Anchor | None]]:
+        """Yields the cases as their looks end: each with the anchor that holds, moved to this version, or with None."""
         waiting = {case: found for case, found in anchors.items() if found}
-        if briefly_first and self._server.installed.backend.has_brief_looks:
+        if briefly_first and self._server.installed.backend.has_cheap_looks:
             self.brief = dict(self._take(waiting, Alteration(first_look=True, brief=True)))
         for case, look in self.brief.items():
             nearest = waiting[case][0]
@@ -57,6 +59,8 @@ class Looks:
             if anchor := next((each for each in waiting[case] if repeats(look, each.record)), None):
                 # The twins and restarts execute a little more than a first look does.
                 yield case, self._moved(case, anchor, decode(look.executed) | decode(anchor.record.executed))
+            else:
+                yield case, None
 
     def _take(self, cases: Iterable[Case], alteration: Alteration) -> Iterator[tuple[Case, Record]]:
         """A look that cannot say what it executed is left out, since nothing could be carried on from it."""

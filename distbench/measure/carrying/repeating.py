@@ -25,15 +25,20 @@ def can_be_repeated(record: Record) -> bool:
     return not (record.culprits or record.own_file)
 
 
+def is_same_minor(one: str | None, other: str | None) -> bool:
+    """Whether two versions of Keras differ in no more than their patch. None stands for a version that is not named."""
+    return len({Version(each).release[:2] if each else None for each in (one, other)}) == 1
+
+
 def is_worth_a_look(record: Record, stack: Stack) -> bool:
     """Whether a first look at the stack is likely to save time, if it is compared with this record.
 
     A look spares the twins and the restarts, but no tracing or compiling. Where those take most of the time, it pays
     only if it nearly always repeats, which it does not from one minor release to another.
     """
-    if stack.source or Version(stack.keras or "0").release[:2] == Version(record.stack.keras).release[:2]:
+    if stack.source or is_same_minor(stack.keras, record.stack.keras):
         return True
-    return backend_of(stack.backend).has_brief_looks and not (record.parts or record.equalities)
+    return backend_of(stack.backend).has_cheap_looks and not (record.parts or record.equalities)
 
 
 def repeats(look: Record, record: Record) -> bool:
