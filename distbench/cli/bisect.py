@@ -42,6 +42,6 @@ def bisect(
         symptom = choose_symptom(prober, ends[0], ends[1], finding)
         having, lacking = symptom.having.stack, symptom.lacking.stack
         search.progress.say(f"Following what {having} has and {lacking} lacks: {symptom.cause}")
-        bisection = store.put_bisection(Bisector(inputs.finder, prober, symptom, *ends).run(list(store.bisections())))
+        bisection = store.put_bisection(Bisector(inputs.finder, prober, symptom, *ends).run(store))
     print(as_json(bisection) if format is ShowFormat.JSON else as_text(bisection))
     raise typer.Exit(0 if bisection.first_bad else 1)

@@ -1,5 +1,6 @@
 """What other machines have measured into the same results folder."""
 
+from distbench.core.bisections import Bisection
 from distbench.core.failures import FailureKind
 from distbench.project.cases import Case
 from distbench.store.hardware import hardware_of
@@ -9,7 +10,7 @@ from distbench.store.store import Store, machines
 class OtherMachines:
     """The records of every machine but that of `own`, from the time `since` on."""
 
-    def __init__(self, own: Store, since: str) -> None:
+    def __init__(self, own: Store, since: str = "") -> None:
         results = own.folder.parents[1]
         self._stores = [Store(results, name) for name in machines(results) if name != own.machine]
         self._own, self._since = own, since
@@ -22,6 +23,9 @@ class OtherMachines:
                 if not is_skipped or _gpus(store) == _gpus(self._own):
                     return True
         return False
+
+    def bisections(self) -> list[Bisection]:
+        return [each for store in self._stores for each in store.bisections() if each.measured_at >= self._since]
 
 
 def _gpus(store: Store) -> tuple[str, ...]:

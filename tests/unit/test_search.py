@@ -7,6 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from variants import failed, on
 
+from distbench.core.bisections import Bisection, BisectionStage, Traceable
+from distbench.core.schema import Commit
+from distbench.diagnose.bisect.leads import leads
 from distbench.diagnose.bisect.search import search
 from distbench.judge.outcome import outcome
 from distbench.judge.symptom import symptoms
@@ -26,12 +29,12 @@ def searched(states, known=(), **options):
 PLACES = st.lists(st.integers(0, 1000), max_size=20)
 
 
-@given(st.integers(1, 500), st.integers(1, 500), PLACES, PLACES)
-def test_one_change_is_found_within_the_probes(good, bad, reverts, suspects):
+@given(st.integers(1, 500), st.integers(1, 500), PLACES, PLACES, st.none() | st.integers(1, 1000))
+def test_one_change_is_found_within_the_probes(good, bad, reverts, suspects, likely):
     most = math.floor(math.log2(good + bad - 1)) + 2
     states = [False] * good + [True] * bad
     found, probed = searched(
-        states, reverts=[each for each in reverts if each < len(states)], suspects=suspects, probes=most
+        states, reverts=[each for each in reverts if each < len(states)], likely=likely, suspects=suspects, probes=most
     )
     assert (found.before, found.after, found.reversals) == (good - 1, good, [])
     assert len(probed) <= most
@@ -50,6 +53,31 @@ def test_a_right_suspect_is_tried_first():
     found, probed = searched([False] * 300 + [True] * 700, suspects=[300], probes=12)
     assert (found.after, probed[:2]) == (300, [300, 299])
     assert len(probed) == 3  # the last looks for a later reversal
+
+
+def test_a_likely_position_comes_before_the_suspects_and_does_not_displace_them():
+    states, suspects = [False] * 300 + [True] * 700, [100, 300, 700, 800, 900]
+    assert searched(states, likely=300, suspects=suspects, probes=13)[1][:2] == [300, 299]
+    found, probed = searched(states, likely=200, suspects=[300], probes=13)
+    assert (found.after, probed[:3]) == (300, [200, 300, 299])
+
+
+def test_leads_are_the_same_finding_anywhere_and_then_the_last_of_its_kind_between_the_same_ends():
+    def found(name, case, part, ends=("a", "b"), kind="not equal", confirmed=True):
+        commit = Commit(hash=name, date="", subject="", parent="")
+        stage = BisectionStage("commits", "before", "after", 2, 1)
+        fields = name, kind, "", "fixed", "keras", (stage,), commit, confirmed, True
+        return Bisection(*case.split("/"), "1", *ends, *fields, part=part)
+
+    earlier = [
+        found("1", "Losses/mirrored-2", "Huber", ends=("c", "d")),
+        found("2", "Losses/single", "Dice"),
+        found("3", "Layers/single", "Add"),
+        found("4", "Losses/single", "Huber", kind="crashed"),
+        found("5", "Losses/single", "Huber", confirmed=False),
+        found("6", "Layers/single", "Huber", ends=("c", "d")),
+    ]
+    assert leads(earlier, Traceable("Losses/single", "not equal", "Huber"), ("a", "b")) == ["1", "3"]
 
 
 def test_a_long_broken_stretch_is_not_walked_through():

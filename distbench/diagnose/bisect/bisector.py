@@ -11,11 +11,12 @@ from dataclasses import replace
 from typing import Literal
 
 from distbench.backends import backend_of
-from distbench.core.bisections import Bisection, BisectionStage
+from distbench.core.bisections import Bisection, BisectionStage, Traceable
 from distbench.core.errors import DistbenchError
 from distbench.core.findings import Difference, Kind
 from distbench.core.stack_names import JAX, NIGHTLIES, ON_JAX, WORK_TREE, Stack
 from distbench.diagnose.bisect import lines
+from distbench.diagnose.bisect.leads import leads
 from distbench.diagnose.bisect.probing import Prober
 from distbench.diagnose.bisect.search import search
 from distbench.diagnose.choosing import choices, is_asked_for
@@ -25,7 +26,9 @@ from distbench.judge.symptom import Symptom, symptoms
 from distbench.project.features import builtin_features
 from distbench.stacks.finder import Finder
 from distbench.stacks.git import Repository
+from distbench.store.other_machines import OtherMachines
 from distbench.store.serialization import now
+from distbench.store.store import Store
 
 Blamed = Literal["keras", "tensorflow", "jax", "either", "both"]
 
@@ -110,13 +113,20 @@ class Bisector:
         self._narrowings: list[BisectionStage] = []
         self._notes: list[str] = []
         self._monotonic = True
+        self._leads: list[str] = []
         self._has_symptom: dict[str, bool | None] = {symptom.having.stack: True, symptom.lacking.stack: False}
 
-    def run(self, earlier: Sequence[Bisection], *, timing: bool = True) -> Bisection:
+    def run(self, store: Store, *, timing: bool = True) -> Bisection:
         """Runs all stages, and with `timing` then times both sides of a change that needs the whole workload.
 
-        The final confirmation is skipped if one of the `earlier` bisections has already made it.
+        The final confirmation is skipped if one of the store's bisections has already made it.
         """
+        case, earlier = self._prober.case, list(store.bisections())
+        sought, ends = (
+            Traceable(case.name, self._symptom.kind, self._symptom.part),
+            (self._ends[0].name, self._ends[1].name),
+        )
+        self._leads = leads([*earlier, *OtherMachines(store).bisections()], sought, ends)
         blamed = None
         if between := lines.along(self._finder, self._before, self._after):
             self._narrow(_level(self._after), [self._before, *between, self._after])
@@ -127,10 +137,10 @@ class Bisector:
         narrowed = bool(self._narrowings) and self._narrowings[-1].after == self._after.name
         if not narrowed:
             self._narrowings.append(BisectionStage(_level(self._after), self._before.name, self._after.name, 1, 0))
-        last, case = self._narrowings[-1], self._prober.case
+        last = self._narrowings[-1]
         already_confirmed = any(
             each.confirmed
-            and (*each.followed, each.version) == (case.name, self._symptom.kind, self._symptom.part, case.version)
+            and (each.followed, each.version) == (sought, case.version)
             and (each.narrowings[-1].before, each.narrowings[-1].after) == (last.before, last.after)
             for each in earlier
         )
@@ -138,7 +148,7 @@ class Bisector:
         if timing and not self._symptom.part:
             self._prober.time([self._before, self._after])
         return Bisection(
-            *(case.workload, case.strategy, case.version, self._ends[0].name, self._ends[1].name),
+            *(case.workload, case.strategy, case.version, *ends),
             measured_at=now(),
             kind=self._symptom.kind,
             cause=self._symptom.cause,
@@ -184,6 +194,7 @@ class Bisector:
             len(stacks),
             lambda index: self._is_after(stack_at(index)),
             {index: None if has is None else has == self._introduced for index, has in stored.items()},
+            likely=self._likely(stacks),
             suspects=self._suspects(stacks) if spare_probes else (),
             reverts=[index for index, each in enumerate(stacks) if each.commit and _REVERT.search(each.commit.subject)],
             probes=spare_probes and math.floor(math.log2(len(stacks) - 1)) + spare_probes,
@@ -199,6 +210,11 @@ class Bisector:
                 f"History is not monotonic: {stacks[early].name} {states[0]}, and {stacks[late].name} {states[1]}. "
                 "This is the last change that the measurements show"
             )
+
+    def _likely(self, chain: Sequence[Stack]) -> int | None:
+        """The index of the best lead among these commits. The first of them only stands for the state before."""
+        indices = {each.commit.hash: index for index, each in enumerate(chain) if index and each.commit}
+        return next((indices[each] for each in self._leads if each in indices), None)
 
     def _suspects(self, chain: Sequence[Stack]) -> list[int]:
         """The indices of the commits that add or remove a mention of the symptom's part, or else of a feature."""

@@ -32,6 +32,7 @@ def search(
     probe: Callable[[int], bool | None],
     known: Mapping[int, bool | None],
     *,
+    likely: int | None = None,
     suspects: Sequence[int] = (),
     reverts: Sequence[int] = (),
     probes: int = 0,
@@ -41,7 +42,8 @@ def search(
     Of several changes it finds the last, since that one is responsible for the state at the end. `known` holds answers
     that need no probe.
 
-    While the budget `probes` has any to spare, the search halves the `suspects` instead of all positions.
+    While the budget `probes` has any to spare, the search first tries the `likely` position, and then halves the
+    `suspects` instead of all positions.
 
     A plain binary search never notices that there are several changes. So whatever it leaves of the budget is spent on
     positions later than the change: on those in `reverts`, and once on the middle of the longest stretch that has not
@@ -55,8 +57,8 @@ def search(
         after = min(index for index, state in with_ends.items() if state and index > before)
         index = _next_between(before, after, with_ends)
         if probes - spent > math.ceil(math.log2(after - before)):
-            sides = {each - offset for each in suspects for offset in (0, 1)} - with_ends.keys()
-            if inside := sorted(each for each in sides if before < each < after):
+            unprobed = set(range(before, after)) - with_ends.keys()
+            if inside := _sides([likely] if likely else [], unprobed) or _sides(suspects, unprobed):
                 index = inside[len(inside) // 2]
             elif later_reverts := [each for each in reverts if each > after and each not in with_ends]:
                 index = max(later_reverts)
@@ -69,6 +71,11 @@ def search(
             return SearchResult(before, after, states)
         states[index] = probe(index)
         spent += 1
+
+
+def _sides(changes: Sequence[int], unprobed: set[int]) -> list[int]:
+    """The positions that are still to be probed to tell whether one of these is the change: it and the one before."""
+    return sorted({each - offset for each in changes for offset in (0, 1)} & unprobed)
 
 
 def _next_between(before: int, after: int, states: States) -> int | None:

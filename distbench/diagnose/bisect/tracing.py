@@ -24,11 +24,7 @@ def trace(
     *,
     timing: bool,
 ) -> Iterator[Bisection]:
-    """Yields a stored bisection for each finding that came or went, each change on one device, and each in speed.
-
-    One commit often changes many cases, so a search first tries the commit that the last one of its kind has found.
-    """
-    last_found: dict[str, tuple[str, str]] = {}
+    """Yields a stored bisection for each finding that came or went, each change on one device, and each in speed."""
     changed: set[tuple[str, str]] = set()
     for case in cases:
         prober = prober_for(case)
@@ -37,18 +33,14 @@ def trace(
                 if (case.workload, symptom.part) in changed:
                     continue
                 changed.add((case.workload, symptom.part))
-            earlier = list(store.bisections())
             subject = case.name, case.version_on(new.name), old.name, new.name, symptom.kind, symptom.cause
-            if done := next((each for each in earlier if each.has_commit and _subject(each) == subject), None):
+            if done := next(
+                (each for each in store.bisections() if each.has_commit and _subject(each) == subject), None
+            ):
                 yield done
                 continue
             prober.progress.say(f"Following {case.name}, {symptom.kind}: {symptom.cause}")
-            for name in last_found.get(symptom.kind, ()) if symptom.kind != Difference.SLOWER else ():
-                prober.has(symptom, finder.find(name))
-            found = store.put_bisection(Bisector(finder, prober, symptom, old, new).run(earlier, timing=timing))
-            if found.has_commit:
-                last_found[symptom.kind] = found.narrowings[-1].before, found.narrowings[-1].after
-            yield found
+            yield store.put_bisection(Bisector(finder, prober, symptom, old, new).run(store, timing=timing))
 
 
 def _subject(bisection: Bisection) -> tuple[str, ...]:
