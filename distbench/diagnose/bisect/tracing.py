@@ -34,13 +34,23 @@ def trace(
                     continue
                 changed.add((case.workload, symptom.part))
             subject = case.name, case.version_on(new.name), old.name, new.name, symptom.kind, symptom.cause
-            if done := next(
-                (each for each in store.bisections() if each.has_commit and _subject(each) == subject), None
-            ):
-                yield done
-                continue
-            prober.progress.say(f"Following {case.name}, {symptom.kind}: {symptom.cause}")
-            yield store.put_bisection(Bisector(finder, prober, symptom, old, new).run(store, timing=timing))
+            found = next((each for each in store.bisections() if each.has_commit and _subject(each) == subject), None)
+            if not found:
+                prober.progress.say(f"Following {case.name}, {symptom.kind}: {symptom.cause}")
+                found = store.put_bisection(Bisector(finder, prober, symptom, old, new).run(store, timing=timing))
+            _record_releases_around(found, finder, prober)
+            yield found
+
+
+def _record_releases_around(bisection: Bisection, finder: Finder, prober: Prober) -> None:
+    """Measures the whole case on the two releases around a change, since only records narrow a fault's range.
+
+    The search for one part has stored none there.
+    """
+    stage = bisection.narrowings[0]
+    if stage.level == "releases":
+        for name in (stage.before, stage.after):
+            prober.outcome(finder.find(name))
 
 
 def _subject(bisection: Bisection) -> tuple[str, ...]:
