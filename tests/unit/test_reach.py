@@ -1,5 +1,6 @@
 """Which changes to a package can reach a program, given the code that the program really executed."""
 
+import ast
 import json
 import shutil
 import subprocess
@@ -13,6 +14,8 @@ from scratch_history import commit, git
 
 from distbench.core.executed_code import code_key, decode, encode
 from distbench.measure.carrying.reach import Reach
+from distbench.measure.carrying.usage import names_used_by
+from distbench.project.cases import Case
 from distbench.stacks.keras_source import Checkout, KerasSource, SourceFile, source_at, source_in
 
 PACKAGE = {
@@ -223,6 +226,41 @@ def test_a_change_that_cannot_matter_is_passed_over(name, trained, tmp_path):
 )
 def test_what_the_workload_itself_mentions_or_could_look_up_counts(name, used, trained, tmp_path):
     assert change_in(edited(*HARMLESS[name]), trained, tmp_path, USED | {used})
+
+
+@pytest.mark.parametrize(
+    ("statement", "reaches"),
+    [
+        ("from keras.aliases import double as twice", True),
+        ("from keras.aliases import *", True),
+        ("import keras.aliases as twice", True),
+        ("from keras.aliases import other as twice", False),
+    ],
+)
+def test_what_a_plain_module_imports_counts_only_for_code_that_can_get_it_there(statement, reaches, trained):
+    before = edited("__init__.py", "from keras import aliases", statement)
+    after = before | {"aliases.py": before["aliases.py"].replace("halve as", "by_name as")}
+    found = Reach(source_of(before), trained, USED | {"twice"}).first_change_in(source_of(after))
+    assert found == ("double in aliases.py" if reaches else None)
+
+
+@pytest.mark.parametrize(("file", "reaches"), [("probes/optimizers.py", False), ("sweep/trained.py", True)])
+def test_a_new_function_reaches_the_sweep_but_no_probe(file, reaches, trained, tmp_path):
+    used = names_used_by(Case(ROOT / "benchmarks" / file, "Lion", "single", "1"))
+    files = edited("ops.py", "def halve", "def never_heard_of(x):\n    return x\n\ndef halve")
+    assert "Lion" in used
+    assert bool(change_in(files, trained, tmp_path, used)) == reaches
+
+
+def test_probes_look_up_only_literal_names_and_their_own():
+    calls = (
+        node
+        for file in (ROOT / "benchmarks" / "probes").glob("*.py")
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in ("getattr", "needs")
+    )
+    computed = [ast.unparse(each) for each in calls if not isinstance(each.args[1], ast.Constant)]
+    assert sorted(computed) == ["getattr(owner, name)", "needs(optimizers, type(self).__name__)"]
 
 
 def test_a_new_import_that_could_fail_has_to_be_tried(trained):

@@ -183,7 +183,7 @@ class Mentions:
     anywhere: set[str] = field(default_factory=set)
     """Attributes, imported names and strings that could be a name. They may stand for a binding of any module."""
     modules: set[str] = field(default_factory=set)
-    """The parts of the dotted names in import statements."""
+    """The modules that import statements hand over whole, and "module.name" for each single name that they take."""
 
 
 def mentions(pieces: Iterable[str]) -> Mentions:
@@ -204,8 +204,10 @@ def _mentions(piece: str) -> Mentions:
         elif isinstance(node, ast.Attribute):
             found.anywhere.add(node.attr)
         elif isinstance(node, ast.ImportFrom):
+            module = (node.module or "").rpartition(".")[2]
             found.anywhere.update(each.name for each in node.names)
-        if isinstance(node, ast.Import | ast.ImportFrom):
+            found.modules.update(f"{module}.{each.name}".removesuffix(".*") for each in node.names)
+        elif isinstance(node, ast.Import):
             found.modules.update(_dotted_parts(node))
     for text in _strings_in(tree):
         if not re.search(r"\s", text):

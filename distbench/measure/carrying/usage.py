@@ -27,9 +27,14 @@ def _names_in_distbench() -> set[str]:
 def names_used_by(case: Case) -> frozenset[str]:
     """The names through which code outside Keras may reach into it for this case.
 
-    A user's workload may use packages that act on Keras's version, so it always depends on that.
+    A user's workload may use packages that act on Keras's version, so it always depends on that. A probe gives
+    `getattr` only its own name or a literal one, so it looks up nothing that it does not mention.
     """
-    names = names_in_code(case.file) | strings_in_code(case.file) | ({_VERSION} if case.own_file else set())
+    names = names_in_code(case.file) | strings_in_code(case.file)
+    if case.own_file:
+        names.add(_VERSION)
+    elif case.is_probe:
+        names = (names - {"getattr"}) | {case.workload}
     return frozenset(names | _names_in_distbench())
 
 
@@ -77,13 +82,14 @@ class Usage:
         """Whether other modules may use a binding.
 
         A package passes on all that it imports. A plain module passes on only what it imports from Keras, and only if
-        some code names that module or looks into its globals.
+        some code imports that name from it, holds the module itself or looks into its globals.
         """
         if path.endswith("__init__.py"):
             return True
         if name in outline.own_imports:
             module = module_name(path)
-            return module in self.anywhere or module in self._modules or "globals" in self._local[path]
+            is_named = any(each in self.anywhere or each in self._modules for each in (module, f"{module}.{name}"))
+            return is_named or "globals" in self._local[path]
         return name not in outline.other_imports
 
     def may_have_instances(self, path: str, outline: Outline, name: str) -> bool:
