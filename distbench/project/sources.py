@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from distbench.core.errors import WorkloadError
+from distbench.core.stack_names import KERAS
 from distbench.project import notebooks
 from distbench.project.layout import STACK_PACKAGES, SourceFolder, source_folders
 from distbench.project.statements import imports_in, nodes_of
@@ -158,7 +159,12 @@ def locate_module(
 def _folders_to_search(
     parts: list[str], level: int, importer: Path, roots: list[Path], project: list[SourceFolder] | None
 ) -> Iterator[SourceFolder]:
-    """The project's folders come after Python's own library, and never stand in for a package of the stack."""
+    """The project's folders come after Python's own library, and never stand in for a package of the stack.
+
+    Keras is imported before any workload, so even one that lies in a checkout of Keras gets the stack's.
+    """
+    if not level and parts[:1] == [KERAS]:
+        return
     yield from map(SourceFolder, list(importer.parents)[level - 1 : level] if level else roots)
     if not level and parts and parts[0] not in sys.stdlib_module_names and parts[0] not in STACK_PACKAGES:
         yield from source_folders(roots[0]) if project is None else project

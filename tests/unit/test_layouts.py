@@ -9,6 +9,7 @@ import pytest
 from distbench.backends import DEFAULT_BACKEND
 from distbench.diagnose.repro.slicing import slice_workload
 from distbench.project.layout import source_folders
+from distbench.project.sources import local_files
 from distbench.project.versions import file_version, workload_version
 from distbench.store.recognition import recognise_earlier_versions
 from distbench.store.store import Store
@@ -105,3 +106,8 @@ def test_records_from_before_the_project_counted_are_recognised_until_it_is_edit
     write({"src/shop/sizes.py": "BATCH = 80"})
     assert recognise_earlier_versions(store, [file]) == []
     assert store.aliases.resolve("Mine", earlier) != workload_version(file, "Mine", method)
+
+
+def test_a_checkout_of_keras_around_the_workload_is_not_its_code(tmp_path, write):
+    write({".git/HEAD": "", "keras/__init__.py": "", "sizes.py": "", "mine.py": "import keras, sizes"})
+    assert [each.name for each in local_files(tmp_path / "mine.py")] == ["mine.py", "sizes.py"]
