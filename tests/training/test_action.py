@@ -10,7 +10,7 @@ import pytest
 import yaml
 from github import TOKEN
 from helpers import ROOT, WORKLOADS
-from scratch_history import commit, git
+from scratch_history import CULPRIT, commit, git, make
 
 pytestmark = pytest.mark.slow
 
@@ -62,9 +62,17 @@ def run_step(step, values, repo, runner, variables):
     return done
 
 
-def run_action(repo, runner, github):
-    """As a runner does, but with this environment in place of a new install. Gives the decision and the status."""
-    values = dict(INPUTS)
+@pytest.fixture
+def runner(tmp_path):
+    """The runner's temporary folder, with this environment in place of a new install."""
+    (tmp_path / "runner").mkdir()
+    (tmp_path / "runner" / "distbench").symlink_to(Path(sys.executable).parents[1])
+    return tmp_path / "runner"
+
+
+def run_action(repo, runner, github, inputs=INPUTS):
+    """Runs the steps after the install as a runner does. Gives the decision and the status."""
+    values = dict(inputs)
     values["steps.install.outputs.library-path"] = os.environ.get("LD_LIBRARY_PATH", "")
     for step in ACTION["runs"]["steps"][2:]:
         done = run_step(step, values, repo, runner, github.variables(runner) | {"GH_TOKEN": TOKEN})
@@ -97,11 +105,9 @@ def test_what_the_check_prints_is_no_workflow_command(self_hosted):
     assert last == f"::{token}::"
 
 
-def test_a_bump_gets_one_comment_that_accepting_turns_to_go(tmp_path, github):
-    repo, runner = tmp_path / "repo", tmp_path / "runner"
+def test_a_bump_gets_one_comment_that_accepting_turns_to_go(tmp_path, runner, github):
+    repo = tmp_path / "repo"
     repo.mkdir()
-    runner.mkdir()
-    (runner / "distbench").symlink_to(Path(sys.executable).parents[1])
     git(repo, "init", "-q", "-b", "main")
     files = {"small.py": (WORKLOADS / "small.py").read_text(), "model.py": WORKLOAD, "pyproject.toml": SETTINGS}
     for name, text in (files | {"requirements.txt": "tensorflow==2.18.0\nkeras==3.6.0\n"}).items():
@@ -138,3 +144,20 @@ def test_a_bump_gets_one_comment_that_accepting_turns_to_go(tmp_path, github):
     assert run_action(repo, runner, github) == ("go", 0)
     [last] = (each["body"] for each in github.comments)
     assert all(text in last for text in ("## GO:", "are NaN", "we do not read the log"))
+
+
+def test_a_pull_request_to_keras_is_checked_against_its_base_in_a_shallow_checkout(tmp_path, runner, github):
+    upstream, checkout = tmp_path / "upstream", tmp_path / "checkout"
+    hashes = make(upstream)
+    git(upstream, "checkout", "-q", "-b", "merge", hashes["Mend the build"])
+    git(upstream, "merge", "-q", "--no-ff", "-m", "Merge", hashes[CULPRIT])
+    git(tmp_path, "clone", "-q", "--depth=2", "--no-tags", upstream.as_uri(), "checkout")
+    git(checkout, "checkout", "-q", "--detach")
+    (checkout / "small.py").write_text((WORKLOADS / "small.py").read_text())
+    with (checkout / "pyproject.toml").open("a") as file:
+        file.write('[tool.distbench]\nworkloads = ["small.py"]\ncases = ["Small/mirrored-2"]\n')
+
+    assert run_action(checkout, runner, github, INPUTS | {"inputs.keras-source": "true"}) == ("no-go", 1)
+    [comment] = (each["body"] for each in github.comments)
+    assert hashes["Mend the build"][:10] in comment.splitlines()[1]
+    assert "trained for changes to TFOptimizer._backend_update_step" in comment.replace("\\", "")
