@@ -1,7 +1,7 @@
 """A Keras repository's commits and its uncommitted work tree, as stacks.
 
 A commit is named keras@BRANCH-DEPTH+gHASH. DEPTH counts the commits along its first parents, and so orders it on its
-branch.
+branch. A shallow clone cannot count them, so its commits go on the track keras@BRANCH-shallow.
 """
 
 import hashlib
@@ -13,8 +13,10 @@ from pathlib import Path
 
 from distbench.core.errors import StackError
 from distbench.core.schema import Commit
-from distbench.core.stack_names import FIXED_TENSORFLOW, KERAS, SHORT_HASH, WORK_TREE, Stack, line_name
+from distbench.core.stack_names import FIXED_TENSORFLOW, KERAS, ON_JAX, SHORT_HASH, WORK_TREE, Stack, line_name
 from distbench.stacks.git import Repository
+
+_SHALLOW = "-shallow"
 
 
 def stacks_of(repository: Repository, chain: list[Commit], branch: str | None = None) -> list[Stack]:
@@ -31,12 +33,16 @@ def stacks_of(repository: Repository, chain: list[Commit], branch: str | None = 
     side_branch = line_name((branch or "").removeprefix("origin/"))
     if f"{KERAS}@{side_branch}" == WORK_TREE:  # A branch called "worktree" must not share the work tree's track.
         side_branch += "-branch"
-    stacks = []
+    stacks, mark = [], _SHALLOW if repository.is_cut_off(chain[0].hash) else ""
     for depth, commit in enumerate(chain, repository.depth(chain[0].hash)):
-        track = f"{KERAS}@{line_name(main) if commit.hash in on_main else side_branch}"
+        track = f"{KERAS}@{line_name(main) if commit.hash in on_main else side_branch}{mark}"
         name = f"{track}-{depth}+g{commit.hash[:SHORT_HASH]}"
         stacks.append(Stack(name, "", str(FIXED_TENSORFLOW), commit.date, track, commit, repository.location))
     return stacks
+
+
+def is_from_shallow_clone(stack: Stack) -> bool:
+    return str(stack.track).removesuffix(ON_JAX).endswith(_SHALLOW)
 
 
 def between(repository: Repository, first: str, last: str) -> list[Stack]:
@@ -47,7 +53,8 @@ def between(repository: Repository, first: str, last: str) -> list[Stack]:
     start, end = repository.commit(first), repository.resolve(last)
     chain = repository.log(end, f"^{start.hash}")
     if not chain and start.hash != end:
-        raise StackError(f"'{first}..{last}' runs backwards; write {last}..{first}")
+        shown = first[:SHORT_HASH] if first == start.hash else first
+        raise StackError(f"'{shown}..{last}' runs backwards; write {last}..{shown}")
     return stacks_of(repository, [start], first) + stacks_of(repository, chain, last)
 
 

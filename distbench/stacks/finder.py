@@ -101,9 +101,11 @@ class Finder:
     def adopt(self, stacks: list[Stack]) -> list[Stack]:
         """Makes these stacks known to the finder, and returns them under the names that they already have.
 
-        A commit thus keeps the name under which its results are stored, even after its branch is merged.
+        A commit thus keeps the name under which its results are stored, even after its branch is merged. A name
+        from a shallow clone is not kept, since it would put the commit out of its place.
         """
-        names = {each.hash: (each.name, each.track) for each in self._known_stacks() if each.source}
+        known = (each for each in self._known_stacks() if each.source and not commits.is_from_shallow_clone(each))
+        names = {each.hash: (each.name, each.track) for each in known}
         named = [(each, *names.get(each.hash, (each.name, each.track))) for each in stacks]
         stacks = [replace(each, name=name, track=track) for each, name, track in named]
         self._seen |= {each.name: each for each in stacks}
@@ -249,6 +251,8 @@ class Finder:
             raise StackError(f"{text} needs a Keras repository: give --repo, or write REPOSITORY@{ref}")
         if "/" in text:
             raise StackError(f"{text} does not exist")
+        if re.fullmatch(r"(master|main|HEAD|[0-9a-f]{7,40})([~^]\d*)*", text):
+            raise StackError(f"{text} needs a Keras repository: give --repo, or write REPOSITORY@{text}")
         parse_pins(text)  # This raises the error that lists the ways to write a stack.
         raise AssertionError("it would have been a name")
 

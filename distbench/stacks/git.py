@@ -93,7 +93,11 @@ class Repository:
         """Like `find`, but an unknown ref is an error."""
         if found := self.find(ref):
             return found
-        raise StackError(f"{self} has no commit, branch or tag named {ref!r}")
+        missing = next((each for each in ref.split("...", 1) if each and not self.find(each)), None)
+        problem = f"commit, branch or tag named {missing!r}" if missing else f"merge base for {ref!r}"
+        is_shallow = self._output_or_empty("rev-parse", "--is-shallow-repository") == "true"
+        remedy = "; it is a shallow clone, so try `git fetch --unshallow`" if is_shallow else ""
+        raise StackError(f"{self} has no {problem}{remedy}")
 
     def log(self, *revisions: str) -> list[Commit]:
         """The commits that `git log` selects with these arguments, following first parents only, oldest first."""
@@ -120,6 +124,11 @@ class Repository:
     def depth(self, commit: str) -> int:
         """The number of commits along the first parents of `commit`, itself included."""
         return int(git(self.folder, "rev-list", "--count", "--first-parent", commit, "--"))
+
+    def is_cut_off(self, commit: str) -> bool:
+        """Whether the clone lacks some of the commits that `depth` would count, as a shallow one does."""
+        oldest = self._output_or_empty("rev-list", "--first-parent", "--max-parents=0", commit, "--")
+        return "\nparent " in self._output_or_empty("cat-file", "commit", oldest).partition("\n\n")[0]
 
     def is_ancestor(self, commit: str, of: str) -> bool:
         return self._output_or_empty("merge-base", commit, of) == commit

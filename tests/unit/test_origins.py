@@ -52,6 +52,18 @@ def test_ranges_hold_both_ends_and_a_branch_has_its_own_track(repo):
     assert track_of(pair.name) == "keras@main on tensorflow-2.19.0"
 
 
+def test_a_shallow_clone_does_not_rename_the_commits_of_a_full_one(repo, tmp_path):
+    git(tmp_path, "clone", "-q", "--depth=2", repo.as_uri(), "shallow")
+    finder, digest = Finder(str(tmp_path / "shallow")), git(repo, "rev-parse", "main")[:10]
+    tip = finder.select("main~1..main")[-1]
+    assert tip.name == f"keras@main-shallow-2+g{digest}"
+    assert finder.find(tip.name).hash == tip.hash
+    finder.catalogue.remember(tip)
+    assert Finder(str(repo)).find("main").name == f"keras@main-4+g{digest}"
+    with pytest.raises(StackError, match="git fetch --unshallow"):
+        finder.select("main~3..main")
+
+
 def test_a_work_tree_is_one_stack_until_it_changes_and_the_clone_is_not_touched(repo):
     finder = Finder()
     assert finder.find(str(repo)).name.startswith("keras@main-4+")
@@ -72,7 +84,9 @@ def test_a_work_tree_is_one_stack_until_it_changes_and_the_clone_is_not_touched(
     ("text", "message"),
     [
         ("keras@main", "needs a Keras repository"),
+        ("master~3..master", "give --repo"),
         ("{repo}@nothing", "no commit, branch or tag named 'nothing'"),
+        ("{repo}@nothing...", "no commit, branch or tag named 'nothing'$"),
         ("{repo}@--output=x", "no commit, branch or tag"),
         ("{repo}@main..main~2", "backwards"),
         ("{repo}@main..keras==3.8.0", "must end with one"),
