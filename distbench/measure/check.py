@@ -319,8 +319,9 @@ class _Check:
         notes += self._two_stacks.notes(len(self._cases))
         if self._reused:
             since = min(record.measured_at for record in self._reused.values())
+            trainings = len(self._reused) + len(self._missing)
             notes.append(
-                f"{len(self._reused)} of {len(self._records)} trainings are from an earlier check, the first of "
+                f"{len(self._reused)} of {trainings} trainings are from an earlier check, the first of "
                 f"{since[:16].replace('T', ' ')} UTC; --force measures them again"
             )
         return notes

@@ -149,10 +149,14 @@ def opening(upgrade: Upgrade) -> list[str]:
     return list(filter(None, [step, counts]))
 
 
+def _has_own_speed(case: CaseComparison) -> bool:
+    """A carried case that was not timed is only taken to be as fast as before."""
+    return not case.outcomes[1].carried or bool(case.speed and case.speed.pairs)
+
+
 def _speed_summary(upgrade: Upgrade) -> str:
-    counts = Counter(
-        SpeedChange.SLOWER if case.over_budget else case.speed.change for case in upgrade.cases if case.speed
-    )
+    timed = filter(_has_own_speed, upgrade.cases)
+    counts = Counter(SpeedChange.SLOWER if case.over_budget else case.speed.change for case in timed if case.speed)
     if not counts or upgrade.old == upgrade.new:
         return ""
     text = f"Speed: {', '.join(f'{counts[change]} {change}' for change in SpeedChange if counts[change])}."
@@ -230,7 +234,9 @@ def _entry(case: CaseComparison) -> CaseEntry:
         summary += "; a correction" if case.right is Side.NEW else f"; {case.outcomes[0].stack} is right"
     if case.faster_than:
         summary += f"; faster than {case.faster_than}"
-    if case.speed:
+    if case.outcomes[1].carried:
+        summary += "; carried, not trained"
+    if case.speed and _has_own_speed(case):
         summary += f"; {_speed_text(case.speed)}"
     summary += "".join(f"; {each}" for each in activities.slowdowns(case))
     details = case.new.sentences
