@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from distbench.core.wording import listing
 from distbench.judge.backends import BACKEND_TITLES
 from distbench.judge.faster import faster_but_wrong
 from distbench.judge.faults.listing import FaultList
@@ -10,7 +11,7 @@ from distbench.judge.history import Cell, History
 from distbench.judge.outcome import Outcome, Scores
 from distbench.judge.speed import step_time_interval
 from distbench.judge.table import VerdictTable
-from distbench.judge.upgrade import Change, change_between, gone_between
+from distbench.judge.upgrade import gone_between, is_new_or_worse
 from distbench.site.addresses import case_page, stack_details, stack_page
 from distbench.site.looks import NOT_MEASURED
 from distbench.site.pages import Pages
@@ -103,10 +104,10 @@ def changes_in(cell: Cell, outcome: Outcome, previous: Outcome | None, only: str
         before, after = previous.judgement, outcome.judgement
         if before.verdict is not after.verdict:
             yield f"{before.verdict} to {after.verdict}"
-        elif after.faults and change_between(before, after, moved=False) is Change.REGRESSED:
-            yield f"still {after.verdict}, with a new or worse finding"
-        elif after.faults and gone_between(before, after):
-            yield f"still {after.verdict}, with a finding gone"
+        elif worse := [each.kind for each in after.faults if is_new_or_worse(each, before)]:
+            yield f"still {after.verdict}; new or worse: {listing(worse)}"
+        elif after.faults and (gone := [each.kind for each in gone_between(before, after)]):
+            yield f"still {after.verdict}; no longer found: {listing(gone)}"
     if cell.changed and only in (None, *cell.changed_on):
         yield cell.changed
     if disagreement := cell.disagreement:
