@@ -24,6 +24,8 @@ def show(
 
     from distbench.asv.project import find_project
     from distbench.core.patterns import matches
+    from distbench.core.stack_names import order
+    from distbench.core.wording import listing
     from distbench.judge.faults.listing import list_faults
     from distbench.report.history import Shown, as_json, render
     from distbench.store.reading import read_stacks, stores_to_read, table_of
@@ -46,6 +48,8 @@ def show(
     ]
     if not (table and outcomes):
         raise DistbenchError(f"no record in {project.results} matches; `distbench run RANGE` measures more")
+    if lacking := sorted((wanted or set()) - {each.stack for each in outcomes}, key=order):
+        print(f"distbench: there is no result for {listing(lacking)}", file=sys.stderr)
     shown = Shown.of(outcomes, table, list_faults(table))
     if format is ShowFormat.JSON:
         print(as_json(shown))

@@ -24,7 +24,7 @@ def trace(
     from distbench.cli.choosing import resolve_inputs
     from distbench.cli.searching import searching
     from distbench.core.errors import DistbenchError
-    from distbench.diagnose.bisect import tracing
+    from distbench.diagnose.bisect import lines, tracing
     from distbench.measure.plan import Request, select_cases
     from distbench.report.bisection import several_as_json, several_as_text
 
@@ -32,6 +32,8 @@ def trace(
     ends = [inputs.finder.find(inputs.finder.qualified(each)) for each in (old, new)]
     if not inputs.finder.repository:
         raise DistbenchError("trace needs Keras's commits: give --repo, with the path or the URL of a repository")
+    if not lines.is_older(inputs.finder, *ends):  # a change is reported as it happened, from the earlier to the later
+        ends.reverse()
     with searching(inputs, ends, machine) as search:
         selected = select_cases(inputs.selection, search.cases, search.progress)
         search.measure_ends(Request(f"{old}..{new}", inputs.selection, timing=False), selected)

@@ -104,7 +104,9 @@ def test_a_check_against_the_merge_base_trains_only_what_the_change_can_reach(fi
     assert "The cases were trained for changes to TFOptimizer._backend_update_step" in " ".join(report["notes"])
 
     ends = [f"clone@scratch...{hashes[CULPRIT]}", "clone@scratch"]
-    report, cases = checked(*ends, "--case=Small", "--trigger-seconds=0", cwd=project, status=0)
+    report, cases = checked(*ends, "--case=Small", "--trigger-seconds=0", "--report=go.md", cwd=project, status=0)
+    text = (project / "go.md").read_text()
+    assert ("carried, not trained" in text, "step time" in text, "Speed:" in text) == (True, False, False)
     assert "None of the cases was trained on " in " ".join(report["notes"])
     assert cases["Small/mirrored-2"]["new"]["verdict"] in ("drifted", "collapsed")
 
@@ -123,8 +125,9 @@ def test_trace_finds_each_broken_part_in_the_source_and_stores_no_partial_record
         expected[part] = scratch_history.commit(clone, "Tidy a loss")
         scratch_history.commit(clone, "Change nothing")
     options = ["--repo=clone", "--case=LossFormulas/single", "--no-timing", "--format=json"]
-    done = distbench("trace", hashes["Add notes"], "losses", *options, cwd=tmp_path)
+    done = distbench("trace", "losses", hashes["Add notes"], *options, cwd=tmp_path)  # the ends may come in any order
     changes = json.loads(done.stdout)["changes"]
+    assert {each["change"] for each in changes} == {"introduced"}
     assert {(each["finding"]["part"], each["first_bad"]) for each in changes} == set(expected.items())
     assert {each["finding"]["kind"] for each in changes} == {"not equal", "changed"}
     assert len(list(tmp_path.glob("results/*/records/*"))) == 2
