@@ -7,17 +7,20 @@
 """
 
 import argparse
+import itertools
 import random
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from timing.common import distbench, target
 
 from distbench.core.schema import Record
+from distbench.core.stack_names import JAX, backend_name
 from distbench.judge.outcome import outcome
 from distbench.judge.references import ReferenceDifferences
 from distbench.measure.carrying.repeating import repeats
@@ -52,17 +55,29 @@ def compare(pairs: list[tuple[Record, Record]]) -> bool:
     return target(f"{differing} of {len(pairs)} differ in their findings or fingerprints", pairs and not differing)
 
 
+def draw(records: Iterable[Record], count: int, seed: int) -> list[Record]:
+    """Draws from each workload on each backend in turn, since a few of them have nearly all the records."""
+    chance, kinds = random.Random(seed), defaultdict(list)
+    for record in records:
+        kinds[record.workload, backend_name(record.stack.name)].append(record)
+    shuffled = [chance.sample(each, len(each)) for each in chance.sample(list(kinds.values()), len(kinds))]
+    return [each for turn in itertools.zip_longest(*shuffled) for each in turn if each][:count]
+
+
 def sample(arguments: argparse.Namespace, folder: Path) -> bool:
     stores = (Store(arguments.results, name) for name in machines(arguments.results))
-    carried = [each for store in stores for each in all_records(store) if each.carried]
-    drawn = random.Random(arguments.seed).sample(carried, arguments.count)
+    carried = (each for store in stores for each in all_records(store) if each.carried)
+    drawn = draw(carried, arguments.count, arguments.seed)
 
     def with_fresh(record: Record) -> tuple[Record, Record]:
         results = Path(tempfile.mkdtemp(dir=folder))
         store = run(record.stack.name, results, arguments.repo, [record.case], "--force", "--no-timing")
+        print(f"measured {record.case} on {record.stack.name}", file=sys.stderr)
         return record, next(each for each in store.on(record.stack.name) if each.case == record.case)
 
-    print(f"{sum(each.carried.repeated for each in drawn if each.carried)} of those drawn rest on a look", flush=True)
+    on_jax = sum(backend_name(each.stack.name) == JAX for each in drawn)
+    looked = sum(each.carried.repeated for each in drawn if each.carried)
+    print(f"Of those drawn, {on_jax} are on JAX and {looked} rest on a look", flush=True)
     with ThreadPoolExecutor(parallel_trainings()) as pool:
         return compare(list(pool.map(with_fresh, drawn)))
 
