@@ -172,13 +172,43 @@ def spans(table: VerdictTable, group: Group) -> Iterator[Span]:
     for history in (each for each in table.histories if each.track in tracks):
         runs = [
             (is_clear, list(stacks))
-            for is_clear, stacks in itertools.groupby(history.stacks, (group.clear - group.shown).__contains__)
+            for is_clear, stacks in itertools.groupby(history.stacks, _free_stacks(history, group).__contains__)
         ]
         for index, (is_clear, stacks) in enumerate(runs):
             if not is_clear and not group.shown.isdisjoint(stacks):
                 last_good = runs[index - 1][1][-1] if index else None
                 next_good = runs[index + 1][1][0] if index + 1 < len(runs) else None
                 yield _span(table, history, group, stacks, (last_good, next_good), findings)
+
+
+def _free_stacks(history: History, group: Group) -> set[str]:
+    """The stacks that are seen to be free of the fault, by a case that would have shown it there.
+
+    Where several causes are joined, a case may show the fault on some stacks only. If it does not on the nearest stacks
+    that have the fault, it says nothing about a stack beside or between them.
+    """
+    free = group.clear - group.shown
+    if len(group.causes) == 1:
+        return free
+
+    def is_clear(case: str, stack: str) -> bool:
+        cell = history.cases.get(case, {}).get(stack)
+        return cell is not None and group.is_clear(case, cell)
+
+    sighted = {(each.outcome.case, each.outcome.stack) for each in group.sightings}
+    runs = [list(stacks) for _, stacks in itertools.groupby(history.stacks, group.shown.__contains__)]
+    for before, stacks, after in zip([[], *runs], runs, [*runs[1:], []], strict=False):
+        nearest = before[-1:] + after[:1]
+        blind = {
+            case
+            for case in group.witnesses
+            if all((case, each) not in sighted and is_clear(case, each) for each in nearest)
+        }
+        for stack in free.intersection(stacks) if blind else ():
+            clearing = {case for case in group.witnesses if is_clear(case, stack)}
+            if clearing and clearing <= blind:
+                free.remove(stack)
+    return free
 
 
 def _span(
