@@ -105,8 +105,7 @@ def test_a_check_against_the_merge_base_trains_only_what_the_change_can_reach(fi
 
     ends = [f"clone@scratch...{hashes[CULPRIT]}", "clone@scratch"]
     report, cases = checked(*ends, "--case=Small", "--trigger-seconds=0", "--report=go.md", cwd=project, status=0)
-    text = (project / "go.md").read_text()
-    assert ("carried, not trained" in text, "step time" in text, "Speed:" in text) == (True, False, False)
+    assert "carried, not trained; step time" in (project / "go.md").read_text()  # a user's own case is still timed
     assert "None of the cases was trained on " in " ".join(report["notes"])
     assert cases["Small/mirrored-2"]["new"]["verdict"] in ("drifted", "collapsed")
 

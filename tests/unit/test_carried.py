@@ -9,7 +9,11 @@ from variants import carried_to, commit_stack, evaluating, failed, on_commit, wi
 
 from distbench.core.schema import Carried, Trial
 from distbench.core.stack_names import Stack
+from distbench.judge.outcome import outcome
+from distbench.judge.speed import IDENTICAL
+from distbench.judge.upgrade import Upgrade, compare
 from distbench.measure.carrying.repeating import can_be_carried, can_be_repeated, is_worth_a_look, repeats
+from distbench.report.check import as_text
 from distbench.stacks.git import Repository
 from distbench.store.store import Store
 
@@ -124,3 +128,10 @@ def test_a_look_at_another_minor_release_is_taken_only_where_it_saves_time(recor
     stack = replace(Stack.of(name, name.removeprefix("keras-").removesuffix(",jax"), "", "", None), source=source)
     earlier = replace(record, stack=replace(record.stack, keras="3.10.0"), parts=parts)
     assert is_worth_a_look(earlier, stack) is expected
+
+
+def test_a_check_marks_a_carried_case_and_gives_it_no_step_time(store, record):
+    compared = compare(outcome(get(store, FIRST, record)), outcome(get(store, SECOND, record)), IDENTICAL)
+    text = as_text(Upgrade(FIRST, SECOND, [compared]))
+    assert "; carried, not trained\n" in text + "\n"
+    assert "Speed:" not in text

@@ -245,3 +245,16 @@ def test_a_change_that_was_narrowed_only_to_a_release_does_not_count_as_traced()
     report = several_as_text(found, "keras-3.15.1", "keras-3.16.0", case_count=2)
     assert report.startswith("Traced 1 of 2 changes")
     assert report.index("\n195ba1de73 ") < report.index("\nFixed in keras-3.16.0\n")
+
+
+def test_a_fault_on_jax_is_narrowed_to_its_releases_and_commits(faults):
+    [fault] = (each for each in faults if "Conv2DTranspose" in each.parts and each.backend == "jax")
+    [span] = fault.main_spans
+    assert (span.introduced, span.fixed) == ("keras-3.11.0,jax", "keras-3.15.0,jax")
+    assert (fault.introduced_by.hash[:10], fault.fixed_by.hash[:10]) == ("92bfff0d7b", "30201a5dca")
+
+
+def test_a_case_that_does_not_show_a_joined_fault_nearby_does_not_interrupt_its_range(faults):
+    """On 3.7.0 only RandomLayers was measured, which does not show this one on the releases around it either."""
+    [fault] = (each for each in faults if each.id == "b38b2e24")
+    assert fault.range == "keras 3.0.5 to 3.16.0 on JAX"
