@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from distbench.core.errors import WorkloadError
-from distbench.core.stack_names import KERAS
 from distbench.project import notebooks
 from distbench.project.layout import STACK_PACKAGES, SourceFolder, source_folders
 from distbench.project.statements import imports_in, nodes_of
@@ -163,7 +162,7 @@ def _folders_to_search(
 
     Keras is imported before any workload, so even one that lies in a checkout of Keras gets the stack's.
     """
-    if not level and parts[:1] == [KERAS]:
+    if not level and parts[:1] == ["keras"]:
         return
     yield from map(SourceFolder, list(importer.parents)[level - 1 : level] if level else roots)
     if not level and parts and parts[0] not in sys.stdlib_module_names and parts[0] not in STACK_PACKAGES:

@@ -12,7 +12,7 @@ from distbench.asv.merge_rows import rows_of
 from distbench.asv.methods import series_version
 from distbench.asv.migration import migrate
 from distbench.asv.series import series
-from distbench.backends import DEFAULT_BACKEND
+from distbench.backends import DEFAULT_BACKEND, backend_of
 from distbench.project.first_release import builtin_versions
 from distbench.project.suite import Suite
 from distbench.project.versions import workload_version
@@ -124,15 +124,18 @@ def test_advise_uses_them_and_writes_nothing(project):
 @same_method
 def test_built_in_workloads_have_the_versions_of_the_committed_results_and_of_a_wheel_on_python_3_12(project):
     listing = json.loads((ROOT / "results/benchmarks.json").read_text())
-    versions = {}
+    versions, files = {}, {}
     for name in (name for name in listing if name.endswith(".track_severity")):
         *module, workload, _ = name.split(".")
-        file = ROOT.joinpath("benchmarks", *module).with_suffix(".py")
+        file = files[workload] = ROOT.joinpath("benchmarks", *module).with_suffix(".py")
         versions[workload] = workload_version(file, workload, DEFAULT_BACKEND.method_version)
         assert series_version(versions[workload]) == listing[name]["version"]
     for machine in machines(ROOT / "results"):
-        for workload, found in Store(ROOT / "results", machine).stored_versions().items():
-            assert versions[workload] in found
+        store = Store(ROOT / "results", machine)
+        backends = set(map(backend_of, store.stacks()))
+        method = (DEFAULT_BACKEND if DEFAULT_BACKEND in backends else backends.pop()).method_version
+        for workload, found in store.stored_versions().items():
+            assert workload_version(files[workload], workload, method) in found
     assert Store(project / "results", MACHINES[1]).get(SOUND, "Schedule", "single", versions["Schedule"])
     assert len({each.digest for each in builtin_versions()}) == len(builtin_versions())
 
