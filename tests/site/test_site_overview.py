@@ -94,7 +94,7 @@ def test_a_feature_is_not_blamed_for_another_in_the_same_case(page, full_site):
 
 def test_faster_but_wrong_leads_to_its_case(page, odd_site):
     page.visit(odd_site, "index.html")
-    sentence = "ran 4.0x faster on keras-3.8.0 than on keras-3.6.0 (confirmed) and collapsed: accuracy 10.0%"
+    sentence = "ran 4.0x faster on keras-3.8.0 than on keras-3.6.0 confirmed and collapsed: accuracy 10.0%"
     expect(page.locator(".headline")).to_contain_text([f"{NASTY_WORKLOAD}/mirrored-2 {sentence}"])
     page.locator(".headline li a").click()
     expect(page.locator("#picked-title")).to_have_text("keras-3.8.0 collapsed")
