@@ -52,6 +52,7 @@ from distbench.system.files import write_atomically
 REPOSITORY_VARIABLE = "DISTBENCH_REPO"
 
 _AT_REF = re.compile(r"(.+)@(?!\{)([^:]*)", re.DOTALL)
+_COMMON_REF = re.compile(r"(master|main|HEAD|[0-9a-f]{7,40})([~^]\d*)*")
 _LATEST_NIGHTLY = re.compile(r"(keras|tf)[-_]nightly(\s*(==|-)\s*latest)?")
 
 
@@ -247,12 +248,10 @@ class Finder:
             return self._open_repository(location), ref or "HEAD"
         if self.repository and (match or self.repository.find(ref) or re.fullmatch(r"[\w./~^-]+", ref)):
             return self.repository, ref or "HEAD"
-        if match:
+        if match or _COMMON_REF.fullmatch(text):
             raise StackError(f"{text} needs a Keras repository: give --repo, or write REPOSITORY@{ref}")
         if "/" in text:
             raise StackError(f"{text} does not exist")
-        if re.fullmatch(r"(master|main|HEAD|[0-9a-f]{7,40})([~^]\d*)*", text):
-            raise StackError(f"{text} needs a Keras repository: give --repo, or write REPOSITORY@{text}")
         parse_pins(text)  # This raises the error that lists the ways to write a stack.
         raise AssertionError("it would have been a name")
 

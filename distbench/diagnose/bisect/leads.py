@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from distbench.core.bisections import Bisection, Traceable
+from distbench.judge.history import split_case
 
 
 def leads(earlier: Iterable[Bisection], sought: Traceable, ends: tuple[str, str]) -> list[str]:
@@ -17,7 +18,7 @@ def leads(earlier: Iterable[Bisection], sought: Traceable, ends: tuple[str, str]
         key=lambda each: each.measured_at,
         reverse=True,
     )
-    workload = sought.case.partition("/")[0]
+    workload, _ = split_case(sought.case)
     same_finding = [each for each in alike if (each.workload, each.part) == (workload, sought.part)]
     same_ends = [each for each in alike if (each.good, each.bad) == ends]
     return [each.commit.hash for each in (*same_finding, *same_ends[:1]) if each.commit]
