@@ -89,6 +89,7 @@ def side_by_side(arguments: argparse.Namespace, folder: Path) -> bool:
         began = time.monotonic()
         store = run(arguments.range, folder / name, arguments.repo, arguments.case or list(MODELS), *options)
         seconds.append(time.monotonic() - began)
+        print(f"{name} took {seconds[-1]:.0f} s", file=sys.stderr)
         records.append({(each.stack.name, each.case): each for each in all_records(store)})
     agree = compare([(each, records[1][key]) for key, each in records[0].items() if each.carried])
     text = f"carrying took {seconds[0]:.0f} s and measuring {seconds[1]:.0f} s, {seconds[1] / seconds[0]:.1f}x as long"

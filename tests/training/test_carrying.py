@@ -21,10 +21,11 @@ LOOP, RATE = "keras/src/trainers/epoch_iterator.py", "lr = ops.cast(learning_rat
 EDITS = [
     ("unexecuted", ADAM, "1 - beta_2_power", "2 - beta_2_power"),
     ("same figures", RMSPROP, "rho = self.rho", "rho = 1 * self.rho"),
+    ("same loop", LOOP, "range(0, steps_per_epoch,", "range(0 * 1, steps_per_epoch,"),
     ("same graph", RMSPROP, "rho = 1 * self.rho", "rho = self.rho * 1"),
     ("late in a step", RMSPROP, RATE, f"{RATE}; lr = ops.where(self.iterations < 20, lr, 2 * lr)"),
-    ("late in the loop", LOOP, "range(0, steps_per_epoch,", "range(0, min(steps_per_epoch, 40),"),
     ("other figures", RMSPROP, "rho = self.rho * 1", "rho = self.rho * 0.5"),
+    ("late in the loop", LOOP, "range(0 * 1, steps_per_epoch,", "range(0, min(steps_per_epoch, 40),"),
     ("no import", ADAM, "from keras.src import ops", "import no_such_module\nfrom keras.src import ops"),
 ]
 
@@ -50,10 +51,10 @@ def run(tmp_path_factory):
 
 def test_a_commit_is_carried_looked_at_or_measured_as_its_change_requires(run):
     _, store, records = run
-    first, measured = records["Mend the build"], [records[each[0]] for each in EDITS[3:6]]
-    carried = [records[each[0]].carried for each in EDITS[:3]]
+    first, measured = records["Mend the build"], [records[each[0]] for each in EDITS[4:7]]
+    carried = [records[each[0]].carried for each in EDITS[:4]]
     assert [(each.measured_on, each.repeated) for each in carried] == [
-        (first.stack.name, e) for e in (False, True, True)
+        (first.stack.name, e) for e in (False, True, True, True)
     ]
     assert [(each.carried, judge(each).verdict) for each in measured] == [(None, "ok")] * 3
     assert len({each.exact.reference.marks for each in (first, *measured)}) == 4
@@ -65,11 +66,10 @@ def test_only_what_a_brief_look_cannot_settle_gets_whole_trainings(run):
     looks = re.findall(rf"train reference: {CASE}(?:, (\w+) look)?", log)
     assert " ".join(each or "measured" for each in looks).split(" brief") == [
         "measured",
-        " first",  # "same figures" has no earlier brief look to be compared with
+        " first first",  # "same figures" has no earlier brief look, and none could settle "same loop"
         "",
         " first measured",
-        " first measured",
-        " measured",
+        " measured first measured",  # nor could one settle "late in the loop"
     ]
 
 

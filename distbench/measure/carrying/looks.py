@@ -1,7 +1,7 @@
 """Trains cases on a Keras whose changes reach them, for only as long as it takes to tell whether their records hold.
 
-A *brief look* trains on a few batches, and notes the graphs that are traced. It is compared with the brief look at the
-commit before. A *first look* runs the whole trainings, and is compared with the record itself.
+A *brief look* trains on a few batches, and notes the graphs that are traced. It is compared with the last brief look
+at an earlier commit. A *first look* runs the whole trainings, and is compared with the record itself.
 """
 
 import re
@@ -31,7 +31,7 @@ class Anchor:
     repeated: bool = False
     """Whether a look was needed to show that."""
     brief_look: Record | None = None
-    """What a brief look at that version gives."""
+    """The latest brief look at a version for which the record holds."""
 
 
 class Looks:
@@ -47,12 +47,13 @@ class Looks:
         """Yields the cases as their looks end: each with the anchor that holds, moved to this version, or with None."""
         waiting = {case: found for case, found in anchors.items() if found}
         if briefly_first and self._server.installed.backend.has_cheap_looks:
-            self.brief = dict(self._take(waiting, Alteration(first_look=True, brief=True)))
+            promising = [case for case, found in waiting.items() if self._is_worth_a_brief_look(found[0])]
+            self.brief = dict(self._take(promising, Alteration(first_look=True, brief=True)))
         for case, look in self.brief.items():
             nearest = waiting[case][0]
             if nearest.brief_look and not repeats(look, nearest.brief_look):
                 del waiting[case]  # it trains otherwise than on the commit before
-            elif self._is_enough(look, nearest):
+            elif _is_enough(look, nearest):
                 del waiting[case]
                 yield case, self._moved(case, nearest, decode(look.executed) | nearest.reach.executed)
         for case, look in self._take(waiting, Alteration(first_look=True)):
@@ -67,19 +68,23 @@ class Looks:
         looks = measure_fidelity([(self._server, case) for case in cases], alteration)
         return ((case, look) for _, case, look in looks if look.executed)
 
-    def _is_enough(self, look: Record, anchor: Anchor) -> bool:
-        """Whether a brief look that repeats the anchor's has seen all that the changes could do."""
-        before, on_import = anchor.brief_look, self._server.on_import
-        if not before or on_import is None or look.graphs != before.graphs:
-            return False
-        if [each.reason for each in look.failures] != [each.reason for each in anchor.record.failures]:
-            return False
-        executed = decode(before.executed)
-        return all(_shows_briefly(change, executed) for change in anchor.reach.changes_in(self._source, on_import))
+    def _is_worth_a_brief_look(self, anchor: Anchor) -> bool:
+        """Whether it could show all that the changes do, or else is needed for later looks to be compared with."""
+        if not anchor.brief_look:
+            return True
+        executed, on_import = decode(anchor.brief_look.executed), self._server.on_import
+        changes = anchor.reach.changes_in(self._source, on_import)
+        return on_import is not None and all(_shows_briefly(change, executed) for change in changes)
 
     def _moved(self, case: Case, anchor: Anchor, executed: ExecutedCode) -> Anchor:
         reach = anchor.reach.moved_to(self._source, executed)
-        return replace(anchor, reach=reach, repeated=True, brief_look=self.brief.get(case))
+        return replace(anchor, reach=reach, repeated=True, brief_look=self.brief.get(case, anchor.brief_look))
+
+
+def _is_enough(look: Record, anchor: Anchor) -> bool:
+    """Whether a brief look with the figures of the anchor's also has its graphs, and fails as the record does."""
+    same_failures = [each.reason for each in look.failures] == [each.reason for each in anchor.record.failures]
+    return anchor.brief_look is not None and look.graphs == anchor.brief_look.graphs and same_failures
 
 
 def _shows_briefly(change: Change, executed_briefly: ExecutedCode) -> bool:
