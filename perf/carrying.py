@@ -36,8 +36,9 @@ def all_records(store: Store) -> Iterator[Record]:
 
 
 def run(stacks: str, results: Path, repo: str, cases: list[str], *options: str) -> Store:
-    selection = (f"--case={each}" for each in cases)
-    distbench("run", stacks, f"--repo={repo}", f"--results={results}", "--machine=here", *selection, *options)
+    """A commit that does not import has no result, and the others are still compared."""
+    command = ["run", stacks, f"--repo={repo}", f"--results={results}", "--machine=here"]
+    distbench(*command, *(f"--case={each}" for each in cases), *options, allowed_error="does not import")
     return Store(results, "here")
 
 
@@ -91,7 +92,11 @@ def side_by_side(arguments: argparse.Namespace, folder: Path) -> bool:
         seconds.append(time.monotonic() - began)
         print(f"{name} took {seconds[-1]:.0f} s", file=sys.stderr)
         records.append({(each.stack.name, each.case): each for each in all_records(store)})
-    agree = compare([(each, records[1][key]) for key, each in records[0].items() if each.carried])
+    carried, measured = records
+    pairs = [(each, measured[key]) for key, each in carried.items() if each.carried and key in measured]
+    unmatched = sorted({stack for stack, _ in carried.keys() ^ measured.keys()})
+    text = f"of {len(measured)} results, {len(pairs)} were carried; commits that one run lacks: {unmatched or 'none'}"
+    agree = compare(pairs) & target(text, not unmatched)
     text = f"carrying took {seconds[0]:.0f} s and measuring {seconds[1]:.0f} s, {seconds[1] / seconds[0]:.1f}x as long"
     return target(text, seconds[1] >= LEAST_SAVING * seconds[0]) and agree
 

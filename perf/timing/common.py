@@ -30,11 +30,14 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def distbench(*arguments: str) -> str:
-    """Runs a distbench command outside any project, and returns its output. Any status but 0 or 1 ends the script."""
+def distbench(*arguments: str, allowed_error: str | None = None) -> str:
+    """Runs a distbench command outside any project, and returns its output.
+
+    Any status but 0 or 1 ends the script, unless the command's messages contain `allowed_error`.
+    """
     command = [sys.executable, "-m", "distbench", *arguments]
     done = subprocess.run(command, cwd=tempfile.gettempdir(), capture_output=True, text=True)
-    if done.returncode not in (0, 1):
+    if done.returncode not in (0, 1) and not (allowed_error and allowed_error in done.stderr):
         sys.exit(f"distbench {' '.join(arguments)} failed:\n{done.stdout}{done.stderr}")
     return done.stdout
 
