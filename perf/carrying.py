@@ -52,6 +52,8 @@ def compare(pairs: list[tuple[Record, Record]]) -> bool:
         if kinds[0] != kinds[1] or ReferenceDifferences(fingerprints).between(*fingerprints):
             differing += 1
             print(f"{carried.case} differs on {carried.stack.name}, {carried.carried}")
+        elif not repeats(measured, carried):
+            print(f"{carried.case} differs only in some digits on {carried.stack.name}")
     print(f"{sum(repeats(measured, carried) for carried, measured in pairs)} of {len(pairs)} agree in every digit")
     return target(f"{differing} of {len(pairs)} differ in their findings or fingerprints", pairs and not differing)
 
