@@ -245,6 +245,11 @@ def label(name: str, track: str) -> str:
     return re.sub(r"^\d+\+g(?=[0-9a-f]+$)", "", name.removeprefix(f"{track}-"))
 
 
+def is_from_git(name: str) -> bool:
+    """Whether the stack's Keras is a commit or a work tree."""
+    return name.startswith(f"{KERAS}@")
+
+
 def commit_number(name: str) -> int | None:
     """How many commits lie along the first parents of a commit's stack, itself included. Other stacks have none."""
     match = re.match(rf"({KERAS}@[^,]+)-(\d+)\+g[0-9a-f]+(,|$)", name)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from distbench.core.findings import BlockReason, Difference, Judgement, Kind, Verdict
+from distbench.core.stack_names import is_from_git
 from distbench.core.wording import listing
 from distbench.judge.backends import backend_title
 from distbench.judge.outcome import Outcome
@@ -174,6 +175,7 @@ def _may_be_a_correction(case: CaseComparison, upgrade: Upgrade) -> bool:
 
 def _next_step(upgrade: Upgrade) -> str:
     count = len(upgrade.cases)
+    is_change_to_keras = is_from_git(upgrade.old) and is_from_git(upgrade.new) and not upgrade.is_move
     if upgrade.decision is Decision.NO_GO:
         blocking = [case for case in upgrade.cases if case.blocks]
         advice = f"Stay on {upgrade.old}, or check another version."
@@ -186,6 +188,8 @@ def _next_step(upgrade: Upgrade) -> str:
             )
         elif not upgrade.is_move and all(_may_be_a_correction(case, upgrade) for case in blocking):
             advice = f"Only a change blocks, in a workload that {upgrade.old} trains wrongly: it may be the correction."
+        elif is_change_to_keras:
+            advice = "Mend the change to Keras, and check again."
         elif any(case.diagnosis.triggers for case in blocking):
             advice = f'See "{ADVICE}" below, or stay on {upgrade.old}.'
         return f"Blocked by {len(blocking)} of {case_count(count)}. {advice}"
@@ -204,7 +208,9 @@ def _next_step(upgrade: Upgrade) -> str:
     ]
     accepted = sum(bool(case.excused) for case in upgrade.cases)
     beyond = f", beyond what is accepted in {accepted}" if accepted else ""
-    action = f"move to {backend_title(upgrade.new)}" if upgrade.is_move else "upgrade"
+    action = "take the change" if is_change_to_keras else "upgrade"
+    if upgrade.is_move:
+        action = f"move to {backend_title(upgrade.new)}"
     advice = f"You can {action}, but that will not mend what is wrong." if wrong else f"You can {action}."
     if exposed := [name for case in upgrade.cases for name in case.diagnosis.new_hidden_faults]:
         advice = f'Before you {action}, apply the workaround for {listing(exposed)} that is under "{NOT_TESTED}".'

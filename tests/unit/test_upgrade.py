@@ -73,6 +73,12 @@ def test_a_fix_that_costs_speed_blocks_without_advice_to_stay(variants):
     assert "Stay on" not in text
 
 
+@pytest.mark.parametrize(("new", "advice"), [("ok", "You can take the change."), ("drifted", "Mend the change")])
+def test_a_contributor_is_advised_on_the_change_and_not_on_an_upgrade(variants, new, advice):
+    names = "keras@master-9339+g79a8c7d744", "keras@mine-9340+g9a3f4effb8"
+    assert advice in as_text(Upgrade(*names, [compare(variants["ok"], variants[new])]))
+
+
 def test_undecided_speed_is_said_and_does_not_block(variants):
     ok = variants["ok"]
     upgrade = Upgrade("a", "b", [compare(ok, ok, unpaired(1, 1.3)), compare(ok, ok, Speed(1.05, 1.02, 1.08, 3))])
