@@ -85,6 +85,8 @@ class Prober:
             found = self._outcome_with(symptom.needed_parts, stack, afresh=afresh)
             answer = self._is_slow(symptom, found) if symptom.kind == Difference.SLOWER else symptom.shows_in(found)
             evidence = str(found.judgement.verdict)
+            if answer and not symptom.finding:
+                evidence = f"{evidence}, but {'slower' if symptom.kind == Difference.SLOWER else 'with other results'}"
         except StackError as error:
             answer, evidence = None, str(error)
         answer_text = {True: "has it", False: "lacks it", None: "cannot be told"}[answer]
