@@ -154,7 +154,7 @@ def _service(results: Path, benchmarks: Path) -> _Service:
     arguments, _ = make_argparser()[0].parse_known_args()  # asv does not tell an environment its --machine
     requested_name = getattr(arguments, "machine", None)
     name = machine_facts(requested_name)["machine"]
-    if (owner := claim(results / name, hardware())) != hardware():  # asv would file its results under that name
+    if not (owner := claim(results / name, hardware())).fits(hardware()):  # asv would file its results under that name
         raise UserError(f"{name} has results from other hardware ({owner}); give this one another --machine")
     suite = Suite.of([], benchmarks)
     migrate(results, suite, name)

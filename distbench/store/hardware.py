@@ -25,9 +25,10 @@ def hardware_of(folder: Path) -> Hardware | None:
         ) from None
 
 
-def name_with_hardware_hash(name: str, hardware: object) -> str:
-    """A machine name that keeps this hardware's results apart from others that have the same name."""
-    return f"{name}-{hashlib.sha256(repr(hardware).encode()).hexdigest()[:6]}"
+def names_for(name: str, hardware: object) -> list[str]:
+    """The machine names to try in turn, so that this hardware's results stay apart from others of the same name."""
+    keys = [hardware, (hardware, hardware.generation)] if isinstance(hardware, Hardware) else [hardware]
+    return [name, *(f"{name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:6]}" for key in keys)]
 
 
 def claim(folder: Path, hardware: Hardware) -> Hardware:

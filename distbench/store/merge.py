@@ -8,7 +8,7 @@ from typing import Protocol
 
 from distbench.core.errors import DistbenchError, RecordError
 from distbench.core.schema import Hardware
-from distbench.store.hardware import HARDWARE, claim, hardware_of, name_with_hardware_hash
+from distbench.store.hardware import HARDWARE, claim, hardware_of, names_for
 from distbench.store.locking import results_lock
 from distbench.store.merge_files import MachineFolderMerger
 from distbench.store.store import RECORDS, Store
@@ -103,6 +103,16 @@ def _identify_hardware(folder: Path, foreign: ForeignFiles) -> object:
 
 def _target_name(results: Path, name: str, hardware: object, foreign: ForeignFiles) -> str:
     """Returns `name` if that folder is new or has the same hardware, and otherwise a name for this hardware alone."""
-    target = results / name
-    fits = not _is_machine_folder(target, foreign) or _identify_hardware(target, foreign) == hardware
-    return name if fits else name_with_hardware_hash(name, hardware)
+
+    def fits(target: Path) -> bool:
+        if not _is_machine_folder(target, foreign):
+            return True
+        owner = _identify_hardware(target, foreign)
+        return (
+            owner.fits(hardware)
+            if isinstance(owner, Hardware) and isinstance(hardware, Hardware)
+            else owner == hardware
+        )
+
+    names = names_for(name, hardware)
+    return next((each for each in names if fits(results / each)), names[-1])

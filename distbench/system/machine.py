@@ -13,6 +13,8 @@ import psutil
 from distbench.core.schema import Hardware, Record
 from distbench.core.strategies import GPU_NODES_VARIABLE, parse_strategy
 
+_CPUINFO = Path("/proc/cpuinfo")
+
 
 def nvidia_smi(*arguments: str) -> str:
     """Runs nvidia-smi and returns its output.
@@ -47,7 +49,7 @@ def _processor_name() -> str:
     """The processor's name as asv spells it, since stored results are matched by it. It is empty if there is none."""
     if platform.system() == "Darwin":
         return subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
-    return processor_in(Path("/proc/cpuinfo").read_text())
+    return processor_in(_CPUINFO.read_text())
 
 
 def processor_in(cpuinfo: str) -> str:
@@ -56,12 +58,17 @@ def processor_in(cpuinfo: str) -> str:
     return found[1].strip() if found else ""
 
 
+def generation_in(cpuinfo: str) -> str:
+    """An x86 processor's family and model in the text of Linux's /proc/cpuinfo. It is empty for any other."""
+    found = re.search(r"(?m)^cpu family\s*: (\d+)\nmodel\s*: (\d+)", cpuinfo)
+    return f"family {found[1]}, model {found[2]}" if found else ""
+
+
 @functools.cache
 def hardware() -> Hardware:
-    gpus = nvidia_smi("--query-gpu=name", "--format=csv,noheader").splitlines()
-    return Hardware(
-        platform.machine(), _processor_name(), os.cpu_count() or 1, tuple(sorted(set(map(str.strip, gpus))))
-    )
+    gpus = {name.strip() for name in nvidia_smi("--query-gpu=name", "--format=csv,noheader").splitlines()}
+    generation = "" if platform.system() == "Darwin" else generation_in(_CPUINFO.read_text())
+    return Hardware(platform.machine(), _processor_name(), os.cpu_count() or 1, tuple(sorted(gpus)), generation)
 
 
 def _cgroup_limits(name: str) -> list[list[int]]:

@@ -1,5 +1,6 @@
 """Shards, merging, packing, and the hardware that keeps results apart."""
 
+import hashlib
 import math
 import shutil
 from dataclasses import replace
@@ -18,6 +19,7 @@ from distbench.measure.plan import Shard
 from distbench.project.cases import Case
 from distbench.store.hardware import claim, hardware_of
 from distbench.store.store import Store, machines
+from distbench.system.machine import generation_in, hardware
 
 ONE, OTHER = Hardware("x86_64", "one", 2), Hardware("x86_64", "one", 2, ("a GPU",))
 
@@ -26,8 +28,8 @@ def files(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def results(folder, machine, hardware, *records):
-    claim(folder / machine, hardware)
+def results(folder, machine, kind, *records):
+    claim(folder / machine, kind)
     store = Store(folder, machine)
     for record in records:
         store.put(record)
@@ -64,6 +66,34 @@ def test_a_run_on_other_hardware_goes_to_a_folder_of_its_own(record, tmp_path):
     names = {machine_to_write(tmp_path, "ci", said.append)["machine"] for _ in range(2)}
     assert len(names) == 1 and names != {"ci"}
     assert "ci has results from other hardware (one, 2 cores)" in said[0]
+
+
+def test_generations_of_one_processor_name_stay_apart(record, tmp_path):
+    kinds = [replace(ONE, generation=f"family {family}, model 1") for family in (23, 25, 26)]
+    for folder, kind in zip("abc", kinds, strict=True):
+        results(tmp_path / folder, "ci", kind, record)
+    for _ in range(2):
+        distbench("merge", *"abc", cwd=tmp_path)
+    merged = tmp_path / "results"
+    assert sorted(hardware_of(merged / name).generation for name in machines(merged)) == [
+        each.generation for each in kinds
+    ]
+
+
+def test_the_generation_is_the_family_and_the_model():
+    assert generation_in("cpu family\t: 26\nmodel\t\t: 2\nmodel name\t: AMD EPYC\n") == "family 26, model 2"
+    assert generation_in("processor\t: 0\nCPU part\t: 0xd0c\n") == ""
+
+
+def test_folders_that_name_no_generation_are_still_written_to(tmp_path):
+    here = hardware()
+    claim(tmp_path / "mine", replace(here, generation=""))
+    assert machine_to_write(tmp_path, "mine", print)["machine"] == "mine"
+    as_released = f"Hardware(arch={here.arch!r}, cpu={here.cpu!r}, cores={here.cores}, gpus={here.gpus})"
+    hashed = f"ci-{hashlib.sha256(as_released.encode()).hexdigest()[:6]}"
+    claim(tmp_path / "ci", ONE)
+    claim(tmp_path / hashed, replace(here, generation=""))
+    assert machine_to_write(tmp_path, "ci", print)["machine"] == hashed
 
 
 def test_merging_loses_nothing_and_twice_changes_nothing(record, variants, tmp_path):

@@ -140,7 +140,7 @@ class Task:
 
     def _claim_machine(self, folder: Path) -> None:
         """Claims the machine's results folder for this node's hardware, and raises if other hardware has it."""
-        if (owner := claim(folder, hardware())) != hardware():
+        if not (owner := claim(folder, hardware())).fits(hardware()):
             raise ClusterError(
                 f"the node {os.environ.get('SLURMD_NODENAME')} ({hardware()}) has other hardware than {folder.name} "
                 f"({owner}); keep to one kind with --sbatch constraint=FEATURE, or give another --machine"
