@@ -28,6 +28,14 @@ def test_advice_from_the_committed_results_passes_over_the_slow_release(tmp_path
     assert {each["finding"] for each in versions["keras-3.16.0"]["blockers"]} == {"slower"}
 
 
+@pytest.mark.parametrize(
+    ("feature", "listed"), [("Conv2D", {"c3ec7f54"}), ("Conv2DTranspose", {"f4b31c83"}), ("MaxPooling2D", set())]
+)
+def test_a_fault_that_several_classes_share_is_listed_for_each_of_them(tmp_path, feature, listed):
+    text = distbench("advise", "keras==3.12.1", f"--feature={feature}", cwd=tmp_path).stdout
+    assert {each for each in ("c3ec7f54", "f4b31c83") if each in text} == listed
+
+
 def test_advice_says_what_blocks_and_what_was_never_measured(tmp_path, variants):
     store = Store(tmp_path / "results", "mine")
     for stack, name in {"3.13.2": "ok", "3.14.0": "ok", "3.14.1": "nan", "3.15.0": "ok"}.items():

@@ -81,7 +81,10 @@ distbench.summary = (() => {
     };
   }
 
-  const concerns = ({ chosenParts }, fault) => !chosenParts || fault.parts.every((part) => separately(chosenParts).includes(part));
+  function concerns({ chosenParts }, fault) {
+    const isChosen = (part) => separately(chosenParts).includes(part);
+    return !chosenParts || fault.parts.every(isChosen) || (fault.joined && fault.parts.some(isChosen));
+  }
 
   // The parts whose results on one device differ between two references, each with a sentence.
   const changedParts = (each, old, next) => each.partChanges.map(([part, rows, changes]) => [part, changes[rows[old]][rows[next]]]).filter(([, text]) => text);
