@@ -35,8 +35,12 @@ def claim(folder: Path, hardware: Hardware) -> Hardware:
     """Claims a machine's folder for `hardware` if it is unclaimed, and returns the hardware that it belongs to.
 
     If several processes claim it at once, the first one wins, because a hard link never replaces an existing file.
+    A claim that names no generation takes the first that fits, so that no further one joins it.
     """
-    if hardware_of(folder) is None:
+    owner = hardware_of(folder)
+    if owner and owner.fits(hardware) and hardware.generation and not owner.generation:
+        write_atomically(folder / HARDWARE, dumps(hardware))
+    elif owner is None:
         temporary = folder / f".{os.urandom(8).hex()}.partial"
         write_atomically(temporary, dumps(hardware))
         try:

@@ -70,10 +70,10 @@ def test_a_run_on_other_hardware_goes_to_a_folder_of_its_own(record, tmp_path):
 
 def test_generations_of_one_processor_name_stay_apart(record, tmp_path):
     kinds = [replace(ONE, generation=f"family {family}, model 1") for family in (23, 25, 26)]
-    for folder, kind in zip("abc", kinds, strict=True):
+    for folder, kind in zip("abcd", [ONE, *kinds], strict=True):
         results(tmp_path / folder, "ci", kind, record)
     for _ in range(2):
-        distbench("merge", *"abc", cwd=tmp_path)
+        distbench("merge", *"abcd", cwd=tmp_path)
     merged = tmp_path / "results"
     assert sorted(hardware_of(merged / name).generation for name in machines(merged)) == [
         each.generation for each in kinds
