@@ -120,10 +120,10 @@ class CaseSummary:
     def concerns(self, fault: Fault) -> bool:
         """Whether a fault of this case is one of its chosen parts, or of the workload as a whole.
 
-        A fault needs all of its parts, unless it was joined from several entries.
+        A fault needs all of its parts, unless it was joined from several entries. Then any of its triggers will do.
         """
-        chosen = [each in separately(self.chosen_parts) for each in fault.parts]
-        return not self.chosen_parts or all(chosen) or (any(chosen) and is_joined(fault))
+        chosen = set(separately(self.chosen_parts))
+        return not chosen or chosen >= set(fault.parts) or (not chosen.isdisjoint(fault.triggers) and is_joined(fault))
 
     @functools.cached_property
     def by_stack(self) -> dict[int, list[Result]]:
