@@ -122,8 +122,9 @@ class CaseSummary:
 
         A fault needs all of its parts, unless it was joined from several entries. Then any of its triggers will do.
         """
-        chosen = set(separately(self.chosen_parts))
-        return not chosen or chosen >= set(fault.parts) or (not chosen.isdisjoint(fault.triggers) and is_joined(fault))
+        if not self.chosen_parts or set(fault.parts) <= set(separately(self.chosen_parts)):
+            return True
+        return not set(self.chosen_parts).isdisjoint(fault.triggers) and is_joined(fault)
 
     @functools.cached_property
     def by_stack(self) -> dict[int, list[Result]]:

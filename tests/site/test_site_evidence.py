@@ -105,8 +105,8 @@ def test_a_strategy_that_never_ran_shows_no_other_strategys_marks(page, full_sit
 
 
 def test_a_patch_release_lists_the_faults_that_it_was_not_measured_for(page, full_site):
-    page.visit(full_site, stack_page(None, "keras-3.11.0"))
-    expect(page.locator("#likely li:visible")).to_have_count(57)
+    page.visit(full_site, stack_page(None, "keras-3.13.1"))
+    expect(page.locator("#likely li:visible")).to_have_count(56)
 
 
 def test_a_go_for_untimed_cases_mentions_the_slowdown_of_the_others(page, full_site):
