@@ -51,6 +51,20 @@ def test_a_fault_that_only_one_machine_sees_counts_and_the_disagreement_shows(va
     assert [each.machines for each in list_faults(table).entries] == [("b",)]
 
 
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [
+        (["ok", "ok", "ok", "ok"], [(None, 0, 2, None)]),
+        ([None, "ok", None, "ok"], [(None, 0, 0, 1), (1, 2, 2, 3)]),
+        (["ok", "drifted", "drifted", "ok"], [(None, 0, 2, 3)]),
+    ],
+    ids=["never shows it", "not measured beside it", "shows it elsewhere"],
+)
+def test_a_machine_that_is_seen_to_miss_a_fault_does_not_end_its_range(faults, other, expected):
+    [fault] = faults(**{"DenseSGD@a": ["drifted", None, "drifted", None], "DenseSGD@b": other})
+    assert spans(fault) == expected
+
+
 def test_a_feature_gets_its_own_fault_only_for_what_ordinary_training_does_not_explain(faults):
     own, general = faults(
         DenseSGD=["ok", "drifted more", "ok", "ok"],

@@ -34,6 +34,8 @@ class Group:
     """The stacks on which a witness is seen not to have it. Those in `shown` may be among them."""
     guises: list[Sighting] = field(default_factory=list)
     """Those of the sightings in which the fault has another symptom. They neither name it nor show it to be absent."""
+    blind: set[tuple[str, str]] = field(default_factory=set)
+    """Each witness and machine that never show the fault, not even on a stack where another machine does."""
 
     @property
     def backend(self) -> str:
@@ -42,7 +44,9 @@ class Group:
     def is_clear(self, case: str, cell: Cell) -> bool:
         """Whether this witness's cell proves the fault absent. A record of another version proves nothing."""
         finding = self.witnesses[case].get(cell.outcome.version)
-        return finding is not None and any(rules_out(each.judgement, finding) for each in cell.outcomes)
+        return finding is not None and any(
+            rules_out(each.judgement, finding) for each in cell.outcomes if (case, each.machine) not in self.blind
+        )
 
     def absorb(self, other: "Group") -> None:
         self.sightings += other.sightings
@@ -50,6 +54,7 @@ class Group:
         self.witnesses |= other.witnesses
         self.shown |= other.shown
         self.clear |= other.clear
+        self.blind |= other.blind
 
 
 def groups(table: VerdictTable, sightings: Sequence[Sighting]) -> list[Group]:
@@ -121,12 +126,25 @@ def _group_of(table: VerdictTable, cause: Cause, sightings: list[Sighting]) -> G
     direct = [each for each in direct if each.finding.trigger] or direct
     for outcome, finding, _ in ordinary or direct or sightings:
         group.witnesses.setdefault(outcome.case, {})[outcome.version] = finding
-    histories = (each for each in table.histories if each.backend == cause.backend)
+    histories = [each for each in table.histories if each.backend == cause.backend]
+    group.blind = _blind_machines(histories, group)
     for history, case in itertools.product(histories, group.witnesses):
         for stack, cell in history.cases.get(case, {}).items():
             if stack not in group.clear and stack not in group.shown and group.is_clear(case, cell):
                 group.clear.add(stack)
     return group
+
+
+def _blind_machines(histories: Sequence[History], group: Group) -> set[tuple[str, str]]:
+    """A fault may need a GPU, or kernels that only some processors have. Other machines cannot show it to be fixed."""
+    by_track = {each.track: each for each in histories}
+    clear_beside_it = {
+        (outcome.case, other.machine)
+        for outcome, finding, _ in group.sightings
+        for other in by_track[track_of(outcome.stack)].cases[outcome.case][outcome.stack].outcomes
+        if other is not outcome and rules_out(other.judgement, finding)
+    }
+    return clear_beside_it - {(each.outcome.case, each.outcome.machine) for each in group.sightings}
 
 
 def _is_one_fault(table: VerdictTable, one: Group, other: Group) -> bool:
