@@ -4,6 +4,7 @@ import json
 import math
 import textwrap
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from distbench.core.findings import Judgement
@@ -72,16 +73,23 @@ def timing_json(outcome: Outcome) -> dict[str, float | None] | None:
     return {name: value if math.isfinite(value) else None for name, value in figures.items()} if outcome.timed else None
 
 
-def _timing_with_compiling(outcome: Outcome) -> dict[str, float | None] | None:
+def carried_json(outcome: Outcome) -> dict[str, Any] | None:
+    return asdict(outcome.carried) if outcome.carried else None
+
+
+def _side_json(judgement: Judgement, outcome: Outcome) -> dict[str, Any]:
     timing = timing_json(outcome)
-    return timing and timing | {"compile_seconds": compile_seconds(outcome)}
+    return judgement_json(judgement) | {
+        "timing": timing and timing | {"compile_seconds": compile_seconds(outcome)},
+        "carried": carried_json(outcome),
+    }
 
 
 def _case_json(case: CaseComparison) -> dict[str, Any]:
     return {
         "case": case.case,
-        "old": judgement_json(case.old) | {"timing": _timing_with_compiling(case.outcomes[0])},
-        "new": judgement_json(case.new) | {"timing": _timing_with_compiling(case.outcomes[1])},
+        "old": _side_json(case.old, case.outcomes[0]),
+        "new": _side_json(case.new, case.outcomes[1]),
         "change": case.change,
         "reference_change": case.reference_change,
         "right": case.right,

@@ -10,12 +10,14 @@ from distbench.judge.faults.model import Fault, Span
 def fault_lines(fault: Fault, width: int) -> list[str]:
     details = [
         f"{fault.range}; {fault.outlook} (id {fault.id})",
+        fault.introduced_by and f"Introduced by {fault.introduced_by}",
+        fault.fixed_by and f"Fixed by {fault.fixed_by}",
         fault.evidence and f"Evidence: {fault.evidence}.",
         fault.workaround and f"Workaround: {fault.workaround}",
     ]
     wrapper = textwrap.TextWrapper(width, break_on_hyphens=False, break_long_words=False)
     lines = []
-    for indent, text in [("  ", fault.title), *(("    ", each) for each in details)]:
+    for indent, text in [("  ", fault.title), *(("    ", each) for each in details if each)]:
         wrapper.initial_indent = wrapper.subsequent_indent = indent
         lines += wrapper.wrap(text)
     return lines

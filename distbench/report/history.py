@@ -13,7 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from distbench.core.findings import Verdict
-from distbench.core.stack_names import label
+from distbench.core.stack_names import label, order
+from distbench.core.wording import listing
 from distbench.judge.faster import faster_but_wrong
 from distbench.judge.faults.listing import FaultList
 from distbench.judge.faults.model import Fault
@@ -21,7 +22,7 @@ from distbench.judge.history import Cell, History, histories
 from distbench.judge.outcome import Outcome
 from distbench.judge.speed_history import speed_history
 from distbench.judge.table import VerdictTable
-from distbench.report.check import judgement_json, speed_json, timing_json
+from distbench.report.check import carried_json, judgement_json, speed_json, timing_json
 from distbench.report.choices import Value
 from distbench.report.faults import fault_json, fault_lines
 
@@ -163,6 +164,20 @@ def _causes(history: History) -> Iterator[RenderableType]:
                 yield Padding.indent(Text.assemble(("changed: ", "yellow"), cell.changed), 2)
 
 
+def _origins(history: History) -> Iterator[RenderableType]:
+    """Yields where the carried results were measured: once for each run of stacks that have them from the same ones."""
+
+    def measured_on(stack: str) -> list[str]:
+        carried = (row[stack].outcome.carried for row in history.cases.values() if stack in row)
+        return sorted({each.measured_on for each in carried if each}, key=order)
+
+    for origins, group in itertools.groupby(history.stacks, measured_on):
+        if origins:
+            first, *rest = group
+            where = f"{first} to {rest[-1]}" if rest else first
+            yield Text(f"  {where}: carried from {listing(origins)}", "dim")
+
+
 def _speed_changes(history: History, table: VerdictTable) -> Iterator[RenderableType]:
     """Yields the confirmed changes in speed, and the cases that are confirmed to be faster but wrong."""
     for case in history.cases:
@@ -194,6 +209,7 @@ def _track(history: History, table: VerdictTable, value: Value, width: int) -> I
     ]
     for mark, meaning in itertools.compress(_MARKS.items(), used):
         yield Text(f"{mark} {meaning}", "dim")
+    yield from _origins(history)
     for stack in history.stacks:
         if commit := table.commits.get(stack):
             yield Text(f"{stack}, of {commit.date[:10]}: {commit}", "dim")
@@ -233,7 +249,7 @@ def as_json(shown: Shown) -> str:
                         **judgement_json(cell.judgement),
                         "reference_change": cell.changed,
                         "outdated": cell.outdated,
-                        "carried": asdict(cell.outcome.carried) if cell.outcome.carried else None,
+                        "carried": carried_json(cell.outcome),
                         "timing": timed and timing_json(timed),
                         "speed_against": against.get((machine, case, cell.outcome.version, stack), {}),
                         "timed_on": machine if timed and timed.timed else None,

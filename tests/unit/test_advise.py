@@ -36,6 +36,12 @@ def test_a_fault_that_several_classes_share_is_listed_for_each_of_them(tmp_path,
     assert {each for each in ("c3ec7f54", "f4b31c83") if each in text} == listed
 
 
+def test_a_fault_is_listed_with_its_commits(tmp_path):
+    text = distbench("advise", "keras==3.12.1", "--feature=Conv2DTranspose", cwd=tmp_path).stdout
+    assert "    Introduced by 92bfff0d7b " in text
+    assert "    Fixed by 30201a5dca " in text
+
+
 def test_advice_says_what_blocks_and_what_was_never_measured(tmp_path, variants):
     store = Store(tmp_path / "results", "mine")
     for stack, name in {"3.13.2": "ok", "3.14.0": "ok", "3.14.1": "nan", "3.15.0": "ok"}.items():

@@ -1,5 +1,6 @@
 """Carried results in the store, and the rules for what may be carried."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -13,7 +14,7 @@ from distbench.judge.outcome import outcome
 from distbench.judge.speed import IDENTICAL
 from distbench.judge.upgrade import Upgrade, compare
 from distbench.measure.carrying.repeating import can_be_carried, can_be_repeated, is_worth_a_look, repeats
-from distbench.report.check import as_text
+from distbench.report.check import as_json, as_text
 from distbench.stacks.git import Repository
 from distbench.store.store import Store
 
@@ -50,7 +51,9 @@ def test_a_carried_result_reads_as_a_record_that_names_where_it_was_measured(sto
 def test_only_listed_stacks_are_shown_and_they_are_marked(store, record, tmp_path):
     assert store.stacks() == [FIRST, THIRD]
     assert shown(tmp_path)[record.case, THIRD]["carried"] == {"measured_on": FIRST, "repeated": True}
-    assert "drifted=" in distbench("show", cwd=tmp_path).stdout
+    text = distbench("show", cwd=tmp_path).stdout
+    assert "drifted=" in text
+    assert f"{THIRD}: carried from {FIRST}\n" in text
 
 
 def test_a_measured_record_takes_the_place_of_a_carried_one(store, record):
@@ -132,6 +135,8 @@ def test_a_look_at_another_minor_release_is_taken_only_where_it_saves_time(recor
 
 def test_a_check_marks_a_carried_case_and_gives_it_no_step_time(store, record):
     compared = compare(outcome(get(store, FIRST, record)), outcome(get(store, SECOND, record)), IDENTICAL)
-    text = as_text(Upgrade(FIRST, SECOND, [compared]))
+    text = as_text(upgrade := Upgrade(FIRST, SECOND, [compared]))
+    [case] = json.loads(as_json(upgrade))["cases"]
+    assert (case["old"]["carried"], case["new"]["carried"]["measured_on"]) == (None, FIRST)
     assert "; carried, not trained\n" in text + "\n"
     assert "Speed:" not in text
