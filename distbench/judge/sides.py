@@ -240,7 +240,7 @@ def by_listed_faults(
     for fault in faults:
         is_silent = not fault.is_change and fault.verdict not in (Verdict.CRASHED, Verdict.HUNG)
         is_of_plain_run = not fault.strategies.isdisjoint([SINGLE, f"{SINGLE}+{Law.DENSE}"])
-        has_trigger = not set(fault.triggers).isdisjoint(triggers) and set(fault.parts) <= set(triggers)
+        has_trigger = not set(fault.triggers).isdisjoint(triggers) and fault.shows_with_parts(triggers)
         if is_silent and is_of_plain_run and has_trigger:
             for side in Side:
                 if fault.holds(releases[side.other]) and fault.is_absent_from(releases[side]):

@@ -15,9 +15,8 @@ from distbench.core.stack_names import backend_name, order
 from distbench.core.strategies import parse_strategy
 from distbench.judge.backends import BACKEND_TITLES
 from distbench.judge.faults.model import Fault
-from distbench.judge.faults.notes import is_joined
 from distbench.judge.features import Features
-from distbench.judge.narrowing import about, parts_of, separately
+from distbench.judge.narrowing import about, parts_of
 from distbench.judge.references import describe_changes, of_part
 from distbench.judge.speed import Speed
 from distbench.project.features import supplementary_workloads
@@ -118,13 +117,8 @@ class CaseSummary:
         return [part or "" for part in self._changed(old, new, self.part_changes)]
 
     def concerns(self, fault: Fault) -> bool:
-        """Whether a fault of this case is one of its chosen parts, or of the workload as a whole.
-
-        A fault needs all of its parts, unless it was joined from several entries. Then any of its triggers will do.
-        """
-        if not self.chosen_parts or set(fault.parts) <= set(separately(self.chosen_parts)):
-            return True
-        return not set(self.chosen_parts).isdisjoint(fault.triggers) and is_joined(fault)
+        """Whether a fault of this case is one of its chosen parts, or of the workload as a whole."""
+        return not self.chosen_parts or fault.shows_with_parts(self.chosen_parts)
 
     @functools.cached_property
     def by_stack(self) -> dict[int, list[Result]]:

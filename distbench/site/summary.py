@@ -12,7 +12,6 @@ from distbench.judge.backends import BACKEND_TITLES
 from distbench.judge.conditions import condition_of
 from distbench.judge.faults.families import variety_of
 from distbench.judge.faults.model import Fault
-from distbench.judge.faults.notes import is_joined
 from distbench.judge.features import ORDINARY, STRATEGY_KINDS, Features, in_words_of
 from distbench.judge.history import split_case
 from distbench.judge.narrowing import parts_of
@@ -136,8 +135,7 @@ def _fault(fault: Fault, summary: Summary) -> dict[str, object]:
         "verdict": fault.verdict,
         "backend": fault.backend,
         "triggers": fault.triggers,
-        "parts": fault.parts,
-        "joined": is_joined(fault),
+        "partSets": fault.part_sets,
         "fromChange": fault.is_from_change,
         "machines": fault.machines,
         "cases": fault.cases,

@@ -162,6 +162,10 @@ def test_a_stored_change_with_a_right_side_becomes_a_fault_at_the_same_address(v
     assert [each.side for each in sides.by_listed_faults([fault], releases, ["global_clipnorm"])] == ["new"]
     assert list(sides.by_listed_faults([fault], releases, ["Adam"])) == []
 
+    of_parts = replace(fault, triggers=("A", "B", "C"), parts=("A", "B", "C"), alternatives=(("A",), ("B", "C")))
+    speaks = {used: bool(list(sides.by_listed_faults([of_parts], releases, list(used)))) for used in ("A", "B", "BC")}
+    assert speaks == {"A": True, "B": False, "BC": True}
+
 
 def test_a_stored_change_that_a_pair_explains_is_folded_into_that_fault(variants):
     single = plain(variants["ok"])

@@ -155,6 +155,7 @@ def _entry(table: VerdictTable, group: Group) -> Fault:
         ),
         symptoms=tuple(sorted({family_of(each.finding) for each in group.sightings})),
         parts=parts,
+        alternatives=tuple(feature_sets) if parts else (),
         updated=max(
             row[stack].outcome.measured_at
             for row in (history.cases.get(case, {}) for case in by_case)

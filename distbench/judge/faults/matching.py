@@ -11,7 +11,6 @@ from distbench.core.strategies import MIRRORED, SINGLE, parse_strategy
 from distbench.judge.backends import keras_stack
 from distbench.judge.faults.families import family_of, is_same_error, variety_of
 from distbench.judge.faults.model import Fault
-from distbench.judge.faults.notes import is_joined
 
 
 def release_of(stack: StackInfo) -> str:
@@ -47,7 +46,7 @@ class KnownFaults:
     def matching(self, finding: Finding, triggers: Collection[str], strategy: str = f"{MIRRORED}-2") -> list[Fault]:
         """The faults with the finding's symptom and one of its triggers, or else those of ordinary training.
 
-        A part's fault needs all its triggers, and a fault of strategies explains nothing on one device.
+        A part's fault needs a whole alternative, and a fault of strategies explains nothing on one device.
         """
         parsed = parse_strategy(strategy)
         used = {*triggers, Law(parsed.law).feature} if parsed.law else set(triggers)
@@ -61,8 +60,8 @@ class KnownFaults:
         named = [
             each
             for each in alike
-            if (each.triggers and used >= set(each.triggers))
-            or (telling.intersection(each.triggers) and (not each.parts or is_joined(each)))
+            if any(needed and used.issuperset(needed) for needed in each.alternatives or [each.triggers])
+            or (telling.intersection(each.triggers) and not each.parts)
         ]
         if finding.trigger:
             return [each for each in named if each.parts]

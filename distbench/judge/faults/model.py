@@ -1,5 +1,6 @@
 """An entry in the list of faults, as plain data that can be stored and read without any record."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -8,6 +9,7 @@ from distbench.core.schema import Commit
 from distbench.core.stack_names import backend_name, label, order, track_of
 from distbench.core.strategies import SINGLE, parse_strategy
 from distbench.judge.backends import backend_title
+from distbench.judge.narrowing import separately
 
 
 class Status(StrEnum):
@@ -125,6 +127,17 @@ class Fault:
     """Those of the triggers that are parts of a workload, and were measured to show it by themselves."""
     evidence: str = ""
     """For a change on one device, or a fault that is known from one: what the witnesses say about the right side."""
+    alternatives: tuple[tuple[str, ...], ...] = ()
+    """For a fault of parts: the sets of triggers that each show it alone. It is empty if it takes all of them."""
+
+    @property
+    def part_sets(self) -> list[tuple[str, ...]]:
+        """The sets of parts that each show the fault. An alternative without a part is named by its triggers."""
+        sets = [tuple(name for name in each if name in self.parts) or each for each in self.alternatives]
+        return sets or [self.parts]
+
+    def shows_with_parts(self, used: Collection[str]) -> bool:
+        return any(set(separately(used)).issuperset(separately(each)) for each in self.part_sets)
 
     @property
     def is_change(self) -> bool:

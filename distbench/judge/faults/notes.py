@@ -38,11 +38,6 @@ def note_on(ids: Iterable[str]) -> Note:
     return next((notes()[each] for each in ids if each in notes()), {})
 
 
-def is_joined(fault: Fault) -> bool:
-    """Whether a note has joined several entries into this one, so that each of its triggers may show it alone."""
-    return sum(note["id"] == fault.id for note in notes().values()) > 1
-
-
 def with_notes(fault: Fault) -> Fault:
     note = note_on([fault.id, *fault.also_known_as])
     return replace(

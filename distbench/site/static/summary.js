@@ -83,7 +83,7 @@ distbench.summary = (() => {
 
   function concerns({ chosenParts }, fault) {
     const isChosen = (part) => separately(chosenParts).includes(part);
-    return !chosenParts || fault.parts.every(isChosen) || (fault.joined && fault.triggers.some((name) => chosenParts.includes(name)));
+    return !chosenParts || fault.partSets.some((parts) => separately(parts).every(isChosen));
   }
 
   // The parts whose results on one device differ between two references, each with a sentence.
