@@ -44,17 +44,18 @@ def run(stacks: str, results: Path, repo: str, cases: list[str], *options: str) 
 
 def compare(pairs: list[tuple[Record, Record]]) -> bool:
     """Each pair has a carried record and a measured one. Only the same hardware can give the same digits."""
-    differing = 0
+    differing = identical = 0
     for carried, measured in pairs:
         one, other = outcome(carried), outcome(measured)
         kinds = [[(finding.kind, finding.pattern) for finding in each.judgement.findings] for each in (one, other)]
         fingerprints = one.fingerprint, other.fingerprint
+        identical += (is_identical := repeats(measured, carried))
         if kinds[0] != kinds[1] or ReferenceDifferences(fingerprints).between(*fingerprints):
             differing += 1
             print(f"{carried.case} differs on {carried.stack.name}, {carried.carried}")
-        elif not repeats(measured, carried):
+        elif not is_identical:
             print(f"{carried.case} differs only in some digits on {carried.stack.name}")
-    print(f"{sum(repeats(measured, carried) for carried, measured in pairs)} of {len(pairs)} agree in every digit")
+    print(f"{identical} of {len(pairs)} agree in every digit")
     return target(f"{differing} of {len(pairs)} differ in their findings or fingerprints", pairs and not differing)
 
 

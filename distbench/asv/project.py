@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from distbench.asv.settings import SETTINGS
 from distbench.core.errors import DistbenchError
 from distbench.project.suite import Suite
-from distbench.store.hardware import claim, names_for
+from distbench.store.hardware import claim, hardware_of, name_for
 from distbench.system.machine import hardware
 from distbench.system.paths import builtin_dir
 
@@ -63,10 +63,10 @@ def machine_to_write(results: Path, requested_name: str | None, say: Callable[[s
     If the usual name already holds results from other hardware, a hash of this hardware is added to the name.
     """
     facts, here = machine_facts(requested_name), hardware()
-    if (owner := claim(results / facts["machine"], here)).fits(here):
+    name = name_for(facts["machine"], here, lambda each: claim(results / each, here).fits(here))
+    if name == facts["machine"]:
         return facts
-    names = names_for(facts["machine"], here)
-    name = next((each for each in names if claim(results / each, here).fits(here)), names[-1])
+    owner = hardware_of(results / facts["machine"])
     say(f"{facts['machine']} has results from other hardware ({owner}), so those of this one ({here}) go to {name}")
     return machine_facts(name)
 

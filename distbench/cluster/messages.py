@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from distbench.core.schema import Hardware
+from distbench.core.hardware import Hardware
 from distbench.runtime.protocol import Job
 
 

@@ -2,10 +2,11 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from distbench.core.errors import RecordError
-from distbench.core.schema import Hardware
+from distbench.core.hardware import Hardware
 from distbench.store.folder import read_limited
 from distbench.store.serialization import dumps, load_hardware
 from distbench.system.files import write_atomically
@@ -25,10 +26,11 @@ def hardware_of(folder: Path) -> Hardware | None:
         ) from None
 
 
-def names_for(name: str, hardware: object) -> list[str]:
-    """The machine names to try in turn, so that this hardware's results stay apart from others of the same name."""
+def name_for(name: str, hardware: object, fits: Callable[[str], bool]) -> str:
+    """The first machine name that fits this hardware: `name` itself, or else `name` with a hash of the hardware."""
     keys = [hardware, (hardware, hardware.generation)] if isinstance(hardware, Hardware) else [hardware]
-    return [name, *(f"{name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:6]}" for key in keys)]
+    names = [name, *(f"{name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:6]}" for key in keys)]
+    return next(filter(fits, names), names[-1])
 
 
 def claim(folder: Path, hardware: Hardware) -> Hardware:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Protocol
 
 from distbench.core.errors import DistbenchError, RecordError
-from distbench.core.schema import Hardware
-from distbench.store.hardware import HARDWARE, claim, hardware_of, names_for
+from distbench.core.hardware import Hardware
+from distbench.store.hardware import HARDWARE, claim, hardware_of, name_for
 from distbench.store.locking import results_lock
 from distbench.store.merge_files import MachineFolderMerger
 from distbench.store.store import RECORDS, Store
@@ -114,5 +114,4 @@ def _target_name(results: Path, name: str, hardware: object, foreign: ForeignFil
             else owner == hardware
         )
 
-    names = names_for(name, hardware)
-    return next((each for each in names if fits(results / each)), names[-1])
+    return name_for(name, hardware, lambda each: fits(results / each))

@@ -15,7 +15,8 @@ import msgspec
 from distbench.core.bisections import Bisection
 from distbench.core.carried import CarriedResults
 from distbench.core.errors import DistbenchError, NewerFormat, RecordError
-from distbench.core.schema import FORMAT, Hardware, Pairing, Record, Trial, VersionAlias
+from distbench.core.hardware import Hardware
+from distbench.core.schema import FORMAT, Pairing, Record, Trial, VersionAlias
 from distbench.core.stack_names import order
 from distbench.core.strategies import parse_strategy
 

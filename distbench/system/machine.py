@@ -10,7 +10,8 @@ from pathlib import Path, PurePath
 
 import psutil
 
-from distbench.core.schema import Hardware, Record
+from distbench.core.hardware import Hardware
+from distbench.core.schema import Record
 from distbench.core.strategies import GPU_NODES_VARIABLE, parse_strategy
 
 _CPUINFO = Path("/proc/cpuinfo")
@@ -45,11 +46,12 @@ def installs_for_gpu() -> bool:
     return has_gpu() or os.environ.get(GPU_NODES_VARIABLE) == "1"
 
 
-def _processor_name() -> str:
-    """The processor's name as asv spells it, since stored results are matched by it. It is empty if there is none."""
+def _processor() -> tuple[str, str]:
+    """The processor's name and its generation. The name is spelt as by asv, since stored results are matched by it."""
     if platform.system() == "Darwin":
-        return subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
-    return processor_in(_CPUINFO.read_text())
+        return subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip(), ""
+    cpuinfo = _CPUINFO.read_text()
+    return processor_in(cpuinfo), generation_in(cpuinfo)
 
 
 def processor_in(cpuinfo: str) -> str:
@@ -67,8 +69,8 @@ def generation_in(cpuinfo: str) -> str:
 @functools.cache
 def hardware() -> Hardware:
     gpus = {name.strip() for name in nvidia_smi("--query-gpu=name", "--format=csv,noheader").splitlines()}
-    generation = "" if platform.system() == "Darwin" else generation_in(_CPUINFO.read_text())
-    return Hardware(platform.machine(), _processor_name(), os.cpu_count() or 1, tuple(sorted(gpus)), generation)
+    name, generation = _processor()
+    return Hardware(platform.machine(), name, os.cpu_count() or 1, tuple(sorted(gpus)), generation)
 
 
 def _cgroup_limits(name: str) -> list[list[int]]:

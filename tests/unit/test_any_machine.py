@@ -8,7 +8,7 @@ import yaml
 from helpers import ROOT
 from variants import on
 
-from distbench.core.schema import Hardware
+from distbench.core.hardware import Hardware
 from distbench.measure.plan import Plan, Request
 from distbench.project.cases import Case, Selection
 from distbench.stacks.catalogue import Catalogue

@@ -14,7 +14,7 @@ from variants import on, pairing
 
 from distbench.asv.merge_rows import joined
 from distbench.asv.project import machine_to_write
-from distbench.core.schema import Hardware
+from distbench.core.hardware import Hardware
 from distbench.measure.plan import Shard
 from distbench.project.cases import Case
 from distbench.store.hardware import claim, hardware_of

@@ -52,7 +52,7 @@ class Looks:
         for case, look in self.brief.items():
             nearest = waiting[case][0]
             if nearest.brief_look and not repeats(look, nearest.brief_look):
-                del waiting[case]  # it trains otherwise than on the commit before
+                del waiting[case]  # it trains otherwise than in the last brief look
             elif _is_enough(look, nearest):
                 del waiting[case]
                 yield case, self._moved(case, nearest, decode(look.executed) | nearest.reach.executed)
