@@ -76,8 +76,15 @@ def test_cases_that_never_ran_give_no_comfort(page, full_site, filters):
     expect(leads.filter(has_not_text="has no evidence")).to_have_count(0)
 
 
-def test_a_feature_is_never_called_ok_on_a_release_that_was_not_measured(page, full_site):
-    page.visit(full_site, "features.html?stack=keras-3.15.0")
+@pytest.fixture
+def site_with_a_gap(site):
+    """Keras 3.9.1 has only the plain case, and the releases on either side have two more."""
+    wrong, right = (dict.fromkeys(["3.9.0", "3.9.2"], name) for name in ("drifted", "ok"))
+    return site(DenseSGD=right | {"3.9.1": "ok"}, GlobalClipNorm=wrong, Lion=right)
+
+
+def test_a_feature_is_never_called_ok_on_a_release_that_was_not_measured(page, site_with_a_gap):
+    page.visit(site_with_a_gap, "features.html?stack=keras-3.9.1")
     marks = {"global_clipnorm": "likely wrong", "Lion": "not measured", "plain fit": "ok"}
     for feature, word in marks.items():
         expect(page.locator(f"[data-feature='{feature}'] [data-kind=MirroredStrategy]")).to_have_text(word)
@@ -104,9 +111,10 @@ def test_a_strategy_that_never_ran_shows_no_other_strategys_marks(page, full_sit
     assert set(page.locator("#matrix .cell").all_text_contents()) == {"skipped"}
 
 
-def test_a_patch_release_lists_the_faults_that_it_was_not_measured_for(page, full_site):
-    page.visit(full_site, stack_page(None, "keras-3.13.1"))
-    expect(page.locator("#likely li:visible")).to_have_count(56)
+def test_a_patch_release_lists_the_faults_that_it_was_not_measured_for(page, site_with_a_gap):
+    page.visit(site_with_a_gap, stack_page(None, "keras-3.9.1"))
+    expect(page.locator("#likely li:visible")).to_have_count(1)
+    expect(page.locator("#likely li:visible")).to_contain_text("global_clipnorm")
 
 
 def test_a_go_for_untimed_cases_mentions_the_slowdown_of_the_others(page, full_site):
