@@ -35,7 +35,9 @@ def show(
     wanted = None
     if stacks:
         finder = project.finder(repo)
-        wanted = {stack.name for stack in finder.select(finder.qualified(stacks))}
+        asked = finder.qualified(stacks)
+        is_stored = any(asked in (*store.stacks(), *store.carried.stacks()) for store in stores)
+        wanted = {asked} if is_stored else {stack.name for stack in finder.select(asked)}
     measured = read_stacks(stores, also=wanted or ())
     table = table_of(measured, stores) if measured else None
     for problem in (problem for store in stores for problem in store.problems):

@@ -56,6 +56,12 @@ def test_only_listed_stacks_are_shown_and_they_are_marked(store, record, tmp_pat
     assert f"{THIRD}: carried from {FIRST}\n" in text
 
 
+@pytest.mark.parametrize("stack", [FIRST, SECOND])
+def test_a_stored_commit_is_shown_by_its_name_without_the_repository(store, tmp_path, stack):
+    report = json.loads(distbench("show", stack, "--format=json", cwd=tmp_path).stdout)
+    assert {each["stack"] for each in report["results"]} == {stack}
+
+
 def test_a_measured_record_takes_the_place_of_a_carried_one(store, record):
     store.put(on_commit(failed(record, "crashed"), 2))
     assert [each.carried for each in store.on(SECOND)] == [None]
