@@ -105,7 +105,7 @@ def test_machines_never_share_a_line_and_choosing_one_keeps_the_stack(page, odd_
 def test_a_case_opens_on_the_newest_release_of_all_machines_and_says_that_it_was_not_timed(page, full_site):
     page.visit(full_site, case_page("GlobalClipNorm/mirrored-2"))
     expect(page.locator("#picked-title")).to_have_text("keras-3.16.0 drifted")
-    expect(page.locator("#figures tbody tr")).to_have_count(25)
+    expect(page.locator("#figures tbody tr")).to_have_count(41)
     expect(page.locator("#history-note")).to_contain_text("was not timed")
     expect(page.locator("#history")).to_contain_text("Final loss")
     expect(page.locator("#history")).not_to_contain_text("Samples a second")

@@ -29,7 +29,7 @@ def test_the_first_screen_has_the_answer_and_nothing_hides_in_a_scroll_box(page,
     expect(newest.locator(".names li:visible")).to_have_count(6)
     expect(newest.locator(".more")).to_have_text(f"and {len(faults) - 6} more")
     expect(page.locator(".avoid[data-only-track=keras] li:visible strong")).to_have_text(
-        ["3.7.0 to 3.9.2", "3.5.0 to 3.7.0", "3.0.2 to 3.7.0", "3.0.2 to 3.4.1"]
+        ["3.7.0 to 3.9.2", "3.5.0 to 3.7.0", "3.0.0 to 3.7.0", "3.0.0 to 3.4.1"]
     )
     for part in ("#newest", "#avoid", ".headline"):
         expect(page.locator(part).first).to_be_in_viewport(ratio=1)

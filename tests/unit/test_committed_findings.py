@@ -160,7 +160,7 @@ def test_a_note_joins_the_entries_of_one_cause_and_a_law_keeps_a_like_hint_apart
 
 def test_a_change_goes_to_the_law_that_its_wrong_side_breaks_and_not_to_an_older_fault_of_its_feature(faults):
     ranges = {each.range for each in faults if "mask_zero" in each.triggers and each.track == "keras"}
-    assert ranges == {"keras 3.0.2 to 3.11.3", "keras 3.16.0"}
+    assert ranges == {"keras 3.0.0 to 3.11.3", "keras 3.16.0"}
     assert [each.title for each in faults if each.example.case == "PaddedSequences/single"] == []
 
 
@@ -208,7 +208,7 @@ def test_one_cause_with_several_symptoms_is_one_entry(faults, ids):
 
 def test_keras_2_decides_a_change_in_the_updates_but_none_in_the_initial_weights(faults):
     by_id = {name: each for each in faults for name in (each.id, *each.also_known_as)}
-    assert by_id["7c0728cc"].range == "keras 3.0.2 to 3.13.2"
+    assert by_id["7c0728cc"].range == "keras 3.0.0 to 3.13.2"
     assert "activity_regularizer" in by_id["7c0728cc"].triggers
     assert not by_id["7c0728cc"].is_change
     assert by_id["4dda76fb"].is_change
@@ -258,3 +258,10 @@ def test_a_case_that_does_not_show_a_joined_fault_nearby_does_not_interrupt_its_
     """On 3.7.0 only RandomLayers was measured, which does not show this one on the releases around it either."""
     [fault] = (each for each in faults if each.id == "b38b2e24")
     assert fault.range == "keras 3.0.5 to 3.16.0 on JAX"
+
+
+def test_a_title_about_one_pair_does_not_cover_the_other_faults_of_its_class(faults):
+    """Keras 3.0.0 has no `lora_alpha`. There, `Dense` fails the pair for its constraints."""
+    of_dense = {each.range: each.title for each in faults if "Dense" in each.parts and each.track == "keras"}
+    assert "lora_alpha" in of_dense["keras 3.10.0 to 3.15.1"]
+    assert "constraint" in of_dense["keras 3.0.0"]

@@ -174,8 +174,7 @@ def _ids(table: VerdictTable, group: Group) -> list[str]:
     """An id for each case that could stand for the fault alone, with that of the plainest case first.
 
     An id is made from the symptom, the case's name and the backend, and from no stack, machine or declared feature. So
-    it still leads to the fault after more is measured, although another may then come first. A part's fault has its
-    triggers in place of the case, so that the part may move to another workload.
+    it still leads to the fault after more is measured, although another may then come first.
     """
     backend = backend_parts(group.backend)
 
@@ -196,7 +195,7 @@ def _ids(table: VerdictTable, group: Group) -> list[str]:
     of_parts = sorted(each for each in group.causes if each.parts)
     return [
         *(names_digest(*family, case, *backend) for family, case in in_order),
-        *(names_digest(*each.family, "part", *each.features, *backend) for each in of_parts),
+        *(each.part_id for each in of_parts),
     ]
 
 

@@ -11,11 +11,14 @@ from typing import NamedTuple
 from distbench.core.findings import Finding, Kind, Verdict
 from distbench.core.strategies import SINGLE
 from distbench.judge import thresholds as t
+from distbench.judge.backends import backend_parts
 from distbench.judge.faults.families import Family, family_of, is_same_error, variety_of
+from distbench.judge.faults.notes import note_on
 from distbench.judge.features import ONE_DEVICE_KIND, Features
 from distbench.judge.narrowing import parts_of
 from distbench.judge.outcome import Outcome
 from distbench.judge.table import VerdictTable
+from distbench.system.digests import names_digest
 
 _FAILURES = (Verdict.CRASHED, Verdict.HUNG)
 _Place = tuple[str, bool]
@@ -32,6 +35,11 @@ class Cause(NamedTuple):
     backend: str
     parts: tuple[str, ...] = ()
     """Those of the features that are parts of a workload."""
+
+    @property
+    def part_id(self) -> str:
+        """The id of a part's fault. It names no case, so that the part may move to another workload."""
+        return names_digest(*self.family, "part", *self.features, *backend_parts(self.backend))
 
 
 class Sighting(NamedTuple):
@@ -185,7 +193,16 @@ def _of_case(
             else:
                 parts = parts_of(finding)
                 triggers = parts + features.of_strategy if parts else _triggers(features)
-                yield Sighting(outcome, finding, Cause(family_of(_lead(finding, own)), triggers, backend, parts))
+                own_cause = Cause(family_of(_lead(finding, own)), triggers, backend, parts)
+                yield Sighting(outcome, finding, _apart_from_noted_pair(own_cause, finding))
+
+
+def _apart_from_noted_pair(cause: Cause, finding: Finding) -> Cause:
+    """A note may be about one pair of a part. Where only other pairs fail, that part has another fault."""
+    pair = note_on([cause.part_id]).get("pair") if cause.parts and finding.kind is Kind.NOT_EQUAL else None
+    if pair and not any(pair in name for name in finding.figures):
+        return cause._replace(family=(cause.family[0], "another pair"))
+    return cause
 
 
 def _triggers(features: Features) -> tuple[str, ...]:
