@@ -125,7 +125,7 @@ def test_a_real_fault_is_one_entry_with_its_own_range(faults, case, verdict, ver
 def test_the_nan_and_the_summed_gradients_are_not_listed_again_for_another_machine_or_track(faults):
     assert sum("DenseSGD/mirrored-2" in each.cases for each in faults if each.backend == "tensorflow") == 4
     [nan] = (each for each in faults if each.verdict == "nan" and not each.triggers)
-    assert (nan.introduced_by.hash[:10], nan.fixed_by.hash[:10], len(nan.machines)) == ("28d39c0cc7", "4aae578b7f", 3)
+    assert (nan.introduced_by.hash[:10], nan.fixed_by.hash[:10], len(nan.machines)) == ("28d39c0cc7", "4aae578b7f", 4)
     assert len({each.title for each in faults}) == len(faults)
 
 

@@ -46,7 +46,7 @@ class KnownFaults:
     def matching(self, finding: Finding, triggers: Collection[str], strategy: str = f"{MIRRORED}-2") -> list[Fault]:
         """The faults with the finding's symptom and one of its triggers, or else those of ordinary training.
 
-        A part's fault needs a whole alternative, and a fault of strategies explains nothing on one device.
+        A fault of strategies explains nothing on one device.
         """
         parsed = parse_strategy(strategy)
         used = {*triggers, Law(parsed.law).feature} if parsed.law else set(triggers)
@@ -57,16 +57,20 @@ class KnownFaults:
         ]
         # A law can break for many reasons, so it is not enough by itself. Sparse gradients are a cause, though.
         telling = used if parsed.law == Law.DENSE else set(triggers)
-        named = [
-            each
-            for each in alike
-            if any(needed and used.issuperset(needed) for needed in each.alternatives or [each.triggers])
-            or (telling.intersection(each.triggers) and not each.parts)
-        ]
+        named = [each for each in alike if _is_triggered(each, used, telling)]
         if finding.trigger:
             return [each for each in named if each.parts]
         ordinary = [each for each in alike if not each.triggers]
         return named or [each for each in ordinary if each.id in self._certain] or ordinary
+
+
+def _is_triggered(fault: Fault, used: set[str], telling: set[str]) -> bool:
+    """An alternative with a part needs all its triggers. For any other, one telling trigger is enough."""
+    return any(
+        used.issuperset(needed) or (telling.intersection(needed) and set(needed).isdisjoint(fault.parts))
+        for needed in fault.alternatives or [fault.triggers]
+        if needed
+    )
 
 
 def _shows(fault: Fault, finding: Finding) -> bool:
