@@ -5,6 +5,7 @@ worse, and otherwise "go, unless you use" each feature that does. Once the user 
 decision of `check` on those.
 """
 
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -61,18 +62,18 @@ class Answer:
         """Compares every case of the scope between two stacks, which are given by their index in the summary."""
         return cls(scope, [comparer.compare(each, old, new) for each in scope.cases])
 
-    @property
+    @functools.cached_property
     def counted(self) -> list[StoredComparison]:
         return [each for each in self.cases if each.case.case in self.scope.counted]
 
-    @property
+    @functools.cached_property
     def decision(self) -> Decision:
         """The decision on the cases that count."""
         if any(each.blocks for each in self.counted):
             return Decision.NO_GO
         return Decision.UNDECIDED if self.doubts() else Decision.GO
 
-    @property
+    @functools.cached_property
     def strict_decision(self) -> Decision:
         """The decision of `check` on every case in the scope. A go here is a plain go."""
         if any(each.blocks for each in self.cases):
@@ -89,7 +90,7 @@ class Answer:
         """Whether it is undecided only because the old stack was not measured, and its neighbours both get a go."""
         return self.decision is Decision.UNDECIDED and not self.doubts(trust_stand_ins=True)
 
-    @property
+    @functools.cached_property
     def unless(self) -> list[tuple[str, ...]]:
         """The sets of features that get worse, or that do so somewhere between the nearest measured stacks."""
         worse = (each for each in self.cases if each.may_block and each.case.case not in self.scope.counted)

@@ -5,15 +5,17 @@ from dataclasses import replace
 
 from distbench.core.findings import Finding, Judgement
 
+_AND = " and "
+
 
 def parts_of(finding: Finding) -> tuple[str, ...]:
     """The parts that it takes to show the finding. There are none if it belongs to the workload as a whole."""
-    return separately([finding.trigger])
+    return tuple(finding.trigger.split(_AND)) if finding.trigger else ()
 
 
 def separately(names: Iterable[str]) -> tuple[str, ...]:
     """Splits each name that joins several parts by "and". A workload may also list such a combination as one part."""
-    return tuple(part for name in names if name for part in name.split(" and "))
+    return tuple(part for name in names if name for part in name.split(_AND))
 
 
 def about(judgement: Judgement, parts: Collection[str]) -> Judgement:

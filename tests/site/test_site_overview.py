@@ -76,7 +76,8 @@ def test_the_search_narrows_every_list_and_count_and_keeps_the_newest_release(pa
     expect(page.locator("#newest .lead:visible")).to_have_text("keras-3.16.0 has 1 open fault for these filters:")
     expect(page.locator("#newest .count:visible")).to_have_text(["3 ok", "1 drifted"])
     expect(page.locator(".map [data-case]")).to_have_count(4)
-    expect(page.locator(".timeline .row:visible")).to_have_count(4)
+    # The search also finds the part that clips accumulated gradients, and with it that part's fault.
+    expect(page.locator(".timeline .row:visible")).to_have_count(5)
     page.get_by_role("link", name="Faults", exact=True).click()
     expect(page.locator("#open h2")).to_have_text(re.compile(r"Open( on TensorFlow)? \(1\)"))
 
